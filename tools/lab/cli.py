@@ -1,0 +1,103 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Two QEMU guests, a and b, with an RDMA device each."""
+
+import argparse
+import os
+import shlex
+
+from . import client, kernel, lifecycle, state, tree
+from .config import NODES, Config, Device, parse_devices, parse_memory
+from .steps import LabError, say
+
+_EPILOG = """environment:
+  C2_CACHE       where the Debian tree is kept (default: ~/.cache/c2)
+  C2_LAB         the lab's name, to run several side by side
+  C2EMU_OPTIONS  more options for each c2emu, such as --crc
+"""
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="c2lab",
+        description=__doc__,
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    up = commands.add_parser("up", help="set up, build and boot; return when RDMA works")
+    up.add_argument(
+        "--device",
+        default="c2",
+        metavar="D[,D]",
+        help=f"{', '.join(Device)}; for both guests or one each (default: c2)",
+    )
+    up.add_argument("--kernel", default="default", metavar="K", help="only 'default': Debian 13's")
+    up.add_argument("--cpus", type=int, default=1, metavar="N", help="to a guest (default: 1)")
+    up.add_argument("--memory", default="1G", metavar="SIZE", help="to a guest (default: 1G)")
+    up.set_defaults(action=_up)
+
+    run = commands.add_parser(
+        "run", help="run a command as root in a guest", usage="c2lab run NODE -- COMMAND..."
+    )
+    run.add_argument("node", choices=NODES)
+    run.add_argument("command", nargs=argparse.REMAINDER)
+    run.set_defaults(action=_run)
+
+    shell = commands.add_parser("shell", help="open a root shell in a guest")
+    shell.add_argument("node", choices=NODES)
+    shell.set_defaults(action=_shell)
+
+    commands.add_parser("status", help="show the guests and logs").set_defaults(action=_status)
+    commands.add_parser("down", help="stop the lab").set_defaults(action=_down)
+    return parser
+
+
+def _up(arguments: argparse.Namespace) -> int:
+    kernel.check_name(arguments.kernel)
+    if not 1 <= arguments.cpus <= 255:
+        raise LabError(f"--cpus must be from 1 to 255, not {arguments.cpus}")
+    try:
+        emulator_options = shlex.split(os.environ.get("C2EMU_OPTIONS", ""))
+    except ValueError as error:
+        raise LabError(f"bad C2EMU_OPTIONS: {error}") from error
+    config = Config(
+        devices=parse_devices(arguments.device),
+        cpus=arguments.cpus,
+        memory_mib=parse_memory(arguments.memory),
+        directory=str(tree.working_directory()),
+        emulator_options=emulator_options,
+    )
+    lifecycle.up(state.selected(), config)
+    return 0
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    if not arguments.command:
+        raise LabError("no command to run: c2lab run NODE -- COMMAND...")
+    return client.run(state.selected(), arguments.node, arguments.command)
+
+
+def _shell(arguments: argparse.Namespace) -> int:
+    return client.shell(state.selected(), arguments.node)
+
+
+def _status(_: argparse.Namespace) -> int:
+    files = state.selected()
+    if not files.is_up():
+        print(f"lab {files.name}: down")
+        return 1
+    print(lifecycle.describe(files))
+    return 0
+
+
+def _down(_: argparse.Namespace) -> int:
+    lifecycle.down(state.selected())
+    say("the lab is down")
+    return 0
+
+
+def main() -> int:
+    arguments = _parser().parse_args()
+    status: int = arguments.action(arguments)
+    return status

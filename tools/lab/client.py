@@ -1,0 +1,112 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Runs a command in a guest on this process's standard streams. relay.py has the protocol."""
+
+import base64
+import contextlib
+import json
+import os
+import signal
+import socket
+import termios
+import threading
+import tty
+from typing import Any
+
+from .state import LabFiles
+from .steps import LabError, say
+
+Message = dict[str, Any]
+
+# As with ssh: the lab failed, not the command.
+LAB_FAILURE = 255
+
+_CHUNK = 65536
+_WINDOW = 4
+_STREAMS = {"stdout": 1, "stderr": 2}
+
+
+def socket_name(node: str) -> str:
+    return f"{node}.sock"
+
+
+class _Session:
+    def __init__(self, files: LabFiles, node: str) -> None:
+        if not files.is_up():
+            raise LabError("the lab is down: start it with 'tools/c2lab up'")
+        self._node = node
+        self._lock = threading.Lock()
+        self._credit = threading.Semaphore(_WINDOW)
+        self._socket = socket.socket(socket.AF_UNIX)
+        # The full path may be too long for a socket address.
+        directory = os.open(files.runtime, os.O_PATH)
+        try:
+            self._socket.connect(f"/proc/self/fd/{directory}/{socket_name(node)}")
+        except OSError as error:
+            raise LabError(f"cannot reach guest {node}: {error.strerror}") from error
+        finally:
+            os.close(directory)
+
+    def send(self, kind: str, **fields: object) -> None:
+        # If the lab has gone, run() finds out and says so.
+        with self._lock, contextlib.suppress(ConnectionError):
+            self._socket.sendall(json.dumps({"type": kind, **fields}).encode() + b"\n")
+
+    def run(self, **request: object) -> int:
+        self.send("start", **request)
+        threading.Thread(target=self._forward_input, daemon=True).start()
+        with contextlib.suppress(ConnectionResetError):
+            for line in self._socket.makefile("rb"):
+                if (status := self._handle(json.loads(line))) is not None:
+                    return status
+        say("the lab went down")
+        return LAB_FAILURE
+
+    def _handle(self, message: Message) -> int | None:
+        match message["type"]:
+            case "ack":
+                self._credit.release()
+            case "exit":
+                if "error" in message:
+                    say(f"{self._node}: {message['error']}")
+                return int(message["status"])
+            case stream:
+                try:
+                    with open(_STREAMS[stream], "wb", closefd=False) as file:
+                        file.write(base64.b64decode(message["data"]))
+                except BrokenPipeError:
+                    return 128 + signal.SIGPIPE
+                self.send("ack")
+        return None
+
+    def _forward_input(self) -> None:
+        with contextlib.suppress(OSError):
+            while data := os.read(0, _CHUNK):
+                self._credit.acquire()
+                self.send("stdin", data=base64.b64encode(data).decode())
+        self.send("stdin", data="")
+
+
+def run(files: LabFiles, node: str, argv: list[str]) -> int:
+    # In the background of a terminal, find no input instead of being stopped.
+    signal.signal(signal.SIGTTIN, signal.SIG_IGN)
+    return _Session(files, node).run(argv=argv)
+
+
+def shell(files: LabFiles, node: str) -> int:
+    if not os.isatty(0):
+        return run(files, node, ["bash"])
+    session = _Session(files, node)
+
+    def resize(*_: object) -> None:
+        # A signal handler must not wait for a lock that the code it interrupted may hold.
+        size = termios.tcgetwinsize(0)
+        threading.Thread(target=session.send, args=["resize"], kwargs={"size": size}).start()
+
+    signal.signal(signal.SIGWINCH, resize)
+    terminal = {"type": os.environ.get("TERM", "dumb"), "size": termios.tcgetwinsize(0)}
+    settings = termios.tcgetattr(0)
+    try:
+        tty.setraw(0, termios.TCSADRAIN)
+        return session.run(argv=["bash", "--login"], terminal=terminal)
+    finally:
+        termios.tcsetattr(0, termios.TCSADRAIN, settings)

@@ -1,0 +1,147 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Starts a lab, describes it and stops it."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import signal
+import subprocess
+import time
+
+from . import build, host, tree
+from .config import Config
+from .paths import LAB
+from .state import LabFiles
+from .steps import LabError, locked, say, tail
+
+_BOOT_SECONDS = 180
+_STOP_SECONDS = 10
+_POLL_SECONDS = 0.05
+
+
+def up(files: LabFiles, config: Config) -> None:
+    """Keep a lab that is sound and as asked for; replace any other."""
+    if not all(device.emulated for device in config.devices):
+        host.require_tun()
+    tree.ensure()
+    products = "".join(f"{path} {path.stat().st_mtime_ns}\n" for path in build.for_lab(config))
+    with locked(files.command_lock):
+        if _is_sound(files, config) and files.products.read_text() == products:
+            say("the lab is already up")
+            return
+        _stop(files)
+        say("booting " + " and ".join(f"{node.name} ({node.device})" for node in config.nodes))
+        try:
+            _start(files, config, products)
+            _wait_for_boot(files)
+        except BaseException:
+            _stop(files)
+            raise
+        _check_setup(files)
+    say("the lab is up")
+
+
+def down(files: LabFiles) -> None:
+    if files.runtime.exists():
+        with locked(files.command_lock):
+            _stop(files)
+
+
+def describe(files: LabFiles) -> str:
+    status = files.read_status()
+    if not status:
+        return f"lab {files.name}: booting; log {files.log}"
+    config = Config.from_json(files.config.read_text())
+    lines = [
+        f"lab {files.name}: up, pid {status['pid']}, {status['accelerator'].upper()}, "
+        f"{config.cpus} CPU and {config.memory_mib} MiB to a guest",
+        f"  log        {files.log}",
+        f"  directory  {config.directory}",
+    ]
+    for node in config.nodes:
+        guest = status["guests"][node.name]
+        lines += [
+            f"{node.name}: {guest['state']}, {node.device}, {node.rdma_address}",
+            *(f"  error      {line}" for line in guest["error"].splitlines()),
+            f"  QEMU       {_process(guest['qemu_pid'])}, console {files.console_log(node.name)}",
+        ]
+        if node.device.emulated:
+            log = files.emulator_log(node.name)
+            lines.append(f"  c2emu      {_process(guest['emulator_pid'])}, log {log}")
+    return "\n".join(lines)
+
+
+def _process(pid: int | None) -> str:
+    return f"pid {pid}" if pid else "not running"
+
+
+def _is_sound(files: LabFiles, config: Config) -> bool:
+    status = files.read_status()
+    if not files.is_up() or not status or files.config.read_text() != config.to_json():
+        return False
+    guests = [(node, status["guests"][node.name]) for node in config.nodes]
+    return all(
+        guest["state"] == "ready" and (guest["emulator_pid"] or not node.device.emulated)
+        for node, guest in guests
+    )
+
+
+def _start(files: LabFiles, config: Config, products: str) -> None:
+    for log in files.directory.glob("*.log"):
+        log.unlink()
+    files.runtime.mkdir(mode=0o700)
+    files.config.write_text(config.to_json())
+    files.products.write_text(products)
+    command = [
+        *("unshare", "--net", "env", f"PYTHONPATH={LAB.parent}"),
+        *("python3", "-P", "-m", "lab.supervisor", files.name),
+    ]
+    with files.alive.open("w") as alive, files.log.open("a") as output:
+        fcntl.flock(alive, fcntl.LOCK_EX)
+        supervisor = subprocess.Popen(
+            tree.command(command),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=[alive.fileno()],
+            start_new_session=True,
+        )
+        files.pid.write_text(str(supervisor.pid))
+
+
+def _wait_for_boot(files: LabFiles) -> None:
+    deadline = time.monotonic() + _BOOT_SECONDS
+    while files.is_up():
+        status = files.read_status()
+        guests = status["guests"] if status else {}
+        for name, guest in guests.items():
+            if guest["error"] and guest["state"] != "failed":
+                logs = [tail(files.console_log(name), 40), tail(files.log)]
+                raise LabError("\n".join([f"guest {name} did not boot: {guest['error']}", *logs]))
+        if guests and all(guest["state"] != "booting" for guest in guests.values()):
+            return
+        if time.monotonic() > deadline:
+            raise LabError(f"no boot in {_BOOT_SECONDS} s: see the logs in {files.directory}")
+        time.sleep(_POLL_SECONDS)
+    raise LabError(f"the lab did not start:\n{tail(files.log, 40)}")
+
+
+def _check_setup(files: LabFiles) -> None:
+    status = files.read_status()
+    if status and any(guest["error"] for guest in status["guests"].values()):
+        raise LabError(f"RDMA does not work; the lab stays up for inspection\n{describe(files)}")
+
+
+def _stop(files: LabFiles) -> None:
+    for request in (signal.SIGTERM, signal.SIGKILL):
+        if files.is_up():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(int(files.pid.read_text()), request)
+        deadline = time.monotonic() + _STOP_SECONDS
+        while files.is_up() and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+    if files.is_up():
+        raise LabError(f"the lab's process {files.pid.read_text()} does not end")
+    if files.runtime.exists():
+        shutil.rmtree(files.runtime)

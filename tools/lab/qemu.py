@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""QEMU's command line, and the choice between KVM and TCG."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from .config import Config, Node
+from .initramfs import shared_directories
+from .kernel import Kernel
+from .paths import CACHE, TREE
+
+_KERNEL_ARGUMENTS = (
+    "console=ttyS0 loglevel=5 panic=-1 net.ifnames=0 mitigations=off no_timer_check tsc=reliable "
+    "cryptomgr.notests log_buf_len=4M"
+)
+# Vector instructions newer than Westmere's cost more to emulate than they save.
+_CPU = {"kvm": "host", "tcg": "Westmere"}
+_TRIAL_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Machine:
+    """One guest. Its files are named relative to the lab's runtime directory."""
+
+    kernel: Kernel
+    config: Config
+    node: Node
+
+    @property
+    def initramfs(self) -> Path:
+        return Path(f"{self.node.name}.cpio")
+
+    @property
+    def agent_socket(self) -> Path:
+        return Path(f"{self.node.name}-agent.sock")
+
+    @property
+    def monitor_socket(self) -> Path:
+        return Path(f"{self.node.name}-qmp.sock")
+
+    @property
+    def adapter_socket(self) -> Path:
+        return Path(f"{self.node.name}-c2emu.sock")
+
+    @property
+    def tap(self) -> str:
+        return f"tap-{self.node.name}"
+
+    def command(self, accelerator: str, console: Path) -> list[str]:
+        """The guest stays paused until the monitor says 'cont'."""
+        return [
+            *self._base(accelerator, _KERNEL_ARGUMENTS),
+            *("-S", "-qmp", f"unix:{self.monitor_socket},server=on,wait=off"),
+            *("-chardev", f"file,id=console,path={_escape(console)}", "-serial", "chardev:console"),
+            *("-chardev", f"socket,id=agent,path={self.agent_socket},server=on,wait=off"),
+            *("-device", "virtio-serial-pci,max_ports=2"),
+            *("-device", "virtserialport,chardev=agent,id=agent"),
+            *self._network(),
+        ]
+
+    def choose_accelerator(self) -> str:
+        """Under some hypervisors /dev/kvm opens but cannot run a guest, so try it, once."""
+        if not os.access("/dev/kvm", os.R_OK | os.W_OK):
+            return "tcg"
+        answer = CACHE / f"accelerator-{os.uname().release}"
+        if not answer.exists():
+            answer.write_text("kvm" if self._boots_with_kvm() else "tcg")
+        return "kvm" if answer.read_text().strip() == "kvm" else "tcg"
+
+    def _boots_with_kvm(self) -> bool:
+        trial = self._base("kvm", f"{_KERNEL_ARGUMENTS} c2lab.trial")
+        try:
+            done = subprocess.run(
+                [*trial, "-no-reboot", "-serial", "stdio"],
+                capture_output=True,
+                timeout=_TRIAL_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            return False
+        return b"c2lab: trial passed" in done.stdout
+
+    def _base(self, accelerator: str, kernel_arguments: str) -> list[str]:
+        memory = f"{self.config.memory_mib}M"
+        command = [
+            *("qemu-system-x86_64", "-name", self.node.name, "-nodefaults", "-display", "none"),
+            *("-machine", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off"),
+            *("-accel", accelerator, "-cpu", _CPU[accelerator], "-smp", str(self.config.cpus)),
+            *("-m", memory, "-object", f"memory-backend-memfd,id=ram,size={memory},share=on"),
+            *("-kernel", str(self.kernel.image), "-initrd", str(self.initramfs)),
+            *("-append", kernel_arguments),
+            *_share("tree", TREE, "readonly=on"),
+        ]
+        for index, directory in enumerate(shared_directories(self.config)):
+            command += _share(f"share{index}", directory, "readonly=off")
+        return command
+
+    def _network(self) -> list[str]:
+        if self.node.device.emulated:
+            socket = {"type": "unix", "path": str(self.adapter_socket)}
+            return ["-device", json.dumps({"driver": "vfio-user-pci", "socket": socket})]
+        return [
+            *("-netdev", f"tap,id=net,ifname={self.tap},script=no,downscript=no"),
+            *("-device", f"virtio-net-pci,netdev=net,mac={self.node.mac},romfile="),
+        ]
+
+
+def _share(tag: str, directory: Path, access: str) -> list[str]:
+    options = f"mount_tag={tag},security_model=none,multidevs=remap,{access}"
+    return ["-virtfs", f"local,path={_escape(directory)},{options}"]
+
+
+def _escape(path: Path) -> str:
+    return str(path).replace(",", ",,")

@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The files through which c2lab commands find a running lab."""
+
+import fcntl
+import json
+import os
+import re
+from pathlib import Path
+from typing import TypedDict
+
+from .paths import BUILD
+from .steps import LabError
+
+
+class GuestStatus(TypedDict):
+    # "booting", "ready", "failed" (commands run, but RDMA is not set up) or "stopped"
+    state: str
+    error: str
+    qemu_pid: int | None
+    emulator_pid: int | None
+
+
+class Status(TypedDict):
+    pid: int
+    accelerator: str
+    guests: dict[str, GuestStatus]
+
+
+class LabFiles:
+    """Logs outlive the lab; all else is in a directory that goes with it."""
+
+    def __init__(self, name: str) -> None:
+        if not re.fullmatch(r"\w[\w-]*", name):
+            raise LabError(f"bad lab name '{name}': use letters, digits, '_' and '-'")
+        self.name = name
+        self.directory = BUILD / "lab" / name
+        self.log = self.directory / "lab.log"
+        self.command_lock = self.directory / "lock"
+        self.runtime = self.directory / "run"
+        self.config = self.runtime / "config.json"
+        self.products = self.runtime / "products"
+        self.pid = self.runtime / "pid"
+        # The supervisor holds a lock on this, which the kernel drops however it ends.
+        self.alive = self.runtime / "alive"
+        self._status = self.runtime / "status.json"
+
+    def console_log(self, node: str) -> Path:
+        return self.directory / f"{node}-console.log"
+
+    def emulator_log(self, node: str) -> Path:
+        return self.directory / f"{node}-c2emu.log"
+
+    def is_up(self) -> bool:
+        try:
+            with self.alive.open() as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    def read_status(self) -> Status | None:
+        try:
+            status: Status = json.loads(self._status.read_text())
+        except FileNotFoundError:
+            return None
+        return status
+
+    def write_status(self, status: Status) -> None:
+        partial = self._status.with_suffix(".partial")
+        partial.write_text(json.dumps(status))
+        partial.rename(self._status)
+
+
+def selected() -> LabFiles:
+    return LabFiles(os.environ.get("C2_LAB") or "default")

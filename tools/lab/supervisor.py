@@ -1,0 +1,174 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The process that is a running lab. It owns the network, the adapters and the guests.
+
+It runs in the tree, in a network namespace of its own. Its children die with it, and the
+namespace with them, so however it ends nothing is left.
+"""
+
+import asyncio
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from asyncio.subprocess import Process
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+
+from qemu.qmp import QMPClient
+
+from . import build, client, initramfs, kernel
+from .config import BRIDGE, MTU, Config, Device
+from .qemu import Machine
+from .relay import LINE_LIMIT, Relay
+from .state import GuestStatus, LabFiles
+from .steps import Command, LabError, output, run_main, tail
+
+_START_SECONDS = 20
+_STOP_SECONDS = 3
+
+
+class Guest:
+    def __init__(self, machine: Machine, files: LabFiles, on_change: Callable[[], None]) -> None:
+        self.machine = machine
+        self.status = GuestStatus(state="booting", error="", qemu_pid=None, emulator_pid=None)
+        self._node = machine.node
+        self._files = files
+        self._on_change = on_change
+        self._processes: list[Process] = []
+
+    async def run(self, accelerator: str) -> None:
+        if self._node.device.emulated:
+            emulator = await self._start_emulator()
+            await asyncio.gather(self._watch_emulator(emulator), self._run_qemu(accelerator))
+        else:
+            _add_tap(self.machine.tap)
+            await self._run_qemu(accelerator)
+
+    async def stop(self) -> None:
+        for process in reversed(self._processes):
+            with contextlib.suppress(ProcessLookupError):
+                process.terminate()
+                try:
+                    await asyncio.wait_for(process.wait(), _STOP_SECONDS)
+                except TimeoutError:
+                    process.kill()
+            await process.wait()
+
+    async def _start_emulator(self) -> Process:
+        socket = self.machine.adapter_socket
+        command: Command = [
+            *(build.EMULATOR, "--socket", socket, "--bridge", BRIDGE, "--mac", self._node.mac),
+            *(["--classic"] if self._node.device is Device.CLASSIC else []),
+            *self.machine.config.emulator_options,
+        ]
+        log = self._files.emulator_log(self._node.name)
+        with log.open("w") as file:
+            emulator = await self._spawn(command, file)
+        if not await _listens(emulator, socket):
+            raise LabError(f"c2emu for guest {self._node.name} did not start:\n{tail(log)}")
+        self.status["emulator_pid"] = emulator.pid
+        return emulator
+
+    async def _watch_emulator(self, emulator: Process) -> None:
+        print(f"c2emu for guest {self._node.name} exited with {await emulator.wait()}", flush=True)
+        self.status["emulator_pid"] = None
+        self._on_change()
+
+    async def _run_qemu(self, accelerator: str) -> None:
+        console = self._files.console_log(self._node.name)
+        qemu = await self._spawn(self.machine.command(accelerator, console), sys.stderr)
+        if not await _listens(qemu, self.machine.monitor_socket, self.machine.agent_socket):
+            raise LabError(f"QEMU for guest {self._node.name} did not start")
+        self.status["qemu_pid"] = qemu.pid
+
+        monitor = QMPClient(self._node.name)
+        await monitor.connect(str(self.machine.monitor_socket))
+        reader, writer = await asyncio.open_unix_connection(
+            self.machine.agent_socket, limit=LINE_LIMIT
+        )
+        relay = Relay(writer, lambda error: self._enter("failed" if error else "ready", error))
+        await asyncio.start_unix_server(
+            relay.serve_client, client.socket_name(self._node.name), limit=LINE_LIMIT
+        )
+        restarts = asyncio.create_task(self._watch_restarts(monitor, relay))
+        await monitor.execute("cont")
+        await relay.serve_agent(reader)
+        restarts.cancel()
+        self.status["qemu_pid"] = None
+        self._enter("stopped", f"QEMU exited with {await qemu.wait()}")
+
+    async def _watch_restarts(self, monitor: QMPClient, relay: Relay) -> None:
+        async for event in monitor.events:
+            agent_gone = event.get("data") == {"id": "agent", "open": False}
+            if agent_gone or event["event"] == "RESET":
+                relay.guest_restarting()
+                crashed = not agent_gone and self.status["state"] == "booting"
+                self._enter("booting", "it was reset" if crashed else "")
+
+    async def _spawn(self, command: Command, log: IO[str]) -> Process:
+        process = await asyncio.create_subprocess_exec(
+            *("setpriv", "--pdeathsig", "KILL", *command),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+        )
+        self._processes.append(process)
+        return process
+
+    def _enter(self, state: str, error: str) -> None:
+        self.status["state"] = state
+        self.status["error"] = error
+        self._on_change()
+
+
+async def _listens(process: Process, *sockets: Path) -> bool:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_START_SECONDS):
+            while process.returncode is None:
+                await asyncio.sleep(0.05)
+                if all(socket.exists() for socket in sockets):
+                    return True
+    return False
+
+
+def _add_bridge() -> None:
+    output(["ip", "link", "add", BRIDGE, "type", "bridge", "mcast_snooping", "0"])
+    output(["ip", "link", "set", BRIDGE, "mtu", str(MTU), "up"])
+
+
+def _add_tap(name: str) -> None:
+    output(["ip", "tuntap", "add", name, "mode", "tap"])
+    output(["ip", "link", "set", name, "mtu", str(MTU), "master", BRIDGE, "up"])
+
+
+async def _supervise(files: LabFiles, machines: list[Machine], accelerator: str) -> None:
+    def publish() -> None:
+        statuses = {guest.machine.node.name: guest.status for guest in guests}
+        files.write_status({"pid": os.getpid(), "accelerator": accelerator, "guests": statuses})
+
+    guests = [Guest(machine, files, publish) for machine in machines]
+    running = asyncio.gather(*(guest.run(accelerator) for guest in guests))
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, running.cancel)
+    try:
+        with contextlib.suppress(asyncio.CancelledError):
+            await running
+    finally:
+        await asyncio.gather(*(guest.stop() for guest in guests))
+
+
+def main() -> int:
+    files = LabFiles(sys.argv[1])
+    os.chdir(files.runtime)
+    config = Config.from_json(files.config.read_text())
+    machines = [Machine(kernel.default(), config, node) for node in config.nodes]
+    for machine in machines:
+        initramfs.write(machine.initramfs, machine.kernel, config, machine.node)
+    _add_bridge()
+    asyncio.run(_supervise(files, machines, machines[0].choose_accelerator()))
+    return 0
+
+
+if __name__ == "__main__":
+    run_main(main)
