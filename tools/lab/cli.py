@@ -4,8 +4,9 @@
 import argparse
 import os
 import shlex
+from pathlib import Path
 
-from . import client, kernel, lifecycle, state, tree
+from . import capture, client, kernel, lifecycle, state, tree
 from .config import NODES, Config, Device, parse_devices, parse_memory
 from .steps import LabError, say
 
@@ -48,6 +49,10 @@ def _parser() -> argparse.ArgumentParser:
     shell.add_argument("node", choices=NODES)
     shell.set_defaults(action=_shell)
 
+    record = commands.add_parser("capture", help="record the guests' traffic until interrupted")
+    record.add_argument("file", type=Path, metavar="FILE", help="the pcap file to write")
+    record.set_defaults(action=_capture)
+
     commands.add_parser("status", help="show the guests and logs").set_defaults(action=_status)
     commands.add_parser("down", help="stop the lab").set_defaults(action=_down)
     return parser
@@ -80,6 +85,11 @@ def _run(arguments: argparse.Namespace) -> int:
 
 def _shell(arguments: argparse.Namespace) -> int:
     return client.shell(state.selected(), arguments.node)
+
+
+def _capture(arguments: argparse.Namespace) -> int:
+    capture.record(state.selected(), arguments.file)
+    return 0
 
 
 def _status(_: argparse.Namespace) -> int:

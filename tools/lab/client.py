@@ -29,22 +29,29 @@ def socket_name(node: str) -> str:
     return f"{node}.sock"
 
 
+def connect(files: LabFiles, name: str) -> socket.socket:
+    """Connect to one of the supervisor's sockets."""
+    if not files.is_up():
+        raise LabError("the lab is down: start it with 'tools/c2lab up'")
+    connection = socket.socket(socket.AF_UNIX)
+    # The full path may be too long for a socket address.
+    directory = os.open(files.runtime, os.O_PATH)
+    try:
+        connection.connect(f"/proc/self/fd/{directory}/{name}")
+    except OSError as error:
+        connection.close()
+        raise LabError(f"cannot reach the lab's {name}: {error.strerror}") from error
+    finally:
+        os.close(directory)
+    return connection
+
+
 class _Session:
     def __init__(self, files: LabFiles, node: str) -> None:
-        if not files.is_up():
-            raise LabError("the lab is down: start it with 'tools/c2lab up'")
         self._node = node
         self._lock = threading.Lock()
         self._credit = threading.Semaphore(_WINDOW)
-        self._socket = socket.socket(socket.AF_UNIX)
-        # The full path may be too long for a socket address.
-        directory = os.open(files.runtime, os.O_PATH)
-        try:
-            self._socket.connect(f"/proc/self/fd/{directory}/{socket_name(node)}")
-        except OSError as error:
-            raise LabError(f"cannot reach guest {node}: {error.strerror}") from error
-        finally:
-            os.close(directory)
+        self._socket = connect(files, socket_name(node))
 
     def send(self, kind: str, **fields: object) -> None:
         # If the lab has gone, run() finds out and says so.

@@ -18,7 +18,7 @@ from typing import IO
 
 from qemu.qmp import QMPClient
 
-from . import build, client, initramfs, kernel
+from . import build, capture, client, initramfs, kernel
 from .config import BRIDGE, MTU, Config, Device
 from .qemu import Machine
 from .relay import LINE_LIMIT, Relay
@@ -166,6 +166,7 @@ def main() -> int:
     for machine in machines:
         initramfs.write(machine.initramfs, machine.kernel, config, machine.node)
     _add_bridge()
+    capture.serve()
     asyncio.run(_supervise(files, machines, machines[0].choose_accelerator()))
     return 0
 
