@@ -4,7 +4,25 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 RELEASE = $(shell sed -n 's/.*UTS_RELEASE "\(.*\)"/\1/p' '$(KDIR)/include/generated/utsrelease.h')
 MODULE_DIR = $(CURDIR)/build/modules/$(RELEASE)
 
-.PHONY: modules clean
+# All but "modules" run in the lab's Debian tree, which the first of them sets up.
+LAB = tools/lab/in-tree env PYTHONPATH=tools python3 -m
+
+.PHONY: help demo test test-all lint bench modules clean
+
+help:
+	@echo 'make demo      boot two guests and run RDMA between them'
+	@echo 'make test      lint, unit tests and guest tests'
+	@echo 'make test-all  the same, and the long guest tests'
+	@echo 'make lint      the static checks alone'
+	@echo 'make bench     c2 beside siw, rxe and host TCP'
+	@echo 'make modules   iw_c2.ko, for the running kernel or KDIR='
+	@echo 'make clean     stop the labs of this checkout and remove build/'
+
+demo bench:
+	@$(LAB) lab.$@
+
+lint test test-all:
+	@$(LAB) lab.check $@
 
 # kbuild writes beside the sources, so give it a tree of links to them.
 modules:
@@ -16,5 +34,5 @@ modules:
 	$(MAKE) -C '$(KDIR)' M='$(MODULE_DIR)' modules
 
 clean:
-	tools/c2lab down
+	for lab in $(notdir $(wildcard build/lab/*)); do C2_LAB=$$lab tools/c2lab down; done
 	rm -rf build

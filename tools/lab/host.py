@@ -51,7 +51,7 @@ def require_tun() -> None:
 def apt_settings() -> list[str]:
     if not shutil.which("apt-config"):
         return []
-    return [line for line in output(["apt-config", "dump"]).splitlines() if _APT_SETTING.match(line)]
+    return list(filter(_APT_SETTING.match, output(["apt-config", "dump"]).splitlines()))
 
 
 def debian_mirror() -> str | None:

@@ -64,7 +64,7 @@ def output(command: Command) -> str:
 def become(command: Command) -> NoReturn:
     """Replace this process with a command."""
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execvp(command[0], list(command))
+    os.execvp(command[0], tuple(command))
 
 
 @contextlib.contextmanager

@@ -117,7 +117,8 @@ def _bootstrap() -> None:
             '--aptopt=APT::Sandbox::User "root"',
             '--aptopt=Acquire::Languages "none"',
             *(f"--aptopt={setting}" for setting in host.apt_settings()),
-            *(SUITE, TREE, *([mirror] if mirror else [])),
+            *(SUITE, TREE),
+            *([mirror] if mirror else []),
         ],
     )
     sources = TREE / "etc/apt/sources.list"

@@ -1,0 +1,181 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Drives a lab from Python, for the demo, the benchmarks and the tests."""
+
+import base64
+import contextlib
+import json
+import shlex
+import socket
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from . import client, lifecycle
+from .config import NODES, Config, parse_devices
+from .paths import CHECKOUT
+from .state import LabFiles
+from .steps import LabError
+
+# A string is a shell script, which ends at the first command that fails.
+GuestCommand = str | Sequence[object]
+Protocol = Literal["rdma", "tcp"]
+
+TIMEOUT_SECONDS = 60
+
+
+class GuestTimeout(LabError):
+    """A command is stuck, so its guest may be too."""
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+
+
+class Process:
+    """A command in a guest. Closing it kills the command."""
+
+    def __init__(self, files: LabFiles, node: str, command: GuestCommand) -> None:
+        argv = ["sh", "-ec", command] if isinstance(command, str) else list(map(str, command))
+        self._title = f"{node}: {command if isinstance(command, str) else shlex.join(argv)}"
+        self._socket = client.connect(files, client.socket_name(node))
+        self._sending = threading.Lock()
+        self._changed = threading.Condition()
+        self._streams = {"stdout": bytearray(), "stderr": bytearray()}
+        self._consumed = 0
+        self.status: int | None = None
+        self._send("start", argv=argv)
+        threading.Thread(target=self._receive, daemon=True).start()
+
+    def __str__(self) -> str:
+        return f"{self._title}\n{self._text('stdout')[-4000:]}{self._text('stderr')[-4000:]}"
+
+    def write(self, data: bytes) -> None:
+        """Empty data ends the input."""
+        self._send("stdin", data=base64.b64encode(data).decode())
+
+    def read(self, size: int, timeout: float = TIMEOUT_SECONDS) -> bytes:
+        """Return fewer bytes only when the command has ended."""
+        stdout = self._streams["stdout"]
+        self._await(lambda: len(stdout) >= self._consumed + size, timeout)
+        data = bytes(stdout[self._consumed:self._consumed + size])
+        self._consumed += len(data)
+        return data
+
+    def read_line(self, timeout: float = TIMEOUT_SECONDS) -> str:
+        stdout = self._streams["stdout"]
+        self._await(lambda: b"\n" in stdout[self._consumed:], timeout)
+        if (end := stdout.find(b"\n", self._consumed)) < 0:
+            raise LabError(f"ended early, with status {self.status}: {self}")
+        return self.read(end + 1 - self._consumed).decode(errors="replace").rstrip("\n")
+
+    def wait(self, timeout: float = TIMEOUT_SECONDS, check: bool = True) -> Result:
+        self._await(lambda: False, timeout)
+        assert self.status is not None
+        if check and self.status:
+            raise LabError(f"status {self.status} from {self}")
+        return Result(self.status, self._text("stdout"), self._text("stderr"))
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def _text(self, stream: str) -> str:
+        return self._streams[stream].decode(errors="replace")
+
+    def _await(self, condition: Callable[[], bool], timeout: float) -> None:
+        with self._changed:
+            if not self._changed.wait_for(lambda: self.status is not None or condition(), timeout):
+                raise GuestTimeout(f"still waiting after {timeout} s for {self}")
+
+    def _send(self, kind: str, **fields: object) -> None:
+        # If the lab has gone, _receive() finds out.
+        with self._sending, contextlib.suppress(OSError):
+            self._socket.sendall(json.dumps({"type": kind, **fields}).encode() + b"\n")
+
+    def _receive(self) -> None:
+        end = {"status": client.LAB_FAILURE, "error": "the connection to the guest was closed"}
+        with self._socket, self._socket.makefile("rb") as lines, contextlib.suppress(OSError):
+            for message in map(json.loads, lines):
+                if message["type"] == "exit":
+                    end = message
+                    break
+                if message["type"] in self._streams:
+                    with self._changed:
+                        self._streams[message["type"]] += base64.b64decode(message["data"])
+                        self._changed.notify_all()
+                    self._send("ack")
+        with self._changed:
+            self._streams["stderr"] += str(end.get("error", "")).encode()
+            self.status = int(str(end["status"]))
+            self._changed.notify_all()
+
+
+class Guest:
+    def __init__(self, files: LabFiles, name: str) -> None:
+        self.name = name
+        self._files = files
+        self._processes: list[Process] = []
+
+    def start(self, command: GuestCommand) -> Process:
+        self._processes.append(Process(self._files, self.name, command))
+        return self._processes[-1]
+
+    def run(
+        self, command: GuestCommand, timeout: float = TIMEOUT_SECONDS, check: bool = True
+    ) -> Result:
+        process = self.start(command)
+        process.write(b"")
+        return process.wait(timeout, check)
+
+    def serve(self, command: GuestCommand, protocol: Protocol, port: int) -> Process:
+        """Start a server and return once it listens."""
+        server = self.start(command)
+        if self.run(["c2lab-await-listener", protocol, port], check=False).status:
+            raise LabError(f"nothing listens on {protocol} port {port} after starting {server}")
+        return server
+
+    def kill_all(self) -> None:
+        """End the commands that were started through this object."""
+        while self._processes:
+            self._processes.pop().close()
+
+
+class Lab:
+    def __init__(self, name: str, devices: str, emulator_options: Sequence[str] = ()) -> None:
+        self.files = LabFiles(name)
+        self.config = Config(
+            devices=parse_devices(devices),
+            cpus=1,
+            memory_mib=1024,
+            directory=str(CHECKOUT),
+            emulator_options=list(emulator_options),
+        )
+        self.a, self.b = self.guests = [Guest(self.files, node) for node in NODES]
+
+    def up(self) -> None:
+        lifecycle.up(self.files, self.config)
+
+    def down(self) -> None:
+        lifecycle.down(self.files)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator["Lab"]:
+        try:
+            self.up()
+            yield self
+        finally:
+            self.down()
+
+
+def converse(server: Process, caller: Guest, command: GuestCommand, timeout: float) -> Result:
+    """Run a client to its end, and its server too. A failure shows the output of both."""
+    try:
+        result = caller.run(command, timeout)
+    except LabError as error:
+        raise type(error)(f"{error}\nand from {server}") from None
+    server.wait(timeout)
+    return result

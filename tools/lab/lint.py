@@ -1,0 +1,114 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The static checks. Each raises LabError with its findings."""
+
+import json
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from . import build, kernel
+from .paths import CHECKOUT
+from .steps import LabError, say, step
+
+_SOURCE_DIRECTORIES = (".ci", "drivers", "include", "lib", "tests", "tools", "userspace-provider")
+_MAX_LINES = 600
+_LICENCE = re.compile(r"SPDX-License-Identifier: .*GPL-2\.0.* OR BSD-2-Clause")
+
+
+def _files() -> list[Path]:
+    paths = [path for name in _SOURCE_DIRECTORIES for path in (CHECKOUT / name).rglob("*")]
+    return sorted(path for path in paths if path.is_file() and "__pycache__" not in path.parts)
+
+
+def _scripts(interpreter: bytes) -> list[Path]:
+    return [path for path in _files() if re.match(b"#!.*" + interpreter, path.read_bytes())]
+
+
+def _c_family() -> list[Path]:
+    return [path for path in _files() if path.suffix in (".c", ".cc", ".h")]
+
+
+def _python() -> list[Path]:
+    return sorted({*_scripts(b"python"), *(path for path in _files() if path.suffix == ".py")})
+
+
+def _shell() -> list[Path]:
+    return _scripts(rb"sh\b")
+
+
+def conventions() -> None:
+    say("checking licences and file lengths")
+    findings = []
+    for path in (*_c_family(), *_python(), *_shell()):
+        lines = path.read_text().splitlines()
+        if not any(map(_LICENCE.search, lines[:2])):
+            findings.append(f"{path}: no SPDX line")
+        if len(lines) > _MAX_LINES:
+            findings.append(f"{path}: longer than {_MAX_LINES} lines")
+    if findings:
+        raise LabError("\n".join(findings))
+
+
+def clang_format() -> None:
+    step("clang-format", ["clang-format", "--dry-run", "--Werror", *_c_family()])
+
+
+def clang_tidy() -> None:
+    build.user_space()
+    build.unit_tests()
+    databases = {}
+    for directory in (build.UNIT, build.USER):
+        for entry in json.loads((directory / "compile_commands.json").read_text()):
+            databases[Path(entry["file"])] = directory
+    sources = [path for path in _files() if path.suffix == ".cc"]
+    say(f"clang-tidy on {len(sources)} files")
+
+    def findings(source: Path) -> str:
+        # For a file that only kbuild compiles, clang-tidy borrows the flags of a neighbour.
+        database = databases.get(source, build.UNIT)
+        options = ["--quiet", "--warnings-as-errors=*", "--extra-arg=-Wno-unknown-warning-option"]
+        done = subprocess.run(
+            ["clang-tidy", *options, "-p", database, source], capture_output=True, text=True
+        )
+        return done.stdout + done.stderr if done.returncode else ""
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        if report := "".join(pool.map(findings, sources)):
+            raise LabError(report)
+
+
+def sparse() -> None:
+    """Build the module afresh, since make repeats no warning of the compiler or of objtool."""
+    with tempfile.TemporaryDirectory() as directory:
+        command = build.module_command("C=1", "W=1", f"MODULE_DIR={directory}")
+        log = step("sparse, and the module's warnings", command)
+    headers = str(kernel.default().headers.resolve().parent)
+    warnings = [
+        line
+        for line in log.splitlines()
+        if re.search(r"\b(warning|error):", line, re.IGNORECASE) and not line.startswith(headers)
+    ]
+    if warnings:
+        raise LabError("\n".join(warnings))
+
+
+def flake8() -> None:
+    step("flake8", ["flake8", *_python()], cwd=CHECKOUT)
+
+
+def mypy() -> None:
+    sources = [path for path in _python() if not path.is_relative_to(CHECKOUT / "tests")]
+    step("mypy", ["mypy", *sources], cwd=CHECKOUT)
+
+
+def shellcheck() -> None:
+    step("shellcheck", ["shellcheck", *_shell()])
+
+
+CHECKS: list[Callable[[], None]] = [
+    conventions, clang_format, flake8, mypy, shellcheck, sparse, clang_tidy
+]
