@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// The extension names every host by an IPv6 address, which is also its GID. IPv4 is mapped.
+#pragma once
+
+#include <c2/types.h>
+
+namespace c2 {
+
+struct IpAddress {
+	Bytes<16> bytes;
+
+	static constexpr IpAddress from_ipv4(u32 address)
+	{
+		return {{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, u8(address >> 24),
+			 u8(address >> 16), u8(address >> 8), u8(address)}};
+	}
+
+	// RFC 4291, appendix A.
+	static constexpr IpAddress link_local(const MacAddress &mac)
+	{
+		return {{0xfe, 0x80, 0, 0, 0, 0, 0, 0, u8(mac[0] ^ 2), mac[1], mac[2], 0xff, 0xfe,
+			 mac[3], mac[4], mac[5]}};
+	}
+
+	constexpr u32 ipv4() const
+	{
+		return u32(bytes[12]) << 24 | u32(bytes[13]) << 16 | u32(bytes[14]) << 8 | bytes[15];
+	}
+	constexpr bool is_ipv4() const { return *this == from_ipv4(ipv4()); }
+	constexpr bool is_any() const { return *this == IpAddress{} || *this == from_ipv4(0); }
+	constexpr bool is_link_local() const { return bytes[0] == 0xfe && bytes[1] >> 6 == 2; }
+	constexpr bool is_multicast() const
+	{
+		return is_ipv4() ? bytes[12] >> 4 == 0xe : bytes[0] == 0xff;
+	}
+
+	constexpr bool operator==(const IpAddress &) const = default;
+	constexpr auto operator<=>(const IpAddress &) const = default;
+};
+
+struct Endpoint {
+	IpAddress address;
+	Be<u16> port;
+};
+static_assert(sizeof(Endpoint) == 18);
+
+} // namespace c2

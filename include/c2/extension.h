@@ -1,0 +1,424 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// The extension's verbs requests. The host may send them once it has opted in at RNIC open.
+// Reserved bytes are zero. A later version may lengthen a message, and says so with a feature bit.
+#pragma once
+
+#include <c2/address.h>
+#include <c2/requests.h>
+#include <c2/ring.h>
+
+namespace c2 {
+
+inline constexpr u32 max_private_data = 255;
+inline constexpr u32 max_sge = 16;
+inline constexpr u32 max_inline_data = 512;
+inline constexpr u32 max_datagram = 4096;
+inline constexpr u32 multicast_qp = 0xffffff;
+
+// Extended adapters speak to each other on this TCP and UDP port.
+inline constexpr u16 adapter_port = 4793;
+
+namespace feature {
+// Every request of this file, and the wide work requests.
+inline constexpr u64 base = 1U << 0;
+} // namespace feature
+
+// How a completion vector tells which CQs fired. The adapter sets a CQ's byte, then its group's,
+// then interrupts. The host clears them in the opposite order. It cannot overflow.
+struct NoticeMap {
+	static constexpr u32 group_size = 256;
+
+	std::array<SharedWord<u8>, queue_index_limit / group_size> groups;
+	std::array<SharedWord<u8>, queue_index_limit> queues;
+};
+
+// An extended CQ's memory starts with this; the slots follow.
+struct CqHead {
+	SharedWord<u32> producer;
+	Bytes<60> unused;
+};
+
+enum class QpType : u8 { connected = 0, datagram = 1 };
+
+enum class StagKind : u8 { fast_region = 0, window_type1 = 1, window_type2 = 2 };
+
+enum class Counter : u8 {
+	rx_bytes,
+	tx_bytes,
+	rx_messages,
+	tx_messages,
+	terminates_sent,
+	terminates_received,
+	crc_errors,
+	connections_made,
+	connections_accepted,
+	connections_failed,
+	rnr_waits,
+	datagrams_dropped,
+	doorbells,
+	interrupts,
+	count,
+};
+
+struct Path {
+	IpAddress source;
+	IpAddress destination;
+	Be<u32> flow_label;
+	u8 traffic_class;
+	u8 hop_limit;
+	Bytes<2> reserved;
+};
+
+struct PrivateData {
+	u8 length;
+	Bytes<max_private_data> bytes;
+};
+
+// The host places an extended work queue itself, in the heap.
+struct QueueShape {
+	Be<u32> index_block; // the slots follow it
+	Be<u32> slot_count;
+	Be<u32> slot_size;
+};
+
+// Host memory: an address in a region, or with STag 0 a bus address.
+struct HostMemory {
+	Be<u64> address;
+	Be<u32> stag;
+};
+
+namespace extended {
+
+struct Query {
+	static constexpr u8 id = 0xc0;
+	Header header;
+	Handle rnic;
+
+	struct Reply {
+		Header header;
+		Be<u64> features;
+		Be<u32> heap; // window offset of the adapter RAM that the host shares out
+		Be<u32> heap_size;
+		Be<u32> doorbell_pages;
+		Be<u32> clock_khz;
+		Be<u32> max_cq_depth;
+		Be<u32> max_work_requests;
+		Be<u32> max_region_pages;
+		Be<u32> max_fast_pages;
+		Be<u32> max_address_handles;
+		Be<u32> max_groups;
+		Be<u32> max_group_members;
+		Be<u32> max_addresses;
+		u8 link_up;
+		Bytes<7> reserved;
+	};
+};
+
+struct SetNoticeMap {
+	static constexpr u8 id = 0xc1;
+	using Reply = PlainReply;
+	Header header;
+	Handle rnic;
+	Be<u32> vector; // counted from the first completion vector
+	Be<u64> address;
+};
+
+struct CqCreate {
+	static constexpr u8 id = 0xc2;
+	using Reply = request::CqCreate::Reply;
+	Header header;
+	Handle rnic;
+	Be<u32> vector;
+	Opaque<u64> context;
+	HostMemory memory;
+	Be<u32> slot_count;
+	Be<u32> index_block;
+};
+
+// The adapter moves the unread completions to the start of the new ring. The host must not poll
+// meanwhile.
+struct CqResize {
+	static constexpr u8 id = 0xc3;
+	using Reply = PlainReply;
+	Header header;
+	Handle rnic;
+	Handle cq;
+	HostMemory memory;
+	Be<u32> slot_count;
+};
+
+struct QpCreate {
+	static constexpr u8 id = 0xc4;
+	Header header;
+	Handle rnic;
+	Handle pd;
+	Opaque<u64> context;
+	Be<u32> number;
+	Be<u32> flags;
+	Handle send_cq;
+	Handle receive_cq;
+	Handle srq; // 0 for none; otherwise the RQ has an index block and no slots
+	Be<u32> doorbell_page;
+	QueueShape sq;
+	QueueShape rq;
+	QpType type;
+	Bytes<3> reserved;
+
+	struct Reply {
+		Header header;
+		Handle qp;
+		Be<u32> sq_index;
+		Be<u32> rq_index;
+	};
+};
+
+struct QpModify {
+	static constexpr u8 id = 0xc5;
+	// The mask says which fields count.
+	static constexpr u32 set_state = 0x01;
+	static constexpr u32 set_flags = 0x02;
+	static constexpr u32 set_qkey = 0x04;
+	static constexpr u32 set_peer = 0x08; // path and peer_qp
+	static constexpr u32 set_ord = 0x10;
+	static constexpr u32 set_ird = 0x20;
+	static constexpr u32 set_rnr_timer = 0x40;
+	static constexpr u32 set_retries = 0x80; // timeout, retry_count and rnr_retry
+	using Reply = PlainReply;
+	Header header;
+	Handle rnic;
+	Handle qp;
+	Be<u32> mask;
+	Be<QpState> state;
+	Be<u32> flags;
+	Be<u32> qkey;
+	Be<u32> peer_qp;
+	Path path;
+	u8 ord;
+	u8 ird;
+	// In InfiniBand's encodings.
+	u8 rnr_timer;
+	u8 timeout;
+	u8 retry_count;
+	u8 rnr_retry;
+	Bytes<2> reserved;
+};
+
+struct SrqCreate {
+	static constexpr u8 id = 0xc6;
+	Header header;
+	Handle rnic;
+	Handle pd;
+	Opaque<u64> context;
+	Be<u32> flags; // of the QP flags, only STag 0
+	Be<u32> doorbell_page;
+	QueueShape queue;
+
+	struct Reply {
+		Header header;
+		Handle srq;
+		Be<u32> queue_index;
+	};
+};
+
+// Arms the limit event, or only asks. The limit drops to 0 when the event fires.
+struct SrqLimit {
+	static constexpr u8 id = 0xc7;
+	static constexpr u32 unchanged = 0xffffffff;
+	Header header;
+	Handle rnic;
+	Handle srq;
+	Be<u32> limit;
+
+	struct Reply {
+		Header header;
+		Be<u32> limit;
+	};
+};
+
+using SrqDestroy = request::OnObject<0xc8>;
+
+struct StagReply {
+	Header header;
+	Be<u32> stag;
+};
+
+// An array of big-endian bus addresses in host memory.
+struct PageArray {
+	Be<u64> address;
+	Be<u32> count;
+};
+
+// The region becomes valid once it has all its pages; MorePages brings the rest.
+struct MrRegister {
+	static constexpr u8 id = 0xc9;
+	using Reply = StagReply;
+	Header header;
+	Handle rnic;
+	Handle pd;
+	Be<u64> address;
+	Be<u64> length;
+	Be<u64> page_size;
+	Be<u64> first_byte_offset;
+	Be<u32> flags;
+	Be<u32> total_pages;
+	PageArray pages;
+};
+
+struct MorePages {
+	static constexpr u8 id = 0xca;
+	using Reply = PlainReply;
+	Header header;
+	Handle rnic;
+	Be<u32> stag;
+	PageArray pages;
+};
+
+// An STag that starts invalid, for a work request to fill.
+struct StagAllocate {
+	static constexpr u8 id = 0xcb;
+	using Reply = StagReply;
+	Header header;
+	Handle rnic;
+	Handle pd;
+	Be<u32> max_pages;
+	StagKind kind;
+	Bytes<3> reserved;
+};
+
+struct AhCreate {
+	static constexpr u8 id = 0xcc;
+	Header header;
+	Handle rnic;
+	Handle pd;
+	Path path;
+
+	struct Reply {
+		Header header;
+		Handle ah;
+	};
+};
+
+struct AhQuery {
+	static constexpr u8 id = 0xcd;
+	Header header;
+	Handle rnic;
+	Handle ah;
+
+	struct Reply {
+		Header header;
+		Path path;
+	};
+};
+
+using AhDestroy = request::OnObject<0xce>;
+
+struct Membership {
+	static constexpr u8 id = 0xcf;
+	using Reply = PlainReply;
+	Header header;
+	Handle rnic;
+	Handle qp;
+	IpAddress group;
+	u8 attach;
+	Bytes<3> reserved;
+};
+
+// The reply says whether the attempt began. If it did, exactly one event gives the outcome.
+struct Connect {
+	static constexpr u8 id = 0xd0;
+	using Reply = PlainReply;
+	Header header;
+	Handle rnic;
+	Handle qp;
+	Endpoint local;
+	Endpoint remote;
+	u8 ord;
+	u8 ird;
+	u8 traffic_class;
+	u8 reserved;
+	PrivateData private_data;
+};
+
+struct Listen {
+	static constexpr u8 id = 0xd1;
+	using Reply = request::ListenCreate::Reply;
+	Header header;
+	Handle rnic;
+	Be<u32> backlog;
+	Opaque<u64> context;
+	Endpoint local;
+	u8 ipv6_only;
+	u8 traffic_class;
+};
+
+struct Accept {
+	static constexpr u8 id = 0xd2;
+	Header header;
+	Handle rnic;
+	Handle qp;
+	Handle request;
+	u8 ord;
+	u8 ird;
+	Bytes<2> reserved;
+	PrivateData private_data;
+
+	struct Reply {
+		Header header;
+		u8 ord;
+		u8 ird;
+	};
+};
+
+struct Reject {
+	static constexpr u8 id = 0xd3;
+	using Reply = PlainReply;
+	Header header;
+	Handle rnic;
+	Handle request;
+	PrivateData private_data;
+};
+
+struct SetAddress {
+	static constexpr u8 id = 0xd4;
+	using Reply = PlainReply;
+	Header header;
+	Handle rnic;
+	IpAddress address;
+	u8 prefix_length; // within the address's own family
+	u8 present;
+	Bytes<2> reserved;
+};
+
+struct SetRoute {
+	static constexpr u8 id = 0xd5;
+	using Reply = PlainReply;
+	Header header;
+	Handle rnic;
+	IpAddress destination;
+	IpAddress gateway; // all zero on the link itself
+	u8 prefix_length;
+	u8 present;
+	Bytes<2> reserved;
+};
+
+struct SetMtu {
+	static constexpr u8 id = 0xd6;
+	using Reply = PlainReply;
+	Header header;
+	Handle rnic;
+	Be<u32> mtu;
+};
+
+struct ReadCounters {
+	static constexpr u8 id = 0xd7;
+	Header header;
+	Handle rnic;
+
+	struct Reply {
+		Header header;
+		std::array<Be<u64>, 32> values; // by Counter; the rest are zero
+	};
+};
+
+} // namespace extended
+} // namespace c2

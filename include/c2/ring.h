@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// What every message queue has: a ring of equal slots, and an index block in adapter memory.
+#pragma once
+
+#include <c2/shared_memory.h>
+
+namespace c2 {
+
+class Ring {
+public:
+	Ring() = default;
+	Ring(void *slots, u32 count, u32 slot_size)
+		: slots_(static_cast<u8 *>(slots)), count_(count), slot_size_(slot_size)
+	{
+	}
+
+	u32 count() const { return count_; }
+	u32 slot_size() const { return slot_size_; }
+	u8 *slot(u32 index) const { return slots_ + std::size_t{index} * slot_size_; }
+
+	bool holds(u32 index) const { return index < count_; }
+	u32 next(u32 index) const { return index + 1 == count_ ? 0 : index + 1; }
+	u32 advance(u32 index, u32 steps) const
+	{
+		return steps < count_ - index ? index + steps : index + steps - count_;
+	}
+	u32 distance(u32 from, u32 to) const { return to >= from ? to - from : to + count_ - from; }
+
+private:
+	u8 *slots_ = nullptr;
+	u32 count_ = 0;
+	u32 slot_size_ = 0;
+};
+
+// The indices are 16 bits wide, and one slot always stays empty.
+inline constexpr u32 max_ring_slots = 0x10000;
+inline constexpr u32 queue_index_limit = 0x8000;
+
+namespace queue_index {
+inline constexpr u32 requests = 0;
+inline constexpr u32 replies = 1;
+inline constexpr u32 events = 2;
+inline constexpr u32 first_free = 3;
+} // namespace queue_index
+
+namespace arming {
+inline constexpr u8 armed = 0x01;
+inline constexpr u8 wait_for_dma = 0x80;
+inline constexpr u8 next_completion = 2;
+inline constexpr u8 next_solicited = 3;
+} // namespace arming
+
+// What an extended adapter tells the poster to a work queue.
+namespace gate {
+inline constexpr u8 closed = 0x01;     // the QP's state allows no posting here
+inline constexpr u8 plain_peer = 0x02; // the peer has neither immediate data nor atomics
+} // namespace gate
+
+struct IndexBlock {
+	Bytes<2> unused0;
+	SharedWord<u8> armed;
+	SharedWord<u8> notification;
+	Bytes<4> unused4;
+	SharedWord<u16> host_index;
+	Bytes<2> unused10;
+	// The rest belongs to the extension. The adapter writes all but the first.
+	SharedWord<u32> wide_host_index; // an extended CQ's consumer
+	SharedWord<u8> doorbell_wanted;
+	SharedWord<u8> gate;
+	SharedWord<u8> qp_state;
+	Bytes<45> unused19;
+};
+static_assert(sizeof(IndexBlock) == 64);
+
+} // namespace c2

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: (GPL-2.0 WITH Linux-syscall-note) OR BSD-2-Clause */
+/*
+ * Between iw_c2 and its provider. Structs only ever grow at the end, and reserved fields must be
+ * zero. With a classic adapter only the context's response is exchanged.
+ */
+#ifndef C2_ABI_USER_H
+#define C2_ABI_USER_H
+
+#include <linux/types.h>
+
+#define C2_ABI_VERSION 1
+
+/* The process posts, polls and arms through mappings. */
+#define C2_CONTEXT_BYPASS (1U << 0)
+
+/* What to pass to mmap(). */
+struct c2_abi_mapping {
+	__aligned_u64 offset;
+	__aligned_u64 length;
+};
+
+struct c2_abi_work_queue {
+	__u32 index_block; /* offset in the mapping; the slots follow it */
+	__u32 slot_count;
+	__u32 slot_size;
+	__u32 max_sge;
+	__u32 queue_index; /* for the doorbell */
+	__u32 reserved;
+};
+
+struct c2_abi_context_resp {
+	__u32 flags;
+	__u32 max_qp; /* live QPs' numbers differ modulo this */
+	__u32 max_cqe;
+	__u32 reserved;
+	struct c2_abi_mapping doorbell;
+};
+
+/* To create and to resize: the process's memory for a head and cqe + 1 slots. */
+struct c2_abi_cq {
+	__aligned_u64 memory;
+};
+
+struct c2_abi_cq_resp {
+	struct c2_abi_mapping index_block;
+};
+
+struct c2_abi_qp_resp {
+	struct c2_abi_mapping queues;
+	struct c2_abi_work_queue sq;
+	struct c2_abi_work_queue rq;
+};
+
+struct c2_abi_srq_resp {
+	struct c2_abi_mapping queue;
+	struct c2_abi_work_queue rq;
+};
+
+struct c2_abi_ah_resp {
+	__u32 handle;
+	__u32 reserved;
+};
+
+/* Device memory is mapped at this offset plus its uverbs handle, in pages. */
+#define C2_ABI_DM_PAGE_OFFSET 0x40000000U
+
+#endif
