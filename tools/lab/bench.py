@@ -18,7 +18,7 @@ Figures = dict[str, float]
 
 _ROUNDS = 3
 _IDLE_SECONDS = 5
-_IDLE = "Idle adapter, % of a core"
+IDLE = "Idle adapter, % of a core"
 _HOST = "host TCP"
 _SOFTWARE = ("siw", "rxe")
 
@@ -37,12 +37,12 @@ class Measure:
         return self.program.endswith("_lat")
 
 
-_LATENCY = Measure("Send latency, 64 B, median µs", "ib_send_lat", 64, 3)
-_BANDWIDTH = Measure("Write bandwidth, 64 KiB, MiB/s", "ib_write_bw", 65536, 2)
+LATENCY = Measure("Send latency, 64 B, median µs", "ib_send_lat", 64, 3)
+BANDWIDTH = Measure("Write bandwidth, 64 KiB, MiB/s", "ib_write_bw", 65536, 2)
 _MEASURES = (
-    _LATENCY,
+    LATENCY,
     Measure("Read latency, 64 B, median µs", "ib_read_lat", 64, 3),
-    _BANDWIDTH,
+    BANDWIDTH,
     Measure("Read bandwidth, 64 KiB, MiB/s", "ib_read_bw", 65536, 2),
     Measure("Writes of 64 B, thousands a second", "ib_write_bw", 64, 3, scale=1000),
 )
@@ -102,7 +102,7 @@ def _device_figures(device: str) -> Figures:
             figures[measure.title] = _best(lab, measure)
             say(f"{device}: {measure.title}: {figures[measure.title]:.1f}")
         if lab.config.devices[0].emulated:
-            figures[_IDLE] = _idle_percent(lab)
+            figures[IDLE] = _idle_percent(lab)
     return figures
 
 
@@ -123,14 +123,14 @@ def _host_figures() -> Figures:
         return float(report["end"]["sum_received"]["bits_per_second"]) / 8 / 2**20
 
     return {
-        _LATENCY.title: statistics.median(latency() for _ in range(_ROUNDS)),
-        _BANDWIDTH.title: statistics.median(bandwidth() for _ in range(_ROUNDS)),
+        LATENCY.title: statistics.median(latency() for _ in range(_ROUNDS)),
+        BANDWIDTH.title: statistics.median(bandwidth() for _ in range(_ROUNDS)),
     }
 
 
 def table(results: dict[str, Figures]) -> str:
     lines = [f"| | {' | '.join(results)} |", "|---|" + "--:|" * len(results)]
-    for title in (*(measure.title for measure in _MEASURES), _IDLE):
+    for title in (*(measure.title for measure in _MEASURES), IDLE):
         cells = [f"{each[title]:,.1f}" if title in each else "" for each in results.values()]
         lines.append(f"| {title} | {' | '.join(cells)} |")
     return "\n".join(lines)
@@ -138,12 +138,12 @@ def table(results: dict[str, Figures]) -> str:
 
 def goals(results: dict[str, Figures]) -> dict[str, bool]:
     c2 = results["c2"]
-    latency = c2[_LATENCY.title] / min(results[name][_LATENCY.title] for name in _SOFTWARE)
-    bandwidth = c2[_BANDWIDTH.title] / max(results[name][_BANDWIDTH.title] for name in _SOFTWARE)
+    latency = c2[LATENCY.title] / min(results[name][LATENCY.title] for name in _SOFTWARE)
+    bandwidth = c2[BANDWIDTH.title] / max(results[name][BANDWIDTH.title] for name in _SOFTWARE)
     return {
         f"send latency is {latency:.2f} of the better of siw and rxe (at most 0.5)": latency <= 0.5,
         f"write bandwidth is {bandwidth:.1f} times theirs (at least 10)": bandwidth >= 10,
-        f"an idle adapter uses {c2[_IDLE]:.1f}% of a core (under 1%)": c2[_IDLE] < 1,
+        f"an idle adapter uses {c2[IDLE]:.1f}% of a core (under 1%)": c2[IDLE] < 1,
     }
 
 

@@ -1,0 +1,133 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Boots the lab that each test asks for, and checks after each that nothing went wrong quietly."""
+
+import contextlib
+import os
+
+import pytest
+
+from lab.guests import GuestTimeout, Lab
+from lab.steps import LabError, tail
+
+pytest.register_assert_rewrite("mpa", "probes", "storage")
+
+# What a healthy guest logs at warning level or above.
+EXPECTED_MESSAGES = ("ACPI: IRQ", "tsc: ", "hrtimer: ", "taints kernel", "tainting kernel")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="run the long tests too")
+    parser.addoption(
+        "--instead-of-c2",
+        metavar="DEVICE",
+        default="c2",
+        help="try the tests themselves on siw or rxe",
+    )
+
+
+def pytest_generate_tests(metafunc):
+    marker = metafunc.definition.get_closest_marker("lab")
+    metafunc.parametrize("lab_kind", marker.args if marker else ["c2"])
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("long"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
+    # Boot each kind of lab once.
+    items.sort(key=lambda item: item.callspec.params["lab_kind"])
+
+
+class Labs:
+    """At most one lab runs at a time. A kind is as for --device, then options for c2emu."""
+
+    def __init__(self):
+        self._kind = None
+        self._lab = None
+        self._broken = {}
+
+    def get(self, kind):
+        if kind in self._broken:
+            pytest.fail(self._broken[kind], pytrace=False)
+        if kind != self._kind:
+            self.discard()
+            devices, *options = kind.split()
+            self._lab = Lab(os.environ.get("C2_LAB", "test"), devices, options)
+            try:
+                self._lab.up()
+            except LabError as error:
+                self._broken[kind] = f"the '{kind}' lab did not come up, as reported above"
+                pytest.fail(str(error), pytrace=False)
+            self._kind = kind
+        return self._lab
+
+    def discard(self):
+        if self._lab:
+            self._lab.down()
+        self._kind = self._lab = None
+
+
+@pytest.fixture(scope="session")
+def labs():
+    labs = Labs()
+    yield labs
+    labs.discard()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    skipped = pytest.skip.Exception
+    if call.when == "call" and call.excinfo and not call.excinfo.errisinstance(skipped):
+        item.failure = call.excinfo.value
+    return (yield)
+
+
+@pytest.fixture
+def expected_messages():
+    """A test adds to this list what else it expects the guests' kernels to log."""
+    return list(EXPECTED_MESSAGES)
+
+
+def complaints(lab, expected):
+    logs = [guest.start(["dmesg", "--read-clear", "--level=warn+"]) for guest in lab.guests]
+    found = [
+        f"{guest.name}: {line}"
+        for guest, log in zip(lab.guests, logs)
+        for line in log.wait(timeout=20).stdout.splitlines()
+        if not any(message in line for message in expected)
+    ]
+    status = lab.files.read_status()["guests"]
+    for node in lab.config.nodes:
+        log = lab.files.emulator_log(node.name)
+        if node.device.emulated and not status[node.name]["emulator_pid"]:
+            found.append(f"{node.name}: c2emu has ended:\n{tail(log)}")
+        if node.device == "classic" and "refused" in log.read_text():
+            found.append(f"{node.name}: the driver went beyond the classic card:\n{tail(log)}")
+    return found
+
+
+def show_logs(lab):
+    for node in lab.config.nodes:
+        for log in lab.files.console_log(node.name), lab.files.emulator_log(node.name):
+            with contextlib.suppress(FileNotFoundError):
+                print(f"{log.name}:\n{tail(log, 30)}")
+
+
+@pytest.fixture(autouse=True)
+def lab(labs, lab_kind, expected_messages, request):
+    lab = labs.get(lab_kind.replace("c2", request.config.getoption("instead_of_c2")))
+    yield lab
+    for guest in lab.guests:
+        guest.kill_all()
+    try:
+        found = complaints(lab, expected_messages)
+    except LabError as error:
+        found = [str(error)]
+    failure = getattr(request.node, "failure", None)
+    if failure or found:
+        show_logs(lab)
+    leaves_traces = request.node.get_closest_marker("reconfigures")
+    if found or isinstance(failure, GuestTimeout) or (failure and leaves_traces):
+        labs.discard()
+    assert not found, "\n".join(found)

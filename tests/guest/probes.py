@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Ways to look at a guest's RDMA device, and to drive one QP in it."""
+
+import contextlib
+import json
+import subprocess
+import time
+
+import pytest
+
+from lab import build
+from lab.paths import CHECKOUT
+
+IBV_WR_SEND = 2
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.1)
+    return True
+
+
+def rdma(guest, *arguments):
+    return json.loads(guest.run(["rdma", "--json", *arguments]).stdout)
+
+
+def resources(guest):
+    """Count the live objects of each kind."""
+    (summary,) = rdma(guest, "resource", "show")
+    return {kind: summary[kind] for kind in ("pd", "cq", "qp", "cm_id", "mr", "ctx", "srq")}
+
+
+def counters(guest):
+    return rdma(guest, "statistic", "show", "link")[0]
+
+
+@contextlib.contextmanager
+def carrying(lab, least_bytes):
+    """Fail unless the adapters count that many bytes of RDMA between them meanwhile."""
+
+    def received():
+        return sum(counters(guest)["rx_bytes"] for guest in lab.guests)
+
+    if not all(device.emulated for device in lab.config.devices):
+        yield
+        pytest.skip("it ran, but only c2 has the counters that show it used RDMA")
+    before = received()
+    yield
+    assert received() - before >= least_bytes
+
+
+@contextlib.contextmanager
+def capture(lab, path):
+    command = ["env", f"C2_LAB={lab.files.name}", CHECKOUT / "tools/c2lab", "capture", path]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert "capturing" in process.stderr.readline()
+            yield
+        finally:
+            process.terminate()
+        assert process.wait(20) == 0, process.stderr.read()
+
+
+class Endpoint:
+    """programs/endpoint.cc lists the commands."""
+
+    def __init__(self, guest):
+        self._process = guest.start([build.PROGRAMS / "verbs_endpoint"])
+
+    def ask(self, *command):
+        self._process.write(" ".join(map(str, command)).encode() + b"\n")
+        return self._process.read_line()
+
+    def do(self, *command):
+        assert self.ask(*command) == "ok"
+
+    def completion(self):
+        return self.ask("poll", 20000)
+
+    def is_quiet(self):
+        return self.ask("poll", 300) == "none"
+
+    def accept(self, receives=0):
+        self.do("request")
+        self.do("receive", receives)
+        self.do("accept")
+
+
+def connected(server_guest, client_guest, port, host=None):
+    """Return a server and a client with four receives each."""
+    server, client = Endpoint(server_guest), Endpoint(client_guest)
+    server.do("listen", host or server_guest.name, port)
+    client.do("connect", host or server_guest.name, port)
+    client.do("receive", 4)
+    server.accept(receives=4)
+    assert server.ask("event") == client.ask("event") == "RDMA_CM_EVENT_ESTABLISHED"
+    return server, client

@@ -1,0 +1,260 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Connections made by rdma_cm.
+#include "connection.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <list>
+#include <thread>
+
+namespace verbs {
+namespace {
+
+// An id and its QP.
+struct Side {
+	explicit Side(CmId cm_id) : id(std::move(cm_id)), end({}, id.get()) {}
+
+	CmId id;
+	End end;
+};
+
+// A request that a listener has seen, and not yet answered.
+struct Attempt {
+	explicit Attempt(rdma_conn_param param = parameters(), const std::string &suffix = "",
+			 std::optional<Address> source = {})
+		: listener(CmId::listener(Address::local(0, suffix))),
+		  client(CmId::resolved(Address::local(listener.port(), suffix), source)),
+		  seen(ask(param)), server(CmId(seen.id))
+	{
+	}
+
+	CmEvent ask(rdma_conn_param param) const
+	{
+		client.id.connect(param);
+		return listener.expect(RDMA_CM_EVENT_CONNECT_REQUEST);
+	}
+
+	CmEvent accept(rdma_conn_param param = parameters()) const
+	{
+		server.id.accept(param);
+		server.id.expect(RDMA_CM_EVENT_ESTABLISHED);
+		return client.id.expect(RDMA_CM_EVENT_ESTABLISHED);
+	}
+
+	CmId listener;
+	Side client;
+	CmEvent seen;
+	Side server;
+};
+
+// Returns 0, or the error from binding a TCP socket to this guest's RDMA address.
+int bind_error(int socket_fd, uint16_t port)
+{
+	return bind(socket_fd, Address::local(port).get(), sizeof(sockaddr_in)) == 0 ? 0 : errno;
+}
+
+bool tcp_port_is_free(uint16_t port)
+{
+	const int socket_fd = socket(AF_INET, SOCK_STREAM, 0);
+	const int error = bind_error(socket_fd, port);
+	close(socket_fd);
+	return error == 0;
+}
+
+TEST(Cm, ClosedPortRejects)
+{
+	const Side client(CmId::resolved(Address::local(9)));
+	client.id.connect();
+	const CmEvent event = client.id.next();
+	EXPECT_EQ(event.type, RDMA_CM_EVENT_REJECTED);
+	EXPECT_EQ(event.status, -ECONNREFUSED);
+}
+
+TEST(Cm, RejectReachesTheClient)
+{
+	const Attempt attempt;
+	ASSERT_EQ(rdma_reject(attempt.server.id.get(), nullptr, 0), 0);
+	EXPECT_EQ(attempt.client.id.next().type, RDMA_CM_EVENT_REJECTED);
+}
+
+TEST(Cm, DroppedRequestRejects)
+{
+	const CmId listener = CmId::listener(Address::local());
+	const Side client(CmId::resolved(Address::local(listener.port())));
+	client.id.connect();
+	ASSERT_EQ(rdma_destroy_id(listener.expect(RDMA_CM_EVENT_CONNECT_REQUEST).id), 0);
+	EXPECT_EQ(client.id.next().type, RDMA_CM_EVENT_REJECTED);
+}
+
+TEST(Cm, PrivateDataGoesBothWays)
+{
+	const Bytes question = pattern(56);
+	const Bytes answer(33, 0xa5);
+	const Attempt attempt(parameters(question));
+	EXPECT_EQ(attempt.seen.private_data, question);
+	EXPECT_EQ(attempt.accept(parameters(answer)).private_data, answer);
+}
+
+TEST(Cm, DisconnectFlushesEachReceiveOnce)
+{
+	constexpr uint64_t count = 64;
+	const Pair pair(Link::cm);
+	const Region sink(8);
+	for (uint64_t i = 0; i < count; i++) {
+		pair.client->receive(sink.sge(8), i);
+		pair.server->receive(sink.sge(8), i);
+	}
+	ASSERT_EQ(rdma_disconnect(pair.client_id->get()), 0);
+	pair.client_id->expect(RDMA_CM_EVENT_DISCONNECTED);
+	pair.server_id->expect(RDMA_CM_EVENT_DISCONNECTED);
+	for (const End *end : {pair.client.get(), pair.server.get()}) {
+		for (uint64_t i = 0; i < count; i++) {
+			const ibv_wc wc = end->next();
+			ASSERT_EQ(wc.status, IBV_WC_WR_FLUSH_ERR);
+			ASSERT_EQ(wc.wr_id, i);
+		}
+		EXPECT_TRUE(end->quiet());
+		EXPECT_NE(end->state(), IBV_QPS_RTS);
+	}
+}
+
+TEST(Cm, BothSidesDisconnectAtOnce)
+{
+	const auto cq = make_cq(16);
+	const QpOptions options{.depth = 1, .cq = cq.get()};
+	for (int round = 0; round < 1000; round++) {
+		const Pair pair(Link::cm, options, options);
+		// The later of the two may find its connection gone already.
+		std::thread other(rdma_disconnect, pair.server_id->get());
+		rdma_disconnect(pair.client_id->get());
+		other.join();
+		pair.client_id->expect(RDMA_CM_EVENT_DISCONNECTED);
+		pair.server_id->expect(RDMA_CM_EVENT_DISCONNECTED);
+		const int wait_ms = round % 100 == 0 ? quiet_ms : 0;
+		ASSERT_FALSE(readable(pair.client_id->fd(), wait_ms)) << "round " << round;
+		ASSERT_FALSE(readable(pair.server_id->fd(), 0)) << "round " << round;
+	}
+}
+
+TEST(Cm, ChannelPollsReadsWithoutBlockingAndMigrates)
+{
+	const auto channel = own(rdma_create_event_channel(), "rdma_create_event_channel");
+	ASSERT_EQ(fcntl(channel->fd, F_SETFL, O_NONBLOCK), 0);
+	const Pair pair(Link::cm);
+	rdma_cm_event *event = nullptr;
+	EXPECT_EQ(rdma_get_cm_event(channel.get(), &event), -1);
+	EXPECT_EQ(errno, EAGAIN);
+
+	ASSERT_EQ(rdma_disconnect(pair.client_id->get()), 0);
+	ASSERT_TRUE(readable(pair.server_id->fd(), patience_ms));
+	ASSERT_EQ(rdma_migrate_id(pair.server_id->get(), channel.get()), 0);
+	EXPECT_FALSE(readable(pair.server_id->fd(), 0));
+	ASSERT_EQ(rdma_get_cm_event(channel.get(), &event), 0);
+	EXPECT_EQ(event->event, RDMA_CM_EVENT_DISCONNECTED);
+	rdma_ack_cm_event(event);
+}
+
+TEST(ExtendedCm, LongestPrivateDataGoesBothWays)
+{
+	const Bytes question = pattern(255);
+	const Bytes answer(255, 0xa5);
+	const Attempt attempt(parameters(question));
+	EXPECT_EQ(attempt.seen.private_data, question);
+	EXPECT_EQ(attempt.accept(parameters(answer)).private_data, answer);
+}
+
+TEST(ExtendedCm, RejectCarriesData)
+{
+	const Bytes reason = pattern(148);
+	const Attempt attempt;
+	ASSERT_EQ(rdma_reject(attempt.server.id.get(), reason.data(), 148), 0);
+	EXPECT_EQ(attempt.client.id.expect(RDMA_CM_EVENT_REJECTED).private_data, reason);
+}
+
+TEST(ExtendedCm, ListenerLearnsTheReadDepths)
+{
+	rdma_conn_param param = parameters();
+	param.initiator_depth = 3;
+	param.responder_resources = 5;
+	const Attempt attempt(param);
+	EXPECT_EQ(attempt.seen.responder_resources, 3);
+	EXPECT_EQ(attempt.seen.initiator_depth, 5);
+}
+
+TEST(ExtendedCm, BoundSourcePortIsUsed)
+{
+	constexpr uint16_t port = 18001;
+	const Attempt attempt(parameters(), "", Address::local(port));
+	attempt.accept();
+	EXPECT_EQ(ntohs(rdma_get_dst_port(attempt.server.id.get())), port);
+}
+
+TEST(ExtendedCm, BacklogIsHonoured)
+{
+	constexpr size_t backlog = 2;
+	const CmId listener = CmId::listener(Address::local(), backlog);
+	std::list<Side> waiting;
+	for (size_t i = 0; i < backlog; i++) {
+		waiting.emplace_back(CmId::resolved(Address::local(listener.port()))).id.connect();
+		ASSERT_FALSE(readable(waiting.back().id.fd(), 3 * quiet_ms));
+	}
+	const Side excess(CmId::resolved(Address::local(listener.port())));
+	excess.id.connect();
+	EXPECT_EQ(excess.id.next().type, RDMA_CM_EVENT_REJECTED);
+
+	for (const Side &client : waiting) {
+		const Side server(CmId(listener.expect(RDMA_CM_EVENT_CONNECT_REQUEST).id));
+		server.id.accept();
+		EXPECT_EQ(client.id.next().type, RDMA_CM_EVENT_ESTABLISHED);
+	}
+}
+
+TEST(ExtendedCm, OffloadedPortsAreKeptFromTcp)
+{
+	uint16_t port = 0;
+	{
+		const CmId listener = CmId::listener(Address::local());
+		port = listener.port();
+		EXPECT_FALSE(tcp_port_is_free(port));
+	}
+	EXPECT_TRUE(tcp_port_is_free(port));
+
+	const Attempt attempt;
+	attempt.accept();
+	EXPECT_FALSE(tcp_port_is_free(ntohs(rdma_get_dst_port(attempt.server.id.get()))));
+}
+
+TEST(ExtendedCm, TcpPortIsKeptFromRdma)
+{
+	constexpr uint16_t port = 18002;
+	const int socket_fd = socket(AF_INET, SOCK_STREAM, 0);
+	ASSERT_EQ(bind_error(socket_fd, port), 0);
+	ASSERT_EQ(listen(socket_fd, 1), 0);
+	EXPECT_THROW(CmId::listener(Address::local(port)), std::system_error);
+	close(socket_fd);
+	EXPECT_NO_THROW(CmId::listener(Address::local(port)));
+}
+
+TEST(ExtendedCm, ConnectsOverIpv6)
+{
+	const Attempt attempt(parameters(), "-ip6");
+	attempt.accept();
+	EXPECT_EQ(rdma_get_peer_addr(attempt.server.id.get())->sa_family, AF_INET6);
+}
+
+TEST(ExtendedCm, DatagramServiceIsRefused)
+{
+	rdma_cm_id *raw = nullptr;
+	ASSERT_EQ(rdma_create_id(nullptr, &raw, nullptr, RDMA_PS_UDP), 0);
+	const Owned<rdma_cm_id> id(raw);
+	Address group("239.1.2.3", 0);
+	EXPECT_TRUE(rdma_bind_addr(raw, Address::local().get()) != 0 ||
+		    rdma_join_multicast(raw, group.get(), nullptr) != 0);
+}
+
+} // namespace
+} // namespace verbs

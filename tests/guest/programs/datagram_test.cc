@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// UD QPs, address handles and multicast.
+#include "connection.h"
+
+#include <gtest/gtest.h>
+
+#include <cstring>
+
+namespace verbs {
+namespace {
+
+constexpr size_t header = sizeof(ibv_grh);
+constexpr size_t payload = 1000;
+constexpr uint32_t multicast_qp = 0xffffff;
+
+Owned<ibv_ah> make_ah(const ibv_gid &destination, int source_index)
+{
+	ibv_ah_attr route = route_to(destination, source_index);
+	return own(ibv_create_ah(pd(), &route), "ibv_create_ah");
+}
+
+// A UD QP with two receives posted.
+struct Station {
+	Station()
+	{
+		end.open_for_datagrams();
+		out.write(pattern(payload));
+		end.receive(in.sge(header + payload));
+		end.receive(in.sge(header + payload));
+	}
+
+	uint32_t number() const { return end.qp()->qp_num; }
+
+	void send(const Owned<ibv_ah> &ah, uint32_t qp_number, uint32_t key = q_key) const
+	{
+		ibv_sge sge = out.sge(payload);
+		ibv_send_wr wr = request(IBV_WR_SEND, {&sge, 1});
+		wr.wr.ud = {ah.get(), qp_number, key};
+		EXPECT_EQ(end.perform(wr), IBV_WC_SUCCESS);
+	}
+
+	ibv_wc expect_from(const Station &sender) const
+	{
+		const ibv_wc wc = end.next();
+		EXPECT_EQ(wc.status, IBV_WC_SUCCESS);
+		EXPECT_EQ(wc.byte_len, header + payload);
+		EXPECT_EQ(wc.src_qp, sender.number());
+		EXPECT_TRUE(wc.wc_flags & IBV_WC_GRH);
+		EXPECT_EQ(in.read(payload, header), pattern(payload));
+		return wc;
+	}
+
+	Region in{header + payload};
+	Region out{payload};
+	End end{{.type = IBV_QPT_UD}};
+};
+
+TEST(Datagram, HeaderLetsTheReceiverReply)
+{
+	for (const int index : {0, 1}) {
+		SCOPED_TRACE(index);
+		const Station asker;
+		const Station replier;
+		asker.send(make_ah(gid(index), index), replier.number());
+		ibv_wc wc = replier.expect_from(asker);
+
+		ibv_grh grh{};
+		std::memcpy(&grh, replier.in.read(header).data(), header);
+		replier.send(own(ibv_create_ah_from_wc(pd(), &wc, &grh, 1), "ibv_create_ah_from_wc"),
+			     wc.src_qp);
+		asker.expect_from(replier);
+	}
+}
+
+TEST(Datagram, WrongQKeyIsDropped)
+{
+	const Station sender;
+	const Station receiver;
+	const auto ah = make_ah(gid(1), 1);
+	sender.send(ah, receiver.number(), q_key + 1);
+	EXPECT_TRUE(receiver.end.quiet());
+	sender.send(ah, receiver.number());
+	receiver.expect_from(sender);
+}
+
+TEST(Datagram, RdmaOpcodesFailAtPost)
+{
+	const Station station;
+	for (const auto opcode : {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ, IBV_WR_ATOMIC_CMP_AND_SWP})
+		EXPECT_NE(station.end.try_post(request(opcode, {})), 0)
+			<< ibv_wr_opcode_str(opcode);
+}
+
+TEST(Datagram, MulticastReachesEachAttachedQpOnce)
+{
+	const ibv_gid group{.raw = {0xff, 0x0e, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xc2, 1}};
+	const Station sender;
+	const Station first;
+	const Station second;
+	const auto ah = make_ah(group, 0);
+	ASSERT_EQ(ibv_attach_mcast(first.end.qp(), &group, 0), 0);
+	ASSERT_EQ(ibv_attach_mcast(second.end.qp(), &group, 0), 0);
+	ASSERT_EQ(ibv_attach_mcast(second.end.qp(), &group, 0), 0);
+	sender.send(ah, multicast_qp);
+	first.expect_from(sender);
+	second.expect_from(sender);
+	EXPECT_TRUE(first.end.quiet() && second.end.quiet() && sender.end.quiet());
+
+	ASSERT_EQ(ibv_detach_mcast(first.end.qp(), &group, 0), 0);
+	sender.send(ah, multicast_qp);
+	second.expect_from(sender);
+	EXPECT_TRUE(first.end.quiet());
+	EXPECT_EQ(ibv_detach_mcast(second.end.qp(), &group, 0), 0);
+}
+
+} // namespace
+} // namespace verbs

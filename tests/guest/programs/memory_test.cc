@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Regions and windows.
+#include "on_each_link.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace verbs {
+namespace {
+
+constexpr size_t page = 4096;
+constexpr size_t mib = size_t{1} << 20;
+
+class Mapping {
+public:
+	explicit Mapping(size_t size, int flags = 0)
+		: bytes_(static_cast<uint8_t *>(mmap(nullptr, size, PROT_READ | PROT_WRITE,
+						     MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0)),
+			 size)
+	{
+		check(bytes_.data() == MAP_FAILED ? -1 : 0, "mmap");
+	}
+	Mapping(const Mapping &) = delete;
+	Mapping(Mapping &&) = delete;
+	Mapping &operator=(const Mapping &) = delete;
+	Mapping &operator=(Mapping &&) = delete;
+	~Mapping() { munmap(bytes_.data(), bytes_.size()); }
+
+	std::span<uint8_t> bytes() const { return bytes_; }
+
+private:
+	std::span<uint8_t> bytes_;
+};
+
+ibv_mr *try_register(std::span<uint8_t> bytes)
+{
+	return ibv_reg_mr(pd(), bytes.data(), bytes.size(), remote_access);
+}
+
+// Returns the status of the Read that follows the Write, which shows whether both were allowed.
+ibv_wc_status write_and_read_back(const Pair &pair, Remote target, size_t length)
+{
+	Region source(length);
+	source.write(pattern(length));
+	const Region sink(length);
+	ibv_wc_status status = pair.client->perform(IBV_WR_RDMA_WRITE, source.sge(length), target);
+	if (status == IBV_WC_SUCCESS)
+		status = pair.client->perform(IBV_WR_RDMA_READ, sink.sge(length), target);
+	EXPECT_EQ(sink.read(length), status == IBV_WC_SUCCESS ? pattern(length) : Bytes(length));
+	return status;
+}
+
+void expect_placement(std::span<uint8_t> memory, size_t offset, size_t length)
+{
+	const auto mr = own(try_register(memory), "ibv_reg_mr");
+	const auto part = memory.subspan(offset, length);
+	const Remote target{reinterpret_cast<uintptr_t>(part.data()), mr->rkey};
+	EXPECT_EQ(write_and_read_back(Pair(Link::cm), target, length), IBV_WC_SUCCESS);
+	EXPECT_TRUE(std::ranges::equal(part, pattern(length)));
+}
+
+TEST(Registration, UnalignedRegionOfManyPages)
+{
+	const Mapping mapping(32 * mib);
+	expect_placement(mapping.bytes().subspan(123, 31 * mib), (31 * mib) - 70000, 70000);
+}
+
+TEST(Registration, LockedMemoryLimitGivesEnomem)
+{
+	constexpr uid_t nobody = 65534;
+	const Mapping mapping(9 * mib);
+	const rlimit limit{8 * mib, 8 * mib};
+	pd();
+	ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
+	// The limit does not bind root.
+	ASSERT_EQ(seteuid(nobody), 0);
+	EXPECT_EQ(try_register(mapping.bytes()), nullptr);
+	EXPECT_EQ(errno, ENOMEM);
+	EXPECT_TRUE(Owned<ibv_mr>(try_register(mapping.bytes().first(7 * mib))));
+	ASSERT_EQ(seteuid(0), 0);
+}
+
+TEST(Memory, RegionOverFourGib)
+{
+	// The guest has less memory than that, so most of the region is one piece many times over.
+	constexpr size_t piece = 16 * mib;
+	constexpr size_t four_gib = 4096 * mib;
+	const Mapping mapping(four_gib + piece, MAP_NORESERVE);
+	const int file = memfd_create("piece", 0);
+	ASSERT_EQ(ftruncate(file, piece), 0);
+	for (size_t offset = 0; offset < four_gib; offset += piece)
+		ASSERT_NE(mmap(&mapping.bytes()[offset], piece, PROT_READ | PROT_WRITE,
+			       MAP_SHARED | MAP_FIXED, file, 0),
+			  MAP_FAILED);
+	close(file);
+	expect_placement(mapping.bytes(), four_gib - page, 3 * page);
+	EXPECT_EQ(mapping.bytes()[0], 0) << "the offset was cut to 32 bits";
+}
+
+TEST(Memory, HugePages)
+{
+	const Mapping mapping(6 * mib, MAP_HUGETLB);
+	expect_placement(mapping.bytes().subspan(5000), mib, 4 * mib);
+}
+
+TEST(Memory, ReregistrationMovesARegionAndChangesItsAccess)
+{
+	const Mapping mapping(2 * page);
+	const auto second = mapping.bytes().last(page);
+	const auto mr = own(ibv_reg_mr(pd(), mapping.bytes().data(), page, 0), "ibv_reg_mr");
+	ASSERT_EQ(ibv_rereg_mr(mr.get(),
+			       IBV_REREG_MR_CHANGE_TRANSLATION | IBV_REREG_MR_CHANGE_ACCESS,
+			       nullptr, second.data(), page, remote_access),
+		  0);
+	const Pair pair(Link::gid);
+	const auto address = reinterpret_cast<uintptr_t>(second.data());
+	EXPECT_EQ(write_and_read_back(pair, {address, mr->rkey}, page), IBV_WC_SUCCESS);
+	EXPECT_TRUE(std::ranges::equal(second, pattern(page)));
+	EXPECT_EQ(write_and_read_back(pair, {address - page, mr->rkey}, page),
+		  IBV_WC_REM_ACCESS_ERR);
+}
+
+TEST(Memory, DeviceMemoryIsATarget)
+{
+	ibv_alloc_dm_attr attr{};
+	attr.length = 2 * page;
+	const auto dm = own(ibv_alloc_dm(context(), &attr), "ibv_alloc_dm");
+	const auto mr =
+		own(ibv_reg_dm_mr(pd(), dm.get(), page, page, remote_access | IBV_ACCESS_ZERO_BASED),
+		    "ibv_reg_dm_mr");
+	EXPECT_EQ(write_and_read_back(Pair(Link::cm), {64, mr->rkey}, 256), IBV_WC_SUCCESS);
+	Bytes copy(256);
+	ASSERT_EQ(ibv_memcpy_from_dm(copy.data(), dm.get(), page + 64, copy.size()), 0);
+	EXPECT_EQ(copy, pattern(256));
+}
+
+// A window onto the middle page of a region that allows no remote access itself.
+class Windowed {
+public:
+	Windowed(Link link, ibv_mw_type type)
+		: pair(link), window_(own(ibv_alloc_mw(pd(), type), "ibv_alloc_mw"))
+	{
+		// Only after this may the server send, on standard iWARP.
+		pair.server->receive(scratch.sge(8));
+		EXPECT_EQ(pair.client->perform(request(IBV_WR_SEND, {})), IBV_WC_SUCCESS);
+		EXPECT_EQ(pair.server->next().status, IBV_WC_SUCCESS);
+		target = {region.address(page), bind()};
+		const ibv_wc wc = pair.server->next();
+		EXPECT_EQ(wc.status, IBV_WC_SUCCESS);
+		EXPECT_EQ(wc.opcode, IBV_WC_BIND_MW);
+	}
+
+	ibv_wc_status read(size_t length) const
+	{
+		return pair.client->perform(IBV_WR_RDMA_READ, scratch.sge(length), target);
+	}
+
+	Region scratch{2 * page};
+	Region region{3 * page, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND};
+	Pair pair;
+	Remote target;
+
+private:
+	uint32_t bind() const
+	{
+		const ibv_mw_bind_info info{region.mr(), region.address(page), page,
+					    IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ};
+		if (window_->type == IBV_MW_TYPE_1) {
+			ibv_mw_bind bind{0, IBV_SEND_SIGNALED, info};
+			check(ibv_bind_mw(pair.server->qp(), window_.get(), &bind), "ibv_bind_mw");
+			return window_->rkey;
+		}
+		ibv_send_wr wr = request(IBV_WR_BIND_MW, {});
+		wr.bind_mw = {window_.get(), ibv_inc_rkey(window_->rkey), info};
+		pair.server->post(wr);
+		return wr.bind_mw.rkey;
+	}
+
+	Owned<ibv_mw> window_;
+};
+
+SUITE_ON_EACH_LINK(Window);
+
+TEST_P(Window, OpensItsRangeAndNoMore)
+{
+	for (const ibv_mw_type type : {IBV_MW_TYPE_1, IBV_MW_TYPE_2}) {
+		const Windowed window(GetParam(), type);
+		EXPECT_EQ(write_and_read_back(window.pair, window.target, page), IBV_WC_SUCCESS);
+		EXPECT_EQ(window.region.read(page, page), pattern(page));
+		EXPECT_EQ(window.read(page + 1), IBV_WC_REM_ACCESS_ERR) << "type " << type;
+	}
+}
+
+TEST_P(Window, LocalInvalidationClosesIt)
+{
+	const Windowed window(GetParam(), IBV_MW_TYPE_2);
+	EXPECT_EQ(window.read(page), IBV_WC_SUCCESS);
+	ibv_send_wr wr = request(IBV_WR_LOCAL_INV, {});
+	wr.invalidate_rkey = window.target.key;
+	EXPECT_EQ(window.pair.server->perform(wr), IBV_WC_SUCCESS);
+	EXPECT_EQ(window.read(page), IBV_WC_REM_ACCESS_ERR);
+}
+
+TEST_P(Window, RemoteInvalidationClosesIt)
+{
+	const Windowed window(GetParam(), IBV_MW_TYPE_2);
+	EXPECT_EQ(window.read(page), IBV_WC_SUCCESS);
+	ibv_send_wr wr = request(IBV_WR_SEND_WITH_INV, {});
+	wr.invalidate_rkey = window.target.key;
+	window.pair.server->receive(window.scratch.sge(8));
+	EXPECT_EQ(window.pair.client->perform(wr), IBV_WC_SUCCESS);
+	const ibv_wc wc = window.pair.server->next();
+	EXPECT_TRUE(wc.wc_flags & IBV_WC_WITH_INV);
+	EXPECT_EQ(wc.invalidated_rkey, window.target.key);
+	EXPECT_EQ(window.read(page), IBV_WC_REM_ACCESS_ERR);
+}
+
+} // namespace
+} // namespace verbs

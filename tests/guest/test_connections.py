@@ -1,0 +1,124 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Connections between two guests: addresses, routes, and peers that cannot do everything."""
+
+import pytest
+
+import mpa
+from lab import workloads
+from probes import IBV_WR_SEND, Endpoint, connected
+
+IMMEDIATE_AND_ATOMIC_OPCODES = (1, 3, 5, 6)
+
+
+def echoes(server, client, host):
+    return workloads.rping(server, client, count=3, host=host).stdout.count("ping data") == 3
+
+
+@pytest.mark.lab("c2", "classic")
+def test_closed_port_rejects(lab):
+    client = Endpoint(lab.b)
+    client.do("connect", "a", workloads.unused_port())
+    assert client.ask("event") == "RDMA_CM_EVENT_REJECTED"
+
+
+@pytest.mark.reconfigures
+def test_unanswered_connect_is_unreachable(lab):
+    """One port drops the SYN; the other takes the connection but sends no MPA reply."""
+    ports = dropping, mute = workloads.unused_port(), workloads.unused_port()
+    lab.b.run(f"""
+        nft add table ip test
+        nft add chain ip test input '{{ type filter hook input priority 0; }}'
+        nft add rule ip test input tcp dport {dropping} drop
+    """)
+    mpa.Peer.listen(lab.b, mute)
+    clients = [Endpoint(lab.a) for _ in ports]
+    for client, port in zip(clients, ports):
+        client.do("connect", "b", port)
+    assert [client.ask("event") for client in clients] == ["RDMA_CM_EVENT_UNREACHABLE"] * 2
+    lab.b.run(["nft", "delete", "table", "ip", "test"])
+
+
+def test_server_may_send_first(lab):
+    port = workloads.unused_port()
+    server, client = connected(lab.a, lab.b, port)
+    server.do("post", IBV_WR_SEND)
+    assert client.completion() == "received 8"
+
+
+@pytest.mark.lab("c2", "c2,siw")
+def test_ipv6(lab):
+    assert echoes(lab.a, lab.b, "a-ip6")
+    assert echoes(lab.b, lab.a, "b-ip6")
+
+
+@pytest.mark.reconfigures
+def test_addresses_change_while_up(lab):
+    server, client = connected(lab.a, lab.b, workloads.unused_port())
+    lab.a.run("ip address add 192.0.2.101/24 dev eth0")
+    assert echoes(lab.a, lab.b, "192.0.2.101")
+    lab.a.run("ip address delete 192.0.2.101/24 dev eth0")
+    lab.b.run("ip address add 192.0.2.101/24 dev eth0")
+    assert echoes(lab.b, lab.a, "192.0.2.101")
+    lab.b.run("ip address delete 192.0.2.101/24 dev eth0")
+
+    client.do("post", IBV_WR_SEND)
+    assert server.completion() == "received 8"
+
+
+@pytest.mark.reconfigures
+def test_route_through_a_gateway(lab):
+    """b is the gateway to a far network, which is a namespace within it."""
+    lab.b.run("""
+        ip netns add far
+        ip link add near type veth peer name far netns far
+        ip address add 203.0.113.1/24 dev near
+        ip link set near up
+        ip -n far address add 203.0.113.2/24 dev far
+        ip -n far link set far up
+        ip -n far route add default via 203.0.113.1
+        echo 1 >/proc/sys/net/ipv4/ip_forward
+    """)
+    lab.a.run("ip route add 203.0.113.0/24 via 192.0.2.2")
+    port = workloads.unused_port()
+    socat = lab.b.start(["ip", "netns", "exec", "far", "socat", "-", f"TCP-LISTEN:{port}"])
+    lab.b.run(["ip", "netns", "exec", "far", "c2lab-await-listener", "tcp", port])
+    peer = mpa.Peer(socat)
+
+    client = Endpoint(lab.a)
+    client.do("connect", "203.0.113.2", port)
+    assert peer.receive_frame().key == mpa.REQUEST
+    peer.send_frame(mpa.REPLY, revision=1)
+    assert client.ask("event") == "RDMA_CM_EVENT_ESTABLISHED"
+    client.do("post", IBV_WR_SEND)
+    assert peer.receive_segment() == (mpa.SEND, bytes(8))
+
+    lab.a.run("ip route delete 203.0.113.0/24")
+    lab.b.run("echo 0 >/proc/sys/net/ipv4/ip_forward; ip link delete near; ip netns delete far")
+
+
+@pytest.mark.lab("c2,siw")
+@pytest.mark.parametrize("role", ["server", "client"])
+def test_immediate_data_and_atomics_towards_siw_fail_at_post(lab, role):
+    port = workloads.unused_port()
+    if role == "server":
+        ours, theirs = connected(lab.a, lab.b, port)
+    else:
+        theirs, ours = connected(lab.b, lab.a, port)
+    for opcode in IMMEDIATE_AND_ATOMIC_OPCODES:
+        assert ours.ask("post", opcode).startswith("error: ibv_post_send")
+    for end in (ours, theirs):
+        end.do("post", IBV_WR_SEND)
+    for end in (ours, theirs):
+        assert {end.completion(), end.completion()} == {"done", "received 8"}
+
+
+@pytest.mark.parametrize("group, source_gid", [("ff0e::c2:1", 0), ("::ffff:239.1.2.3", 1)])
+def test_multicast_reaches_each_attached_qp_once(lab, group, source_gid):
+    members = [Endpoint(guest) for guest in (lab.a, lab.b, lab.b)]
+    for member in members:
+        member.do("join", group)
+        member.do("receive", 2)
+    Endpoint(lab.a).do("multicast", group, source_gid)
+    for member in members:
+        assert member.completion() == "received 48"
+        assert member.is_quiet()

@@ -1,0 +1,113 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""What the usual tools show of the adapter, and its Ethernet interface."""
+
+import hashlib
+import re
+
+import pytest
+
+from lab import workloads
+from probes import IBV_WR_SEND, connected, counters, eventually, rdma, resources
+
+both_levels = pytest.mark.lab("c2", "classic")
+
+
+@both_levels
+def test_lspci_shows_the_card_and_its_driver(lab):
+    listing = lab.a.run(["lspci", "-nk", "-d", "18b8:"]).stdout
+    assert "18b8:b001" in listing
+    assert "Kernel driver in use: iw_c2" in listing
+
+
+@both_levels
+def test_ibv_devinfo_shows_one_active_iwarp_port(lab):
+    report = lab.a.run(["ibv_devinfo"]).stdout
+    assert re.findall(r"hca_id:\s*(\S+)", report) == ["c2_0"]
+    assert "iWARP" in report
+    assert "PORT_ACTIVE" in report
+
+
+@both_levels
+def test_rdma_res_shows_live_objects(lab):
+    before = resources(lab.a)
+    connected(lab.a, lab.b, workloads.unused_port())
+    added = {kind: count - before[kind] for kind, count in resources(lab.a).items()}
+    assert added.items() >= {"qp": 1, "cq": 1, "mr": 1, "cm_id": 2}.items()
+    (qp,) = rdma(lab.a, "resource", "show", "qp")
+    assert (qp["type"], qp["comm"]) == ("RC", "verbs_endpoint")
+
+
+@both_levels
+@pytest.mark.parametrize("host", ["a-eth", "a-ip6"])
+def test_ping_with_full_frames(lab, host):
+    report = lab.b.run(["ping", "-c3", "-i0.01", "-w10", "-Mdo", "-s8952", host]).stdout
+    assert " 3 received" in report
+
+
+@both_levels
+def test_tcp_carries_data_intact(lab):
+    port = workloads.unused_port()
+    server = lab.a.serve(f"socat -u TCP-LISTEN:{port} - | md5sum", "tcp", port)
+    lab.b.run(f"seq 500000 | socat -u - TCP:a-eth:{port}")
+    sent = "".join(f"{number}\n" for number in range(1, 500001)).encode()
+    assert server.wait().stdout.split()[0] == hashlib.md5(sent).hexdigest()
+
+
+def test_tcp_and_rdma_share_an_address(lab):
+    server, client = connected(lab.a, lab.b, workloads.unused_port(), "192.0.2.1")
+    port = workloads.unused_port()
+    lab.a.serve(["socat", f"TCP-LISTEN:{port},bind=192.0.2.1", "EXEC:hostname"], "tcp", port)
+    assert lab.b.run(["socat", "-u", f"TCP:192.0.2.1:{port}", "-"]).stdout == "a\n"
+    client.do("post", IBV_WR_SEND)
+    assert server.completion() == "received 8"
+
+
+def test_gids_are_the_link_local_address_then_ipv4_then_the_rest(lab):
+    gids = lab.a.run("cd /sys/class/infiniband/*/ports/1/gids; cat 0 1 2").stdout.split()
+    assert gids == [
+        "fe80:0000:0000:0000:00c2:00ff:fe00:0001",
+        "0000:0000:0000:0000:0000:ffff:c000:0201",
+        "fd00:00c2:0000:0000:0000:0000:0000:0001",
+    ]
+
+
+def test_counters_follow_the_traffic(lab):
+    before = [counters(guest) for guest in lab.guests]
+    workloads.rping(lab.a, lab.b, count=10, size=10000)
+    for guest, old in zip(lab.guests, before):
+        new = counters(guest)
+        for way in ("rx", "tx"):
+            assert 100000 <= new[f"{way}_bytes"] - old[f"{way}_bytes"] < 110000
+            assert 20 <= new[f"{way}_messages"] - old[f"{way}_messages"] < 50
+
+
+@both_levels
+def test_ethtool_names_the_driver_and_counts(lab):
+    assert "driver: iw_c2" in lab.a.run(["ethtool", "-i", "eth0"]).stdout
+    before = lab.a.run(["ethtool", "-S", "eth0"]).stdout
+    lab.a.run(["ping", "-c1", "b-eth"])
+    assert lab.a.run(["ethtool", "-S", "eth0"]).stdout != before
+
+
+def test_tracepoints_fire(lab):
+    lab.a.run("cd /sys/kernel/tracing; echo >trace; echo 1 >events/c2/enable")
+    workloads.rping(lab.a, lab.b)
+    trace = lab.a.run("cd /sys/kernel/tracing; echo 0 >events/c2/enable; cat trace").stdout
+    assert re.search(r"^\s*rping-.* c2_\w+: ", trace, re.MULTILINE), trace
+
+
+@pytest.mark.reconfigures
+def test_link_state_raises_port_events(lab):
+    watcher = lab.a.start(["stdbuf", "-oL", "ibv_asyncwatch"])
+    assert "async event FD" in watcher.read_line()
+
+    def await_event(name):
+        while name not in watcher.read_line(timeout=20):
+            pass
+
+    lab.a.run(["ip", "link", "set", "eth0", "down"])
+    await_event("IBV_EVENT_PORT_ERR")
+    assert eventually(lambda: rdma(lab.a, "link")[0]["state"] == "DOWN")
+    lab.a.run(["c2lab-setup"])
+    await_event("IBV_EVENT_PORT_ACTIVE")
+    workloads.rping(lab.a, lab.b)

@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Processes, the driver and whole guests come and go."""
+
+import re
+
+import pytest
+
+import storage
+from lab import workloads
+from lab.client import LAB_FAILURE
+from probes import eventually, resources
+
+pytestmark = pytest.mark.reconfigures
+
+both_levels = pytest.mark.lab("c2", "classic")
+
+UNBIND = "cd /sys/bus/pci/drivers/iw_c2; echo 0000:* >unbind"
+RELOAD = "rmmod iw_c2; c2lab-setup"
+
+
+def endless_rping(lab):
+    """Return a server and a client that are in mid-transfer."""
+    port = workloads.unused_port()
+    options = ["-a", "a", "-p", port, "-S", 65535, "-C", 1000000]
+    server = lab.a.serve(["rping", "-s", *options], "rdma", port)
+    before = interrupts(lab.b)
+    client = lab.b.start(["rping", "-c", *options])
+    assert eventually(lambda: interrupts(lab.b) > before + 100), client
+    return server, client
+
+
+def interrupts(guest):
+    lines = guest.run(["cat", "/proc/interrupts"]).stdout.splitlines()
+    return sum(int(line.split()[1]) for line in lines if "c2" in line)
+
+
+def pinned_pages(guest):
+    counts = dict(map(str.split, guest.run(["cat", "/proc/vmstat"]).stdout.splitlines()))
+    return int(counts["nr_foll_pin_acquired"]) - int(counts["nr_foll_pin_released"])
+
+
+@both_levels
+@pytest.mark.parametrize("victim", [0, 1], ids=["server", "client"])
+def test_killed_process_leaks_nothing(lab, victim):
+    def holdings():
+        return [(resources(guest), pinned_pages(guest)) for guest in lab.guests]
+
+    assert eventually(lambda: not any(resources(guest)["ctx"] for guest in lab.guests))
+    before = holdings()
+    processes = endless_rping(lab)
+    assert pinned_pages(lab.guests[victim]) > before[victim][1]
+    processes[victim].close()
+    assert eventually(lambda: "DISCONNECT EVENT" in str(processes[1 - victim]))
+    processes[1 - victim].close()
+    assert eventually(lambda: holdings() == before), holdings()
+    workloads.rping(lab.a, lab.b)
+
+
+@both_levels
+@pytest.mark.parametrize("rounds", [2, pytest.param(20, marks=pytest.mark.long)])
+def test_driver_reloads(lab, rounds):
+    for _ in range(rounds):
+        lab.a.run(RELOAD)
+        assert workloads.rping(lab.a, lab.b, count=3).stdout.count("ping data") == 3
+
+
+@both_levels
+def test_device_is_removed_under_rping(lab):
+    watcher = lab.b.start(["stdbuf", "-oL", "ibv_asyncwatch"])
+    assert "async event FD" in watcher.read_line()
+    _, client = endless_rping(lab)
+    lab.b.run(UNBIND)
+    assert lab.b.run(["ls", "/sys/class/infiniband"]).stdout == ""
+    assert eventually(lambda: "IBV_EVENT_DEVICE_FATAL" in str(watcher)), watcher
+    assert eventually(lambda: re.search("device removal|DISCONNECT EVENT", str(client))), client
+    lab.b.kill_all()
+    lab.b.run(RELOAD)
+    workloads.rping(lab.a, lab.b)
+
+
+@both_levels
+def test_removal_reaches_a_listener(lab):
+    port = workloads.unused_port()
+    server = lab.a.serve(["rping", "-s", "-a", "a", "-p", port], "rdma", port)
+    lab.a.run(UNBIND)
+    assert eventually(lambda: "device removal" in str(server)), server
+    lab.a.kill_all()
+    lab.a.run(RELOAD)
+
+
+def test_device_is_removed_under_an_nfs_mount(lab, expected_messages):
+    expected_messages += ["NFSD: ", "rpcrdma: ", "nfs: server"]
+    with storage.nfs_server(lab.a), storage.nfs_mount(lab.b, "192.0.2.1") as directory:
+        lab.b.run(f"echo before >{directory}/file")
+        lab.b.run(UNBIND)
+        assert lab.b.run(["ls", "/sys/class/infiniband"]).stdout == ""
+        lab.b.run(RELOAD)
+        lab.b.run(f"echo after >>{directory}/file", timeout=120)
+        assert lab.a.run(["cat", "/tmp/export/file"]).stdout == "before\nafter\n"
+
+
+@both_levels
+def test_guest_reboots_in_mid_transfer(lab):
+    boot = ["cat", "/proc/sys/kernel/random/boot_id"]
+    before = lab.a.run(boot).stdout
+    _, client = endless_rping(lab)
+    assert lab.a.run(["reboot", "-f"], check=False).status == LAB_FAILURE
+    assert lab.a.run(boot, timeout=120).stdout != before
+    assert eventually(lambda: "DISCONNECT EVENT" in str(client)), client
+    assert workloads.rping(lab.a, lab.b, count=3).stdout.count("ping data") == 3

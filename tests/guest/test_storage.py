@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The kernel's own users of RDMA."""
+
+import pytest
+
+import storage
+from probes import carrying, eventually, resources
+
+pytestmark = pytest.mark.reconfigures
+
+A, B = "192.0.2.1", "192.0.2.2"
+
+
+def test_nvme(lab):
+    with storage.nvme_target(lab.a, A), storage.nvme_disk(lab.b, A) as disk:
+        with carrying(lab, 2 * storage.DATA_BYTES):
+            storage.verify_with_fio(lab.b, disk)
+
+
+@pytest.mark.lab("c2,siw")
+@pytest.mark.parametrize(
+    "target, address, host", [("a", A, "b"), ("b", B, "a")], ids=["c2-target", "siw-target"]
+)
+def test_nvme_with_siw(lab, target, address, host):
+    target, host = getattr(lab, target), getattr(lab, host)
+    with storage.nvme_target(target, address), storage.nvme_disk(host, address) as disk:
+        storage.verify_with_fio(host, disk)
+
+
+@pytest.mark.parametrize("rounds", [3, pytest.param(50, marks=pytest.mark.long)])
+def test_nvme_connects_again_and_again(lab, rounds):
+    before = [resources(guest)["qp"] for guest in lab.guests]
+    with storage.nvme_target(lab.a, A):
+        for number in range(rounds):
+            with storage.nvme_disk(lab.b, A) as disk:
+                lab.b.run(f"echo round {number} | dd of={disk} bs=4k conv=sync oflag=direct")
+        assert lab.a.run(["head", "-n1", "/dev/ram0"]).stdout == f"round {rounds - 1}\n"
+    assert eventually(lambda: [resources(guest)["qp"] for guest in lab.guests] == before)
+
+
+def test_nfs(lab, expected_messages):
+    expected_messages.append("NFSD: ")
+    with storage.nfs_server(lab.a), storage.nfs_mount(lab.b, A) as directory:
+        with carrying(lab, 2 * storage.DATA_BYTES):
+            storage.verify_with_fio(lab.b, f"{directory}/data")
+
+
+def test_iser(lab):
+    with storage.port_mapper(lab.a), storage.port_mapper(lab.b):
+        with storage.iser_target(lab.a, A), storage.iser_disk(lab.b, A) as disk:
+            with carrying(lab, 2 * storage.DATA_BYTES):
+                storage.verify_with_fio(lab.b, disk)

@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The programs of rdma-core and perftest, unmodified."""
+
+import pytest
+
+from lab import workloads
+from lab.guests import converse
+from probes import carrying
+
+MIB = 1 << 20
+ALL_SIZES = [2**power for power in range(1, 24)]
+PERFTEST = [
+    *(f"ib_{verb}_{measure}" for verb in ("send", "write", "read") for measure in ("lat", "bw")),
+    *(f"ib_{verb}_{measure} -e" for verb in ("send", "read") for measure in ("lat", "bw")),
+]
+
+placements = pytest.mark.parametrize("client", ["b", "a"], ids=["between", "within"])
+each_way = pytest.mark.parametrize("server, client", ["ab", "ba"])
+
+
+def perftest_sizes(server, client, command):
+    report = workloads.perftest(server, client, command.split()).stdout
+    return list(workloads.perftest_rows(report))
+
+
+@pytest.mark.lab("c2", "classic")
+@placements
+def test_rping(lab, client):
+    report = workloads.rping(lab.a, getattr(lab, client), count=20, size=65535).stdout
+    assert report.count("ping data") == 20
+
+
+@placements
+def test_ucmatose(lab, client):
+    port = workloads.unused_port()
+    command = ["ucmatose", "-p", port, "-c", 4, "-C", 10]
+    server = lab.a.serve(command, "rdma", port)
+    result = converse(server, getattr(lab, client), [*command, "-s", "a"], timeout=60)
+    assert "data transfers complete" in result.stdout
+
+
+@placements
+def test_rdma_server_and_client(lab, client):
+    port = workloads.unused_port()
+    server = lab.a.serve(["rdma_server", "-p", port], "rdma", port)
+    result = converse(server, getattr(lab, client), ["rdma_client", "-s", "a", "-p", port], 60)
+    assert "end 0" in result.stdout
+
+
+# perftest spends half a second on each size, so the short tests share the two extremes out.
+@pytest.mark.parametrize("program", PERFTEST)
+@pytest.mark.parametrize("client, size", [("b", 8 * MIB), ("a", 2)], ids=["between", "within"])
+def test_perftest(lab, program, client, size):
+    assert perftest_sizes(lab.a, getattr(lab, client), f"{program} -R -n 5 -s {size}") == [size]
+
+
+@pytest.mark.lab("classic")
+@pytest.mark.parametrize("program", PERFTEST[:6])
+def test_perftest_through_the_kernel(lab, program):
+    size = 2 if program.endswith("lat") else 8 * MIB
+    assert perftest_sizes(lab.a, lab.b, f"{program} -R -n 5 -s {size}") == [size]
+
+
+@pytest.mark.long
+@pytest.mark.lab("c2", "classic")
+@pytest.mark.parametrize("program", PERFTEST)
+@placements
+def test_perftest_with_every_size(lab, program, client):
+    assert perftest_sizes(lab.a, getattr(lab, client), f"{program} -R -n 20 -a") == ALL_SIZES
+
+
+@pytest.mark.lab("c2,siw")
+@each_way
+def test_rping_with_siw(lab, server, client):
+    report = workloads.rping(getattr(lab, server), getattr(lab, client), count=20, size=65535)
+    assert report.stdout.count("ping data") == 20
+
+
+@pytest.mark.lab("c2,siw")
+@pytest.mark.parametrize("program", ["ib_send_bw", "ib_write_bw", "ib_read_bw"])
+@each_way
+def test_perftest_with_siw(lab, program, server, client):
+    command = f"{program} -R -n 100 -s 65536"
+    assert perftest_sizes(getattr(lab, server), getattr(lab, client), command) == [65536]
+
+
+@pytest.mark.lab("c2,classic")
+@each_way
+def test_rping_between_the_levels(lab, server, client):
+    report = workloads.rping(getattr(lab, server), getattr(lab, client), count=20, size=65535)
+    assert report.stdout.count("ping data") == 20
+
+
+@pytest.mark.parametrize("gid", [0, 1])
+@pytest.mark.parametrize("program", ["ibv_rc_pingpong", "ibv_srq_pingpong", "ibv_ud_pingpong"])
+def test_pingpong(lab, program, gid):
+    port = workloads.unused_port()
+    command = [program, "-g", gid, "-p", port, "-n", 200, "-c"]
+    result = converse(lab.a.serve(command, "tcp", port), lab.b, [*command, "a"], timeout=60)
+    assert "200 iters" in result.stdout
+    assert "invalid data" not in result.stdout
+
+
+@pytest.mark.parametrize("gid", [0, 1])
+@pytest.mark.parametrize(
+    "program, size",
+    [("ib_atomic_bw", 8), ("ib_send_bw", 65536), ("ib_write_bw", 65536), ("ib_read_bw", 65536)],
+)
+def test_perftest_without_rdma_cm(lab, program, size, gid):
+    with carrying(lab, 0 if program == "ib_atomic_bw" else 200 * size):
+        assert perftest_sizes(lab.a, lab.b, f"{program} -x {gid} -n 200") == [size]
+
+
+def test_atomics_with_rdma_cm(lab):
+    assert perftest_sizes(lab.a, lab.b, "ib_atomic_bw -R -n 200") == [8]

@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Runs each test of programs/*_test.cc in a guest, in a process of its own."""
+
+import re
+import subprocess
+
+import pytest
+
+from lab import build
+from probes import eventually, resources
+
+PROGRAM = build.PROGRAMS / "verbs_test"
+CLASSIC_ONLY = re.compile(r"Classic\.")
+ON_BOTH = re.compile(
+    r"(Basic|RemoteError|LocalError)\..*/cm$|(Cm|Completion|Count|NoReceive|Registration|Size)\."
+)
+LONG_ON_CLASSIC = re.compile(r"Count\.|Cm\.BothSidesDisconnectAtOnce")
+COUNTS_OBJECTS = re.compile(r"Count\.|Scale\.|Cm\.BothSidesDisconnectAtOnce")
+
+
+def all_cases():
+    listing = subprocess.check_output([PROGRAM, "--gtest_list_tests"], text=True)
+    for suite, names in re.findall(r"^(\w+\.)\n((?:  .*\n)+)", listing, re.MULTILINE):
+        yield from (suite + line.split()[0] for line in names.splitlines())
+
+
+CASES = list(all_cases())
+
+
+def run_case(guest, case):
+    before = resources(guest) if COUNTS_OBJECTS.search(case) else None
+    if case == "Memory.HugePages":
+        guest.run("echo 3 >/proc/sys/vm/nr_hugepages")
+    result = guest.run([PROGRAM, f"--gtest_filter={case}"], timeout=180)
+    assert "[  PASSED  ] 1 test." in result.stdout
+    if before:
+        assert eventually(lambda: resources(guest) == before), resources(guest)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if not CLASSIC_ONLY.match(case)])
+def test_extended(lab, case):
+    run_case(lab.a, case)
+
+
+@pytest.mark.lab("classic")
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(case, marks=[pytest.mark.long] if LONG_ON_CLASSIC.match(case) else [])
+        for case in CASES
+        if CLASSIC_ONLY.match(case) or ON_BOTH.match(case)
+    ],
+)
+def test_classic(lab, case):
+    run_case(lab.a, case)

@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""What c2lab says and does without a guest."""
+
+import os
+import subprocess
+
+import pytest
+
+from lab.config import Device, parse_devices, parse_memory
+from lab.paths import CHECKOUT
+from lab.tree import with_backports_and_source
+
+
+def c2lab(*arguments, name="never-up"):
+    command = [CHECKOUT / "tools/c2lab", *arguments]
+    environment = os.environ | {"C2_LAB": name}
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+
+
+@pytest.mark.parametrize(
+    "arguments, cause",
+    [
+        ("up --device mlx5", "unknown device 'mlx5'"),
+        ("up --device c2,rxe", "pairs only with itself"),
+        ("up --device c2,c2,c2", "3 devices for 2 guests"),
+        ("up --memory lots", "bad memory size 'lots'"),
+        ("up --memory 64M", "too small"),
+        ("up --cpus 0", "--cpus must be from 1"),
+        ("up --kernel nonesuch", "kernel 'nonesuch'"),
+        ("run a", "no command to run"),
+        ("run a -- true", "the lab is down"),
+        ("capture unused.pcap", "the lab is down"),
+    ],
+)
+def test_bad_input_names_its_cause(arguments, cause):
+    done = c2lab(*arguments.split())
+    assert done.returncode == 1
+    assert cause in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_lab_name_is_a_plain_word():
+    assert "bad lab name" in c2lab("status", name="a/b").stderr
+
+
+def test_down_is_safe_to_repeat():
+    assert [c2lab("down").returncode for _ in range(2)] == [0, 0]
+    status = c2lab("status")
+    assert (status.returncode, status.stdout) == (1, "lab never-up: down\n")
+
+
+def test_one_device_serves_both_guests():
+    assert parse_devices("siw") == [Device.SIW, Device.SIW]
+    assert parse_devices("c2,classic") == [Device.C2, Device.CLASSIC]
+
+
+def test_memory_units():
+    assert [parse_memory(text) for text in ("512", "512M", "2g", "2GiB")] == [512, 512, 2048, 2048]
+
+
+def test_backports_and_source_come_from_the_same_mirror():
+    sources = "deb [signed-by=/key] http://mirror.invalid/debian trixie main\n"
+    assert with_backports_and_source(sources).splitlines()[1:] == [
+        "deb http://mirror.invalid/debian trixie-backports main",
+        "deb-src http://mirror.invalid/debian trixie main",
+    ]
