@@ -61,7 +61,7 @@ struct c2_abi_ah_resp {
 	__u32 reserved;
 };
 
-/* Device memory is mapped at this offset plus its uverbs handle, in pages. */
-#define C2_ABI_DM_PAGE_OFFSET 0x40000000U
+/* The attribute of the driver's namespace in which alloc_dm returns a c2_abi_mapping. */
+#define C2_ATTR_ALLOC_DM_MAPPING 0x1000
 
 #endif

@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "base/event_loop.h"
+
+#include <algorithm>
+#include <span>
+
+#include "base/log.h"
+
+namespace c2::emu {
+
+EventLoop::EventLoop() : epoll_(must(epoll_create1(EPOLL_CLOEXEC), "create an epoll set")) {}
+
+EventLoop::~EventLoop()
+{
+	bury();
+}
+
+void EventLoop::turn(std::optional<Duration> patience)
+{
+	if (!tasks_.empty() || !retired_.empty()) {
+		patience = Duration::zero();
+	} else if (!timers_.empty()) {
+		const Duration next = std::max(timers_.begin()->first - Clock::now(), Duration::zero());
+		patience = std::min(next, patience.value_or(next));
+	}
+	wait(patience);
+	for (const epoll_event &event : std::span(ready_.data(), ready_count_))
+		if (auto *watch = static_cast<Watch *>(event.data.ptr))
+			watch->handler_(event.events);
+	ready_count_ = 0;
+	fire_timers();
+	run_tasks();
+	bury();
+}
+
+void EventLoop::wait(std::optional<Duration> patience)
+{
+	const auto nanoseconds = std::chrono::nanoseconds(patience.value_or(Duration{})).count();
+	const timespec timeout = {nanoseconds / std::nano::den, nanoseconds % std::nano::den};
+	const int count = epoll_pwait2(epoll_.get(), ready_.data(), int(ready_.size()),
+				       patience ? &timeout : nullptr, nullptr);
+	ready_count_ = count < 0 && errno == EINTR ? 0 : must(count, "wait for events");
+}
+
+void EventLoop::fire_timers()
+{
+	if (timers_.empty())
+		return;
+	const auto now = Clock::now();
+	while (!timers_.empty() && timers_.begin()->first <= now) {
+		Timer &timer = *timers_.begin()->second;
+		timer.stop();
+		timer.handler_();
+	}
+}
+
+// Tasks that these schedule wait for the next turn, so none can starve the descriptors.
+void EventLoop::run_tasks()
+{
+	const std::size_t count = tasks_.size();
+	for (std::size_t index = 0; index < count; ++index) {
+		if (Task *task = std::exchange(tasks_[index], nullptr)) {
+			task->scheduled_ = false;
+			task->handler_();
+		}
+	}
+	tasks_.erase(tasks_.begin(), tasks_.begin() + std::ptrdiff_t(count));
+}
+
+void EventLoop::bury()
+{
+	while (!retired_.empty())
+		std::exchange(retired_, {});
+}
+
+void Watch::set(int fd, u32 events)
+{
+	if (fd != fd_)
+		stop();
+	else if (events == events_)
+		return;
+	epoll_event event = {.events = events, .data = {.ptr = this}};
+	if (epoll_ctl(loop_.epoll_.get(), fd_ < 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, fd, &event) < 0) {
+		log("cannot watch a descriptor: {}", last_error().message());
+		return;
+	}
+	fd_ = fd;
+	events_ = events;
+}
+
+void Watch::stop()
+{
+	if (fd_ < 0)
+		return;
+	epoll_ctl(loop_.epoll_.get(), EPOLL_CTL_DEL, std::exchange(fd_, -1), nullptr);
+	for (epoll_event &event : std::span(loop_.ready_.data(), loop_.ready_count_))
+		if (event.data.ptr == this)
+			event.data.ptr = nullptr;
+}
+
+void Timer::start(Duration delay)
+{
+	stop();
+	place_ = loop_.timers_.emplace(Clock::now() + delay, this);
+}
+
+void Timer::stop()
+{
+	if (place_)
+		loop_.timers_.erase(*place_);
+	place_.reset();
+}
+
+void Task::schedule()
+{
+	if (!std::exchange(scheduled_, true))
+		loop_.tasks_.push_back(this);
+}
+
+void Task::cancel()
+{
+	if (std::exchange(scheduled_, false))
+		std::ranges::replace(loop_.tasks_, this, nullptr);
+}
+
+} // namespace c2::emu

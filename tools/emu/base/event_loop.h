@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// The emulator's one thread. Watches, timers and tasks end with the objects that own them.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <sys/epoll.h>
+#include <vector>
+
+#include <c2/types.h>
+
+#include "base/fd.h"
+
+namespace c2::emu {
+
+using Clock = std::chrono::steady_clock;
+using Duration = Clock::duration;
+
+class Task;
+class Timer;
+
+// Others point at it, so it stays where it is.
+class Pinned {
+public:
+	Pinned() = default;
+	Pinned(const Pinned &) = delete;
+	Pinned &operator=(const Pinned &) = delete;
+
+protected:
+	~Pinned() = default;
+};
+
+class EventLoop : Pinned {
+public:
+	EventLoop();
+	~EventLoop();
+
+	// Waits for something to do, at most `patience`, and does it.
+	void turn(std::optional<Duration> patience = {});
+
+	// Destroys the object once its callback has returned.
+	template <typename T>
+	void retire(std::unique_ptr<T> object)
+	{
+		if (object)
+			retired_.emplace_back(std::move(object));
+	}
+
+private:
+	friend class Task;
+	friend class Timer;
+	friend class Watch;
+
+	void wait(std::optional<Duration> patience);
+	void fire_timers();
+	void run_tasks();
+	void bury();
+
+	Fd epoll_;
+	std::array<epoll_event, 64> ready_{};
+	int ready_count_ = 0;
+	std::multimap<Clock::time_point, Timer *> timers_;
+	std::vector<Task *> tasks_;
+	std::vector<std::shared_ptr<void>> retired_;
+};
+
+// Level-triggered. It must end before its descriptor closes.
+class Watch : Pinned {
+public:
+	Watch(EventLoop &loop, std::function<void(u32 events)> handler)
+		: loop_(loop), handler_(std::move(handler))
+	{
+	}
+	~Watch() { stop(); }
+
+	void set(int fd, u32 events);
+	void stop();
+
+private:
+	friend class EventLoop;
+
+	EventLoop &loop_;
+	std::function<void(u32)> handler_;
+	int fd_ = -1;
+	u32 events_ = 0;
+};
+
+class Timer : Pinned {
+public:
+	Timer(EventLoop &loop, std::function<void()> handler)
+		: loop_(loop), handler_(std::move(handler))
+	{
+	}
+	~Timer() { stop(); }
+
+	bool running() const { return place_.has_value(); }
+	void start(Duration delay);
+	void stop();
+
+private:
+	friend class EventLoop;
+
+	EventLoop &loop_;
+	std::function<void()> handler_;
+	std::optional<decltype(EventLoop::timers_)::iterator> place_;
+};
+
+// Runs once, after the events at hand, however often it was scheduled.
+class Task : Pinned {
+public:
+	Task(EventLoop &loop, std::function<void()> handler)
+		: loop_(loop), handler_(std::move(handler))
+	{
+	}
+	~Task() { cancel(); }
+
+	void schedule();
+	void cancel();
+
+private:
+	friend class EventLoop;
+
+	EventLoop &loop_;
+	std::function<void()> handler_;
+	bool scheduled_ = false;
+};
+
+} // namespace c2::emu

@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "base/log.h"
+
+#include <chrono>
+#include <cstdio>
+
+namespace c2::emu {
+
+void log_line(std::string_view line)
+{
+	constexpr unsigned lines_per_second = 50;
+	static std::chrono::steady_clock::time_point period_start;
+	static unsigned lines;
+
+	const auto now = std::chrono::steady_clock::now();
+	if (now - period_start >= std::chrono::seconds(1)) {
+		period_start = now;
+		lines = 0;
+	}
+	if (++lines <= lines_per_second)
+		std::fprintf(stderr, "c2emu: %.*s\n", int(line.size()), line.data());
+	else if (lines == lines_per_second + 1)
+		std::fputs("c2emu: more messages in this second are dropped\n", stderr);
+}
+
+} // namespace c2::emu

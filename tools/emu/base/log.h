@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+#pragma once
+
+#include <format>
+#include <string_view>
+
+namespace c2::emu {
+
+// To standard error. A flood is cut short, since guests and peers can provoke messages.
+void log_line(std::string_view line);
+
+template <typename... Args>
+void log(std::format_string<Args...> format, Args &&...args)
+{
+	log_line(std::format(format, std::forward<Args>(args)...));
+}
+
+} // namespace c2::emu

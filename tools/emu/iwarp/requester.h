@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// The half of RDMAP that makes requests and takes their responses.
+#pragma once
+
+#include "iwarp/frame_reader.h"
+#include "iwarp/frame_writer.h"
+#include "iwarp/user.h"
+
+namespace c2::emu::iwarp {
+
+class Requester {
+public:
+	// With `acknowledged`, a Send or Write is done when the peer says so, not when TCP has it.
+	Requester(User &user, FrameWriter &writer, u32 ord, bool acknowledged)
+		: user_(user), writer_(writer), ord_(ord), acknowledged_(acknowledged)
+	{
+	}
+
+	u32 ord() const { return ord_; }
+	bool has_room_for(Operation operation) const;
+	bool all_sent() const { return unsent_ == 0; }
+	bool all_answered() const { return questions_.empty(); }
+	void post(const Request &request, u64 tag);
+	void message_sent(const Message &message);
+
+	Check begin_response(const FrameHeader &header);
+	Check locate_response(u32 offset, u32 length, Scatter &out);
+	Check end_response(const FrameHeader &header);
+	Check take(const AtomicResponse &response);
+	Check take(const Acknowledgement &acknowledgement);
+
+	// Names the request that the ending hit, and its status. `offender` is the header that a
+	// received Terminate quotes.
+	void blame(Ending &ending, const std::optional<UntaggedHeader> &offender);
+
+private:
+	// A Read or an atomic that awaits its response.
+	struct Question {
+		u64 tag;
+		u32 sequence;
+		bool atomic;
+		bool invalidates;
+		u32 received;
+		Buffer sink;
+	};
+
+	struct Unacknowledged {
+		u64 tag;
+		bool completes;
+	};
+
+	Message &add(Opcode opcode, u64 tag, bool completes);
+	void post_send(const Request &request, u64 tag);
+	void post_write(const Request &request, u64 tag);
+	void post_question(const Request &request, u64 tag);
+	std::unexpected<Cause> fail_question(Status status, Cause cause);
+
+	User &user_;
+	FrameWriter &writer_;
+	u32 ord_;
+	bool acknowledged_;
+	u32 unsent_ = 0;
+	Fifo<Question> questions_;
+	std::optional<Status> question_failure_;
+	Fifo<Unacknowledged> unacknowledged_;
+	u32 acknowledged_count_ = 0;
+};
+
+} // namespace c2::emu::iwarp

@@ -1,0 +1,330 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "iwarp/stream.h"
+
+#include <netinet/tcp.h>
+
+namespace c2::emu::iwarp {
+namespace {
+
+// Of a message that the stream reads itself; 0 for one that is placed in memory.
+constexpr u32 control_size(Opcode opcode)
+{
+	switch (opcode) {
+	case Opcode::read_request:
+		return sizeof(ReadRequest);
+	case Opcode::terminate:
+		return sizeof(TerminateHeader);
+	case Opcode::immediate:
+	case Opcode::immediate_solicited:
+		return sizeof(ImmediateData);
+	case Opcode::atomic_request:
+		return sizeof(AtomicRequest);
+	case Opcode::atomic_response:
+		return sizeof(AtomicResponse);
+	case Opcode::acknowledge:
+		return sizeof(Acknowledgement);
+	default:
+		return 0;
+	}
+}
+
+constexpr bool is_response(Opcode opcode)
+{
+	return opcode == Opcode::read_response || opcode == Opcode::atomic_response ||
+	       opcode == Opcode::acknowledge;
+}
+
+u32 payload_for_one_segment(const Fd &socket)
+{
+	constexpr int smallest_segment = 536;
+	int segment = smallest_segment;
+	socklen_t length = sizeof segment;
+	getsockopt(socket.get(), IPPROTO_TCP, TCP_MAXSEG, &segment, &length);
+	const u32 payload = u32(larger(segment, smallest_segment)) - sizeof(UntaggedHeader) - crc_size;
+	return smaller(payload & ~3U, FrameWriter::largest_payload);
+}
+
+} // namespace
+
+Stream::Stream(Context &context, User &user, Link link, StreamOptions options)
+	: context_(context), user_(user), link_(std::move(link)), options_(options),
+	  reader_(context.reader_space, link_.crc), writer_(context.writer_space, user, link_.crc),
+	  requester_(user, writer_, link_.ord, options.acknowledged), responder_(user, writer_),
+	  watch_(context.loop, [this](u32 events) { handle(events); })
+{
+	writer_.set_max_payload(payload_for_one_segment(link_.connection.fd));
+	if (link_.initiator && link_.ready == ReadyMessage::write) {
+		// Some adapters refuse STag 0 even here.
+		writer_.add(Opcode::write).stag = 1;
+		waiting_for_tcp_ = true;
+	}
+	watch();
+}
+
+// With a CRC, a frame must be held whole on both sides, and small ones stay in the cache.
+void Stream::use_large_frames()
+{
+	if (!link_.crc)
+		writer_.set_max_payload(FrameWriter::largest_payload);
+}
+
+void Stream::watch()
+{
+	watch_.set(link_.connection.fd.get(), (waiting_for_receive_ ? EPOLLRDHUP : EPOLLIN) |
+						      (waiting_for_tcp_ ? u32{EPOLLOUT} : 0));
+}
+
+void Stream::handle(u32 events)
+{
+	if (!link_.connection.fd)
+		return;
+	if (waiting_for_receive_ && events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR))
+		return end({Ending::Kind::lost});
+	if (events & EPOLLOUT)
+		waiting_for_tcp_ = false;
+	if (events & ~EPOLLOUT)
+		receive();
+	transmit();
+}
+
+void Stream::receive()
+{
+	waiting_for_receive_ = false;
+	switch (reader_.read(link_.connection.fd.get(), *this)) {
+	case FrameReader::Result::ok:
+		return;
+	case FrameReader::Result::stopped:
+		if (peer_terminated_)
+			return end(received_terminate());
+		if (!failure_)
+			return;
+		send_terminate(*failure_, true);
+		return end({Ending::Kind::terminate_sent, *failure_});
+	case FrameReader::Result::closed:
+		return end({Ending::Kind::closed});
+	case FrameReader::Result::broken:
+		return end({Ending::Kind::lost});
+	case FrameReader::Result::bad_crc:
+		++context_.counters[Counter::crc_errors];
+		terminate(Cause::bad_crc);
+		return end({Ending::Kind::terminate_sent, Cause::bad_crc});
+	case FrameReader::Result::malformed:
+		terminate(Cause::stream_catastrophe);
+		return end({Ending::Kind::terminate_sent, Cause::stream_catastrophe});
+	}
+}
+
+void Stream::transmit()
+{
+	if (!link_.connection.fd)
+		return;
+	const bool may_send = link_.initiator || !link_.responder_waits || heard_peer_;
+	while (may_send && !waiting_for_tcp_) {
+		if (options_.acknowledged)
+			responder_.acknowledge();
+		if (writer_.idle())
+			break;
+		const FrameWriter::Result result = writer_.write(link_.connection.fd.get(), *this);
+		if (result == FrameWriter::Result::faulted) {
+			Ending ending = {Ending::Kind::terminate_sent, Cause::bad_stag};
+			if (writer_.first().role != Message::Role::response)
+				ending = {ending.kind, Cause::local_catastrophe, writer_.first().tag,
+					  Status::out_of_bounds};
+			terminate(ending.cause);
+			return end(ending);
+		}
+		// If the connection broke, reading finds that out, after any Terminate that says why.
+		waiting_for_tcp_ = result != FrameWriter::Result::drained;
+	}
+	watch();
+	if (std::exchange(progressed_, false))
+		user_.stream_progressed();
+}
+
+void Stream::message_sent(const Message &message)
+{
+	if (message.opcode == Opcode::acknowledge)
+		return responder_.acknowledgement_gone(true);
+	++context_.counters[Counter::tx_messages];
+	context_.counters[Counter::tx_bytes] += message.data.length;
+	if (message.role == Message::Role::response) {
+		responder_.response_sent();
+	} else if (message.role != Message::Role::none) {
+		requester_.message_sent(message);
+		progressed_ = true;
+	}
+}
+
+void Stream::close()
+{
+	if (!link_.connection.fd)
+		return;
+	watch_.stop();
+	writer_.abandon();
+	context_.lingerer.close(std::move(link_.connection), writer_.take_rest());
+}
+
+void Stream::send_terminate(Cause cause, bool quote_frame)
+{
+	if (!link_.connection.fd)
+		return;
+	// Requests that came before the bad one still get their responses, if TCP has room.
+	if (quote_frame && options_.acknowledged && !link_.initiator)
+		writer_.write(link_.connection.fd.get(), *this);
+	writer_.abandon();
+	if (options_.acknowledged) {
+		responder_.acknowledgement_gone(false);
+		responder_.acknowledge();
+	}
+
+	const FrameHeader &frame = reader_.header();
+	const bool quote_read = quote_frame && frame.opcode == Opcode::read_request &&
+				is_protection_fault(cause);
+	TerminateHeader header = {cause};
+	if (quote_frame)
+		header.flags = TerminateHeader::has_length | TerminateHeader::has_ddp_header |
+			       (quote_read ? TerminateHeader::has_rdmap_header : 0);
+	Message &message = writer_.add(Opcode::terminate);
+	message.add_control(bytes_of(header));
+	if (quote_frame)
+		message.add_control(std::span(frame.raw).first(frame.size));
+	if (quote_read)
+		message.add_control(std::span(control_).first(sizeof(ReadRequest)));
+
+	++context_.counters[Counter::terminates_sent];
+	watch_.stop();
+	context_.lingerer.close(std::move(link_.connection), writer_.take_rest());
+}
+
+Ending Stream::received_terminate()
+{
+	++context_.counters[Counter::terminates_received];
+	const ByteView body = std::span(control_).first(reader_.header().payload);
+	const auto header = from_bytes<TerminateHeader>(body);
+	std::optional<UntaggedHeader> offender;
+	if (header.flags & TerminateHeader::has_ddp_header) {
+		offender = from_bytes<UntaggedHeader>(body.subspan(sizeof header));
+		if (offender->start.ddp & FrameStart::tagged)
+			offender.reset();
+	}
+	Ending ending = {Ending::Kind::terminate_received, header.cause};
+	requester_.blame(ending, offender);
+	return ending;
+}
+
+void Stream::end(Ending ending)
+{
+	if (!ending.culprit && ending.kind != Ending::Kind::terminate_received)
+		requester_.blame(ending, {});
+	close();
+	user_.stream_ended(*this, ending);
+}
+
+bool Stream::passed(Check check)
+{
+	if (!check)
+		failure_ = check.error();
+	return check.has_value();
+}
+
+Check Stream::validate(const FrameHeader &header) const
+{
+	const auto start = from_bytes<FrameStart>(header.raw);
+	if ((start.ddp & FrameStart::ddp_version_mask) != FrameStart::ddp_version)
+		return std::unexpected(header.tagged ? Cause::tagged_bad_version
+						     : Cause::untagged_bad_version);
+	if (!header.tagged && header.queue >= queue_count)
+		return std::unexpected(Cause::bad_queue);
+	if ((start.rdmap & FrameStart::rdmap_version_mask) != FrameStart::rdmap_version)
+		return std::unexpected(Cause::bad_rdmap_version);
+
+	const Opcode opcode = header.opcode;
+	if (opcode > (options_.extensions ? Opcode::acknowledge : Opcode::terminate) ||
+	    header.tagged != is_tagged(opcode) || (!header.tagged && header.queue != queue_of(opcode)))
+		return std::unexpected(Cause::unexpected_opcode);
+	// On an acknowledged stream, requests go one way only.
+	if (options_.acknowledged && opcode != Opcode::terminate && is_response(opcode) != link_.initiator)
+		return std::unexpected(Cause::unexpected_opcode);
+	if (!header.tagged && opcode != Opcode::terminate &&
+	    header.sequence != sequences_[header.queue] + 1)
+		return std::unexpected(Cause::bad_sequence);
+
+	if (const u32 size = control_size(opcode)) {
+		if (header.offset || !header.last)
+			return std::unexpected(Cause::bad_offset);
+		if (header.payload < size ||
+		    header.payload > (opcode == Opcode::terminate ? control_.size() : size))
+			return std::unexpected(Cause::stream_catastrophe);
+	}
+	return {};
+}
+
+// An empty Write or Read needs no such care: neither is seen by the user.
+bool Stream::is_ready_send(const FrameHeader &header) const
+{
+	return !link_.initiator && !heard_peer_ && link_.ready == ReadyMessage::send &&
+	       header.opcode == Opcode::send && header.last && !header.payload;
+}
+
+bool Stream::begin_frame(const FrameHeader &header)
+{
+	if (!passed(validate(header)))
+		return false;
+	if (header.opcode == Opcode::read_response)
+		return passed(requester_.begin_response(header));
+	if (is_response(header.opcode) || header.opcode == Opcode::terminate || is_ready_send(header))
+		return true;
+
+	const Check begun = responder_.begin(header);
+	waiting_for_receive_ = !begun && begun.error() == Cause::no_buffer && user_.wait_for_receive();
+	return !waiting_for_receive_ && passed(begun);
+}
+
+bool Stream::locate_payload(u32 offset, u32 length, Scatter &out)
+{
+	const FrameHeader &header = reader_.header();
+	if (control_size(header.opcode)) {
+		out.add(&control_[offset], length);
+		return true;
+	}
+	return passed(header.opcode == Opcode::read_response
+			      ? requester_.locate_response(offset, length, out)
+			      : responder_.locate(header, offset, length, out));
+}
+
+bool Stream::end_frame()
+{
+	const FrameHeader &header = reader_.header();
+	if (header.opcode == Opcode::terminate) {
+		peer_terminated_ = true;
+		return false;
+	}
+	if (!passed(finish_frame(header)))
+		return false;
+
+	heard_peer_ = true;
+	progressed_ |= is_response(header.opcode);
+	if (!header.tagged && header.last)
+		++sequences_[header.queue];
+	if (!control_size(header.opcode))
+		context_.counters[Counter::rx_bytes] += header.payload;
+	if (header.last && header.opcode != Opcode::acknowledge)
+		++context_.counters[Counter::rx_messages];
+	return true;
+}
+
+Check Stream::finish_frame(const FrameHeader &header)
+{
+	switch (header.opcode) {
+	case Opcode::read_response:
+		return requester_.end_response(header);
+	case Opcode::atomic_response:
+		return requester_.take(from_bytes<AtomicResponse>(control_));
+	case Opcode::acknowledge:
+		return requester_.take(from_bytes<Acknowledgement>(control_));
+	default:
+		return is_ready_send(header) ? Check{} : responder_.end(header, control_);
+	}
+}
+
+} // namespace c2::emu::iwarp

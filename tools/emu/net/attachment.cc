@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "net/attachment.h"
+
+#include <fcntl.h>
+#include <fstream>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <linux/if_tun.h>
+
+#include <c2/ethernet.h>
+
+#include "base/log.h"
+
+namespace c2::emu::net {
+namespace {
+
+constexpr auto uplink_name = "uplink";
+constexpr auto tap_name = "guest";
+constexpr u32 min_ipv6_mtu = 1280;
+constexpr u32 loopback_mtu = 65536;
+constexpr std::size_t max_prefixes = 1024;
+
+void tune(const std::string &setting, const char *value)
+{
+	std::ofstream file("/proc/sys/net/" + setting);
+	if (!(file << value << std::flush))
+		log("cannot set net/{} to {}", setting, value);
+}
+
+void tune_namespace()
+{
+	// The adapter has exactly the addresses and routes that the driver gives it.
+	tune("ipv6/conf/default/addr_gen_mode", "1");
+	tune("ipv6/conf/default/accept_ra", "0");
+	tune("ipv6/conf/default/accept_dad", "0");
+	tune("ipv4/conf/all/promote_secondaries", "1");
+	// A new namespace may inherit these from the host.
+	tune("ipv4/ip_forward", "0");
+	tune("ipv4/tcp_congestion_control", "reno");
+	// TIME_WAIT would outlast the steering, and keep a bound port from connecting again.
+	tune("ipv4/tcp_max_tw_buckets", "0");
+	tune("ipv4/tcp_slow_start_after_idle", "0");
+	// Unacknowledged data is given up after about half a minute.
+	tune("ipv4/tcp_retries2", "7");
+}
+
+// Returns the bridge's MTU.
+u32 enter_namespace(const std::string &bridge_name)
+{
+	Netlink outside;
+	const Netlink::Link bridge = outside.link(bridge_name);
+	if (!bridge.is_bridge)
+		throw std::runtime_error(bridge_name + " is not a bridge");
+	must(unshare(CLONE_NEWNET), "create a network namespace, which needs CAP_SYS_ADMIN");
+	tune_namespace();
+	outside.plug(bridge, std::format("c2emu{}", getpid()), uplink_name);
+	return bridge.mtu;
+}
+
+Fd open_tap()
+{
+	Fd tap(must(open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC), "open /dev/net/tun"));
+	ifreq request = {};
+	request.ifr_flags = IFF_TAP | IFF_NO_PI;
+	std::string_view(tap_name).copy(request.ifr_name, IFNAMSIZ - 1);
+	must(ioctl(tap.get(), TUNSETIFF, &request), "create a tap interface");
+	tune(std::format("ipv6/conf/{}/disable_ipv6", tap_name), "1");
+	return tap;
+}
+
+} // namespace
+
+Attachment::Attachment(EventLoop &loop, Options options)
+	: options_(std::move(options)), wire_mtu_(enter_namespace(options_.bridge)),
+	  uplink_(netlink_.link(uplink_name).index), tap_(open_tap()),
+	  steering_(loop, uplink_name, tap_name, options_.rdma_mac),
+	  link_watch_(loop, [this](u32) { follow_link(); })
+{
+	link_events_.subscribe_to_links();
+	link_watch_.set(link_events_.fd(), EPOLLIN);
+	restart(false);
+	netlink_.bring_up(netlink_.link("lo").index, loopback_mtu);
+	netlink_.bring_up(netlink_.link(tap_name).index, ethernet::max_mtu);
+	netlink_.bring_up(uplink_, wire_mtu_);
+	follow_link();
+}
+
+void Attachment::follow_link()
+{
+	while (recv(link_events_.fd(), nullptr, 0, MSG_TRUNC) >= 0 || errno == ENOBUFS)
+		;
+	const bool up = netlink_.link(uplink_name).running;
+	if (std::exchange(link_up_, up) != up && on_link_change)
+		on_link_change();
+}
+
+void Attachment::restart(bool shared)
+{
+	for (const auto &[destination, length] : std::exchange(routes_, {}))
+		netlink_.set_route(uplink_, {destination, length}, false);
+	for (const auto &[address, length] : std::exchange(addresses_, {}))
+		netlink_.set_address(uplink_, address, length, false);
+	netlink_.set_mac(uplink_, shared ? options_.host_mac : options_.rdma_mac);
+	netlink_.set_mtu(uplink_, wire_mtu_);
+	steering_.take_datagrams(shared);
+	if (shared)
+		set_address(IpAddress::link_local(options_.host_mac), 64, true);
+}
+
+std::error_code Attachment::set_address(const IpAddress &address, u8 prefix_length, bool present)
+{
+	if (present && addresses_.size() >= max_prefixes)
+		return make_error_code(std::errc::not_enough_memory);
+	if (const auto error = netlink_.set_address(uplink_, address, prefix_length, present))
+		return error;
+	if (present)
+		addresses_.emplace(address, prefix_length);
+	else
+		addresses_.erase({address, prefix_length});
+	return {};
+}
+
+std::error_code Attachment::set_route(const Route &route, bool present)
+{
+	if (!present) {
+		// It may have gone with the last address.
+		if (routes_.erase({route.destination, route.prefix_length}))
+			netlink_.set_route(uplink_, route, false);
+		return {};
+	}
+	if (routes_.size() >= max_prefixes)
+		return make_error_code(std::errc::not_enough_memory);
+	const auto error = netlink_.set_route(uplink_, route, true);
+	if (!error)
+		routes_.emplace(route.destination, route.prefix_length);
+	return error;
+}
+
+std::error_code Attachment::set_mtu(u32 mtu)
+{
+	// Any lower, and the link-local address would go.
+	return netlink_.set_mtu(uplink_, smaller(larger(mtu, min_ipv6_mtu), wire_mtu_));
+}
+
+} // namespace c2::emu::net

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// Moves the process into a network namespace of its own, and wires that to a bridge:
+//
+//   bridge ── veth ── "uplink" ─┬─ the host kernel's TCP and UDP, as the adapter's
+//                               └─ "guest", a tap ── the guest's Ethernet interface
+#pragma once
+
+#include <set>
+
+#include "net/netlink.h"
+#include "net/steering.h"
+
+namespace c2::emu::net {
+
+class Attachment final : public Network {
+public:
+	struct Options {
+		std::string bridge;
+		MacAddress host_mac;
+		MacAddress rdma_mac;
+	};
+
+	Attachment(EventLoop &loop, Options options);
+
+	void restart(bool shared) override;
+	std::error_code set_address(const IpAddress &address, u8 prefix_length, bool present) override;
+	std::error_code set_route(const Route &route, bool present) override;
+	std::error_code set_mtu(u32 mtu) override;
+	unsigned interface_index() const override { return uplink_; }
+	int guest_frames() const override { return tap_.get(); }
+	bool link_up() const override { return link_up_; }
+
+private:
+	using Prefix = std::pair<IpAddress, u8>;
+
+	bool steer(const Flow &flow) override { return steering_.add(flow); }
+	void release(const Flow &flow) override { steering_.remove(flow); }
+	void follow_link();
+
+	Options options_;
+	u32 wire_mtu_;
+	// The members from here on are made in the new namespace.
+	Netlink netlink_;
+	Netlink link_events_;
+	int uplink_;
+	Fd tap_;
+	Steering steering_;
+	Watch link_watch_;
+	bool link_up_ = false;
+	std::set<Prefix> addresses_;
+	std::set<Prefix> routes_;
+};
+
+} // namespace c2::emu::net

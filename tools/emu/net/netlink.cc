@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "net/netlink.h"
+
+#include <format>
+#include <string_view>
+
+#include <linux/if.h>
+#include <netlink/route/addr.h>
+#include <netlink/route/link.h>
+#include <netlink/route/link/veth.h>
+#include <netlink/route/route.h>
+
+namespace c2::emu::net {
+namespace {
+
+template <typename T>
+using Owned = std::unique_ptr<T, void (*)(T *)>;
+
+// Above the routes that addresses bring along.
+constexpr u32 route_metric = 2000;
+
+void check(int result, const std::string &action)
+{
+	if (result < 0)
+		throw std::runtime_error(std::format("cannot {}: {}", action, nl_geterror(result)));
+}
+
+std::error_code error_of(int result)
+{
+	switch (result < 0 ? -result : 0) {
+	case 0:
+		return {};
+	case NLE_NOMEM:
+		return make_error_code(std::errc::not_enough_memory);
+	case NLE_NOADDR:
+	case NLE_OBJ_NOTFOUND:
+		return make_error_code(std::errc::address_not_available);
+	default:
+		return make_error_code(std::errc::invalid_argument);
+	}
+}
+
+Owned<nl_addr> netlink_address(const IpAddress &address, int prefix_length = -1)
+{
+	const std::size_t skip = address.is_ipv4() ? 12 : 0;
+	Owned<nl_addr> result(nl_addr_build(skip ? AF_INET : AF_INET6, &address.bytes[skip], 16 - skip),
+			      nl_addr_put);
+	if (prefix_length >= 0)
+		nl_addr_set_prefixlen(result.get(), prefix_length);
+	return result;
+}
+
+template <typename Edit>
+int change_link(nl_sock *socket, int index, Edit &&edit)
+{
+	const Owned<rtnl_link> link(rtnl_link_alloc(), rtnl_link_put);
+	const Owned<rtnl_link> changes(rtnl_link_alloc(), rtnl_link_put);
+	rtnl_link_set_ifindex(link.get(), index);
+	edit(changes.get());
+	return rtnl_link_change(socket, link.get(), changes.get(), 0);
+}
+
+} // namespace
+
+Netlink::Netlink() : socket_(nl_socket_alloc(), nl_socket_free)
+{
+	check(nl_connect(socket_.get(), NETLINK_ROUTE), "open a netlink socket");
+}
+
+int Netlink::fd() const
+{
+	return nl_socket_get_fd(socket_.get());
+}
+
+Netlink::Link Netlink::link(const std::string &name)
+{
+	rtnl_link *found = nullptr;
+	check(rtnl_link_get_kernel(socket_.get(), 0, name.c_str(), &found), "find the interface " + name);
+	const Owned<rtnl_link> link(found, rtnl_link_put);
+	const char *type = rtnl_link_get_type(found);
+	return {rtnl_link_get_ifindex(found), rtnl_link_get_mtu(found),
+		(rtnl_link_get_flags(found) & IFF_LOWER_UP) != 0,
+		type && std::string_view(type) == "bridge"};
+}
+
+void Netlink::plug(const Link &bridge, const std::string &port_name, const std::string &peer_name)
+{
+	const Owned<rtnl_link> port(rtnl_link_veth_alloc(), rtnl_link_put);
+	const Owned<rtnl_link> peer(rtnl_link_veth_get_peer(port.get()), rtnl_link_put);
+	rtnl_link_set_name(port.get(), port_name.c_str());
+	rtnl_link_set_mtu(port.get(), bridge.mtu);
+	rtnl_link_set_master(port.get(), bridge.index);
+	rtnl_link_set_flags(port.get(), IFF_UP);
+	rtnl_link_set_name(peer.get(), peer_name.c_str());
+	rtnl_link_set_ns_pid(peer.get(), getpid());
+	check(rtnl_link_add(socket_.get(), port.get(), NLM_F_CREATE | NLM_F_EXCL),
+	      "add a veth port to the bridge");
+}
+
+void Netlink::bring_up(int index, u32 mtu)
+{
+	check(change_link(socket_.get(), index,
+			  [&](rtnl_link *link) {
+				  rtnl_link_set_mtu(link, mtu);
+				  rtnl_link_set_flags(link, IFF_UP);
+			  }),
+	      "bring an interface up");
+}
+
+void Netlink::subscribe_to_links()
+{
+	check(nl_socket_add_membership(socket_.get(), RTNLGRP_LINK), "follow the link's state");
+	check(nl_socket_set_nonblocking(socket_.get()), "follow the link's state");
+}
+
+std::error_code Netlink::set_mac(int index, const MacAddress &mac)
+{
+	const Owned<nl_addr> address(nl_addr_build(AF_LLC, mac.data(), mac.size()), nl_addr_put);
+	return error_of(change_link(socket_.get(), index,
+				    [&](rtnl_link *link) { rtnl_link_set_addr(link, address.get()); }));
+}
+
+std::error_code Netlink::set_mtu(int index, u32 mtu)
+{
+	return error_of(change_link(socket_.get(), index,
+				    [&](rtnl_link *link) { rtnl_link_set_mtu(link, mtu); }));
+}
+
+std::error_code Netlink::set_address(int index, const IpAddress &address, u8 prefix_length,
+				     bool present)
+{
+	const Owned<rtnl_addr> entry(rtnl_addr_alloc(), rtnl_addr_put);
+	rtnl_addr_set_ifindex(entry.get(), index);
+	rtnl_addr_set_local(entry.get(), netlink_address(address, prefix_length).get());
+	// The guest has checked for duplicates already.
+	if (!address.is_ipv4())
+		rtnl_addr_set_flags(entry.get(), IFA_F_NODAD);
+	return error_of(present ? rtnl_addr_add(socket_.get(), entry.get(), NLM_F_REPLACE)
+				: rtnl_addr_delete(socket_.get(), entry.get(), 0));
+}
+
+std::error_code Netlink::set_route(int index, const Route &route, bool present)
+{
+	const Owned<rtnl_route> entry(rtnl_route_alloc(), rtnl_route_put);
+	rtnl_route_set_dst(entry.get(), netlink_address(route.destination, route.prefix_length).get());
+	rtnl_route_set_priority(entry.get(), route_metric);
+	if (!present) {
+		rtnl_route_set_scope(entry.get(), RT_SCOPE_NOWHERE);
+		return error_of(rtnl_route_delete(socket_.get(), entry.get(), 0));
+	}
+
+	rtnl_nexthop *hop = rtnl_route_nh_alloc();
+	rtnl_route_nh_set_ifindex(hop, index);
+	if (!route.gateway.is_any()) {
+		rtnl_route_nh_set_gateway(hop, netlink_address(route.gateway).get());
+		// So the order in which addresses and routes arrive does not matter.
+		rtnl_route_set_flags(entry.get(), RTNH_F_ONLINK);
+	}
+	rtnl_route_add_nexthop(entry.get(), hop);
+	return error_of(rtnl_route_add(socket_.get(), entry.get(), NLM_F_REPLACE));
+}
+
+} // namespace c2::emu::net

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// Links, addresses and routes of the network namespace in which the object was made.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "net/network.h"
+
+struct nl_sock;
+
+namespace c2::emu::net {
+
+class Netlink {
+public:
+	struct Link {
+		int index;
+		u32 mtu;
+		bool running;
+		bool is_bridge;
+	};
+
+	Netlink();
+
+	// These throw: they are for set-up.
+	Link link(const std::string &name);
+	// Makes a veth pair with one end on the bridge and the other in this process's namespace.
+	void plug(const Link &bridge, const std::string &port_name, const std::string &peer_name);
+	void bring_up(int index, u32 mtu);
+	// After this, fd() turns readable when a link changes, and the object serves nothing else.
+	void subscribe_to_links();
+
+	int fd() const;
+	std::error_code set_mac(int index, const MacAddress &mac);
+	std::error_code set_mtu(int index, u32 mtu);
+	std::error_code set_address(int index, const IpAddress &address, u8 prefix_length, bool present);
+	std::error_code set_route(int index, const Route &route, bool present);
+
+private:
+	std::unique_ptr<nl_sock, void (*)(nl_sock *)> socket_;
+};
+
+} // namespace c2::emu::net

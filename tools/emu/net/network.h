@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// The adapter's place on the Ethernet. It shares the wire with the guest's own stack, so each TCP
+// port or connection that it uses must be claimed.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <system_error>
+
+#include <c2/address.h>
+
+#include "base/event_loop.h"
+
+namespace c2::emu::net {
+
+// Incoming TCP that belongs to the adapter.
+struct Flow {
+	enum class Kind : u8 { listener, connection };
+
+	Kind kind;
+	IpAddress address; // a listener's own, which may be a family's "any"; a connection's peer
+	u16 local_port;
+	u16 remote_port;
+
+	auto operator<=>(const Flow &) const = default;
+};
+
+struct Route {
+	IpAddress destination;
+	u8 prefix_length;
+	IpAddress gateway; // all zero on the link itself
+};
+
+class Network : Pinned {
+public:
+	// Holds its flow for as long as it lives.
+	using Claim = std::shared_ptr<void>;
+
+	virtual ~Network() = default;
+
+	// Null if the flow cannot be steered.
+	Claim claim(const Flow &flow);
+	bool uses_port(u16 port) const { return ports_.contains(port); }
+
+	// Forgets all addresses and routes. A shared attachment answers on the guest's own MAC.
+	virtual void restart(bool shared) = 0;
+	virtual std::error_code set_address(const IpAddress &address, u8 prefix_length, bool present) = 0;
+	virtual std::error_code set_route(const Route &route, bool present) = 0;
+	virtual std::error_code set_mtu(u32 mtu) = 0;
+
+	// The scope of link-local addresses.
+	virtual unsigned interface_index() const = 0;
+	// Each read and write is one frame to or from the guest. It does not block.
+	virtual int guest_frames() const = 0;
+	virtual bool link_up() const = 0;
+
+	std::function<void()> on_link_change;
+
+protected:
+	virtual bool steer(const Flow &flow) = 0;
+	virtual void release(const Flow &flow) = 0;
+
+private:
+	std::map<u16, unsigned> ports_;
+};
+
+} // namespace c2::emu::net

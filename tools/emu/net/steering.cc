@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "net/steering.h"
+
+#include <sys/socket.h>
+
+#include <libmnl/libmnl.h>
+#include <libnftnl/common.h>
+#include <libnftnl/set.h>
+#include <linux/netfilter.h>
+#include <linux/netfilter/nf_tables.h>
+#include <nftables/libnftables.h>
+
+#include <c2/extension.h>
+
+#include "base/bytes.h"
+#include "base/log.h"
+
+namespace c2::emu::net {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto afterlife = 1s;
+
+// The "young" sets carry a connection from its SYN until the adapter has accepted and claimed it.
+constexpr auto ruleset = R"(
+table netdev c2 {{
+	set flows4 {{ type ipv4_addr . inet_service . inet_service; }}
+	set flows6 {{ type ipv6_addr . inet_service . inet_service; }}
+	set young4 {{ type ipv4_addr . inet_service . inet_service;
+		      flags dynamic, timeout; timeout 12s; size 65536; }}
+	set young6 {{ type ipv6_addr . inet_service . inet_service;
+		      flags dynamic, timeout; timeout 12s; size 65536; }}
+	set bound4 {{ type ipv4_addr . inet_service; }}
+	set bound6 {{ type ipv6_addr . inet_service; }}
+	set any4 {{ type inet_service; }}
+	set any6 {{ type inet_service; }}
+	set datagrams {{ type inet_service; }}
+
+	chain admit {{
+		update @young4 {{ ip saddr . tcp sport . tcp dport }}
+		update @young6 {{ ip6 saddr . tcp sport . tcp dport }}
+		accept
+	}}
+	chain syn {{
+		ip daddr . tcp dport @bound4 goto admit
+		ip6 daddr . tcp dport @bound6 goto admit
+		meta protocol ip tcp dport @any4 goto admit
+		meta protocol ip6 tcp dport @any6 goto admit
+		fwd to "{1}"
+	}}
+	chain from_wire {{
+		type filter hook ingress device "{0}" priority 0;
+		ether daddr {2} accept
+		tcp flags & (syn | ack) == syn goto syn
+		ip saddr . tcp sport . tcp dport @flows4 accept
+		ip6 saddr . tcp sport . tcp dport @flows6 accept
+		ip saddr . tcp sport . tcp dport @young4 accept
+		ip6 saddr . tcp sport . tcp dport @young6 accept
+		udp dport @datagrams accept
+		meta protocol arp dup to "{1}" accept
+		icmp type destination-unreachable dup to "{1}" accept
+		icmpv6 type {{ destination-unreachable, packet-too-big, nd-neighbor-solicit,
+			       nd-neighbor-advert }} dup to "{1}" accept
+		fwd to "{1}"
+	}}
+	chain from_guest {{
+		type filter hook ingress device "{1}" priority 0;
+		fwd to "{0}"
+	}}
+}}
+)";
+
+void load_rules(const std::string &uplink, const std::string &tap, const MacAddress &mac)
+{
+	const std::string mac_text = std::format("{:02x}:{:02x}:{:02x}:{:02x}:{:02x}:{:02x}", mac[0],
+						 mac[1], mac[2], mac[3], mac[4], mac[5]);
+	const std::unique_ptr<nft_ctx, void (*)(nft_ctx *)> nft(nft_ctx_new(NFT_CTX_DEFAULT), nft_ctx_free);
+	nft_ctx_buffer_error(nft.get());
+	if (nft_run_cmd_from_buffer(nft.get(), std::format(ruleset, uplink, tap, mac_text).c_str()))
+		throw std::runtime_error(std::format(
+			"cannot load the nftables rules; the host's kernel needs nf_tables with "
+			"its netdev family, nft_fwd_netdev and nft_dup_netdev:\n{}",
+			nft_ctx_get_error_buffer(nft.get())));
+}
+
+// Each part of a concatenated key fills whole 32-bit words.
+void append_padded_port(std::vector<u8> &key, u16 port)
+{
+	append(key, bytes_of(Be<u32>(u32{port} << 16)));
+}
+
+std::vector<u8> port_key(u16 port)
+{
+	return {u8(port >> 8), u8(port)};
+}
+
+} // namespace
+
+Steering::Steering(EventLoop &loop, const std::string &uplink, const std::string &tap,
+		   const MacAddress &rdma_mac)
+	: socket_(mnl_socket_open2(NETLINK_NETFILTER, SOCK_CLOEXEC | SOCK_NONBLOCK), mnl_socket_close),
+	  expiry_(loop, [this] { expire(); })
+{
+	must(socket_ ? mnl_socket_bind(socket_.get(), 0, MNL_SOCKET_AUTOPID) : -1,
+	     "open a netfilter socket");
+	load_rules(uplink, tap, rdma_mac);
+}
+
+bool Steering::add(const Flow &flow)
+{
+	if (!users_.contains(flow) && !change(element_for(flow), true))
+		return false;
+	++users_[flow];
+	return true;
+}
+
+void Steering::remove(const Flow &flow)
+{
+	if (flow.kind == Flow::Kind::listener)
+		return drop(flow);
+	closed_.emplace_back(Clock::now() + afterlife, flow);
+	if (!expiry_.running())
+		expiry_.start(afterlife);
+}
+
+void Steering::take_datagrams(bool taken)
+{
+	if (taken != datagrams_taken_ && change({"datagrams", port_key(adapter_port)}, taken))
+		datagrams_taken_ = taken;
+}
+
+void Steering::drop(const Flow &flow)
+{
+	if (--users_[flow])
+		return;
+	users_.erase(flow);
+	change(element_for(flow), false);
+}
+
+void Steering::expire()
+{
+	const auto now = Clock::now();
+	for (; !closed_.empty() && closed_.front().first <= now; closed_.pop_front())
+		drop(closed_.front().second);
+	if (!closed_.empty())
+		expiry_.start(closed_.front().first - now);
+}
+
+Steering::Element Steering::element_for(const Flow &flow)
+{
+	const bool ipv4 = flow.address.is_ipv4();
+	if (flow.kind == Flow::Kind::listener && flow.address.is_any())
+		return {ipv4 ? "any4" : "any6", port_key(flow.local_port)};
+
+	Element element = {ipv4 ? "bound4" : "bound6"};
+	append(element.key, std::span(flow.address.bytes).subspan(ipv4 ? 12 : 0));
+	if (flow.kind == Flow::Kind::connection) {
+		element.set = ipv4 ? "flows4" : "flows6";
+		append_padded_port(element.key, flow.remote_port);
+	}
+	append_padded_port(element.key, flow.local_port);
+	return element;
+}
+
+// Not through libnftables, which would read the whole ruleset back for every change.
+bool Steering::change(const Element &element, bool present)
+{
+	const std::unique_ptr<nftnl_set, void (*)(const nftnl_set *)> set(nftnl_set_alloc(), nftnl_set_free);
+	nftnl_set_set_str(set.get(), NFTNL_SET_TABLE, "c2");
+	nftnl_set_set_str(set.get(), NFTNL_SET_NAME, element.set);
+	nftnl_set_elem *entry = nftnl_set_elem_alloc();
+	nftnl_set_elem_set(entry, NFTNL_SET_ELEM_KEY, element.key.data(), u32(element.key.size()));
+	nftnl_set_elem_add(set.get(), entry);
+
+	alignas(nlmsghdr) std::array<char, 1024> buffer{};
+	std::size_t size = nftnl_batch_begin(buffer.data(), ++sequence_)->nlmsg_len;
+	nlmsghdr *message = nftnl_nlmsg_build_hdr(
+		&buffer[size], present ? NFT_MSG_NEWSETELEM : NFT_MSG_DELSETELEM, NFPROTO_NETDEV,
+		present ? NLM_F_CREATE | NLM_F_ACK : NLM_F_ACK, ++sequence_);
+	nftnl_set_elems_nlmsg_build_payload(message, set.get());
+	size += message->nlmsg_len;
+	size += nftnl_batch_end(&buffer[size], ++sequence_)->nlmsg_len;
+
+	// The kernel has answered by the time that the send returns.
+	bool changed = mnl_socket_sendto(socket_.get(), buffer.data(), size) >= 0;
+	for (ssize_t count; (count = mnl_socket_recvfrom(socket_.get(), buffer.data(), buffer.size())) > 0;) {
+		if (mnl_cb_run(buffer.data(), count, 0, 0, nullptr, nullptr) < 0) {
+			log("cannot change the steering set {}: {}", element.set, last_error().message());
+			changed = false;
+		}
+	}
+	return changed;
+}
+
+} // namespace c2::emu::net

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// Divides the frames that arrive on the uplink between the adapter's stack and the guest's, with
+// nftables.
+//
+// A listener takes only SYNs, and a connection only its own address and ports. So TCP connections
+// of the guest that are still closing on a port keep working when the adapter starts to use it.
+#pragma once
+
+#include <deque>
+#include <string>
+
+#include "net/network.h"
+
+struct mnl_socket;
+
+namespace c2::emu::net {
+
+class Steering : Pinned {
+public:
+	Steering(EventLoop &loop, const std::string &uplink, const std::string &tap,
+		 const MacAddress &rdma_mac);
+
+	bool add(const Flow &flow);
+	void remove(const Flow &flow);
+	// Whether the adapters' own UDP port is taken from the guest.
+	void take_datagrams(bool taken);
+
+private:
+	struct Element {
+		const char *set;
+		std::vector<u8> key;
+	};
+
+	static Element element_for(const Flow &flow);
+	bool change(const Element &element, bool present);
+	void drop(const Flow &flow);
+	void expire();
+
+	std::unique_ptr<mnl_socket, int (*)(mnl_socket *)> socket_;
+	u32 sequence_ = 0;
+	bool datagrams_taken_ = false;
+	std::map<Flow, unsigned> users_;
+	// A closed connection stays steered for a moment, for its last acknowledgements.
+	std::deque<std::pair<Clock::time_point, Flow>> closed_;
+	Timer expiry_;
+};
+
+} // namespace c2::emu::net

@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "vfio/server.h"
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "base/log.h"
+
+namespace c2::emu::vfio {
+namespace {
+
+sockaddr_un address_of(const std::string &path)
+{
+	sockaddr_un address = {.sun_family = AF_UNIX};
+	if (path.size() >= sizeof address.sun_path)
+		throw std::runtime_error(std::format("the socket path {} is too long", path));
+	path.copy(address.sun_path, path.size());
+	return address;
+}
+
+Fd unix_socket()
+{
+	return Fd(must(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+		       "create a socket"));
+}
+
+// Only a socket that a dead server left may be replaced.
+void check_replaceable(const std::filesystem::path &path)
+{
+	const auto status = std::filesystem::symlink_status(path);
+	if (!exists(status))
+		return;
+	if (!is_socket(status))
+		throw std::runtime_error(std::format("{} exists and is not a socket", path.string()));
+	const sockaddr_un address = address_of(path);
+	if (connect(unix_socket().get(), reinterpret_cast<const sockaddr *>(&address),
+		    sizeof address) == 0 ||
+	    errno != ECONNREFUSED)
+		throw std::runtime_error(std::format("another server is using {}", path.string()));
+}
+
+} // namespace
+
+Server::Server(EventLoop &loop, Device &device, std::filesystem::path path)
+	: device_(device), path_(std::move(path)), listener_(unix_socket()),
+	  listener_watch_(loop, [this](u32) { accept_client(); }), client_watch_(loop, [this](u32) {
+		  if (!receive() || !serve_messages())
+			  drop_client();
+	  })
+{
+	check_replaceable(path_);
+	const std::string draft = std::format("{}.{}", path_.string(), getpid());
+	const sockaddr_un address = address_of(draft);
+	must(fchmod(listener_.get(), S_IRUSR | S_IWUSR), "restrict the socket");
+	must(bind(listener_.get(), reinterpret_cast<const sockaddr *>(&address), sizeof address),
+	     "create " + path_.string());
+	must(listen(listener_.get(), 1), "listen on " + path_.string());
+	std::filesystem::rename(draft, path_);
+	listener_watch_.set(listener_.get(), EPOLLIN);
+}
+
+Server::~Server()
+{
+	unlink(path_.c_str());
+}
+
+void Server::accept_client()
+{
+	Fd client(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+	if (!client)
+		return;
+	if (client_) {
+		log("turned away a second client");
+		return;
+	}
+	// Replies are sent whole, so a client that stops reading must not stop the adapter for good.
+	const timeval patience = {.tv_sec = 5};
+	setsockopt(client.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+	client_ = std::move(client);
+	session_.emplace(device_);
+	client_watch_.set(client_.get(), EPOLLIN);
+}
+
+void Server::drop_client()
+{
+	client_watch_.stop();
+	client_ = {};
+	session_.reset();
+	input_size_ = 0;
+	descriptors_.clear();
+
+	device_.reset();
+	device_.unmap({0, ~u64{0}});
+	for (u32 index = 0; index < VFIO_PCI_NUM_IRQS; ++index)
+		for (u32 number = 0; number < device_.interrupt_count(index); ++number)
+			device_.connect_interrupt(index, number, {});
+}
+
+bool Server::receive()
+{
+	iovec space = {input_.data() + input_size_, input_.size() - input_size_};
+	alignas(cmsghdr) Bytes<CMSG_SPACE(max_descriptors * sizeof(int))> control;
+	msghdr message = {.msg_iov = &space,
+			  .msg_iovlen = 1,
+			  .msg_control = control.data(),
+			  .msg_controllen = control.size()};
+	const ssize_t count = recvmsg(client_.get(), &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	if (count <= 0)
+		return count < 0 && would_block();
+	input_size_ += count;
+
+	for (cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
+		if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
+			continue;
+		const ByteView fds(CMSG_DATA(part), part->cmsg_len - CMSG_LEN(0));
+		for (std::size_t at = 0; at < fds.size(); at += sizeof(int))
+			descriptors_.emplace_back(from_bytes<int>(fds.subspan(at)));
+	}
+	return descriptors_.size() <= max_descriptors;
+}
+
+bool Server::serve_messages()
+{
+	ByteView rest(input_.data(), input_size_);
+	while (rest.size() >= sizeof(MessageHeader)) {
+		const auto header = from_bytes<MessageHeader>(rest);
+		if (header.size < sizeof header || header.size > input_.size()) {
+			log("dropped a client that sent a message of {} bytes", header.size);
+			return false;
+		}
+		if (rest.size() < header.size)
+			break;
+		const ByteView body = rest.first(header.size).subspan(sizeof header);
+		rest = rest.subspan(header.size);
+
+		std::vector<Fd> descriptors;
+		if (rest.empty())
+			descriptors.swap(descriptors_);
+		if (!send(session_->handle(header, body, descriptors)))
+			return false;
+	}
+	std::memmove(input_.data(), rest.data(), rest.size());
+	input_size_ = rest.size();
+	return true;
+}
+
+bool Server::send(const Session::Reply &reply)
+{
+	if (reply.bytes.empty())
+		return true;
+	iovec data = {const_cast<u8 *>(reply.bytes.data()), reply.bytes.size()};
+	msghdr message = {.msg_iov = &data, .msg_iovlen = 1};
+	alignas(cmsghdr) Bytes<CMSG_SPACE(sizeof(int))> control{};
+	if (reply.fd >= 0) {
+		message.msg_control = control.data();
+		message.msg_controllen = control.size();
+		cmsghdr *part = CMSG_FIRSTHDR(&message);
+		part->cmsg_len = CMSG_LEN(sizeof(int));
+		part->cmsg_level = SOL_SOCKET;
+		part->cmsg_type = SCM_RIGHTS;
+		std::memcpy(CMSG_DATA(part), &reply.fd, sizeof(int));
+	}
+	return sendmsg(client_.get(), &message, MSG_NOSIGNAL) == ssize_t(reply.bytes.size());
+}
+
+} // namespace c2::emu::vfio
