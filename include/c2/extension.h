@@ -81,6 +81,9 @@ struct QueueShape {
 	Be<u32> slot_size;
 };
 
+// The PD of the regions that hold CQs. No QP may have it.
+inline constexpr u32 cq_memory_pd = 0xffffffff;
+
 // Host memory: an address in a region, or with STag 0 a bus address.
 struct HostMemory {
 	Be<u64> address;
@@ -157,7 +160,7 @@ struct QpCreate {
 	Be<u32> flags;
 	Handle send_cq;
 	Handle receive_cq;
-	Handle srq; // 0 for none; otherwise the RQ has an index block and no slots
+	Handle srq; // 0 for none; otherwise there is no RQ
 	Be<u32> doorbell_page;
 	QueueShape sq;
 	QueueShape rq;

@@ -44,7 +44,7 @@ inline constexpr u32 remote_write = 0x040;
 inline constexpr u32 bind = 0x080;
 // The extension's.
 inline constexpr u32 remote_atomic = 0x400;
-inline constexpr u32 adapter_ram = 0x800; // the one "page" is a window offset
+inline constexpr u32 adapter_ram = 0x800; // no pages: the first-byte offset is a window offset
 } // namespace memory_flag
 
 struct PlainReply {

@@ -91,7 +91,7 @@ struct BindOperands {
 
 struct FastRegisterOperands {
 	Be<u64> length;
-	PageArray pages;
+	extended::PageArray pages;
 	Be<u32> page_size;
 	Be<u32> flags;
 };

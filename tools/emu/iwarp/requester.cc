@@ -134,7 +134,7 @@ Check Requester::begin_response(const FrameHeader &header)
 Check Requester::locate_response(u32 offset, u32 length, Scatter &out)
 {
 	const Question &question = questions_.front();
-	if (user_.locate_part(question.sink, question.received + offset, length, Use::local_write,
+	if (user_.memory().locate_part(question.sink, question.received + offset, length, Use::local_write,
 			      &out) != Fault::none)
 		return fail_question(Status::out_of_bounds, Cause::local_catastrophe);
 	return {};
@@ -146,7 +146,7 @@ Check Requester::end_response(const FrameHeader &header)
 	read.received += header.payload;
 	if (!header.last)
 		return {};
-	if (read.invalidates && user_.invalidate(visible_sink(read.sink).stag, false) != Fault::none)
+	if (read.invalidates && user_.memory().invalidate(visible_sink(read.sink).stag, false) != Fault::none)
 		return fail_question(Status::bad_stag, Cause::local_catastrophe);
 	user_.request_done(read.tag);
 	questions_.pop();
@@ -195,7 +195,7 @@ void Requester::blame(Ending &ending, const std::optional<UntaggedHeader> &offen
 			ending.culprit = questions_.front().tag;
 		else if (!unacknowledged_.empty())
 			ending.culprit = unacknowledged_.front().tag;
-		else if (unsent_)
+		else if (unsent_ && !writer_.idle())
 			ending.culprit = writer_.first().tag;
 		else if (!questions_.empty())
 			ending.culprit = questions_.front().tag;

@@ -57,7 +57,7 @@ Check Responder::begin(const FrameHeader &header)
 		// An empty Write names no memory (RFC 5041, section 5.2).
 		if (!header.payload)
 			return {};
-		return check(user_.locate({header.stag, header.payload, header.offset},
+		return check(user_.memory().locate({header.stag, header.payload, header.offset},
 					  Use::remote_write, nullptr),
 			     true);
 	case Opcode::read_request:
@@ -86,10 +86,10 @@ Check Responder::begin_send(const FrameHeader &header)
 Check Responder::locate(const FrameHeader &header, u32 offset, u32 length, Scatter &out)
 {
 	if (header.tagged)
-		return check(user_.locate({header.stag, length, header.offset + offset},
+		return check(user_.memory().locate({header.stag, length, header.offset + offset},
 					  Use::remote_write, &out),
 			     true);
-	if (user_.locate_part(*user_.receive_buffer(), received_ + offset, length, Use::local_write,
+	if (user_.receive_memory().locate_part(*user_.receive_buffer(), received_ + offset, length, Use::local_write,
 			      &out) != Fault::none)
 		return fail_receive(Status::out_of_bounds, Cause::local_catastrophe);
 	return {};
@@ -134,7 +134,7 @@ Check Responder::end_send(const FrameHeader &header)
 			     .solicited = is_solicited(header.opcode)};
 	if (header.opcode == Opcode::send_invalidate ||
 	    header.opcode == Opcode::send_solicited_invalidate) {
-		if (user_.invalidate(header.stag, true) != Fault::none)
+		if (user_.memory().invalidate(header.stag, true) != Fault::none)
 			return fail_receive(Status::access_violation, Cause::cannot_invalidate);
 		delivery.invalidated = header.stag;
 	} else if (header.opcode == Opcode::send_immediate ||
@@ -150,7 +150,7 @@ Check Responder::answer(const ReadRequest &request)
 	const Segment source = {request.source_stag, request.length, request.source_offset};
 	// An empty Read names no memory either (RFC 5040, section 5.2.1).
 	if (source.length)
-		if (const Check found = check(user_.locate(source, Use::remote_read, nullptr), false); !found)
+		if (const Check found = check(user_.memory().locate(source, Use::remote_read, nullptr), false); !found)
 			return found;
 
 	++responses_;
@@ -171,7 +171,7 @@ Check Responder::answer(const AtomicRequest &request)
 	if (request.offset % sizeof(u64))
 		return std::unexpected(Cause::stream_catastrophe);
 	Scatter place;
-	if (const Check found = check(user_.locate({request.stag, sizeof(u64), request.offset},
+	if (const Check found = check(user_.memory().locate({request.stag, sizeof(u64), request.offset},
 						   Use::remote_atomic, &place),
 				      false);
 	    !found)

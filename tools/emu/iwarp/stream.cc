@@ -48,7 +48,7 @@ u32 payload_for_one_segment(const Fd &socket)
 
 Stream::Stream(Context &context, User &user, Link link, StreamOptions options)
 	: context_(context), user_(user), link_(std::move(link)), options_(options),
-	  reader_(context.reader_space, link_.crc), writer_(context.writer_space, user, link_.crc),
+	  reader_(context.reader_space, link_.crc), writer_(context.writer_space, user.memory(), link_.crc),
 	  requester_(user, writer_, link_.ord, options.acknowledged), responder_(user, writer_),
 	  watch_(context.loop, [this](u32 events) { handle(events); })
 {

@@ -54,8 +54,10 @@ struct Ending {
 class Stream;
 
 // Only stream_ended() may close or retire the stream.
-class User : public Memory {
+class User {
 public:
+	virtual Memory &memory() = 0;
+	virtual Memory &receive_memory() = 0;
 	virtual void request_done(u64 tag) = 0;
 	// The next receive, or the one that is being filled. Null if there is none.
 	virtual const Buffer *receive_buffer() = 0;

@@ -204,9 +204,4 @@ void Lingerer::close(Connection connection, std::vector<u8> last_words)
 	closing->proceed();
 }
 
-void Lingerer::abort_all()
-{
-	closing_.clear();
-}
-
 } // namespace c2::emu::net

@@ -52,7 +52,6 @@ public:
 	~Lingerer();
 
 	void close(Connection connection, std::vector<u8> last_words);
-	void abort_all();
 
 private:
 	class Closing;

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// The AMSO1100 behind its BARs.
+#pragma once
+
+#include "adapter/ethernet_port.h"
+#include "adapter/services.h"
+
+namespace c2::emu {
+
+class Rnic;
+
+class Adapter : Pinned {
+public:
+	// The card polls queue 0 and the transmit ring. So that the emulator need not, writes to these
+	// pages of BAR4 must come through write(). The rest may be mapped.
+	static constexpr std::array<u64, 2> watched_pages = {window_origin + layout::request_index_block,
+							     ethernet::transmit_ring};
+
+	static u64 bar_size(unsigned bar, const AdapterOptions &options);
+
+	Adapter(EventLoop &loop, Bus &bus, net::Network &network, const AdapterOptions &options);
+	~Adapter();
+
+	const AdapterRam &ram() const { return ram_; }
+	iwarp::Context &wire() { return wire_; }
+
+	// The access must lie within the BAR.
+	void read(unsigned bar, u64 offset, std::span<u8> data);
+	void write(unsigned bar, u64 offset, ByteView data);
+	void reset();
+
+private:
+	u32 read_register(Register reg);
+	void write_register(Register reg, u32 value);
+	void ring(u32 page, u32 queue);
+	void serve_requests();
+	void serve(ByteView message);
+	void stop();
+
+	AdapterOptions options_;
+	Bus &bus_;
+	AdapterRam ram_;
+	iwarp::Context wire_;
+	Interrupts interrupts_;
+	Mailbox mailbox_;
+	EthernetPort ethernet_;
+	std::unique_ptr<Rnic> rnic_;
+};
+
+} // namespace c2::emu

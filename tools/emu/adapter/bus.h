@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// What the adapter needs of the bus that it sits on.
+#pragma once
+
+#include <c2/shared_memory.h>
+
+#include "base/bytes.h"
+
+namespace c2::emu {
+
+class Bus {
+public:
+	// The host's memory from a bus address on, as far as it is contiguous here. Empty if DMA to
+	// that address is not possible. It is valid for the current event only.
+	virtual std::span<u8> memory_from(u64 address) = 0;
+
+	virtual bool uses_vectors() const = 0;
+	virtual void signal(unsigned vector) = 0;
+	virtual void set_line(bool asserted) = 0;
+
+	bool locate(u64 address, u64 length, Scatter &out)
+	{
+		while (length) {
+			const std::span<u8> memory = memory_from(address);
+			if (memory.empty())
+				return false;
+			const u64 part = smaller<u64>(memory.size(), length);
+			out.add(memory.data(), part);
+			address += part;
+			length -= part;
+		}
+		return true;
+	}
+
+	bool read(u64 address, std::span<u8> to)
+	{
+		Scatter place;
+		if (!locate(address, to.size(), place))
+			return false;
+		place.copy_out(to.data(), 0, to.size());
+		return true;
+	}
+
+	bool write(u64 address, ByteView from)
+	{
+		Scatter place;
+		if (!locate(address, from.size(), place))
+			return false;
+		place.fill(from.data());
+		return true;
+	}
+
+	// A word that is not aligned, or not there, is not written.
+	template <typename T>
+	void publish(u64 address, T value)
+	{
+		const std::span<u8> memory = memory_from(address);
+		if (memory.size() >= sizeof(T) &&
+		    reinterpret_cast<std::uintptr_t>(memory.data()) % sizeof(T) == 0)
+			reinterpret_cast<SharedWord<T> *>(memory.data())->publish(value);
+	}
+
+protected:
+	~Bus() = default;
+};
+
+} // namespace c2::emu

@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "adapter/datagram_port.h"
+
+#include <sys/socket.h>
+
+#include <linux/errqueue.h>
+
+namespace c2::emu {
+namespace {
+
+using namespace std::chrono_literals;
+using Kind = DatagramHeader::Kind;
+
+constexpr unsigned inquiry_attempts = 4;
+constexpr auto inquiry_interval = 250ms;
+constexpr unsigned packets_per_turn = 64;
+constexpr int socket_buffer = 4 << 20;
+
+// Every group travels to all nodes on the link, and the receiving adapters sort it out. That needs
+// no MLD, whose queries go to the guest.
+constexpr IpAddress all_nodes = {{0xff, 0x02, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1}};
+
+} // namespace
+
+DatagramPort::Inquiry::Inquiry(DatagramPort &port, const Endpoint &peer, std::function<void()> on_answer)
+	: port_(port), peer_(peer), on_answer_(std::move(on_answer)),
+	  timer_(port.services_.loop(), [this] { attempts_ < inquiry_attempts ? ask() : settle(false); })
+{
+	port_.inquiries_.insert(this);
+	ask();
+}
+
+DatagramPort::Inquiry::~Inquiry()
+{
+	port_.inquiries_.erase(this);
+}
+
+void DatagramPort::Inquiry::ask()
+{
+	++attempts_;
+	timer_.start(inquiry_interval);
+	port_.send_control(peer_.address, Kind::inquiry, peer_);
+}
+
+void DatagramPort::Inquiry::settle(bool answer)
+{
+	answer_ = answer;
+	timer_.stop();
+	port_.inquiries_.erase(this);
+	on_answer_();
+}
+
+net::Result<Fd> DatagramPort::open()
+{
+	Fd fd(socket(AF_INET6, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+	if (!fd)
+		return std::unexpected(last_error());
+	net::set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+	net::set_option(fd, IPPROTO_IP, IP_RECVERR, 1);
+	net::set_option(fd, IPPROTO_IPV6, IPV6_RECVERR, 1);
+	// Fragments would be steered to the guest.
+	net::set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
+	net::set_option(fd, IPPROTO_IPV6, IPV6_DONTFRAG, 1);
+	if (!net::set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, socket_buffer))
+		net::set_option(fd, SOL_SOCKET, SO_RCVBUF, socket_buffer);
+
+	const sockaddr_in6 address = {.sin6_family = AF_INET6, .sin6_port = htons(adapter_port)};
+	if (bind(fd.get(), reinterpret_cast<const sockaddr *>(&address), sizeof address) < 0)
+		return std::unexpected(last_error());
+	return fd;
+}
+
+DatagramPort::DatagramPort(Services &services, Fd socket)
+	: services_(services), socket_(std::move(socket)), watch_(services.loop(), [this](u32 events) {
+		  if (events & EPOLLERR)
+			  receive_errors();
+		  receive();
+	  })
+{
+	watch_.set(socket_.get(), EPOLLIN);
+}
+
+void DatagramPort::remove(u32 qp)
+{
+	receivers_.erase(qp);
+	for (auto &[group, members] : groups_)
+		members.erase(qp);
+	std::erase_if(groups_, [](const auto &entry) { return entry.second.empty(); });
+}
+
+Answer<> DatagramPort::join(const IpAddress &group, u32 qp)
+{
+	if (!receivers_.contains(qp))
+		return std::unexpected(Status::bad_qp);
+	if (!group.is_multicast())
+		return std::unexpected(Status::bad_address);
+	if (!groups_.contains(group) && groups_.size() == limits::groups)
+		return std::unexpected(Status::out_of_resources);
+	std::set<u32> &members = groups_[group];
+	if (!members.contains(qp) && members.size() == limits::group_members)
+		return std::unexpected(Status::out_of_resources);
+	members.insert(qp);
+	return {};
+}
+
+Answer<> DatagramPort::leave(const IpAddress &group, u32 qp)
+{
+	const auto entry = groups_.find(group);
+	if (entry == groups_.end() || !entry->second.erase(qp))
+		return std::unexpected(Status::bad_address);
+	if (entry->second.empty())
+		groups_.erase(entry);
+	return {};
+}
+
+DatagramPort::Sent DatagramPort::send(const IpAddress &destination, Scatter &pieces)
+{
+	sockaddr_in6 address = net::socket_address(
+		{destination.is_multicast() ? all_nodes : destination, adapter_port}, services_.wire.network);
+	const msghdr message = {.msg_name = &address,
+				.msg_namelen = sizeof address,
+				.msg_iov = pieces.pieces(),
+				.msg_iovlen = pieces.count()};
+	// The first failure may belong to an earlier packet, which drew an ICMP error.
+	for (int attempt = 0; attempt < 2; ++attempt)
+		if (sendmsg(socket_.get(), &message, 0) >= 0)
+			return Sent::sent;
+	if (errno == EMSGSIZE)
+		return Sent::too_long;
+	return would_block() ? Sent::no_room : Sent::sent;
+}
+
+void DatagramPort::send_control(const IpAddress &destination, Kind kind, const Endpoint &about)
+{
+	const DatagramHeader header = {.kind = kind, .port = about.port, .path = {.destination = about.address}};
+	Scatter pieces;
+	pieces.add(&header, sizeof header);
+	send(destination, pieces);
+}
+
+void DatagramPort::receive()
+{
+	// One more than fits, to tell what is too long.
+	Bytes<sizeof(DatagramHeader) + max_datagram + 1> packet;
+	for (unsigned count = 0; count < packets_per_turn; ++count) {
+		sockaddr_in6 from = {};
+		socklen_t length = sizeof from;
+		const ssize_t size = recvfrom(socket_.get(), packet.data(), packet.size(), 0,
+					      reinterpret_cast<sockaddr *>(&from), &length);
+		if (size < 0)
+			return;
+		if (std::size_t(size) < packet.size())
+			take(net::endpoint_of(from), std::span(packet).first(size));
+	}
+}
+
+// A host that refuses the port has no c2 adapter.
+void DatagramPort::receive_errors()
+{
+	for (unsigned count = 0; count < packets_per_turn; ++count) {
+		sockaddr_in6 to = {};
+		alignas(cmsghdr) Bytes<256> control;
+		msghdr message = {.msg_name = &to,
+				  .msg_namelen = sizeof to,
+				  .msg_control = control.data(),
+				  .msg_controllen = control.size()};
+		if (recvmsg(socket_.get(), &message, MSG_ERRQUEUE) < 0)
+			return;
+		const cmsghdr *part = CMSG_FIRSTHDR(&message);
+		if (part && snapshot<sock_extended_err>(CMSG_DATA(part)).ee_errno == ECONNREFUSED)
+			settle(net::endpoint_of(to).address, {}, false);
+	}
+}
+
+void DatagramPort::take(const Endpoint &from, ByteView packet)
+{
+	const auto header = from_bytes<DatagramHeader>(packet);
+	if (packet.size() < sizeof header || header.magic != DatagramHeader::expected_magic)
+		return;
+	switch (header.kind) {
+	case Kind::datagram:
+		return deliver(header, packet.subspan(sizeof header));
+	case Kind::inquiry:
+		return send_control(from.address,
+				    services_.wire.network.uses_port(header.port) ? Kind::yes : Kind::no,
+				    {header.path.destination, header.port});
+	case Kind::yes:
+	case Kind::no:
+		return settle(header.path.destination, header.port, header.kind == Kind::yes);
+	}
+}
+
+void DatagramPort::deliver(const DatagramHeader &header, ByteView payload)
+{
+	if (!header.path.destination.is_multicast()) {
+		const auto receiver = receivers_.find(header.destination_qp);
+		if (receiver != receivers_.end())
+			return receiver->second->deliver(header, payload);
+		++services_.wire.counters[Counter::datagrams_dropped];
+		return;
+	}
+	const auto group = groups_.find(header.path.destination);
+	if (group != groups_.end() && header.destination_qp == multicast_qp)
+		for (const u32 qp : group->second)
+			receivers_.at(qp)->deliver(header, payload);
+}
+
+void DatagramPort::settle(const IpAddress &address, std::optional<u16> port, bool answer)
+{
+	for (auto next = inquiries_.begin(); next != inquiries_.end();) {
+		Inquiry &inquiry = **next++;
+		if (inquiry.peer_.address == address && (!port || inquiry.peer_.port == *port))
+			inquiry.settle(answer);
+	}
+}
+
+} // namespace c2::emu

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// Moves the guest's own frames between the descriptor rings and the network.
+#pragma once
+
+#include <c2/ethernet.h>
+
+#include "adapter/adapter_ram.h"
+#include "adapter/interrupts.h"
+
+namespace c2::emu {
+
+class EthernetPort : Pinned {
+public:
+	EthernetPort(EventLoop &loop, Bus &bus, AdapterRam &ram, Interrupts &interrupts, int frames);
+
+	void reset();
+	void start_receiver();
+	// The host wrote to the page of the transmit ring and the cursor word.
+	void page_written();
+
+private:
+	void transmit();
+	void receive();
+	bool receive_one(ethernet::ReceiveDescriptor &descriptor, bool &delivered);
+	void quiesce();
+	void set_receive_index(u32 index);
+	ethernet::ReceiveDescriptor &receive_descriptor(u32 index) const;
+	SharedWord<u32> &cursor() const;
+
+	Bus &bus_;
+	AdapterRam &ram_;
+	Interrupts &interrupts_;
+	int frames_;
+	Watch watch_;
+	bool receiving_ = false;
+	u32 receive_index_ = 0;
+	u32 transmit_index_ = 0;
+	Scatter frame_;
+};
+
+} // namespace c2::emu

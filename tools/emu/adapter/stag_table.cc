@@ -1,0 +1,318 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "adapter/stag_table.h"
+
+#include "adapter/limits.h"
+
+namespace c2::emu {
+
+using iwarp::Fault;
+using iwarp::Use;
+
+namespace {
+
+// An STag is an index above a key byte.
+constexpr unsigned key_bits = 8;
+constexpr u32 key_mask = 0xff;
+// A freed index rests until this many others are free, so that a stale STag stays invalid long.
+constexpr std::size_t resting_indices = 1024;
+
+constexpr u32 flags_for(Use use)
+{
+	switch (use) {
+	case Use::local_read:
+		return memory_flag::local_read;
+	case Use::local_write:
+		return memory_flag::local_write;
+	case Use::remote_read:
+		return memory_flag::remote | memory_flag::remote_read;
+	case Use::remote_write:
+		return memory_flag::remote | memory_flag::remote_write;
+	case Use::remote_atomic:
+		return memory_flag::remote | memory_flag::remote_atomic;
+	}
+	std::unreachable();
+}
+
+constexpr bool is_local(Use use)
+{
+	return use == Use::local_read || use == Use::local_write;
+}
+
+} // namespace
+
+// Index 0 is never handed out.
+StagTable::StagTable(Bus &bus, AdapterRam &ram) : bus_(bus), ram_(ram), entries_(1) {}
+
+StagTable::Entry *StagTable::at_index(u32 stag) const
+{
+	return stag >> key_bits < entries_.size() ? entries_[stag >> key_bits].get() : nullptr;
+}
+
+StagTable::Entry *StagTable::find(u32 stag) const
+{
+	Entry *entry = at_index(stag);
+	return entry && entry->valid && entry->stag == stag ? entry : nullptr;
+}
+
+bool StagTable::is_valid(u32 stag) const
+{
+	return find(stag);
+}
+
+Answer<StagTable::Entry *> StagTable::create(u32 pd, std::optional<StagKind> kind, u32 max_pages)
+{
+	auto entry = std::make_unique<Entry>(Entry{.kind = kind, .pd = pd, .max_pages = max_pages});
+	u32 &count = entry->is_window() ? window_count_ : region_count_;
+	if (count == (entry->is_window() ? limits::windows : limits::regions) ||
+	    page_count_ + max_pages > limits::all_pages)
+		return std::unexpected(Status::out_of_resources);
+	++count;
+	page_count_ += max_pages;
+
+	if (free_.size() > resting_indices) {
+		entry->stag = free_.front();
+		free_.pop_front();
+	} else {
+		entry->stag = u32(entries_.size()) << key_bits;
+		entries_.emplace_back();
+	}
+	auto &place = entries_[entry->stag >> key_bits];
+	place = std::move(entry);
+	return place.get();
+}
+
+Answer<> StagTable::deallocate(u32 stag)
+{
+	// The host may have changed the key of all but an ordinary region.
+	Entry *entry = at_index(stag);
+	if (!entry || (!entry->kind && entry->stag != stag))
+		return std::unexpected(Status::bad_stag);
+	if (entry->windows)
+		return std::unexpected(Status::stag_in_use);
+	unbind(*entry);
+	--(entry->is_window() ? window_count_ : region_count_);
+	page_count_ -= entry->max_pages;
+	free_.push_back((stag & ~key_mask) | ((entry->stag + 1) & key_mask));
+	entries_[stag >> key_bits].reset();
+	return {};
+}
+
+Status StagTable::check(const Layout &layout, u32 max_pages) const
+{
+	if (layout.total_pages > max_pages)
+		return Status::page_list_too_long;
+	if (layout.length && layout.address + (layout.length - 1) < layout.address)
+		return Status::bad_length;
+	if (layout.flags & memory_flag::adapter_ram)
+		return !layout.total_pages && ram_.in_heap(layout.first_byte_offset, layout.length)
+			       ? Status::ok
+			       : Status::bad_address;
+	if (!std::has_single_bit(layout.page_size) || layout.page_size < limits::min_page_size ||
+	    layout.page_size > u64{1} << 32)
+		return Status::bad_page_size;
+	if (layout.first_byte_offset >= layout.page_size)
+		return Status::bad_first_byte_offset;
+	if (layout.length &&
+	    !fits(layout.first_byte_offset, layout.length, layout.total_pages * layout.page_size))
+		return Status::bad_length;
+	return Status::ok;
+}
+
+Answer<u32> StagTable::register_region(u32 pd, const Layout &layout, u32 max_pages)
+{
+	if (const Status status = check(layout, max_pages); status != Status::ok)
+		return std::unexpected(status);
+	return create(pd, {}, layout.total_pages).transform([&](Entry *region) {
+		region->layout = layout;
+		region->valid = layout.total_pages == 0;
+		return region->stag;
+	});
+}
+
+// The pages' addresses are checked only when they are used.
+Answer<> StagTable::add_pages(u32 stag, std::span<const Be<u64>> pages)
+{
+	Entry *region = at_index(stag);
+	if (!region || region->kind || region->stag != stag)
+		return std::unexpected(Status::bad_stag);
+	if (pages.size() > region->max_pages - region->pages.size())
+		return std::unexpected(Status::page_list_too_long);
+	region->pages.insert(region->pages.end(), pages.begin(), pages.end());
+	region->valid = region->pages.size() == region->max_pages;
+	return {};
+}
+
+Answer<> StagTable::add_pages(u32 stag, const extended::PageArray &pages)
+{
+	Entry *region = at_index(stag);
+	if (!region || region->kind || region->stag != stag)
+		return std::unexpected(Status::bad_stag);
+	if (pages.count > region->max_pages - region->pages.size())
+		return std::unexpected(Status::page_list_too_long);
+	if (!read_pages(*region, pages))
+		return std::unexpected(Status::bad_address);
+	region->valid = region->pages.size() == region->max_pages;
+	return {};
+}
+
+bool StagTable::read_pages(Entry &region, const extended::PageArray &pages)
+{
+	const std::size_t known = region.pages.size();
+	region.pages.resize(known + pages.count);
+	const std::span<u64> added = std::span(region.pages).subspan(known);
+	if (!bus_.read(pages.address, {reinterpret_cast<u8 *>(added.data()), added.size_bytes()})) {
+		region.pages.resize(known);
+		return false;
+	}
+	for (u64 &page : added)
+		page = std::bit_cast<Be<u64>>(page);
+	return true;
+}
+
+Answer<u32> StagTable::allocate(u32 pd, StagKind kind, u32 max_pages)
+{
+	if (kind > StagKind::window_type2)
+		return std::unexpected(Status::bad_modifier);
+	if (max_pages > (kind == StagKind::fast_region ? limits::fast_region_pages : 0))
+		return std::unexpected(Status::page_list_too_long);
+	return create(pd, kind, max_pages).transform([](Entry *entry) { return entry->stag; });
+}
+
+Status StagTable::fast_register(const Accessor &by, u32 stag, u64 address,
+				const FastRegisterOperands &operands)
+{
+	// It names bus addresses, which is the right that STag 0 gives.
+	if (!by.stag_zero)
+		return Status::qp_not_privileged;
+	Entry *region = at_index(stag);
+	if (!region || region->kind != StagKind::fast_region || region->pd != by.pd)
+		return Status::bad_stag;
+	if (region->valid)
+		return Status::stag_not_invalid;
+
+	const Layout layout = {operands.flags & ~memory_flag::adapter_ram, address, operands.length,
+			       operands.page_size, address & (operands.page_size - 1),
+			       operands.pages.count};
+	region->pages.clear();
+	if (check(layout, region->max_pages) != Status::ok || !read_pages(*region, operands.pages))
+		return Status::bad_work_request;
+	region->layout = layout;
+	region->stag = stag;
+	region->valid = true;
+	return Status::ok;
+}
+
+void StagTable::unbind(Entry &window)
+{
+	if (window.region)
+		--std::exchange(window.region, nullptr)->windows;
+	window.valid = false;
+}
+
+Status StagTable::bind(const Accessor &by, u32 stag, u64 address, const BindOperands &operands)
+{
+	Entry *window = at_index(operands.window);
+	if (!window || !window->is_window() || window->kind != operands.kind || window->pd != by.pd ||
+	    at_index(stag) != window)
+		return Status::bad_window;
+	if (window->kind == StagKind::window_type2) {
+		if (window->valid || !operands.length)
+			return Status::bad_window;
+	} else if (!(operands.flags & memory_flag::virtual_address)) {
+		return Status::bad_window;
+	}
+
+	Entry *region = operands.length ? find(operands.region) : nullptr;
+	if (operands.length) {
+		const bool writes = operands.flags & (memory_flag::remote_write | memory_flag::remote_atomic);
+		const u32 needed = memory_flag::bind | (writes ? memory_flag::local_write : 0);
+		if (!region || region->is_window() || region->pd != by.pd ||
+		    (region->layout.flags & needed) != needed || address < region->base() ||
+		    !fits(address - region->base(), operands.length, region->layout.length))
+			return Status::bad_window;
+	}
+
+	unbind(*window);
+	window->stag = stag;
+	if (!region)
+		return Status::ok;
+	++region->windows;
+	window->region = region;
+	window->region_offset = address - region->base();
+	window->layout = {.flags = operands.flags, .address = address, .length = operands.length};
+	window->qp = by.qp;
+	window->valid = true;
+	return Status::ok;
+}
+
+Fault StagTable::invalidate(const Accessor &by, u32 stag, bool by_peer)
+{
+	Entry *entry = at_index(stag);
+	if (!entry || (entry->valid && entry->stag != stag))
+		return Fault::bad_stag;
+	if (entry->pd != by.pd ||
+	    (by_peer && entry->kind == StagKind::window_type2 && entry->qp != by.qp))
+		return Fault::foreign_stag;
+	if (!entry->kind || entry->kind == StagKind::window_type1 || entry->windows)
+		return Fault::access_denied;
+	unbind(*entry);
+	return Fault::none;
+}
+
+Fault StagTable::locate(const Accessor &by, const iwarp::Segment &segment, Use use, Scatter *out)
+{
+	if (segment.stag == 0) {
+		if (!by.stag_zero || !is_local(use))
+			return Fault::bad_stag;
+		return !out || bus_.locate(segment.address, segment.length, *out) ? Fault::none
+										  : Fault::out_of_bounds;
+	}
+
+	const Entry *entry = find(segment.stag);
+	if (!entry || (entry->is_window() && is_local(use)))
+		return Fault::bad_stag;
+	if (entry->pd != by.pd || (entry->kind == StagKind::window_type2 && entry->qp != by.qp))
+		return Fault::foreign_stag;
+	if ((entry->layout.flags & flags_for(use)) != flags_for(use))
+		return Fault::access_denied;
+	if (segment.length && segment.address + (segment.length - 1) < segment.address)
+		return Fault::wraps;
+	const u64 offset = segment.address - entry->base();
+	if (segment.address < entry->base() || !fits(offset, segment.length, entry->layout.length))
+		return Fault::out_of_bounds;
+
+	if (out && !gather(entry->region ? *entry->region : *entry, entry->region_offset + offset,
+			   segment.length, *out))
+		return Fault::out_of_bounds;
+	return Fault::none;
+}
+
+bool StagTable::gather(const Entry &region, u64 offset, u64 length, Scatter &out)
+{
+	offset += region.layout.first_byte_offset;
+	if (region.layout.flags & memory_flag::adapter_ram) {
+		out.add(ram_.window(u32(offset)), length);
+		return true;
+	}
+
+	const u64 page_size = region.layout.page_size;
+	std::size_t page = offset >> std::countr_zero(page_size);
+	for (offset &= page_size - 1; length; offset = 0) {
+		const u64 part = smaller(page_size - offset, length);
+		if (!bus_.locate(region.pages[page++] + offset, part, out))
+			return false;
+		length -= part;
+	}
+	return true;
+}
+
+Fault Protection::locate(const iwarp::Segment &segment, Use use, Scatter *out)
+{
+	if ((use == Use::remote_read && !(allowed_ & qp_flag::answer_reads)) ||
+	    (use == Use::remote_write && !(allowed_ & qp_flag::write)) ||
+	    (use == Use::remote_atomic && !(allowed_ & qp_flag::atomic)))
+		return Fault::access_denied;
+	return table_.locate(accessor_, segment, use, out);
+}
+
+} // namespace c2::emu

@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// Regions and windows, and the checks on every access to them.
+#pragma once
+
+#include <deque>
+#include <expected>
+#include <memory>
+
+#include <c2/work.h>
+
+#include "adapter/adapter_ram.h"
+#include "adapter/bus.h"
+#include "iwarp/memory.h"
+
+namespace c2::emu {
+
+template <typename T = void>
+using Answer = std::expected<T, Status>;
+
+// On whose behalf memory is used.
+struct Accessor {
+	u32 pd;
+	bool stag_zero;
+	u64 qp; // never used twice, since a window may outlive the QP that bound it
+};
+
+class StagTable {
+public:
+	struct Layout {
+		u32 flags;
+		u64 address;
+		u64 length;
+		u64 page_size;
+		u64 first_byte_offset;
+		u32 total_pages;
+	};
+
+	StagTable(Bus &bus, AdapterRam &ram);
+
+	// The region is valid once add_pages() has brought them all.
+	Answer<u32> register_region(u32 pd, const Layout &layout, u32 max_pages);
+	Answer<> add_pages(u32 stag, std::span<const Be<u64>> pages);
+	Answer<> add_pages(u32 stag, const extended::PageArray &pages);
+	bool is_valid(u32 stag) const;
+	Answer<u32> allocate(u32 pd, StagKind kind, u32 max_pages);
+	Answer<> deallocate(u32 stag);
+
+	Status fast_register(const Accessor &by, u32 stag, u64 address, const FastRegisterOperands &operands);
+	Status bind(const Accessor &by, u32 stag, u64 address, const BindOperands &operands);
+	iwarp::Fault invalidate(const Accessor &by, u32 stag, bool by_peer);
+	iwarp::Fault locate(const Accessor &by, const iwarp::Segment &segment, iwarp::Use use, Scatter *out);
+
+private:
+	struct Entry {
+		std::optional<StagKind> kind; // none for an ordinary region
+		u32 stag;
+		u32 pd;
+		bool valid = false;
+		Layout layout{};
+		// A region's.
+		u32 max_pages = 0;
+		std::vector<u64> pages;
+		u32 windows = 0;
+		// A window's.
+		Entry *region = nullptr;
+		u64 region_offset = 0;
+		u64 qp = 0;
+
+		bool is_window() const { return kind && kind != StagKind::fast_region; }
+		u64 base() const { return layout.flags & memory_flag::virtual_address ? layout.address : 0; }
+	};
+
+	Answer<Entry *> create(u32 pd, std::optional<StagKind> kind, u32 max_pages);
+	Entry *at_index(u32 stag) const;
+	Entry *find(u32 stag) const;
+	Status check(const Layout &layout, u32 max_pages) const;
+	bool read_pages(Entry &region, const extended::PageArray &pages);
+	static void unbind(Entry &window);
+	bool gather(const Entry &region, u64 offset, u64 length, Scatter &out);
+
+	Bus &bus_;
+	AdapterRam &ram_;
+	std::vector<std::unique_ptr<Entry>> entries_;
+	// The STags to hand out next: each freed index, oldest first, with a key it did not just have.
+	std::deque<u32> free_;
+	u32 region_count_ = 0;
+	u32 window_count_ = 0;
+	u64 page_count_ = 0;
+};
+
+// The table as one QP sees it.
+class Protection final : public iwarp::Memory {
+public:
+	static constexpr u32 all_operations = qp_flag::write | qp_flag::answer_reads | qp_flag::atomic;
+
+	Protection(StagTable &table, const Accessor &accessor) : table_(table), accessor_(accessor) {}
+
+	const Accessor &accessor() const { return accessor_; }
+	// Which of the peer's operations the QP takes, as QP flags.
+	void allow(u32 operations) { allowed_ = operations; }
+
+	iwarp::Fault locate(const iwarp::Segment &segment, iwarp::Use use, Scatter *out) override;
+	iwarp::Fault invalidate(u32 stag, bool by_peer) override
+	{
+		return table_.invalidate(accessor_, stag, by_peer);
+	}
+
+private:
+	StagTable &table_;
+	Accessor accessor_;
+	u32 allowed_ = all_operations;
+};
+
+} // namespace c2::emu

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// c2emu: one AMSO1100 adapter for QEMU, over vfio-user.
+#include <csignal>
+#include <cstdio>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include <CLI/CLI.hpp>
+
+#include "base/log.h"
+#include "net/attachment.h"
+#include "pci/function.h"
+#include "vfio/server.h"
+
+namespace c2::emu {
+namespace {
+
+struct Options {
+	std::filesystem::path socket;
+	std::string bridge;
+	AdapterOptions adapter;
+};
+
+MacAddress parse_mac(const std::string &text)
+{
+	MacAddress mac{};
+	bool valid = text.size() == 3 * mac.size() - 1;
+	for (std::size_t index = 0; valid && index < mac.size(); ++index) {
+		const char *digits = &text[3 * index];
+		valid = std::from_chars(digits, digits + 2, mac[index], 16).ptr == digits + 2 &&
+			(index == 0 || digits[-1] == ':');
+	}
+	if (!valid)
+		throw CLI::ValidationError("--mac", text + " is not of the form 02:c2:00:00:00:01");
+	if (mac[0] & 1 || mac == MacAddress{})
+		throw CLI::ValidationError("--mac", text + " is not a unicast address");
+	return mac;
+}
+
+void describe(CLI::App &app, Options &options)
+{
+	app.add_option("--socket", options.socket, "Where to create the socket for QEMU's vfio-user-pci")
+		->required()
+		->type_name("PATH");
+	app.add_option("--bridge", options.bridge, "The Linux bridge to plug the adapter into")
+		->required()
+		->type_name("NAME");
+	app.add_option_function<std::string>(
+		   "--mac", [&](const std::string &text) { options.adapter.host_mac = parse_mac(text); },
+		   "The Ethernet address, unique on the bridge")
+		->required()
+		->type_name("MAC");
+	app.add_flag("--classic", options.adapter.classic, "Be the card as documented, with no extension");
+	app.add_flag("--crc", options.adapter.crc, "Ask every peer for MPA's CRC");
+}
+
+// Each connection takes a descriptor.
+void raise_descriptor_limit()
+{
+	rlimit limit = {};
+	must(getrlimit(RLIMIT_NOFILE, &limit), "read the limit on descriptors");
+	limit.rlim_cur = limit.rlim_max;
+	must(setrlimit(RLIMIT_NOFILE, &limit), "raise the limit on descriptors");
+}
+
+Fd catch_stop_signals()
+{
+	sigset_t signals;
+	sigemptyset(&signals);
+	for (const int number : {SIGTERM, SIGINT, SIGHUP})
+		sigaddset(&signals, number);
+	must(sigprocmask(SIG_BLOCK, &signals, nullptr), "block signals");
+	return Fd(must(signalfd(-1, &signals, SFD_CLOEXEC), "catch signals"));
+}
+
+void run(const Options &options)
+{
+	raise_descriptor_limit();
+	EventLoop loop;
+	bool stopping = false;
+	const Fd signals = catch_stop_signals();
+	Watch signal_watch(loop, [&](u32) { stopping = true; });
+	signal_watch.set(signals.get(), EPOLLIN);
+
+	net::Attachment network(loop, {options.bridge, options.adapter.host_mac, options.adapter.rdma_mac()});
+	pci::Function function(loop, network, options.adapter);
+	const vfio::Server server(loop, function, options.socket);
+	while (!stopping)
+		loop.turn();
+}
+
+} // namespace
+} // namespace c2::emu
+
+int main(int argc, char **argv)
+try {
+	CLI::App app("An Ammasso AMSO1100 RDMA adapter for QEMU, over vfio-user", "c2emu");
+	c2::emu::Options options;
+	describe(app, options);
+	CLI11_PARSE(app, argc, argv);
+	run(options);
+	return 0;
+} catch (const std::exception &error) {
+	c2::emu::log_line(error.what());
+	return 1;
+}
