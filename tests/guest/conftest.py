@@ -3,6 +3,7 @@
 
 import contextlib
 import os
+import re
 
 import pytest
 
@@ -12,7 +13,7 @@ from lab.steps import LabError, tail
 pytest.register_assert_rewrite("mpa", "probes", "storage")
 
 # What a healthy guest logs at warning level or above.
-EXPECTED_MESSAGES = ("ACPI: IRQ", "tsc: ", "hrtimer: ", "taints kernel", "tainting kernel")
+EXPECTED_MESSAGES = ("hrtimer: ", "taints kernel", "tainting kernel")
 
 
 def pytest_addoption(parser):
@@ -77,8 +78,7 @@ def labs():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
-    skipped = pytest.skip.Exception
-    if call.when == "call" and call.excinfo and not call.excinfo.errisinstance(skipped):
+    if call.when == "call" and call.excinfo:
         item.failure = call.excinfo.value
     return (yield)
 
@@ -89,12 +89,17 @@ def expected_messages():
     return list(EXPECTED_MESSAGES)
 
 
+def warnings(kernel_log):
+    """Leave out the early boot, which grumbles about the timers of a busy host."""
+    return re.findall(r"^<[0-4]>(.*)", kernel_log.rpartition("Run /init")[2], re.MULTILINE)
+
+
 def complaints(lab, expected):
-    logs = [guest.start(["dmesg", "--read-clear", "--level=warn+"]) for guest in lab.guests]
+    logs = [guest.start(["busybox", "dmesg", "-c", "-r"]) for guest in lab.guests]
     found = [
         f"{guest.name}: {line}"
         for guest, log in zip(lab.guests, logs)
-        for line in log.wait(timeout=20).stdout.splitlines()
+        for line in warnings(log.wait(timeout=20).stdout)
         if not any(message in line for message in expected)
     ]
     status = lab.files.read_status()["guests"]

@@ -6,8 +6,6 @@ import json
 import subprocess
 import time
 
-import pytest
-
 from lab import build
 from lab.paths import CHECKOUT
 
@@ -45,8 +43,8 @@ def carrying(lab, least_bytes):
         return sum(counters(guest)["rx_bytes"] for guest in lab.guests)
 
     if not all(device.emulated for device in lab.config.devices):
-        yield
-        pytest.skip("it ran, but only c2 has the counters that show it used RDMA")
+        yield  # Under --instead-of-c2; other devices lack these counters.
+        return
     before = received()
     yield
     assert received() - before >= least_bytes

@@ -26,16 +26,17 @@ def test_open_mpi_over_libfabric(lab):
     port = workloads.unused_port()
     lab.b.serve(["socat", "-t600", f"TCP-LISTEN:{port},bind=b", "EXEC:sh,stderr"], "tcp", port)
     script = REMOTE_SHELL.format(port=port)
-    lab.a.run(["sh", "-c", 'echo "$1" >/tmp/remote && chmod +x /tmp/remote', "sh", script])
+    for guest in lab.guests:
+        guest.run(["sh", "-c", 'echo "$1" >/tmp/remote && chmod +x /tmp/remote', "sh", script])
     command = [
         *("mpirun", "--allow-run-as-root", "--host", "a,b", "--wdir", "/tmp"),
-        *("--prtemca", "plm_ssh_agent", "/tmp/remote"),
+        *("--prtemca", "plm_ssh_agent", "/tmp/remote", "--leave-session-attached"),
         *("--mca", "pml", "cm", "--mca", "mtl", "ofi", "--mca", "btl", "self"),
         *("--mca", "mtl_ofi_provider_include", "verbs;ofi_rxm", "-x", "FI_PROVIDER=verbs,ofi_rxm"),
         *("NPopenmpi", "-i", "-n", 5, "-u", 1 << 20, "-o", "/dev/null"),
     ]
     with carrying(lab, 5 << 20):
-        result = lab.a.run(command, timeout=180)
+        result = lab.a.run(command, timeout=90)
     report = result.stdout + result.stderr
     assert report.count("Integrity check passed") > 30
     assert "failed" not in report

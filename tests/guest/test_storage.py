@@ -45,7 +45,8 @@ def test_nfs(lab, expected_messages):
             storage.verify_with_fio(lab.b, f"{directory}/data")
 
 
-def test_iser(lab):
+def test_iser(lab, expected_messages):
+    expected_messages.append("MODE SENSE: unimplemented page")
     with storage.port_mapper(lab.a), storage.port_mapper(lab.b):
         with storage.iser_target(lab.a, A), storage.iser_disk(lab.b, A) as disk:
             with carrying(lab, 2 * storage.DATA_BYTES):

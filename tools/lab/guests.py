@@ -50,7 +50,7 @@ class Process:
         self._send("start", argv=argv)
         threading.Thread(target=self._receive, daemon=True).start()
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return f"{self._title}\n{self._text('stdout')[-4000:]}{self._text('stderr')[-4000:]}"
 
     def write(self, data: bytes) -> None:

@@ -275,8 +275,8 @@ Pair::Pair(Link link, const QpOptions &client_options, const QpOptions &server_o
 	server_id = std::make_unique<CmId>(listener.expect(RDMA_CM_EVENT_CONNECT_REQUEST).id);
 	server = std::make_unique<End>(server_options, server_id->get());
 	server_id->accept();
-	server_id->expect(RDMA_CM_EVENT_ESTABLISHED);
 	client_id->expect(RDMA_CM_EVENT_ESTABLISHED);
+	server_id->expect(RDMA_CM_EVENT_ESTABLISHED);
 }
 
 } // namespace verbs
