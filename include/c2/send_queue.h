@@ -34,7 +34,7 @@ public:
 	{
 	}
 
-	u32 max_inline() const { return smaller(ring_.slot_size() - u32{sizeof(WideWork)}, max_inline_data); }
+	u32 max_inline() const { return wide_inline_capacity(ring_.slot_size()); }
 
 	PostResult post_classic(const c2_send_wr &wr) { return post<&SendQueue::encode_classic>(wr); }
 	PostResult post_wide(const c2_send_wr &wr) { return post<&SendQueue::encode_wide>(wr); }

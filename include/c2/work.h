@@ -102,6 +102,11 @@ constexpr u32 wide_send_slot_size(u32 sges, u32 inline_bytes)
 	return round_up(u32{sizeof(WideWork)} + payload, 64);
 }
 
+constexpr u32 wide_inline_capacity(u32 slot_size)
+{
+	return smaller(slot_size - u32{sizeof(WideWork)}, max_inline_data);
+}
+
 constexpr u32 receive_slot_size(u32 sges)
 {
 	return sizeof(Header) + larger(sges, 1) * sizeof(Sge);

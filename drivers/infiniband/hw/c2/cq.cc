@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "cq.h"
+
+#include "qp.h"
+
+namespace c2::driver {
+namespace {
+
+// The card is only known to take rings that start a page, so the head ends the page before.
+constexpr u32 head_offset = 4096 - sizeof(CqHead);
+
+} // namespace
+
+Result<Owned<Cq>> Cq::create(Adapter &adapter, u32 entries, u32 vector, const c2_pinned *memory,
+			     void *owner)
+{
+	const c2_properties &limits = adapter.properties();
+	if (!entries || entries > limits.max_cqe || vector >= limits.completion_vectors ||
+	    (memory && !adapter.extended()))
+		return fail(C2_EINVAL);
+
+	auto cq = TRY(make<Cq>(adapter, owner));
+	TRY(adapter.cqs.reserve(cq->entry_));
+	TRY(cq->create_in_adapter(entries + 1, vector, memory));
+	cq->entry_.publish(*cq);
+	return cq;
+}
+
+Result<Stag> Cq::register_memory(const c2_pinned &memory, u32 slot_count)
+{
+	if (memory.address % sizeof(Completion) || memory.length < CompletionQueue::memory_size(slot_count))
+		return fail(C2_EINVAL);
+	return Stag::register_pinned(adapter_, cq_memory_pd, memory, memory_flag::local_write);
+}
+
+Result<> Cq::create_in_adapter(u32 slot_count, u32 vector, const c2_pinned *memory)
+{
+	// A process's region is addressed from zero.
+	HostMemory head = {};
+	bypassed_ = memory;
+	if (memory) {
+		process_memory_ = TRY(register_memory(*memory, slot_count));
+		head.stag = process_memory_.value();
+	} else {
+		own_memory_ = TRY(DmaBuffer::allocate(adapter_.host(),
+						      head_offset + CompletionQueue::memory_size(slot_count)));
+		head.address = own_memory_.bus() + head_offset;
+	}
+
+	request::CqCreate::Reply reply;
+	if (adapter_.extended()) {
+		pages_ = TRY(take_pages(adapter_.heap, sizeof(IndexBlock)));
+		const u32 index_block = Device::window_offset(*pages_);
+		reply = TRY(adapter_.verbs.call(extended::CqCreate{.vector = vector,
+								   .context = entry_.id(),
+								   .memory = head,
+								   .slot_count = slot_count,
+								   .index_block = index_block}));
+		reply.index_block = index_block;
+	} else {
+		reply = TRY(adapter_.verbs.call(request::CqCreate{.index_word = head.address,
+								  .context = entry_.id(),
+								  .ring = head.address + sizeof(CqHead),
+								  .slot_size = sizeof(Completion),
+								  .slot_count = slot_count}));
+	}
+	object_.adopt(adapter_.verbs, reply.cq);
+
+	IndexBlock *block = TRY(adapter_.device.index_block(reply.index_block));
+	if (!memory)
+		queue_ = CompletionQueue(own_memory_.as() + head_offset, slot_count, block, adapter_.extended());
+	TRY(adapter_.interrupts.connect(reply.queue_index, *this));
+	queue_index_ = reply.queue_index;
+	return {};
+}
+
+// Interrupts go first: once the adapter has destroyed the CQ, it may give the index to another.
+Cq::~Cq()
+{
+	if (queue_index_)
+		adapter_.interrupts.disconnect(queue_index_);
+	object_.destroy();
+	const Mutex::Guard control(adapter_.control);
+	entry_.withdraw();
+}
+
+Result<> Cq::resize(u32 entries, const c2_pinned &memory)
+{
+	if (!bypassed_)
+		return fail(C2_EOPNOTSUPP);
+	if (!entries || entries > adapter_.properties().max_cqe)
+		return fail(C2_EINVAL);
+	Stag fresh = TRY(register_memory(memory, entries + 1));
+	TRY(adapter_.verbs.call(extended::CqResize{
+		.cq = handle(), .memory = {.stag = fresh.value()}, .slot_count = entries + 1}));
+	process_memory_ = std::move(fresh);
+	return {};
+}
+
+// A QP of this CQ takes the poll lock before it goes, so it stays valid. Another would not.
+QpQueues *Cq::find_qp(u32 number)
+{
+	return adapter_.qps.with(number, [&](Qp *qp) { return qp ? qp->queues_on(*this) : nullptr; });
+}
+
+int Cq::poll(int count, void *array)
+{
+	if (bypassed_)
+		return -C2_EINVAL;
+	const SpinLock::Guard guard(poll_lock_);
+	int found = 0;
+	for (c2_wc wc; found < count; ++found) {
+		if (!queue_.poll(wc, [&](u32 number) { return find_qp(number); }) && !poll_orphans(wc))
+			break;
+		c2_write_completion(array, found, &wc);
+	}
+	return found;
+}
+
+bool Cq::poll_orphans(c2_wc &wc)
+{
+	while (Orphans *orphans = orphans_.load()) {
+		wc = {.owner = orphans->qp.owner,
+		      .qp_num = orphans->qp.number,
+		      .status = C2_WC_WR_FLUSH_ERR,
+		      .opcode = orphans->opcode};
+		if (orphans->queue.abandon_one(wc.wr_id))
+			return true;
+		unlist(*orphans);
+	}
+	return false;
+}
+
+void Cq::unlist(Orphans &orphans)
+{
+	if (!std::exchange(orphans.listed, false))
+		return;
+	Orphans *before = orphans_.load();
+	if (before == &orphans)
+		return orphans_.store(orphans.next);
+	while (before->next != &orphans)
+		before = before->next;
+	before->next = orphans.next;
+}
+
+void Cq::flush(Orphans &orphans)
+{
+	{
+		const SpinLock::Guard guard(poll_lock_);
+		if (!std::exchange(orphans.listed, true))
+			orphans.next = orphans_.exchange(&orphans);
+	}
+	// Not from here: the poster may hold a lock that its handler takes.
+	adapter_.events.announce_flushes();
+}
+
+void Cq::announce_flushes()
+{
+	if (orphans_.load() && armed_.load())
+		notify();
+}
+
+bool Cq::arm(bool solicited_only)
+{
+	if (bypassed_)
+		return false;
+	armed_.store(true);
+	queue_.arm(solicited_only);
+	return !queue_.empty() || orphans_.load();
+}
+
+void Cq::notify()
+{
+	const SpinLock::Guard guard(notify_lock_);
+	armed_.store(false);
+	c2_notify_completion(owner_);
+}
+
+} // namespace c2::driver
+
+using namespace c2::driver;
+
+size_t c2_cq_memory_size(uint32_t entries)
+{
+	return c2::CompletionQueue::memory_size(entries + 1);
+}
+
+int c2_cq_create(c2_adapter *adapter, uint32_t entries, uint32_t vector, const c2_pinned *memory,
+		 void *owner, c2_cq **cq)
+{
+	return hand_over(Cq::create(Adapter::of(adapter), entries, vector, memory, owner), cq);
+}
+
+int c2_cq_resize(c2_cq *cq, uint32_t entries, const c2_pinned *memory)
+{
+	return code_of(Cq::of(cq).resize(entries, *memory));
+}
+
+void c2_cq_destroy(c2_cq *cq)
+{
+	Delete{}(&Cq::of(cq));
+}
+
+c2_pages *c2_cq_pages(c2_cq *cq)
+{
+	return Cq::of(cq).pages();
+}
+
+int c2_cq_poll(c2_cq *cq, int count, void *array)
+{
+	return Cq::of(cq).poll(count, array);
+}
+
+bool c2_cq_arm(c2_cq *cq, bool solicited_only)
+{
+	return Cq::of(cq).arm(solicited_only);
+}

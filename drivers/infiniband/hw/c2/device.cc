@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "device.h"
+
+namespace c2::driver {
+namespace {
+
+constexpr unsigned doorbell_tries = 1000;
+constexpr unsigned doorbell_pause_us = 10;
+
+} // namespace
+
+// A write to a full FIFO can hang the bus, so no other write may come between the look and ours.
+void Device::ring(Doorbell doorbell)
+{
+	const SpinLock::Guard guard(doorbell_lock_);
+	for (unsigned tries = 0; tries < doorbell_tries && !dead(); ++tries) {
+		if (!(read(Register::doorbell) & doorbell_full))
+			return write(Register::doorbell, doorbell.encode());
+		c2_spin(doorbell_pause_us);
+	}
+	give_up("its doorbell stays full");
+}
+
+Result<u8 *> Device::window(u32 offset, u64 size) const
+{
+	if (!fits(u64{window_origin} + offset, size, resources_.ram_size)) {
+		c2_warn(host_, "the adapter named %#x, which is outside its RAM", offset);
+		return fail(C2_EIO);
+	}
+	return ram<u8>(u64{window_origin} + offset);
+}
+
+Result<IndexBlock *> Device::index_block(u32 offset, u64 slot_bytes) const
+{
+	if (offset % alignof(IndexBlock)) {
+		c2_warn(host_, "the adapter's index block at %#x is not aligned", offset);
+		return fail(C2_EIO);
+	}
+	return reinterpret_cast<IndexBlock *>(TRY(window(offset, sizeof(IndexBlock) + slot_bytes)));
+}
+
+void Device::give_up(const char *reason)
+{
+	if (dead_.exchange(true))
+		return;
+	c2_stop_dma(host_);
+	c2_warn(host_, "giving the adapter up: %s", reason);
+	c2_schedule_events(host_);
+}
+
+} // namespace c2::driver

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// The Ethernet descriptor rings.
+#pragma once
+
+#include <c2/ethernet.h>
+
+#include "device.h"
+
+namespace c2::driver {
+
+class Ethernet : Pinned {
+public:
+	explicit Ethernet(Device &device) : device_(device) {}
+
+	Result<> init(const AdapterInfo &info);
+	Result<> open(u32 mtu);
+	void close();
+
+	bool has_room() const;
+	void transmit(const c2_packet &packet);
+	// Returns the number of frames received.
+	int poll(int budget);
+
+private:
+	ethernet::TransmitDescriptor &transmit_descriptor(u32 index) const;
+	ethernet::ReceiveDescriptor &receive_descriptor(u32 index) const;
+	SharedWord<u32> &cursor() const;
+
+	void quiesce();
+	void offer(u32 index);
+	bool receive_one();
+	void reap();
+	void free_buffers();
+
+	Device &device_;
+
+	std::array<c2_packet, ethernet::receive_slots> receive_buffers_{};
+	u32 receive_index_ = 0;
+	u32 buffer_size_ = 0;
+
+	std::array<c2_packet, ethernet::transmit_slots> in_flight_{};
+	// Both are carried across close and open, as the adapter's own position is.
+	Atomic<u32> transmit_producer_;
+	Atomic<u32> transmit_consumer_;
+};
+
+} // namespace c2::driver

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// A port on which the adapter takes connection requests.
+#pragma once
+
+#include "cm_parts.h"
+
+struct c2_listener {};
+
+namespace c2::driver {
+
+class Listener : public c2_listener, Pinned {
+public:
+	static Result<Owned<Listener>> create(Adapter &adapter, c2_cm_id *id, c2_cm_place place, u32 backlog);
+	Listener(Adapter &adapter, c2_cm_id *id) : adapter_(adapter), id_(hold(id)) {}
+	~Listener();
+
+	static void handle_event(Adapter &adapter, const Mutex::Guard &control, const Message &message);
+
+private:
+	Result<> listen(const c2_cm_place &place, u32 backlog);
+
+	Adapter &adapter_;
+	CmId id_;
+	IdTable<Listener>::Entry entry_;
+	Port port_;
+	AdapterObject<request::ListenDestroy> object_;
+};
+
+} // namespace c2::driver

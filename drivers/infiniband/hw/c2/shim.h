@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * All that the driver's C++ asks of Linux. The C in linux/ implements it, and so do the unit tests.
+ * Functions that return int return 0 or a negative c2_errno. Only those marked so may sleep.
+ */
+#ifndef C2_SHIM_H
+#define C2_SHIM_H
+
+#include <c2/verbs.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct c2_host; /* the device, as Linux knows it */
+
+enum c2_errno {
+	C2_EPERM = 1,
+	C2_EIO = 5,
+	C2_ENOMEM = 12,
+	C2_EBUSY = 16,
+	C2_ENODEV = 19,
+	C2_EINVAL = 22,
+	C2_EPROTO = 71,
+	C2_EOPNOTSUPP = 95,
+	C2_EAFNOSUPPORT = 97,
+	C2_EADDRINUSE = 98,
+	C2_EADDRNOTAVAIL = 99,
+	C2_ENETUNREACH = 101,
+	C2_ECONNABORTED = 103,
+	C2_ECONNRESET = 104,
+	C2_ETIMEDOUT = 110,
+	C2_ECONNREFUSED = 111,
+	C2_EHOSTUNREACH = 113,
+};
+
+/* Rate-limited. */
+__attribute__((format(printf, 2, 3))) void c2_warn(struct c2_host *host, const char *format, ...);
+void c2_trace_request(struct c2_host *host, uint8_t id, uint8_t status);
+void c2_trace_event(struct c2_host *host, uint8_t id, uint8_t status, uint64_t context);
+
+/* Time. */
+
+uint64_t c2_milliseconds(void);
+void c2_sleep(unsigned int milliseconds);
+void c2_spin(unsigned int microseconds);
+
+/* Memory. It comes zeroed, and getting or freeing it may sleep. */
+
+void *c2_alloc(size_t size);
+void c2_free(void *memory);
+
+struct c2_dma {
+	void *cpu;
+	uint64_t bus;
+	size_t size;
+};
+
+int c2_dma_alloc(struct c2_host *host, size_t size, struct c2_dma *dma);
+void c2_dma_free(struct c2_host *host, const struct c2_dma *dma);
+
+/*
+ * Whole pages of a BAR, which a process may map. They return to their pool only when the mappings
+ * have gone too. Those of the adapter's RAM come zeroed.
+ */
+struct c2_pool;
+struct c2_pages {
+	uint64_t offset; /* in the BAR */
+	uint64_t size;
+};
+
+struct c2_pool *c2_pool_create(struct c2_host *host, unsigned int bar, uint64_t offset,
+			       uint64_t size);
+void c2_pool_destroy(struct c2_pool *pool);
+struct c2_pages *c2_pages_get(struct c2_pool *pool, uint64_t size);
+void c2_pages_put(struct c2_pages *pages);
+
+/* Gives the bus address of a pinned region's next page. */
+struct c2_page_source;
+uint64_t c2_next_page(struct c2_page_source *source);
+
+/* Locks and waiting. The storage is large enough for a debug kernel's. */
+
+enum c2_lock_class {
+	C2_LOCK_CONTROL,
+	C2_LOCK_REQUESTS,
+	C2_LOCK_TABLE,
+	C2_LOCK_DOORBELL,
+	C2_LOCK_POST,
+	C2_LOCK_POLL,
+	C2_LOCK_NOTIFY,
+	C2_LOCK_CLASSES,
+};
+
+struct c2_sync {
+	uint64_t storage[24];
+};
+
+/* Keeps interrupts off while it is held. */
+void c2_spinlock_init(struct c2_sync *lock, enum c2_lock_class lock_class);
+unsigned long c2_spinlock_lock(struct c2_sync *lock);
+void c2_spinlock_unlock(struct c2_sync *lock, unsigned long state);
+
+void c2_mutex_init(struct c2_sync *mutex, enum c2_lock_class lock_class);
+void c2_mutex_lock(struct c2_sync *mutex);
+void c2_mutex_unlock(struct c2_sync *mutex);
+
+/* Waiting sleeps until the signal has been raised or the time is up, and lowers it. */
+void c2_signal_init(struct c2_sync *signal);
+void c2_signal_raise(struct c2_sync *signal);
+void c2_signal_wait(struct c2_sync *signal, unsigned int milliseconds);
+
+/* The bus. */
+
+uint32_t c2_register_read(struct c2_host *host, uint32_t offset);
+void c2_register_write(struct c2_host *host, uint32_t offset, uint32_t value);
+void c2_doorbell_write(struct c2_host *host, uint64_t offset, uint32_t value);
+void c2_stop_dma(struct c2_host *host);
+/* Sleeps until the interrupt handlers that are running have returned. */
+void c2_sync_interrupts(struct c2_host *host);
+/* Has c2_adapter_events() called, in a context that may sleep. */
+void c2_schedule_events(struct c2_host *host);
+/* Has c2_ethernet_poll() called. */
+void c2_schedule_poll(struct c2_host *host);
+
+/* Ethernet frames. */
+
+struct c2_packet {
+	void *handle; /* null for none */
+	uint8_t *data;
+	uint64_t bus;
+	uint32_t size;
+};
+
+/* A receive buffer, whose first `header` bytes are zero. */
+int c2_packet_alloc(struct c2_host *host, uint32_t size, uint32_t header, struct c2_packet *packet);
+/* Between these two, the first `header` bytes are the CPU's. */
+void c2_packet_borrow(struct c2_host *host, const struct c2_packet *packet, uint32_t header);
+void c2_packet_return(struct c2_host *host, const struct c2_packet *packet, uint32_t header);
+/* Each of these three ends the packet. */
+void c2_packet_deliver(struct c2_host *host, const struct c2_packet *packet, uint32_t offset,
+		       uint32_t length);
+void c2_packet_free(struct c2_host *host, const struct c2_packet *packet);
+void c2_packet_sent(struct c2_host *host, const struct c2_packet *packet);
+void c2_packet_dropped(struct c2_host *host);
+
+/* Verbs. An owner is what the shim gave when it created the object. */
+
+enum c2_event {
+	C2_EVENT_CQ_ERROR,
+	C2_EVENT_QP_FATAL,
+	C2_EVENT_QP_REQUEST_ERROR,
+	C2_EVENT_QP_ACCESS_ERROR,
+	C2_EVENT_QP_LAST_WQE,
+	C2_EVENT_SRQ_LIMIT,
+	C2_EVENT_DEVICE_FATAL,
+	C2_EVENT_GID_CHANGE,
+};
+
+void c2_notify(struct c2_host *host, enum c2_event event, void *owner);
+void c2_notify_completion(void *cq_owner);
+void c2_notify_link(struct c2_host *host, bool up);
+
+/* Each reads one request of a list, and returns the next. */
+const void *c2_read_send(const void *request, struct c2_send_wr *wr);
+const void *c2_read_receive(const void *request, uint64_t *wr_id, const struct c2_sge **sges,
+			    uint32_t *sge_count);
+void c2_write_completion(void *array, int index, const struct c2_wc *wc);
+/* By InfiniBand's rules, with the states and mask of struct c2_qp_attr. */
+bool c2_transition_is_legal(uint32_t from, uint32_t to, bool datagram, uint32_t mask);
+
+/* Connections. */
+
+struct c2_endpoint {
+	uint8_t address[16]; /* IPv4 is mapped */
+	uint16_t port;
+};
+
+/* Keeps Linux's own stack off a TCP port. Port 0 picks one. It may sleep. */
+struct c2_port;
+int c2_port_reserve(struct c2_host *host, struct c2_endpoint *endpoint, bool ipv6_only,
+		    struct c2_port **port);
+void c2_port_release(struct c2_port *port);
+bool c2_port_is_ephemeral(struct c2_host *host, uint16_t port);
+
+struct c2_cm_event {
+	enum { C2_CM_REQUEST, C2_CM_REPLY, C2_CM_ESTABLISHED, C2_CM_CLOSE } kind;
+	int status;
+	struct c2_endpoint local;
+	struct c2_endpoint remote;
+	uint32_t request;
+	const uint8_t *private_data;
+	uint8_t private_data_length;
+	uint8_t ord;
+	uint8_t ird;
+};
+
+struct c2_cm_id;
+void c2_cm_get(struct c2_cm_id *id);
+void c2_cm_put(struct c2_cm_id *id);
+int c2_cm_notify(struct c2_cm_id *id, const struct c2_cm_event *event);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "stag.h"
+
+namespace c2::driver {
+namespace {
+
+constexpr u32 extended_batch = 2048;
+
+// Takes a region's pages a batch at a time.
+class PageBatches {
+public:
+	explicit PageBatches(const c2_pinned &memory) : source_(memory.pages), left_(memory.page_count) {}
+
+	bool done() const { return left_ == 0; }
+
+	u32 fill(Be<u64> *batch, u32 room)
+	{
+		const u32 count = u32(smaller<u64>(left_, room));
+		for (Be<u64> &page : std::span(batch, count))
+			page = c2_next_page(source_);
+		left_ -= count;
+		return count;
+	}
+
+private:
+	c2_page_source *source_;
+	u64 left_;
+};
+
+} // namespace
+
+Result<Stag> Stag::register_pinned(Adapter &adapter, u32 pd, const c2_pinned &memory, u32 flags)
+{
+	if (memory.page_count > adapter.max_region_pages())
+		return fail(C2_EINVAL);
+	return adapter.extended() ? register_extended(adapter, pd, memory, flags)
+				  : register_classic(adapter, pd, memory, flags);
+}
+
+// The list travels in the requests themselves.
+Result<Stag> Stag::register_classic(Adapter &adapter, u32 pd, const c2_pinned &memory, u32 flags)
+{
+	VerbsQueue &verbs = adapter.verbs;
+	std::array<Be<u64>, max_message_size / sizeof(u64)> batch;
+	PageBatches pages(memory);
+	const auto fill = [&](u32 room) {
+		return pages.fill(batch.data(), smaller<u32>(room / sizeof(u64), batch.size()));
+	};
+	const auto tail = [&](u32 count) {
+		return VerbsQueue::Tail(reinterpret_cast<const u8 *>(batch.data()), count * sizeof(u64));
+	};
+
+	u32 count = fill(verbs.room_after<request::MrRegister>());
+	const request::MrRegister first = {.address = memory.address,
+					   .flags = u16(flags | (pages.done() ? memory_flag::list_ends : 0)),
+					   .pd = pd,
+					   .total_pages = u32(memory.page_count),
+					   .page_size = u32(memory.page_size),
+					   .first_byte_offset = u32(memory.first_byte_offset),
+					   .length = u32(memory.length),
+					   .page_count = count};
+	Stag stag(verbs, TRY(verbs.call(first, tail(count))).stag);
+
+	while (!pages.done()) {
+		count = fill(verbs.room_after<request::PageList>());
+		request::PageList more = {.stag = stag.value(), .page_count = count};
+		if (pages.done()) {
+			more.flags = memory_flag::list_ends;
+			TRY(verbs.call(more, tail(count)));
+		} else {
+			TRY(verbs.post(more, tail(count)));
+		}
+	}
+	return stag;
+}
+
+// The adapter fetches the list.
+Result<Stag> Stag::register_extended(Adapter &adapter, u32 pd, const c2_pinned &memory, u32 flags)
+{
+	VerbsQueue &verbs = adapter.verbs;
+	const u32 room = u32(smaller<u64>(larger(memory.page_count, 1), extended_batch));
+	const auto batch = TRY(DmaBuffer::allocate(adapter.host(), room * sizeof(u64)));
+	PageBatches pages(memory);
+	const auto fill = [&] {
+		return extended::PageArray{batch.bus(), pages.fill(batch.as<Be<u64>>(), room)};
+	};
+
+	const extended::MrRegister first = {.pd = pd,
+					    .address = memory.address,
+					    .length = memory.length,
+					    .page_size = memory.page_size,
+					    .first_byte_offset = memory.first_byte_offset,
+					    .flags = flags,
+					    .total_pages = u32(memory.page_count),
+					    .pages = fill()};
+	Stag stag(verbs, TRY(verbs.call(first)).stag);
+	while (!pages.done())
+		TRY(verbs.call(extended::MorePages{.stag = stag.value(), .pages = fill()}));
+	return stag;
+}
+
+Result<Stag> Stag::register_adapter_ram(Adapter &adapter, u32 pd, u32 window_offset, u64 length, u32 flags)
+{
+	const extended::MrRegister request = {.pd = pd,
+					      .length = length,
+					      .first_byte_offset = window_offset,
+					      .flags = flags | memory_flag::adapter_ram};
+	return Stag(adapter.verbs, TRY(adapter.verbs.call(request)).stag);
+}
+
+Result<Stag> Stag::allocate(Adapter &adapter, u32 pd, StagKind kind, u32 max_pages)
+{
+	if (!adapter.extended())
+		return fail(C2_EOPNOTSUPP);
+	const extended::StagAllocate request = {.pd = pd, .max_pages = max_pages, .kind = kind};
+	return Stag(adapter.verbs, TRY(adapter.verbs.call(request)).stag);
+}
+
+Result<> Stag::deallocate()
+{
+	if (!verbs_)
+		return {};
+	const auto reply = verbs_->call(request::StagDeallocate{.stag = value_});
+	if (!reply && reply.error() == C2_EBUSY)
+		return fail(C2_EBUSY);
+	verbs_ = nullptr;
+	return {};
+}
+
+} // namespace c2::driver

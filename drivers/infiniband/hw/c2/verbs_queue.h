@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// Sends verbs requests (queue 0) and waits for their replies (queue 1), one at a time.
+#pragma once
+
+#include "host_queue.h"
+
+namespace c2::driver {
+
+c2_errno errno_of(Status status);
+
+class VerbsQueue : Pinned {
+public:
+	// What follows the request in its slot.
+	using Tail = std::span<const u8>;
+
+	explicit VerbsQueue(Device &device) : device_(device) {}
+
+	Result<> init(const AdapterInfo &info, const SharedWord<u16> &request_consumer,
+		      const SharedWord<u16> &reply_producer);
+	u64 reply_ring() const { return replies_.bus_address(); }
+	void set_rnic(u32 handle) { rnic_ = handle; }
+	template <typename Request>
+	u32 room_after() const
+	{
+		return requests_.slot_size() - u32{sizeof(Request)};
+	}
+
+	template <typename Request>
+	Result<typename Request::Reply> call(Request request, Tail tail = {})
+	{
+		Message reply;
+		TRY(exchange(prepare(request), sizeof request, tail, &reply));
+		return reply.as<typename Request::Reply>();
+	}
+
+	// For a request that gets no reply.
+	template <typename Request>
+	Result<> post(Request request, Tail tail = {})
+	{
+		return exchange(prepare(request), sizeof request, tail, nullptr);
+	}
+
+	// From the interrupt handler.
+	void wake() { news_.raise(); }
+
+private:
+	template <typename Request>
+	Header &prepare(Request &request) const
+	{
+		request.header.id = Request::id;
+		if constexpr (requires { request.rnic; })
+			request.rnic = rnic_;
+		return request.header;
+	}
+
+	Result<> exchange(Header &request, u32 size, Tail tail, Message *reply);
+	template <typename Condition>
+	Result<> wait_for(const char *complaint, Condition &&condition);
+
+	Device &device_;
+	Signal news_;
+	u32 rnic_ = 0;
+
+	Mutex lock_{C2_LOCK_REQUESTS}; // for the rest
+	Ring requests_;
+	IndexBlock *request_block_ = nullptr;
+	const SharedWord<u16> *request_consumer_ = nullptr;
+	u32 producer_ = 0;
+	u64 last_cookie_ = 0;
+	HostQueue replies_;
+};
+
+// An object in the adapter, which ends with a request that names it.
+template <typename Destroy>
+class AdapterObject : Pinned {
+public:
+	~AdapterObject() { destroy(); }
+
+	void adopt(VerbsQueue &verbs, u32 handle)
+	{
+		verbs_ = &verbs;
+		handle_ = handle;
+	}
+	u32 handle() const { return handle_; }
+
+	// Nothing could be done about a failure; a dead adapter has lost its DMA anyway.
+	void destroy()
+	{
+		if (VerbsQueue *verbs = std::exchange(verbs_, nullptr))
+			(void)verbs->call(Destroy{.object = handle_});
+	}
+
+private:
+	VerbsQueue *verbs_ = nullptr;
+	u32 handle_ = 0;
+};
+
+} // namespace c2::driver
