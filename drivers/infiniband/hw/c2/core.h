@@ -236,6 +236,8 @@ struct c2_qp_attr {
 };
 
 int c2_qp_create(struct c2_pd *pd, const struct c2_qp_init *init, void *owner, struct c2_qp **qp);
+/* Ends its connection and all its work. It can still be modified, to no effect. */
+void c2_qp_retire(struct c2_qp *qp);
 void c2_qp_destroy(struct c2_qp *qp);
 struct c2_pages *c2_qp_describe(struct c2_qp *qp, struct c2_qp_info *info);
 void *c2_qp_owner(struct c2_adapter *adapter, uint32_t number);

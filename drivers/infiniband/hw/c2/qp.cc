@@ -127,9 +127,11 @@ Result<> Qp::take_queues(u32 sq_block, u32 rq_block)
 	return {};
 }
 
-Qp::~Qp()
+void Qp::retire()
 {
 	const Mutex::Guard control(adapter_.control);
+	if (std::exchange(retired_, true))
+		return;
 	object_.destroy();
 	connection_.end(control);
 	// In this order, a poll that found the QP has finished before the QP goes.
@@ -167,6 +169,11 @@ using namespace c2::driver;
 int c2_qp_create(c2_pd *pd, const c2_qp_init *init, void *owner, c2_qp **qp)
 {
 	return hand_over(Qp::create(Pd::of(pd), *init, owner), qp);
+}
+
+void c2_qp_retire(c2_qp *qp)
+{
+	Qp::of(qp).retire();
 }
 
 void c2_qp_destroy(c2_qp *qp)

@@ -15,7 +15,8 @@ public:
 	static Result<Owned<Qp>> create(const Pd &pd, const c2_qp_init &init, void *owner);
 	static Qp &of(c2_qp *handle) { return *static_cast<Qp *>(handle); }
 	Qp(const Pd &pd, const c2_qp_init &init, void *owner);
-	~Qp();
+	~Qp() { retire(); }
+	void retire();
 
 	u32 handle() const { return object_.handle(); }
 	void *owner() const { return queues_.owner; }
@@ -68,6 +69,7 @@ private:
 	c2_qp_attr attributes_{};
 	bool paired_ = false; // connected by GID
 	bool failed_ = false; // where the adapter does not show the state
+	bool retired_ = false;
 
 	// Unless a process posts itself.
 	QpQueues queues_;

@@ -96,6 +96,8 @@ Result<> Qp::modify(const c2_qp_attr &attr, u32 mask)
 		return fail(C2_EINVAL);
 
 	const Mutex::Guard control(adapter_.control);
+	if (retired_)
+		return {};
 	const c2_qp_state from = state();
 	const c2_qp_state to = mask & C2_QP_STATE ? c2_qp_state(attr.state) : from;
 	if (mask & C2_QP_CUR_STATE && attr.cur_state != from)

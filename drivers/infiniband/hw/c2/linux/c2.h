@@ -1,0 +1,147 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The shim's own view of the device. The shim translates and forwards; it decides nothing. */
+#ifndef C2_LINUX_H
+#define C2_LINUX_H
+
+#include <linux/netdevice.h>
+#include <linux/pci.h>
+#include <linux/workqueue.h>
+#include <rdma/c2-abi.h>
+#include <rdma/ib_umem.h>
+#include <rdma/ib_verbs.h>
+#include <rdma/uverbs_ioctl.h>
+
+#include "core.h"
+
+#define C2_NAME "iw_c2"
+#define C2_PORT 1
+
+struct c2_host {
+	struct ib_device ib;
+	struct pci_dev *pci;
+	void __iomem *registers;
+	void __iomem *doorbells;
+	void __iomem *ram;
+	struct c2_adapter *adapter;
+	const struct c2_properties *properties;
+
+	unsigned int irq_count;
+	struct c2_irq {
+		struct c2_host *host;
+		unsigned int vector;
+	} irqs[C2_VECTOR_COMPLETION + C2_MAX_COMPLETION_VECTORS];
+
+	struct workqueue_struct *workqueue;
+	struct work_struct event_work;
+
+	struct net_device *ethernet;
+	struct net_device *rdma_netdev; /* the same, or a classic adapter's second one */
+	struct napi_struct napi;
+	bool ethernet_open; /* under RTNL */
+	atomic_t port_up;
+	struct rdma_stat_desc *counters;
+
+	struct notifier_block ipv4_notifier;
+	struct notifier_block ipv6_notifier;
+	struct notifier_block route_notifier;
+	struct work_struct change_work;
+	struct mutex apply_lock; /* keeps the changes in order */
+	spinlock_t change_lock;	 /* for the list */
+	struct list_head changes;
+};
+
+static inline struct c2_host *c2_host_of(struct ib_device *device)
+{
+	return container_of(device, struct c2_host, ib);
+}
+
+static inline struct c2_adapter *c2_adapter_of(struct ib_device *device)
+{
+	return c2_host_of(device)->adapter;
+}
+
+/* Pages of a BAR that a process may map. */
+struct c2_mapping;
+
+struct c2_linux_context {
+	struct ib_ucontext ib;
+	struct c2_context *core;
+	struct c2_mapping *doorbell;
+};
+
+struct c2_linux_pd {
+	struct ib_pd ib;
+	struct c2_pd *core;
+};
+
+struct c2_linux_mr {
+	struct ib_mr ib;
+	struct c2_mr *core;
+	struct ib_umem *umem;
+	u64 start;
+	int access;
+};
+
+struct c2_linux_cq {
+	struct ib_cq ib;
+	struct c2_cq *core;
+	struct mutex resize_lock; /* for the umem */
+	struct ib_umem *umem;
+	struct c2_mapping *mapping;
+};
+
+struct c2_linux_srq {
+	struct ib_srq ib;
+	struct c2_srq *core;
+	struct c2_mapping *mapping;
+};
+
+struct c2_linux_qp {
+	struct ib_qp ib;
+	struct c2_qp *core;
+	struct c2_mapping *mapping;
+	enum ib_sig_type signalling;
+	refcount_t references; /* the connection manager's, and one of our own */
+	struct completion released;
+};
+
+#define c2_from(type, object) container_of(object, struct c2_linux_##type, ib)
+#define c2_context_of(udata) rdma_udata_to_drv_context(udata, struct c2_linux_context, ib)
+
+/* pages.c. Without pages there is no mapping, and `abi` stays zero. */
+int c2_mapping_create(struct ib_ucontext *context, struct c2_pages *pages,
+		      struct c2_mapping **mapping, struct c2_abi_mapping *abi);
+void c2_mapping_remove(struct c2_mapping *mapping);
+extern const struct ib_device_ops c2_mapping_ops;
+
+/* memory.c */
+struct c2_page_source {
+	struct ib_block_iter blocks;
+};
+
+struct ib_umem *c2_pin(struct ib_device *device, u64 start, u64 length, u64 address, int access,
+		       struct c2_pinned *pinned, struct c2_page_source *source);
+extern const struct ib_device_ops c2_memory_ops, c2_extended_memory_ops;
+extern const struct uapi_definition c2_uapi_definitions[];
+
+/* device.c */
+int c2_register_device(struct c2_host *host);
+void c2_port_changed(struct c2_host *host);
+int c2_read_command(struct ib_udata *udata, void *command, size_t size);
+int c2_respond(struct ib_udata *udata, const void *response, size_t size);
+
+/* netdev.c and network.c. What they set up ends with the PCI device. */
+int c2_create_netdevs(struct c2_host *host);
+int c2_register_netdevs(struct c2_host *host);
+int c2_follow_network(struct c2_host *host);
+void c2_apply_network_changes(struct c2_host *host);
+
+/* cm.c */
+int c2_reserve_adapter_port(struct c2_host *host);
+
+extern const struct ib_device_ops c2_cq_ops, c2_extended_cq_ops, c2_qp_ops, c2_extended_qp_ops,
+	c2_post_ops, c2_extended_post_ops, c2_cm_ops;
+
+#define C2_SAME(ours, theirs) static_assert((int)(ours) == (int)(theirs))
+
+#endif

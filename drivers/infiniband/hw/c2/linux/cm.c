@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The iWARP connection manager's calls and events, and the reservation of ports. */
+#include <net/ip.h>
+#include <net/ipv6.h>
+#include <net/sock.h>
+#include <rdma/iw_cm.h>
+
+#include "c2.h"
+
+static void read_endpoint(const struct sockaddr_storage *address, struct c2_endpoint *endpoint)
+{
+	const struct sockaddr_in6 *ipv6 = (const struct sockaddr_in6 *)address;
+	const struct sockaddr_in *ipv4 = (const struct sockaddr_in *)address;
+	struct in6_addr ip = ipv6->sin6_addr;
+
+	if (address->ss_family == AF_INET)
+		ipv6_addr_set_v4mapped(ipv4->sin_addr.s_addr, &ip);
+	memcpy(endpoint->address, &ip, sizeof(ip));
+	endpoint->port = ntohs(address->ss_family == AF_INET ? ipv4->sin_port : ipv6->sin6_port);
+}
+
+static void write_endpoint(struct c2_host *host, const struct c2_endpoint *endpoint,
+			   struct sockaddr_storage *address)
+{
+	struct in6_addr ip;
+
+	memcpy(&ip, endpoint->address, sizeof(ip));
+	if (ipv6_addr_v4mapped(&ip))
+		*(struct sockaddr_in *)address = (struct sockaddr_in){
+			.sin_family = AF_INET,
+			.sin_port = htons(endpoint->port),
+			.sin_addr.s_addr = ip.s6_addr32[3],
+		};
+	else
+		*(struct sockaddr_in6 *)address = (struct sockaddr_in6){
+			.sin6_family = AF_INET6,
+			.sin6_port = htons(endpoint->port),
+			.sin6_addr = ip,
+			.sin6_scope_id = ipv6_iface_scope_id(&ip, host->rdma_netdev->ifindex),
+		};
+}
+
+/*
+ * A socket that is bound, and does nothing else. It is bound to the interface too, so that two
+ * adapters can each have the port.
+ */
+static int bind_placeholder(struct c2_host *host, int type, struct sockaddr_storage *address,
+			    bool ipv6_only, struct socket **result)
+{
+	struct socket *socket;
+	int err = sock_create_kern(dev_net(host->rdma_netdev), address->ss_family, type, 0, &socket);
+
+	if (err)
+		return err;
+	socket->sk->sk_ipv6only = ipv6_only && address->ss_family == AF_INET6;
+	err = sock_bindtoindex(socket->sk, host->rdma_netdev->ifindex, true) ?:
+		      kernel_bind(socket, (struct sockaddr *)address, sizeof(*address));
+	if (err == -EADDRINUSE && type == SOCK_STREAM) {
+		/* Connections that are left from a listener that has gone do not stand in the way. */
+		socket->sk->sk_reuse = SK_CAN_REUSE;
+		err = kernel_bind(socket, (struct sockaddr *)address, sizeof(*address));
+		socket->sk->sk_reuse = SK_NO_REUSE;
+	}
+	if (err)
+		sock_release(socket);
+	else
+		*result = socket;
+	return err;
+}
+
+int c2_port_reserve(struct c2_host *host, struct c2_endpoint *endpoint, bool ipv6_only,
+		    struct c2_port **port)
+{
+	struct sockaddr_storage address = {};
+	struct socket *socket;
+	int err;
+
+	write_endpoint(host, endpoint, &address);
+	err = bind_placeholder(host, SOCK_STREAM, &address, ipv6_only, &socket);
+	if (err)
+		return err;
+	endpoint->port = inet_sk(socket->sk)->inet_num;
+	*port = (struct c2_port *)socket;
+	return 0;
+}
+
+void c2_port_release(struct c2_port *port)
+{
+	sock_release((struct socket *)port);
+}
+
+bool c2_port_is_ephemeral(struct c2_host *host, u16 port)
+{
+	int low, high;
+
+	inet_get_local_port_range(dev_net(host->rdma_netdev), &low, &high);
+	return port >= low && port <= high;
+}
+
+static void release_socket(void *socket)
+{
+	sock_release(socket);
+}
+
+/* Extended adapters take this port's traffic for themselves, over TCP and UDP. */
+int c2_reserve_adapter_port(struct c2_host *host)
+{
+	static const int types[] = {SOCK_STREAM, SOCK_DGRAM};
+	struct c2_endpoint any = {.port = C2_ADAPTER_PORT};
+	struct sockaddr_storage address = {};
+	struct socket *socket;
+
+	if (!host->properties->extended)
+		return 0;
+	if (!ipv6_mod_enabled())
+		memset(&any.address[10], 0xff, 2);
+	write_endpoint(host, &any, &address);
+	for (size_t index = 0; index < ARRAY_SIZE(types); index++) {
+		int err = bind_placeholder(host, types[index], &address, false, &socket);
+
+		if (err == -EADDRINUSE)
+			c2_warn(host, "port %d is in use, and the adapter takes its traffic", any.port);
+		else if (err || (err = devm_add_action_or_reset(&host->pci->dev, release_socket, socket)))
+			return err;
+	}
+	return 0;
+}
+
+void c2_cm_get(struct c2_cm_id *handle)
+{
+	struct iw_cm_id *id = (struct iw_cm_id *)handle;
+
+	id->add_ref(id);
+}
+
+void c2_cm_put(struct c2_cm_id *handle)
+{
+	struct iw_cm_id *id = (struct iw_cm_id *)handle;
+
+	id->rem_ref(id);
+}
+
+int c2_cm_notify(struct c2_cm_id *handle, const struct c2_cm_event *event)
+{
+	static const enum iw_cm_event_type types[] = {
+		[C2_CM_REQUEST] = IW_CM_EVENT_CONNECT_REQUEST,
+		[C2_CM_REPLY] = IW_CM_EVENT_CONNECT_REPLY,
+		[C2_CM_ESTABLISHED] = IW_CM_EVENT_ESTABLISHED,
+		[C2_CM_CLOSE] = IW_CM_EVENT_CLOSE,
+	};
+	struct iw_cm_id *id = (struct iw_cm_id *)handle;
+	struct iw_cm_event theirs = {
+		.event = types[event->kind],
+		.status = event->status,
+		.local_addr = id->local_addr,
+		.remote_addr = id->remote_addr,
+		.provider_data = (void *)(uintptr_t)event->request,
+		.private_data = event->private_data_length ? (void *)event->private_data : NULL,
+		.private_data_len = event->private_data_length,
+		/* rdma_cm reports `ird` as the initiator depth, which is this side's ORD. */
+		.ird = event->ord,
+		.ord = event->ird,
+	};
+
+	/* The user of a mapped connection keeps seeing the ports that it asked for. */
+	if (event->kind == C2_CM_REQUEST || (event->kind == C2_CM_REPLY && !event->status && !id->mapped)) {
+		write_endpoint(c2_host_of(id->device), &event->local, &theirs.local_addr);
+		write_endpoint(c2_host_of(id->device), &event->remote, &theirs.remote_addr);
+	}
+	return id->event_handler(id, &theirs);
+}
+
+/* The adapter must have heard of the addresses and routes that the caller relies on. */
+static struct c2_cm_place place_of(struct iw_cm_id *id)
+{
+	struct c2_cm_place place = {
+		.port_is_reserved = id->mapped,
+		.ipv6_only = id->afonly,
+		.traffic_class = id->tos_set ? id->tos : 0,
+	};
+
+	c2_apply_network_changes(c2_host_of(id->device));
+	read_endpoint(&id->m_local_addr, &place.local);
+	read_endpoint(&id->m_remote_addr, &place.remote);
+	return place;
+}
+
+static struct c2_cm_offer offer_of(const struct iw_cm_conn_param *param)
+{
+	return (struct c2_cm_offer){param->qpn, param->ord, param->ird, param->private_data,
+				    param->private_data ? param->private_data_len : 0};
+}
+
+static int c2_iw_connect(struct iw_cm_id *id, struct iw_cm_conn_param *param)
+{
+	struct c2_cm_place place = place_of(id);
+	struct c2_cm_offer offer = offer_of(param);
+
+	return c2_cm_connect(c2_adapter_of(id->device), (struct c2_cm_id *)id, &place, &offer);
+}
+
+static int c2_iw_accept(struct iw_cm_id *id, struct iw_cm_conn_param *param)
+{
+	struct c2_cm_offer offer = offer_of(param);
+
+	return c2_cm_accept(c2_adapter_of(id->device), (struct c2_cm_id *)id,
+			    (uintptr_t)id->provider_data, &offer);
+}
+
+static int c2_iw_reject(struct iw_cm_id *id, const void *data, u8 length)
+{
+	return c2_cm_reject(c2_adapter_of(id->device), (uintptr_t)id->provider_data, data,
+			    data ? length : 0);
+}
+
+static int c2_iw_create_listen(struct iw_cm_id *id, int backlog)
+{
+	struct c2_cm_place place = place_of(id);
+	struct c2_listener *listener = NULL;
+	int err = c2_cm_listen(c2_adapter_of(id->device), (struct c2_cm_id *)id, &place, max(backlog, 1),
+			       &listener);
+
+	id->provider_data = listener;
+	return err;
+}
+
+static int c2_iw_destroy_listen(struct iw_cm_id *id)
+{
+	c2_cm_stop_listening(id->provider_data);
+	return 0;
+}
+
+const struct ib_device_ops c2_cm_ops = {
+	.iw_connect = c2_iw_connect,
+	.iw_accept = c2_iw_accept,
+	.iw_reject = c2_iw_reject,
+	.iw_create_listen = c2_iw_create_listen,
+	.iw_destroy_listen = c2_iw_destroy_listen,
+};

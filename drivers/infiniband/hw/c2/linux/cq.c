@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Completion queues. */
+#include "c2.h"
+
+void c2_notify_completion(void *owner)
+{
+	struct ib_cq *cq = owner;
+
+	if (cq->comp_handler)
+		cq->comp_handler(cq, cq->cq_context);
+}
+
+static struct ib_umem *pin_ring(struct ib_device *device, u32 entries, struct ib_udata *udata,
+				struct c2_pinned *pinned, struct c2_page_source *source)
+{
+	struct c2_abi_cq command;
+	int err = c2_read_command(udata, &command, sizeof(command));
+
+	if (err)
+		return ERR_PTR(err);
+	if (entries > c2_host_of(device)->properties->max_cqe)
+		return ERR_PTR(-EINVAL);
+	return c2_pin(device, command.memory, c2_cq_memory_size(entries), command.memory,
+		      IB_ACCESS_LOCAL_WRITE, pinned, source);
+}
+
+static int c2_destroy_cq(struct ib_cq *ib, struct ib_udata *udata)
+{
+	struct c2_linux_cq *cq = c2_from(cq, ib);
+
+	c2_mapping_remove(cq->mapping);
+	if (cq->core)
+		c2_cq_destroy(cq->core);
+	ib_umem_release(cq->umem);
+	return 0;
+}
+
+static int create_bypassed(struct c2_linux_cq *cq, const struct ib_cq_init_attr *attr,
+			   struct ib_udata *udata)
+{
+	struct c2_abi_cq_resp response = {};
+	struct c2_page_source source;
+	struct c2_pinned pinned;
+	struct ib_umem *umem = pin_ring(cq->ib.device, attr->cqe, udata, &pinned, &source);
+	int err;
+
+	if (IS_ERR(umem))
+		return PTR_ERR(umem);
+	cq->umem = umem;
+	err = c2_cq_create(c2_adapter_of(cq->ib.device), attr->cqe, attr->comp_vector, &pinned, &cq->ib,
+			   &cq->core) ?:
+		      c2_mapping_create(&c2_context_of(udata)->ib, c2_cq_pages(cq->core), &cq->mapping,
+					&response.index_block) ?:
+		      ib_copy_to_udata(udata, &response, min(sizeof(response), udata->outlen));
+	if (err)
+		c2_destroy_cq(&cq->ib, udata);
+	return err;
+}
+
+static int c2_create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
+			struct uverbs_attr_bundle *attrs)
+{
+	struct c2_host *host = c2_host_of(ib->device);
+	struct c2_linux_cq *cq = c2_from(cq, ib);
+	bool bypassed = attrs && host->properties->extended;
+
+	/* Each completion has its timestamp anyway. */
+	if (attr->flags & ~(bypassed ? IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION : 0))
+		return -EOPNOTSUPP;
+	mutex_init(&cq->resize_lock);
+	ib->cqe = attr->cqe;
+	if (bypassed)
+		return create_bypassed(cq, attr, &attrs->driver_udata);
+	return c2_cq_create(host->adapter, attr->cqe, attr->comp_vector, NULL, ib, &cq->core);
+}
+
+static int c2_resize_cq(struct ib_cq *ib, int entries, struct ib_udata *udata)
+{
+	struct c2_linux_cq *cq = c2_from(cq, ib);
+	struct c2_page_source source;
+	struct c2_pinned pinned;
+	struct ib_umem *umem;
+	int err;
+
+	if (!udata)
+		return -EOPNOTSUPP;
+	umem = pin_ring(ib->device, entries, udata, &pinned, &source);
+	if (IS_ERR(umem))
+		return PTR_ERR(umem);
+
+	mutex_lock(&cq->resize_lock);
+	err = c2_cq_resize(cq->core, entries, &pinned);
+	if (!err) {
+		swap(cq->umem, umem);
+		ib->cqe = entries;
+	}
+	mutex_unlock(&cq->resize_lock);
+	ib_umem_release(umem);
+	return err;
+}
+
+const struct ib_device_ops c2_cq_ops = {
+	.create_cq = c2_create_cq,
+	.destroy_cq = c2_destroy_cq,
+
+	INIT_RDMA_OBJ_SIZE(ib_cq, c2_linux_cq, ib),
+};
+
+const struct ib_device_ops c2_extended_cq_ops = {
+	.resize_cq = c2_resize_cq,
+};

@@ -1,0 +1,336 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The RDMA device: registration, queries, contexts, PDs and asynchronous events. */
+#include <net/addrconf.h>
+#include <rdma/ib_mad.h>
+#include <rdma/iw_cm.h>
+
+#include "c2.h"
+
+/* A datagram's own headers: IPv6, UDP and the adapters'. */
+#define DATAGRAM_OVERHEAD (40 + 8 + 64)
+
+int c2_read_command(struct ib_udata *udata, void *command, size_t size)
+{
+	if (udata->inlen < size)
+		return -EINVAL;
+	if (udata->inlen > size && !ib_is_udata_cleared(udata, size, udata->inlen - size))
+		return -EOPNOTSUPP;
+	return ib_copy_from_udata(command, udata, size);
+}
+
+int c2_respond(struct ib_udata *udata, const void *response, size_t size)
+{
+	if (udata->inlen && !ib_is_udata_cleared(udata, 0, udata->inlen))
+		return -EOPNOTSUPP;
+	return ib_copy_to_udata(udata, (void *)response, min(size, udata->outlen));
+}
+
+/* Nobody listens before the device is registered, or after. */
+static void dispatch(struct c2_host *host, const struct ib_event *event)
+{
+	if (!ib_device_try_get(&host->ib))
+		return;
+	ib_dispatch_event(event);
+	ib_device_put(&host->ib);
+}
+
+void c2_notify(struct c2_host *host, enum c2_event kind, void *owner)
+{
+	static const enum ib_event_type types[] = {
+		[C2_EVENT_CQ_ERROR] = IB_EVENT_CQ_ERR,
+		[C2_EVENT_QP_FATAL] = IB_EVENT_QP_FATAL,
+		[C2_EVENT_QP_REQUEST_ERROR] = IB_EVENT_QP_REQ_ERR,
+		[C2_EVENT_QP_ACCESS_ERROR] = IB_EVENT_QP_ACCESS_ERR,
+		[C2_EVENT_QP_LAST_WQE] = IB_EVENT_QP_LAST_WQE_REACHED,
+		[C2_EVENT_SRQ_LIMIT] = IB_EVENT_SRQ_LIMIT_REACHED,
+		[C2_EVENT_DEVICE_FATAL] = IB_EVENT_DEVICE_FATAL,
+		[C2_EVENT_GID_CHANGE] = IB_EVENT_GID_CHANGE,
+	};
+	struct ib_event event = {.device = &host->ib, .event = types[kind]};
+
+	if (!owner) {
+		event.element.port_num = C2_PORT;
+		dispatch(host, &event);
+	} else if (kind == C2_EVENT_CQ_ERROR) {
+		event.element.cq = owner;
+		if (event.element.cq->event_handler)
+			event.element.cq->event_handler(&event, event.element.cq->cq_context);
+	} else if (kind == C2_EVENT_SRQ_LIMIT) {
+		event.element.srq = owner;
+		if (event.element.srq->event_handler)
+			event.element.srq->event_handler(&event, event.element.srq->srq_context);
+	} else {
+		event.element.qp = owner;
+		if (event.element.qp->event_handler)
+			event.element.qp->event_handler(&event, event.element.qp->qp_context);
+	}
+}
+
+static bool port_is_up(struct c2_host *host)
+{
+	return netif_running(host->rdma_netdev) && netif_carrier_ok(host->rdma_netdev);
+}
+
+void c2_port_changed(struct c2_host *host)
+{
+	struct ib_event event = {.device = &host->ib, .element.port_num = C2_PORT};
+	int up = port_is_up(host);
+
+	event.event = up ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR;
+	if (atomic_xchg(&host->port_up, up) != up)
+		dispatch(host, &event);
+}
+
+static int c2_query_device(struct ib_device *device, struct ib_device_attr *attr,
+			   struct ib_udata *udata)
+{
+	const struct c2_host *host = c2_host_of(device);
+	const struct c2_properties *p = host->properties;
+
+	if (udata->inlen || udata->outlen)
+		return -EINVAL;
+	*attr = (struct ib_device_attr){
+		.fw_ver = (u64)p->firmware[0] << 32 | p->firmware[1] << 16 | p->firmware[2],
+		.sys_image_guid = device->node_guid,
+		.vendor_id = host->pci->vendor,
+		.vendor_part_id = host->pci->device,
+		.hw_ver = p->hardware_version,
+		.device_cap_flags = IB_DEVICE_CURR_QP_STATE_MOD | IB_DEVICE_PORT_ACTIVE_EVENT |
+				    IB_DEVICE_SYS_IMAGE_GUID,
+		.kernel_cap_flags = IBK_LOCAL_DMA_LKEY,
+		.max_mr_size = p->max_mr_size,
+		.page_size_cap = p->page_sizes,
+		.max_qp = p->max_qp,
+		.max_qp_wr = p->max_qp_wr,
+		.max_send_sge = p->max_sge,
+		.max_recv_sge = p->max_sge,
+		.max_sge_rd = p->max_read_sge,
+		.max_qp_rd_atom = p->max_read_depth,
+		.max_qp_init_rd_atom = p->max_read_depth,
+		.max_res_rd_atom = p->max_qp * p->max_read_depth,
+		.max_cq = p->max_cq,
+		.max_cqe = p->max_cqe,
+		.max_mr = p->max_mr,
+		.max_pd = p->max_pd,
+		.max_mw = p->max_mw,
+		.max_fast_reg_page_list_len = p->max_fast_pages,
+		.max_dm_size = p->max_dm_size,
+		.max_srq = p->max_srq,
+		.max_ah = p->max_ah,
+		.max_mcast_grp = p->max_groups,
+		.max_mcast_qp_attach = p->max_group_members,
+		.max_total_mcast_qp_attach = p->max_groups * p->max_group_members,
+		.hca_core_clock = p->clock_khz,
+		.max_pkeys = 1,
+	};
+	if (p->extended) {
+		attr->device_cap_flags |= IB_DEVICE_MEM_MGT_EXTENSIONS | IB_DEVICE_MEM_WINDOW |
+					  IB_DEVICE_MEM_WINDOW_TYPE_2B | IB_DEVICE_RC_RNR_NAK_GEN;
+		attr->atomic_cap = IB_ATOMIC_HCA;
+		attr->max_srq_wr = p->max_qp_wr;
+		attr->max_srq_sge = p->max_sge;
+		attr->timestamp_mask = U64_MAX;
+	}
+	return 0;
+}
+
+static int c2_query_port(struct ib_device *device, u32 port, struct ib_port_attr *attr)
+{
+	struct c2_host *host = c2_host_of(device);
+	bool up = port_is_up(host);
+
+	/* Not the core's idea, by which a port with only IPv6 addresses is not active. */
+	attr->state = up ? IB_PORT_ACTIVE : IB_PORT_DOWN;
+	attr->phys_state = up ? IB_PORT_PHYS_STATE_LINK_UP : IB_PORT_PHYS_STATE_DISABLED;
+	attr->max_mtu = IB_MTU_4096;
+	attr->active_mtu = ib_mtu_int_to_enum(READ_ONCE(host->rdma_netdev->mtu) - DATAGRAM_OVERHEAD);
+	attr->gid_tbl_len = host->properties->gids;
+	attr->pkey_tbl_len = 1;
+	attr->port_cap_flags = IB_PORT_CM_SUP;
+	attr->max_msg_sz = U32_MAX;
+	attr->max_vl_num = 1;
+	attr->active_width = IB_WIDTH_1X;
+	attr->active_speed = host->properties->extended ? IB_SPEED_EDR : IB_SPEED_SDR;
+	return 0;
+}
+
+static int c2_get_port_immutable(struct ib_device *device, u32 port,
+				 struct ib_port_immutable *immutable)
+{
+	immutable->gid_tbl_len = c2_host_of(device)->properties->gids;
+	immutable->pkey_tbl_len = 1;
+	immutable->core_cap_flags = RDMA_CORE_PORT_IWARP;
+	return 0;
+}
+
+static int c2_query_gid(struct ib_device *device, u32 port, int index, union ib_gid *gid)
+{
+	c2_network_gid(c2_adapter_of(device), index, gid->raw);
+	return 0;
+}
+
+/* Programs written for RoCE ask for it. */
+static int c2_query_pkey(struct ib_device *device, u32 port, u16 index, u16 *pkey)
+{
+	*pkey = IB_DEFAULT_PKEY_FULL;
+	return index ? -EINVAL : 0;
+}
+
+static void c2_get_dev_fw_str(struct ib_device *device, char *text)
+{
+	const u32 *firmware = c2_host_of(device)->properties->firmware;
+
+	snprintf(text, IB_FW_VERSION_NAME_MAX, "%u.%u.%u", firmware[0], firmware[1], firmware[2]);
+}
+
+static void c2_dealloc_ucontext(struct ib_ucontext *ib)
+{
+	struct c2_linux_context *context = c2_from(context, ib);
+
+	c2_mapping_remove(context->doorbell);
+	c2_context_destroy(context->core);
+}
+
+static int c2_alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
+{
+	struct c2_linux_context *context = c2_from(context, ib);
+	struct c2_host *host = c2_host_of(ib->device);
+	struct c2_abi_context_resp response = {
+		.flags = host->properties->extended ? C2_CONTEXT_BYPASS : 0,
+		.max_qp = host->properties->max_qp,
+		.max_cqe = host->properties->max_cqe,
+	};
+	int err = c2_context_create(host->adapter, &context->core);
+
+	if (err)
+		return err;
+	err = c2_mapping_create(ib, c2_context_doorbell(context->core), &context->doorbell,
+				&response.doorbell) ?:
+		      c2_respond(udata, &response, sizeof(response));
+	if (err)
+		c2_dealloc_ucontext(ib);
+	return err;
+}
+
+static int c2_alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
+{
+	struct c2_linux_context *context = c2_context_of(udata);
+
+	return c2_pd_create(c2_adapter_of(pd->device), context ? context->core : NULL,
+			    &c2_from(pd, pd)->core);
+}
+
+static int c2_dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
+{
+	c2_pd_destroy(c2_from(pd, pd)->core);
+	return 0;
+}
+
+static struct rdma_hw_stats *c2_alloc_hw_port_stats(struct ib_device *device, u32 port)
+{
+	struct c2_host *host = c2_host_of(device);
+
+	/* A lifespan of 0, so that a count is never stale. */
+	return rdma_alloc_hw_stats_struct(host->counters, host->properties->counters, 0);
+}
+
+static int c2_get_hw_stats(struct ib_device *device, struct rdma_hw_stats *stats, u32 port, int index)
+{
+	return c2_adapter_read_counters(c2_adapter_of(device), stats->value) ?: stats->num_counters;
+}
+
+static const struct ib_device_ops c2_device_ops = {
+	.owner = THIS_MODULE,
+	.driver_id = RDMA_DRIVER_UNKNOWN,
+	.uverbs_abi_ver = C2_ABI_VERSION,
+
+	.query_device = c2_query_device,
+	.query_port = c2_query_port,
+	.get_port_immutable = c2_get_port_immutable,
+	.query_gid = c2_query_gid,
+	.query_pkey = c2_query_pkey,
+	.get_dev_fw_str = c2_get_dev_fw_str,
+	.alloc_ucontext = c2_alloc_ucontext,
+	.dealloc_ucontext = c2_dealloc_ucontext,
+	.alloc_pd = c2_alloc_pd,
+	.dealloc_pd = c2_dealloc_pd,
+
+	INIT_RDMA_OBJ_SIZE(ib_ucontext, c2_linux_context, ib),
+	INIT_RDMA_OBJ_SIZE(ib_pd, c2_linux_pd, ib),
+};
+
+static const struct ib_device_ops c2_counter_ops = {
+	.alloc_hw_port_stats = c2_alloc_hw_port_stats,
+	.get_hw_stats = c2_get_hw_stats,
+};
+
+static int extend(struct c2_host *host)
+{
+	struct ib_device *device = &host->ib;
+
+	host->counters = devm_kcalloc(&host->pci->dev, host->properties->counters,
+				      sizeof(*host->counters), GFP_KERNEL);
+	if (!host->counters)
+		return -ENOMEM;
+	for (u32 index = 0; index < host->properties->counters; index++)
+		host->counters[index].name = c2_counter_name(index);
+
+	ib_set_device_ops(device, &c2_counter_ops);
+	ib_set_device_ops(device, &c2_extended_memory_ops);
+	ib_set_device_ops(device, &c2_extended_cq_ops);
+	ib_set_device_ops(device, &c2_extended_qp_ops);
+	ib_set_device_ops(device, &c2_extended_post_ops);
+	device->driver_def = c2_uapi_definitions;
+	return 0;
+}
+
+static void unregister(void *data)
+{
+	struct c2_host *host = data;
+
+	ib_unregister_device(&host->ib);
+}
+
+/* The core does this itself only for a device that it has registered. */
+static void forget_netdev(void *data)
+{
+	struct c2_host *host = data;
+
+	ib_device_set_netdev(&host->ib, NULL, C2_PORT);
+}
+
+int c2_register_device(struct c2_host *host)
+{
+	struct ib_device *device = &host->ib;
+	int err = 0;
+
+	device->node_type = RDMA_NODE_RNIC;
+	device->phys_port_cnt = 1;
+	device->num_comp_vectors = host->properties->completion_vectors;
+	device->dev.parent = &host->pci->dev;
+	strscpy(device->node_desc, "Ammasso AMSO1100");
+	strscpy(device->iw_ifname, host->rdma_netdev->name);
+	addrconf_addr_eui48((u8 *)&device->node_guid, host->properties->rdma_mac);
+
+	ib_set_device_ops(device, &c2_device_ops);
+	ib_set_device_ops(device, &c2_mapping_ops);
+	ib_set_device_ops(device, &c2_memory_ops);
+	ib_set_device_ops(device, &c2_cq_ops);
+	ib_set_device_ops(device, &c2_qp_ops);
+	ib_set_device_ops(device, &c2_post_ops);
+	ib_set_device_ops(device, &c2_cm_ops);
+	if (host->properties->extended) {
+		err = extend(host);
+	} else {
+		/* Its addresses are its own, and a process's data path comes through here. */
+		device->iw_driver_flags = IW_F_NO_PORT_MAP;
+		device->uverbs_cmd_mask |=
+			BIT_ULL(IB_USER_VERBS_CMD_POST_SEND) | BIT_ULL(IB_USER_VERBS_CMD_POST_RECV) |
+			BIT_ULL(IB_USER_VERBS_CMD_POLL_CQ) | BIT_ULL(IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
+	}
+
+	return err ?: ib_device_set_netdev(device, host->rdma_netdev, C2_PORT) ?:
+		       devm_add_action_or_reset(&host->pci->dev, forget_netdev, host) ?:
+		       ib_register_device(device, "c2_%d", &host->pci->dev) ?:
+		       devm_add_action_or_reset(&host->pci->dev, unregister, host);
+}

@@ -1,0 +1,363 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* QPs, shared receive queues and address handles. */
+#include <rdma/ib_cache.h>
+
+#include "c2.h"
+
+C2_SAME(C2_QPS_RESET, IB_QPS_RESET);
+C2_SAME(C2_QPS_INIT, IB_QPS_INIT);
+C2_SAME(C2_QPS_RTR, IB_QPS_RTR);
+C2_SAME(C2_QPS_RTS, IB_QPS_RTS);
+C2_SAME(C2_QPS_SQD, IB_QPS_SQD);
+C2_SAME(C2_QPS_ERR, IB_QPS_ERR);
+C2_SAME(C2_QP_STATE, IB_QP_STATE);
+C2_SAME(C2_QP_CUR_STATE, IB_QP_CUR_STATE);
+C2_SAME(C2_QP_ACCESS_FLAGS, IB_QP_ACCESS_FLAGS);
+C2_SAME(C2_QP_PKEY_INDEX, IB_QP_PKEY_INDEX);
+C2_SAME(C2_QP_PORT, IB_QP_PORT);
+C2_SAME(C2_QP_QKEY, IB_QP_QKEY);
+C2_SAME(C2_QP_AV, IB_QP_AV);
+C2_SAME(C2_QP_PATH_MTU, IB_QP_PATH_MTU);
+C2_SAME(C2_QP_TIMEOUT, IB_QP_TIMEOUT);
+C2_SAME(C2_QP_RETRY_CNT, IB_QP_RETRY_CNT);
+C2_SAME(C2_QP_RNR_RETRY, IB_QP_RNR_RETRY);
+C2_SAME(C2_QP_RQ_PSN, IB_QP_RQ_PSN);
+C2_SAME(C2_QP_MAX_QP_RD_ATOMIC, IB_QP_MAX_QP_RD_ATOMIC);
+C2_SAME(C2_QP_MIN_RNR_TIMER, IB_QP_MIN_RNR_TIMER);
+C2_SAME(C2_QP_SQ_PSN, IB_QP_SQ_PSN);
+C2_SAME(C2_QP_MAX_DEST_RD_ATOMIC, IB_QP_MAX_DEST_RD_ATOMIC);
+C2_SAME(C2_QP_DEST_QPN, IB_QP_DEST_QPN);
+
+struct c2_linux_ah {
+	struct ib_ah ib;
+	u32 handle;
+	u8 gid_index;
+};
+
+bool c2_transition_is_legal(u32 from, u32 to, bool datagram, u32 mask)
+{
+	return ib_modify_qp_is_ok(from, to, datagram ? IB_QPT_UD : IB_QPT_RC, mask);
+}
+
+static struct c2_abi_work_queue abi_queue(const struct c2_queue_info *queue)
+{
+	return (struct c2_abi_work_queue){queue->index_block, queue->slot_count, queue->slot_size,
+					  queue->max_sge, queue->queue_index};
+}
+
+static u32 depth_of(const struct c2_queue_info *queue)
+{
+	return queue->slot_count ? queue->slot_count - 1 : 0;
+}
+
+/* As on RoCE, a peer has no other name than its GID. */
+static int read_path(const struct rdma_ah_attr *attr, struct c2_path *path, u8 *gid_index)
+{
+	const struct ib_global_route *route = rdma_ah_read_grh(attr);
+
+	if (!(rdma_ah_get_ah_flags(attr) & IB_AH_GRH) || !route->sgid_attr)
+		return -EINVAL;
+	memcpy(path->source, &route->sgid_attr->gid, sizeof(path->source));
+	memcpy(path->destination, &route->dgid, sizeof(path->destination));
+	path->flow_label = route->flow_label;
+	path->traffic_class = route->traffic_class;
+	path->hop_limit = route->hop_limit;
+	*gid_index = route->sgid_index;
+	return 0;
+}
+
+static void write_path(struct rdma_ah_attr *attr, const struct c2_path *path, u8 gid_index)
+{
+	rdma_ah_set_grh(attr, NULL, path->flow_label, gid_index, path->hop_limit, path->traffic_class);
+	rdma_ah_set_dgid_raw(attr, (void *)path->destination);
+	rdma_ah_set_port_num(attr, C2_PORT);
+}
+
+static struct ib_qp_cap capabilities(const struct c2_qp_info *info)
+{
+	return (struct ib_qp_cap){.max_send_wr = depth_of(&info->sq),
+				  .max_recv_wr = depth_of(&info->rq),
+				  .max_send_sge = info->sq.max_sge,
+				  .max_recv_sge = info->rq.max_sge,
+				  .max_inline_data = info->max_inline};
+}
+
+static void c2_iw_add_ref(struct ib_qp *qp)
+{
+	refcount_inc(&c2_from(qp, qp)->references);
+}
+
+static void c2_iw_rem_ref(struct ib_qp *qp)
+{
+	if (refcount_dec_and_test(&c2_from(qp, qp)->references))
+		complete(&c2_from(qp, qp)->released);
+}
+
+static struct ib_qp *c2_iw_get_qp(struct ib_device *device, int number)
+{
+	return c2_qp_owner(c2_adapter_of(device), number);
+}
+
+/*
+ * The connection manager lets go once it has heard that the connection is over, and until then may
+ * still modify the QP.
+ */
+static int c2_destroy_qp(struct ib_qp *ib, struct ib_udata *udata)
+{
+	struct c2_linux_qp *qp = c2_from(qp, ib);
+
+	c2_mapping_remove(qp->mapping);
+	c2_qp_retire(qp->core);
+	c2_iw_rem_ref(ib);
+	wait_for_completion(&qp->released);
+	c2_qp_destroy(qp->core);
+	return 0;
+}
+
+static int c2_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr, struct ib_udata *udata)
+{
+	struct c2_linux_qp *qp = c2_from(qp, ib);
+	struct c2_abi_qp_resp response = {};
+	struct c2_qp_init init = {
+		.send_cq = attr->send_cq ? c2_from(cq, attr->send_cq)->core : NULL,
+		.receive_cq = attr->recv_cq ? c2_from(cq, attr->recv_cq)->core : NULL,
+		.srq = attr->srq ? c2_from(srq, attr->srq)->core : NULL,
+		.datagram = attr->qp_type == IB_QPT_UD,
+		.signal_all = attr->sq_sig_type == IB_SIGNAL_ALL_WR,
+		.max_send_wr = attr->cap.max_send_wr,
+		.max_send_sge = attr->cap.max_send_sge,
+		.max_inline = attr->cap.max_inline_data,
+		.max_receive_wr = attr->cap.max_recv_wr,
+		.max_receive_sge = attr->cap.max_recv_sge,
+	};
+	struct c2_qp_info info;
+	struct c2_pages *pages;
+	u32 rdma_contexts;
+	int err;
+
+	if ((attr->qp_type != IB_QPT_RC && attr->qp_type != IB_QPT_UD) || attr->create_flags ||
+	    attr->rwq_ind_tbl)
+		return -EOPNOTSUPP;
+	qp->signalling = attr->sq_sig_type;
+	refcount_set(&qp->references, 1);
+	init_completion(&qp->released);
+	err = c2_qp_create(c2_from(pd, ib->pd)->core, &init, ib, &qp->core);
+	if (err)
+		return err;
+
+	pages = c2_qp_describe(qp->core, &info);
+	ib->qp_num = info.number;
+	rdma_contexts = attr->cap.max_rdma_ctxs;
+	attr->cap = capabilities(&info);
+	attr->cap.max_rdma_ctxs = rdma_contexts;
+	if (!pages)
+		return 0;
+
+	response.sq = abi_queue(&info.sq);
+	response.rq = abi_queue(&info.rq);
+	err = c2_mapping_create(&c2_context_of(udata)->ib, pages, &qp->mapping, &response.queues) ?:
+		      c2_respond(udata, &response, sizeof(response));
+	if (err)
+		c2_destroy_qp(ib, udata);
+	return err;
+}
+
+static int c2_modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata)
+{
+	/* Fields outside the mask may be uninitialised; they are copied, but not looked at. */
+	struct c2_qp_attr ours = {
+		.state = attr->qp_state,
+		.cur_state = attr->cur_qp_state,
+		.access = attr->qp_access_flags,
+		.pkey_index = attr->pkey_index,
+		.qkey = attr->qkey,
+		.path_mtu = attr->path_mtu,
+		.rq_psn = attr->rq_psn,
+		.sq_psn = attr->sq_psn,
+		.dest_qp = attr->dest_qp_num,
+		.ord = attr->max_rd_atomic,
+		.ird = attr->max_dest_rd_atomic,
+		.rnr_timer = attr->min_rnr_timer,
+		.timeout = attr->timeout,
+		.retry_count = attr->retry_cnt,
+		.rnr_retry = attr->rnr_retry,
+	};
+
+	if (mask & IB_QP_AV) {
+		int err = read_path(&attr->ah_attr, &ours.path, &ours.source_gid_index);
+
+		if (err)
+			return err;
+		c2_apply_network_changes(c2_host_of(qp->device));
+	}
+	return c2_qp_modify(c2_from(qp, qp)->core, &ours, mask);
+}
+
+static int c2_query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask, struct ib_qp_init_attr *init)
+{
+	struct c2_linux_qp *qp = c2_from(qp, ib);
+	struct c2_qp_attr ours;
+	struct c2_qp_info info;
+
+	c2_qp_query(qp->core, &ours);
+	c2_qp_describe(qp->core, &info);
+	*attr = (struct ib_qp_attr){
+		.qp_state = ours.state,
+		.cur_qp_state = ours.state,
+		.qp_access_flags = ours.access,
+		.qkey = ours.qkey,
+		.path_mtu = ours.path_mtu ?: IB_MTU_1024,
+		.rq_psn = ours.rq_psn,
+		.sq_psn = ours.sq_psn,
+		.dest_qp_num = ours.dest_qp,
+		.max_rd_atomic = ours.ord,
+		.max_dest_rd_atomic = ours.ird,
+		.min_rnr_timer = ours.rnr_timer,
+		.timeout = ours.timeout,
+		.retry_cnt = ours.retry_count,
+		.rnr_retry = ours.rnr_retry,
+		.port_num = C2_PORT,
+		.cap = capabilities(&info),
+	};
+	if (memchr_inv(ours.path.source, 0, sizeof(ours.path.source)))
+		write_path(&attr->ah_attr, &ours.path, ours.source_gid_index);
+	*init = (struct ib_qp_init_attr){
+		.event_handler = ib->event_handler,
+		.qp_context = ib->qp_context,
+		.send_cq = ib->send_cq,
+		.recv_cq = ib->recv_cq,
+		.srq = ib->srq,
+		.cap = attr->cap,
+		.sq_sig_type = qp->signalling,
+		.qp_type = ib->qp_type,
+		.port_num = C2_PORT,
+	};
+	return 0;
+}
+
+static int c2_attach_mcast(struct ib_qp *qp, union ib_gid *group, u16 lid)
+{
+	return c2_qp_set_membership(c2_from(qp, qp)->core, group->raw, true);
+}
+
+static int c2_detach_mcast(struct ib_qp *qp, union ib_gid *group, u16 lid)
+{
+	return c2_qp_set_membership(c2_from(qp, qp)->core, group->raw, false);
+}
+
+static int c2_destroy_srq(struct ib_srq *ib, struct ib_udata *udata)
+{
+	struct c2_linux_srq *srq = c2_from(srq, ib);
+
+	c2_mapping_remove(srq->mapping);
+	c2_srq_destroy(srq->core);
+	return 0;
+}
+
+static int c2_create_srq(struct ib_srq *ib, struct ib_srq_init_attr *init, struct ib_udata *udata)
+{
+	struct c2_linux_srq *srq = c2_from(srq, ib);
+	struct c2_abi_srq_resp response = {};
+	struct c2_queue_info info;
+	struct c2_pages *pages;
+	int err;
+
+	if (init->srq_type != IB_SRQT_BASIC)
+		return -EOPNOTSUPP;
+	err = c2_srq_create(c2_from(pd, ib->pd)->core, init->attr.max_wr, init->attr.max_sge, ib,
+			    &srq->core);
+	if (err)
+		return err;
+
+	pages = c2_srq_describe(srq->core, &info);
+	init->attr.max_sge = info.max_sge;
+	if (!pages)
+		return 0;
+	response.rq = abi_queue(&info);
+	err = c2_mapping_create(&c2_context_of(udata)->ib, pages, &srq->mapping, &response.queue) ?:
+		      c2_respond(udata, &response, sizeof(response));
+	if (err)
+		c2_destroy_srq(ib, udata);
+	return err;
+}
+
+static int c2_modify_srq(struct ib_srq *srq, struct ib_srq_attr *attr, enum ib_srq_attr_mask mask,
+			 struct ib_udata *udata)
+{
+	if (mask & ~IB_SRQ_LIMIT)
+		return -EOPNOTSUPP;
+	return mask ? c2_srq_set_limit(c2_from(srq, srq)->core, attr->srq_limit) : 0;
+}
+
+static int c2_query_srq(struct ib_srq *srq, struct ib_srq_attr *attr)
+{
+	struct c2_queue_info info;
+
+	c2_srq_describe(c2_from(srq, srq)->core, &info);
+	attr->max_wr = depth_of(&info);
+	attr->max_sge = info.max_sge;
+	return c2_srq_get_limit(c2_from(srq, srq)->core, &attr->srq_limit);
+}
+
+static int c2_destroy_ah(struct ib_ah *ah, u32 flags)
+{
+	c2_ah_destroy(c2_adapter_of(ah->device), c2_from(ah, ah)->handle);
+	return 0;
+}
+
+static int c2_create_user_ah(struct ib_ah *ib, struct rdma_ah_init_attr *init, struct ib_udata *udata)
+{
+	struct c2_linux_ah *ah = c2_from(ah, ib);
+	struct c2_abi_ah_resp response = {};
+	struct c2_path path;
+	int err;
+
+	c2_apply_network_changes(c2_host_of(ib->device));
+	err = read_path(init->ah_attr, &path, &ah->gid_index) ?:
+		      c2_ah_create(c2_from(pd, ib->pd)->core, &path, &ah->handle);
+	if (err)
+		return err;
+	response.handle = ah->handle;
+	err = c2_respond(udata, &response, sizeof(response));
+	if (err)
+		c2_destroy_ah(ib, 0);
+	return err;
+}
+
+static int c2_query_ah(struct ib_ah *ib, struct rdma_ah_attr *attr)
+{
+	struct c2_linux_ah *ah = c2_from(ah, ib);
+	struct c2_path path;
+	int err = c2_ah_query(c2_adapter_of(ib->device), ah->handle, &path);
+
+	if (!err)
+		write_path(attr, &path, ah->gid_index);
+	return err;
+}
+
+const struct ib_device_ops c2_qp_ops = {
+	.create_qp = c2_create_qp,
+	.modify_qp = c2_modify_qp,
+	.query_qp = c2_query_qp,
+	.destroy_qp = c2_destroy_qp,
+	.iw_add_ref = c2_iw_add_ref,
+	.iw_rem_ref = c2_iw_rem_ref,
+	.iw_get_qp = c2_iw_get_qp,
+
+	INIT_RDMA_OBJ_SIZE(ib_qp, c2_linux_qp, ib),
+};
+
+const struct ib_device_ops c2_extended_qp_ops = {
+	.attach_mcast = c2_attach_mcast,
+	.detach_mcast = c2_detach_mcast,
+	.create_srq = c2_create_srq,
+	.modify_srq = c2_modify_srq,
+	.query_srq = c2_query_srq,
+	.destroy_srq = c2_destroy_srq,
+	.create_user_ah = c2_create_user_ah,
+	.query_ah = c2_query_ah,
+	.destroy_ah = c2_destroy_ah,
+
+	INIT_RDMA_OBJ_SIZE(ib_srq, c2_linux_srq, ib),
+	INIT_RDMA_OBJ_SIZE(ib_ah, c2_linux_ah, ib),
+};
