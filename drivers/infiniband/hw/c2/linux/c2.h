@@ -11,6 +11,7 @@
 #include <rdma/ib_verbs.h>
 #include <rdma/uverbs_ioctl.h>
 
+#include "compat.h"
 #include "core.h"
 
 #define C2_NAME "iw_c2"

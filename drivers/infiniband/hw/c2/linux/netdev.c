@@ -293,7 +293,7 @@ int c2_create_netdevs(struct c2_host *host)
 		netdev->priv_flags |= IFF_NO_QUEUE;
 	}
 	/* The adapter follows the routes of one namespace, and ports are reserved there. */
-	netdev->netns_local = true;
+	c2_pin_to_namespace(netdev);
 	host->rdma_netdev = netdev;
 	return 0;
 }

@@ -63,7 +63,7 @@ struct c2_pages *c2_pages_get(struct c2_pool *pool, u64 size)
 	return &pooled->pages;
 }
 
-static void release_pages(struct kref *users)
+static void return_to_pool(struct kref *users)
 {
 	struct c2_pooled_pages *pooled = container_of(users, struct c2_pooled_pages, users);
 	struct c2_pool *pool = pooled->pool;
@@ -74,7 +74,7 @@ static void release_pages(struct kref *users)
 
 void c2_pages_put(struct c2_pages *pages)
 {
-	kref_put(&container_of(pages, struct c2_pooled_pages, pages)->users, release_pages);
+	kref_put(&container_of(pages, struct c2_pooled_pages, pages)->users, return_to_pool);
 }
 
 int c2_mapping_create(struct ib_ucontext *context, struct c2_pages *pages,

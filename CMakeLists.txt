@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# Everything in user space. The module is built by kbuild: see Kbuild.
+cmake_minimum_required(VERSION 3.25)
+project(c2 LANGUAGES C CXX)
+
+option(C2_UNIT_TESTS "Build the unit tests, with sanitizers, in place of the provider" OFF)
+set(RDMA_CORE_SOURCE "" CACHE PATH "The source of the installed rdma-core, for its private headers")
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
+
+if(C2_UNIT_TESTS)
+	add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g1)
+	add_compile_definitions(_GLIBCXX_ASSERTIONS)
+	add_link_options(-fsanitize=address,undefined)
+elseif(NOT CMAKE_BUILD_TYPE)
+	add_compile_options(-O2 -g1)
+endif()
+
+find_package(PkgConfig REQUIRED)
+
+# Messages are built with the fields that matter; the rest are meant to be zero.
+add_library(c2_warnings INTERFACE)
+target_compile_options(c2_warnings INTERFACE -Wall -Wextra -Werror -Wno-missing-field-initializers)
+
+# Slots of shared memory are viewed through several types, as in the kernel.
+add_library(c2_headers INTERFACE)
+target_include_directories(c2_headers INTERFACE include include/uapi)
+target_compile_options(c2_headers INTERFACE -fno-strict-aliasing)
+
+add_subdirectory(tools/emu)
+if(C2_UNIT_TESTS)
+	enable_testing()
+	add_subdirectory(tests/unit)
+else()
+	add_subdirectory(userspace-provider)
+	add_subdirectory(tests/guest/programs)
+endif()

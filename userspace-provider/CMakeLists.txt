@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# A provider is built against rdma-core's private headers, which only its source has. Configuring
+# that source generates them.
+if(NOT EXISTS "${RDMA_CORE_SOURCE}/libibverbs/driver.h")
+	message(FATAL_ERROR "Set RDMA_CORE_SOURCE to the source of the installed rdma-core")
+endif()
+file(STRINGS ${RDMA_CORE_SOURCE}/CMakeLists.txt abi_line REGEX "^set\\(IBVERBS_PABI_VERSION")
+string(REGEX MATCH "[0-9]+" provider_abi "${abi_line}")
+
+set(rdma_core ${CMAKE_CURRENT_BINARY_DIR}/rdma-core)
+if(NOT EXISTS ${rdma_core}/configured)
+	execute_process(
+		COMMAND ${CMAKE_COMMAND} -S ${RDMA_CORE_SOURCE} -B ${rdma_core} -G ${CMAKE_GENERATOR}
+			-DNO_MAN_PAGES=1 -DNO_PYVERBS=1 -DENABLE_VALGRIND=0 -DENABLE_RESOLVE_NEIGH=0
+		OUTPUT_QUIET ERROR_VARIABLE complaints RESULT_VARIABLE failed)
+	if(failed)
+		message(FATAL_ERROR "Cannot configure rdma-core:\n${complaints}")
+	endif()
+	execute_process(COMMAND ${CMAKE_COMMAND} --build ${rdma_core} --target kern-abi
+			OUTPUT_QUIET COMMAND_ERROR_IS_FATAL ANY)
+	file(TOUCH ${rdma_core}/configured)
+endif()
+
+pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
+
+add_library(c2_provider MODULE
+	provider.c commands.c
+	context.cc domain.cc device_memory.cc cq.cc srq.cc qp.cc qp_post.cc qp_builder.cc)
+set_target_properties(c2_provider PROPERTIES
+	OUTPUT_NAME c2-rdmav${provider_abi} C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden)
+target_include_directories(c2_provider SYSTEM PRIVATE ${rdma_core}/include)
+target_compile_options(c2_provider PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions -fno-rtti>)
+# The ops tables fix the C functions' parameters.
+target_compile_options(c2_provider PRIVATE $<$<COMPILE_LANGUAGE:C>:-Wno-unused-parameter>)
+target_link_options(c2_provider PRIVATE -Wl,--no-undefined -Wl,--as-needed)
+target_link_libraries(c2_provider PRIVATE c2_headers c2_warnings PkgConfig::IBVERBS)

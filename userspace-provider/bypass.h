@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The verbs that the C++ implements, for an extended adapter. */
+#ifndef C2_BYPASS_H
+#define C2_BYPASS_H
+
+#include "commands.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Null, with errno set, on failure. */
+void *c2_bypass_open(struct ibv_context *context, const struct c2_abi_context_resp *response);
+void c2_bypass_close(void *bypass);
+int c2_query_rt_values(struct ibv_context *context, struct ibv_values_ex *values);
+
+struct ibv_pd *c2_alloc_pd(struct ibv_context *context);
+struct ibv_pd *c2_alloc_parent_domain(struct ibv_context *context,
+				      struct ibv_parent_domain_init_attr *attr);
+int c2_dealloc_pd(struct ibv_pd *pd);
+struct ibv_td *c2_alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr);
+int c2_dealloc_td(struct ibv_td *td);
+struct ibv_dm *c2_alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr);
+int c2_free_dm(struct ibv_dm *dm);
+struct ibv_ah *c2_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr);
+int c2_destroy_ah(struct ibv_ah *ah);
+
+struct ibv_cq *c2_create_cq(struct ibv_context *context, int entries,
+			    struct ibv_comp_channel *channel, int vector);
+struct ibv_cq_ex *c2_create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr);
+int c2_resize_cq(struct ibv_cq *cq, int entries);
+int c2_destroy_cq(struct ibv_cq *cq);
+int c2_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *array);
+int c2_req_notify_cq(struct ibv_cq *cq, int solicited_only);
+
+struct ibv_srq *c2_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr);
+struct ibv_srq *c2_create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr);
+int c2_destroy_srq(struct ibv_srq *srq);
+int c2_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
+
+struct ibv_qp *c2_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr);
+struct ibv_qp *c2_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
+int c2_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
+int c2_destroy_qp(struct ibv_qp *qp);
+int c2_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
+int c2_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
+int c2_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <infiniband/driver.h>
+#include <rdma/ib_user_ioctl_cmds.h>
+
+#include "commands.h"
+
+_Static_assert(sizeof(struct verbs_cq) <= sizeof(struct c2_cq_base), "no room for a CQ");
+_Static_assert(sizeof(struct verbs_qp) <= sizeof(struct c2_qp_base), "no room for a QP");
+_Static_assert(sizeof(struct verbs_srq) <= sizeof(struct c2_srq_base), "no room for an SRQ");
+_Static_assert(sizeof(struct verbs_dm) <= sizeof(struct c2_dm_base), "no room for device memory");
+
+/* The core's part of a command or response, then the driver's. */
+#define EXTENDED(core_type, driver_type)                                                           \
+	struct {                                                                                   \
+		struct core_type core;                                                             \
+		struct driver_type driver;                                                         \
+	}
+
+int c2_cmd_alloc_pd(struct ibv_context *context, struct ibv_pd *pd)
+{
+	struct ibv_alloc_pd command;
+	struct ib_uverbs_alloc_pd_resp response;
+
+	return ibv_cmd_alloc_pd(context, pd, &command, sizeof(command), &response, sizeof(response));
+}
+
+int c2_cmd_dealloc_pd(struct ibv_pd *pd)
+{
+	return ibv_cmd_dealloc_pd(pd);
+}
+
+int c2_cmd_alloc_dm(struct ibv_context *context, const struct ibv_alloc_dm_attr *attr,
+		    struct c2_dm_base *dm, struct c2_abi_mapping *mapping)
+{
+	DECLARE_COMMAND_BUFFER(command, UVERBS_OBJECT_DM, UVERBS_METHOD_DM_ALLOC, 1);
+
+	fill_attr_out_ptr(command, C2_ATTR_ALLOC_DM_MAPPING, mapping);
+	return ibv_cmd_alloc_dm(context, attr, (struct verbs_dm *)dm, command);
+}
+
+int c2_cmd_free_dm(struct c2_dm_base *dm)
+{
+	return ibv_cmd_free_dm((struct verbs_dm *)dm);
+}
+
+int c2_cmd_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr, struct ibv_ah *ah,
+		     struct c2_abi_ah_resp *response)
+{
+	EXTENDED(ib_uverbs_create_ah_resp, c2_abi_ah_resp) whole = {};
+	int err = ibv_cmd_create_ah(pd, ah, attr, &whole.core, sizeof(whole));
+
+	*response = whole.driver;
+	return err;
+}
+
+int c2_cmd_destroy_ah(struct ibv_ah *ah)
+{
+	return ibv_cmd_destroy_ah(ah);
+}
+
+int c2_cmd_create_cq(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr,
+		     void *memory, struct c2_cq_base *cq, struct c2_abi_cq_resp *response)
+{
+	EXTENDED(ibv_create_cq_ex, c2_abi_cq) command = {.driver.memory = (uintptr_t)memory};
+	EXTENDED(ib_uverbs_ex_create_cq_resp, c2_abi_cq_resp) whole = {};
+	int err = ibv_cmd_create_cq_ex(context, attr, (struct verbs_cq *)cq, &command.core,
+				       sizeof(command), &whole.core, sizeof(whole), 0);
+
+	*response = whole.driver;
+	return err;
+}
+
+int c2_cmd_resize_cq(struct ibv_cq *cq, int entries, void *memory)
+{
+	EXTENDED(ibv_resize_cq, c2_abi_cq) command = {.driver.memory = (uintptr_t)memory};
+	struct ib_uverbs_resize_cq_resp response;
+
+	return ibv_cmd_resize_cq(cq, entries, &command.core, sizeof(command), &response, sizeof(response));
+}
+
+int c2_cmd_destroy_cq(struct ibv_cq *cq)
+{
+	return ibv_cmd_destroy_cq(cq);
+}
+
+int c2_cmd_create_srq(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr,
+		      struct c2_srq_base *srq, struct c2_abi_srq_resp *response)
+{
+	struct ibv_create_xsrq command;
+	EXTENDED(ib_uverbs_create_srq_resp, c2_abi_srq_resp) whole = {};
+	int err = ibv_cmd_create_srq_ex(context, (struct verbs_srq *)srq, attr, &command,
+					sizeof(command), &whole.core, sizeof(whole));
+
+	*response = whole.driver;
+	return err;
+}
+
+int c2_cmd_destroy_srq(struct ibv_srq *srq)
+{
+	return ibv_cmd_destroy_srq(srq);
+}
+
+int c2_cmd_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
+		     struct c2_qp_base *qp, struct c2_abi_qp_resp *response)
+{
+	struct ibv_create_qp_ex command = {};
+	EXTENDED(ib_uverbs_ex_create_qp_resp, c2_abi_qp_resp) whole = {};
+	int err = ibv_cmd_create_qp_ex2(context, (struct verbs_qp *)qp, attr, &command, sizeof(command),
+					&whole.core, sizeof(whole));
+
+	if (!err && attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
+		((struct verbs_qp *)qp)->comp_mask |= VERBS_QP_EX;
+	*response = whole.driver;
+	return err;
+}
+
+int c2_cmd_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+	struct ibv_modify_qp command = {};
+
+	return ibv_cmd_modify_qp(qp, attr, mask, &command, sizeof(command));
+}
+
+int c2_cmd_destroy_qp(struct ibv_qp *qp)
+{
+	return ibv_cmd_destroy_qp(qp);
+}

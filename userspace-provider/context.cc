@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "context.h"
+
+namespace c2::provider {
+
+Result<Owned<Context>> Context::open(ibv_context *verbs, const c2_abi_context_resp &response)
+{
+	auto context = make<Context>();
+	if (!context)
+		return std::unexpected(ENOMEM);
+	context->max_qp_ = response.max_qp;
+	context->max_cqe_ = response.max_cqe;
+	context->qps_.reset(new (std::nothrow) std::atomic<QpQueues *>[response.max_qp]);
+	if (!context->qps_)
+		return std::unexpected(ENOMEM);
+	context->doorbell_ = map(verbs, response.doorbell);
+	if (!context->doorbell_)
+		return std::unexpected(errno);
+	return context;
+}
+
+u64 Context::clock() const
+{
+	const u64 raw = *reinterpret_cast<volatile u64 *>(&doorbell_[doorbell_page::clock]);
+	return std::bit_cast<Le<u64>>(raw);
+}
+
+} // namespace c2::provider
+
+using namespace c2::provider;
+
+void *c2_bypass_open(ibv_context *context, const c2_abi_context_resp *response)
+{
+	auto opened = Context::open(context, *response);
+	if (opened)
+		return opened->release();
+	errno = opened.error();
+	return nullptr;
+}
+
+void c2_bypass_close(void *bypass)
+{
+	delete static_cast<Context *>(bypass);
+}
+
+// As with other adapters, the raw clock is a count of ticks in tv_nsec.
+int c2_query_rt_values(ibv_context *context, ibv_values_ex *values)
+{
+	if (values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK)
+		return EINVAL;
+	if (values->comp_mask)
+		values->raw_clock = {0, long(Context::of(context).clock())};
+	return 0;
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// An open extended adapter: its doorbell, and its QPs by number.
+#pragma once
+
+#include <c2/completion_queue.h>
+#include <c2/pci.h>
+
+#include "support.h"
+
+namespace c2::provider {
+
+class Context {
+public:
+	static Result<Owned<Context>> open(ibv_context *verbs, const c2_abi_context_resp &response);
+	static Context &of(ibv_context *verbs) { return *static_cast<Context *>(c2_bypass_of(verbs)); }
+
+	u32 max_cqe() const { return max_cqe_; }
+	u64 clock() const;
+
+	// Hands over what has been posted, with a doorbell only if the adapter is not looking anyway.
+	void submit(SlotProducer &queue, u32 queue_index) const
+	{
+		queue.publish();
+		if (queue.doorbell_wanted())
+			*reinterpret_cast<volatile u32 *>(&doorbell_[doorbell_page::ring]) =
+				std::bit_cast<u32>(Le<u32>(queue_index));
+	}
+
+	// Needs the lock of a CQ that the QP completes on.
+	QpQueues *find_qp(u32 number) const
+	{
+		QpQueues *qp = qps_[number % max_qp_].load(std::memory_order_acquire);
+		return qp && qp->number == number ? qp : nullptr;
+	}
+	// Both need `qp_lock`, held since before the kernel's command: it may reuse the place at once.
+	void add_qp(QpQueues &qp) { qps_[qp.number % max_qp_] = &qp; }
+	void remove_qp(const QpQueues &qp) { qps_[qp.number % max_qp_] = nullptr; }
+
+	Lock qp_lock;
+
+private:
+	Mapping doorbell_;
+	u32 max_qp_ = 0;
+	u32 max_cqe_ = 0;
+	Owned<std::atomic<QpQueues *>[]> qps_;
+};
+
+} // namespace c2::provider

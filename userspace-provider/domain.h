@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// Protection, parent and thread domains, and the address handles in them.
+#pragma once
+
+#include "support.h"
+
+namespace c2::provider {
+
+struct ThreadDomain : Behind<ThreadDomain, ibv_td>, Used {};
+
+// A parent domain is a PD too: it has the kernel handle of the one that it is built on.
+struct Domain : Behind<Domain, ibv_pd>, Used {
+	Use<Domain> protection;
+	Use<ThreadDomain> thread;
+	ibv_parent_domain_init_attr allocator{};
+};
+
+struct AddressHandle : Behind<AddressHandle, ibv_ah> {
+	u32 number = 0; // the adapter's
+};
+
+} // namespace c2::provider

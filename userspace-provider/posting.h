@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// What the provider's three kinds of work queue have in common.
+#pragma once
+
+#include "context.h"
+
+namespace c2::provider {
+
+static_assert(sizeof(c2_sge) == sizeof(ibv_sge) && offsetof(c2_sge, length) == offsetof(ibv_sge, length) &&
+	      offsetof(c2_sge, lkey) == offsetof(ibv_sge, lkey));
+
+inline const c2_sge *sges_of(const ibv_sge *list)
+{
+	return reinterpret_cast<const c2_sge *>(list);
+}
+
+constexpr int errno_of(PostResult result)
+{
+	switch (result) {
+	case PostResult::ok:
+		return 0;
+	case PostResult::full:
+		return ENOMEM;
+	case PostResult::invalid:
+		return EINVAL;
+	case PostResult::unsupported:
+		return EOPNOTSUPP;
+	}
+	return EINVAL;
+}
+
+inline bool is_closed(const SlotProducer &queue)
+{
+	return queue.index_block().gate.observe() & gate::closed;
+}
+
+class PostingEnd {
+public:
+	Result<WorkQueueMemory> init(const Context &context, const Mapping &mapping,
+				     const c2_abi_work_queue &queue)
+	{
+		context_ = &context;
+		queue_index_ = queue.queue_index;
+		records_.reset(new (std::nothrow) WorkRecord[queue.slot_count]());
+		if (!records_)
+			return std::unexpected(ENOMEM);
+		return WorkQueueMemory{reinterpret_cast<IndexBlock *>(&mapping[queue.index_block]),
+				       queue.slot_count, queue.slot_size, queue.max_sge, records_.get()};
+	}
+
+	void submit(SlotProducer &queue) const { context_->submit(queue, queue_index_); }
+
+	// Posts a list with at most one doorbell. `post` takes one request.
+	template <typename Request, typename Post>
+	int post_list(SlotProducer &queue, Request *first, Request **bad, Post &&post)
+	{
+		const std::scoped_lock guard(lock);
+		PostResult result = is_closed(queue) ? PostResult::invalid : PostResult::ok;
+		Request *request = first;
+		while (request && result == PostResult::ok && (result = post(*request)) == PostResult::ok)
+			request = request->next;
+		if (request != first)
+			submit(queue);
+		if (result != PostResult::ok)
+			*bad = request;
+		return errno_of(result);
+	}
+
+	template <typename Queue>
+	int post_receives(Queue &queue, ibv_recv_wr *first, ibv_recv_wr **bad)
+	{
+		return post_list(queue, first, bad, [&](const ibv_recv_wr &wr) {
+			return queue.post(wr.wr_id, {sges_of(wr.sg_list), u32(wr.num_sge)});
+		});
+	}
+
+	Lock lock;
+
+private:
+	const Context *context_ = nullptr;
+	u32 queue_index_ = 0;
+	Owned<WorkRecord[]> records_;
+};
+
+} // namespace c2::provider

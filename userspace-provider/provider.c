@@ -1,0 +1,301 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Registers the provider, and has the verbs that only pass through to the kernel. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <infiniband/driver.h>
+
+#include "bypass.h"
+
+struct c2_context {
+	struct verbs_context verbs;
+	void *bypass; /* null with a classic adapter */
+};
+
+static struct c2_context *context_of(struct ibv_context *context)
+{
+	return container_of(context, struct c2_context, verbs.context);
+}
+
+void *c2_bypass_of(struct ibv_context *context)
+{
+	return context_of(context)->bypass;
+}
+
+/* These two end a verb that allocates an object or frees one. */
+static void *created(void *object, int err)
+{
+	if (!err)
+		return object;
+	free(object);
+	errno = err;
+	return NULL;
+}
+
+static int destroyed(void *object, int err)
+{
+	if (!err)
+		free(object);
+	return err;
+}
+
+static int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
+			struct ibv_device_attr_ex *attr, size_t size)
+{
+	struct ib_uverbs_ex_query_device_resp response;
+	size_t response_size = sizeof(response);
+	int err = ibv_cmd_query_device_any(context, input, attr, size, &response, &response_size);
+
+	if (!err)
+		snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver), "%u.%u.%u",
+			 (uint32_t)(response.base.fw_ver >> 32), (uint16_t)(response.base.fw_ver >> 16),
+			 (uint16_t)response.base.fw_ver);
+	return err;
+}
+
+static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
+{
+	struct ibv_query_port command;
+
+	return ibv_cmd_query_port(context, port, attr, &command, sizeof(command));
+}
+
+static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *start, size_t length, uint64_t address, int access)
+{
+	struct verbs_mr *mr = calloc(1, sizeof(*mr));
+	struct ibv_reg_mr command;
+	struct ib_uverbs_reg_mr_resp response;
+
+	return created(mr, mr ? ibv_cmd_reg_mr(pd, start, length, address, access, mr, &command,
+					       sizeof(command), &response, sizeof(response))
+			      : ENOMEM);
+}
+
+static int rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *start, size_t length,
+		    int access)
+{
+	struct ibv_rereg_mr command;
+	struct ib_uverbs_rereg_mr_resp response;
+
+	return ibv_cmd_rereg_mr(mr, flags, start, length, (uintptr_t)start, access, pd, &command,
+				sizeof(command), &response, sizeof(response));
+}
+
+static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset, size_t length,
+				unsigned int access)
+{
+	struct verbs_mr *mr = calloc(1, sizeof(*mr));
+
+	return created(mr, mr ? ibv_cmd_reg_dm_mr(pd, (struct verbs_dm *)dm, offset, length, access, mr, NULL)
+			      : ENOMEM);
+}
+
+static int dereg_mr(struct verbs_mr *mr)
+{
+	return destroyed(mr, ibv_cmd_dereg_mr(mr));
+}
+
+static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
+{
+	struct ibv_mw *mw = calloc(1, sizeof(*mw));
+	struct ibv_alloc_mw command;
+	struct ib_uverbs_alloc_mw_resp response;
+
+	return created(mw, mw ? ibv_cmd_alloc_mw(pd, type, mw, &command, sizeof(command), &response,
+						 sizeof(response))
+			      : ENOMEM);
+}
+
+static int dealloc_mw(struct ibv_mw *mw)
+{
+	return destroyed(mw, ibv_cmd_dealloc_mw(mw));
+}
+
+static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask, struct ibv_qp_init_attr *init)
+{
+	struct ibv_query_qp command;
+
+	return ibv_cmd_query_qp(qp, attr, mask, init, &command, sizeof(command));
+}
+
+static int modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask)
+{
+	struct ibv_modify_srq command;
+
+	return ibv_cmd_modify_srq(srq, attr, mask, &command, sizeof(command));
+}
+
+static int query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
+{
+	struct ibv_query_srq command;
+
+	return ibv_cmd_query_srq(srq, attr, &command, sizeof(command));
+}
+
+static struct ibv_pd *classic_alloc_pd(struct ibv_context *context)
+{
+	struct ibv_pd *pd = calloc(1, sizeof(*pd));
+
+	return created(pd, pd ? c2_cmd_alloc_pd(context, pd) : ENOMEM);
+}
+
+static int classic_dealloc_pd(struct ibv_pd *pd)
+{
+	return destroyed(pd, ibv_cmd_dealloc_pd(pd));
+}
+
+static struct ibv_cq *classic_create_cq(struct ibv_context *context, int entries,
+					struct ibv_comp_channel *channel, int vector)
+{
+	struct ibv_cq *cq = calloc(1, sizeof(*cq));
+	struct ibv_create_cq command;
+	struct ib_uverbs_create_cq_resp response;
+
+	return created(cq, cq ? ibv_cmd_create_cq(context, entries, channel, vector, cq, &command,
+						  sizeof(command), &response, sizeof(response))
+			      : ENOMEM);
+}
+
+static int classic_destroy_cq(struct ibv_cq *cq)
+{
+	return destroyed(cq, ibv_cmd_destroy_cq(cq));
+}
+
+static struct ibv_qp *classic_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+{
+	struct verbs_qp *qp = calloc(1, sizeof(*qp));
+	struct ibv_create_qp command;
+	struct ib_uverbs_create_qp_resp response;
+
+	return created(qp, qp ? ibv_cmd_create_qp(pd, &qp->qp, attr, &command, sizeof(command),
+						  &response, sizeof(response))
+			      : ENOMEM);
+}
+
+static int classic_destroy_qp(struct ibv_qp *qp)
+{
+	return destroyed(qp, ibv_cmd_destroy_qp(qp));
+}
+
+static void free_context(struct ibv_context *verbs)
+{
+	struct c2_context *context = context_of(verbs);
+
+	c2_bypass_close(context->bypass);
+	verbs_uninit_context(&context->verbs);
+	free(context);
+}
+
+static const struct verbs_context_ops common_ops = {
+	.query_device_ex = query_device,
+	.query_port = query_port,
+	.reg_mr = reg_mr,
+	.dereg_mr = dereg_mr,
+	.query_qp = query_qp,
+	.free_context = free_context,
+};
+
+/* The card's one doorbell is not safe to map, so the data path is the kernel's. */
+static const struct verbs_context_ops classic_ops = {
+	.alloc_pd = classic_alloc_pd,
+	.dealloc_pd = classic_dealloc_pd,
+	.create_cq = classic_create_cq,
+	.destroy_cq = classic_destroy_cq,
+	.poll_cq = ibv_cmd_poll_cq,
+	.req_notify_cq = ibv_cmd_req_notify_cq,
+	.create_qp = classic_create_qp,
+	.modify_qp = c2_cmd_modify_qp,
+	.destroy_qp = classic_destroy_qp,
+	.post_send = ibv_cmd_post_send,
+	.post_recv = ibv_cmd_post_recv,
+};
+
+static const struct verbs_context_ops extended_ops = {
+	.query_rt_values = c2_query_rt_values,
+	.alloc_pd = c2_alloc_pd,
+	.alloc_parent_domain = c2_alloc_parent_domain,
+	.dealloc_pd = c2_dealloc_pd,
+	.alloc_td = c2_alloc_td,
+	.dealloc_td = c2_dealloc_td,
+	.rereg_mr = rereg_mr,
+	.alloc_mw = alloc_mw,
+	.bind_mw = c2_bind_mw,
+	.dealloc_mw = dealloc_mw,
+	.alloc_dm = c2_alloc_dm,
+	.reg_dm_mr = reg_dm_mr,
+	.free_dm = c2_free_dm,
+	.create_ah = c2_create_ah,
+	.destroy_ah = c2_destroy_ah,
+	.create_cq = c2_create_cq,
+	.create_cq_ex = c2_create_cq_ex,
+	.resize_cq = c2_resize_cq,
+	.destroy_cq = c2_destroy_cq,
+	.poll_cq = c2_poll_cq,
+	.req_notify_cq = c2_req_notify_cq,
+	.create_srq = c2_create_srq,
+	.create_srq_ex = c2_create_srq_ex,
+	.modify_srq = modify_srq,
+	.query_srq = query_srq,
+	.destroy_srq = c2_destroy_srq,
+	.post_srq_recv = c2_post_srq_recv,
+	.create_qp = c2_create_qp,
+	.create_qp_ex = c2_create_qp_ex,
+	.modify_qp = c2_modify_qp,
+	.destroy_qp = c2_destroy_qp,
+	.post_send = c2_post_send,
+	.post_recv = c2_post_recv,
+	.attach_mcast = ibv_cmd_attach_mcast,
+	.detach_mcast = ibv_cmd_detach_mcast,
+};
+
+static struct verbs_context *alloc_context(struct ibv_device *device, int fd, void *private_data)
+{
+	struct ibv_get_context command;
+	struct {
+		struct ib_uverbs_get_context_resp core;
+		struct c2_abi_context_resp driver;
+	} response = {};
+	struct c2_context *context =
+		verbs_init_and_alloc_context(device, fd, context, verbs, RDMA_DRIVER_UNKNOWN);
+	int err;
+
+	if (!context)
+		return NULL;
+	err = ibv_cmd_get_context(&context->verbs, &command, sizeof(command), &response.core,
+				  sizeof(response));
+	if (!err && response.driver.flags & C2_CONTEXT_BYPASS) {
+		context->bypass = c2_bypass_open(&context->verbs.context, &response.driver);
+		err = context->bypass ? 0 : errno;
+	}
+	if (err) {
+		free_context(&context->verbs.context);
+		errno = err;
+		return NULL;
+	}
+	verbs_set_ops(&context->verbs, &common_ops);
+	verbs_set_ops(&context->verbs, context->bypass ? &extended_ops : &classic_ops);
+	return &context->verbs;
+}
+
+static struct verbs_device *alloc_device(struct verbs_sysfs_dev *sysfs)
+{
+	return calloc(1, sizeof(struct verbs_device));
+}
+
+static void uninit_device(struct verbs_device *device)
+{
+	free(device);
+}
+
+static const struct verbs_match_ent adapters[] = {VERBS_PCI_MATCH(0x18b8, 0xb001, NULL), {}};
+
+static const struct verbs_device_ops c2_device_ops = {
+	.name = "c2",
+	.match_min_abi_version = C2_ABI_VERSION,
+	.match_max_abi_version = C2_ABI_VERSION,
+	.match_table = adapters,
+	.alloc_device = alloc_device,
+	.uninit_device = uninit_device,
+	.alloc_context = alloc_context,
+};
+PROVIDER_DRIVER(c2, c2_device_ops);

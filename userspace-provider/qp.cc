@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "qp.h"
+
+namespace c2::provider {
+namespace {
+
+constexpr u64 datagram_operations = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
+constexpr u64 connected_operations =
+	datagram_operations | IBV_QP_EX_WITH_SEND_WITH_INV | IBV_QP_EX_WITH_RDMA_WRITE |
+	IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP |
+	IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD | IBV_QP_EX_WITH_LOCAL_INV | IBV_QP_EX_WITH_BIND_MW;
+
+int check(const ibv_qp_init_attr_ex &attr)
+{
+	const u64 operations = attr.qp_type == IBV_QPT_UD ? datagram_operations : connected_operations;
+	if ((attr.qp_type != IBV_QPT_RC && attr.qp_type != IBV_QPT_UD) ||
+	    attr.comp_mask & ~(IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) ||
+	    (attr.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS && attr.send_ops_flags & ~operations))
+		return EOPNOTSUPP;
+	return attr.comp_mask & IBV_QP_INIT_ATTR_PD && attr.pd && attr.send_cq && attr.recv_cq ? 0 : EINVAL;
+}
+
+} // namespace
+
+Result<Owned<Qp>> Qp::create(ibv_context *verbs, ibv_qp_init_attr_ex &attr)
+{
+	if (const int error = check(attr))
+		return std::unexpected(error);
+	Context &context = Context::of(verbs);
+	auto qp = make<Qp>(context);
+	c2_abi_qp_resp response;
+
+	const std::scoped_lock guard(context.qp_lock);
+	if (const int error = qp ? c2_cmd_create_qp(verbs, &attr, qp.get(), &response) : ENOMEM)
+		return std::unexpected(error);
+	if (const int error = qp->attach(attr, response)) {
+		c2_cmd_destroy_qp(&qp->qp);
+		return std::unexpected(error);
+	}
+	context.add_qp(qp->queues_);
+	return qp;
+}
+
+int Qp::attach(const ibv_qp_init_attr_ex &attr, const c2_abi_qp_resp &response)
+{
+	mapping_ = map(attr.pd->context, response.queues);
+	if (!mapping_)
+		return errno;
+	queues_.number = qp.qp_num;
+
+	const auto sq = send_end_.init(context_, mapping_, response.sq);
+	if (!sq)
+		return sq.error();
+	queues_.send = SendQueue(*sq, attr.qp_type == IBV_QPT_UD ? QpType::datagram : QpType::connected,
+				 attr.sq_sig_all);
+	if (attr.srq)
+		queues_.shared = &Srq::of(attr.srq).queue();
+	else if (const auto rq = receive_end_.init(context_, mapping_, response.rq))
+		queues_.receive = ReceiveQueue(*rq);
+	else
+		return rq.error();
+
+	domain_ = use(&Domain::of(attr.pd));
+	if (domain_->thread) {
+		send_end_.lock.leave_out();
+		receive_end_.lock.leave_out();
+	}
+	install_builder();
+	return 0;
+}
+
+int Qp::modify(ibv_qp_attr *attr, int mask)
+{
+	const int error = c2_cmd_modify_qp(&qp, attr, mask);
+	if (error || !(mask & IBV_QP_STATE) || attr->qp_state != IBV_QPS_RESET)
+		return error;
+
+	// A CQ's lock comes first: a program may post between ibv_start_poll() and ibv_end_poll().
+	Cq::of(qp.send_cq).forget(queues_, [&] {
+		const std::scoped_lock guard(send_end_.lock);
+		queues_.send.clear();
+	});
+	Cq::of(qp.recv_cq).forget(queues_, [&] {
+		const std::scoped_lock guard(receive_end_.lock);
+		queues_.receive.clear();
+	});
+	return 0;
+}
+
+int Qp::destroy()
+{
+	const std::scoped_lock guard(context_.qp_lock);
+	if (const int error = c2_cmd_destroy_qp(&qp))
+		return error;
+	// In this order, a poll that found the QP has finished before the QP goes.
+	Cq::of(qp.recv_cq).forget(queues_, [&] { context_.remove_qp(queues_); });
+	Cq::of(qp.send_cq).forget(queues_, [] {});
+	return 0;
+}
+
+} // namespace c2::provider
+
+using namespace c2::provider;
+
+ibv_qp *c2_create_qp(ibv_pd *pd, ibv_qp_init_attr *attr)
+{
+	ibv_qp_init_attr_ex extended = {.qp_context = attr->qp_context,
+					.send_cq = attr->send_cq,
+					.recv_cq = attr->recv_cq,
+					.srq = attr->srq,
+					.cap = attr->cap,
+					.qp_type = attr->qp_type,
+					.sq_sig_all = attr->sq_sig_all,
+					.comp_mask = IBV_QP_INIT_ATTR_PD,
+					.pd = pd};
+	ibv_qp *qp = c2_create_qp_ex(pd->context, &extended);
+	attr->cap = extended.cap;
+	return qp;
+}
+
+ibv_qp *c2_create_qp_ex(ibv_context *context, ibv_qp_init_attr_ex *attr)
+{
+	return hand_over<ibv_qp>(Qp::create(context, *attr));
+}
+
+int c2_modify_qp(ibv_qp *qp, ibv_qp_attr *attr, int mask)
+{
+	return Qp::of(qp).modify(attr, mask);
+}
+
+int c2_destroy_qp(ibv_qp *qp)
+{
+	return destroyed(Qp::of(qp), Qp::of(qp).destroy());
+}

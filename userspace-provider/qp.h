@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// A queue pair in the adapter's RAM: qp.cc makes and changes it, qp_post.cc posts lists to it, and
+// qp_builder.cc serves ibv_wr_*().
+#pragma once
+
+#include "cq.h"
+#include "srq.h"
+
+namespace c2::provider {
+
+class Qp : public Behind<Qp, c2_qp_base> {
+public:
+	static Result<Owned<Qp>> create(ibv_context *verbs, ibv_qp_init_attr_ex &attr);
+	explicit Qp(Context &context) : context_(context) {}
+
+	int modify(ibv_qp_attr *attr, int mask);
+	int destroy();
+
+	int post_send(ibv_send_wr *first, ibv_send_wr **bad);
+	int post_receive(ibv_recv_wr *first, ibv_recv_wr **bad);
+	int bind_type1(ibv_mw &window, const ibv_mw_bind &bind);
+
+private:
+	// The ibv_wr_*() batch in progress. Its last request is open to more calls, and is encoded
+	// when the next begins or the batch ends.
+	struct Builder {
+		u32 start;
+		PostResult result;
+		bool open;
+		c2_send_wr wr;
+		std::array<c2_sge, max_sge> sges;
+		Bytes<max_inline_data> inline_data;
+	};
+
+	int attach(const ibv_qp_init_attr_ex &attr, const c2_abi_qp_resp &response);
+	static void describe_bind(c2_send_wr &wr, const ibv_mw &window, u32 key, const ibv_mw_bind_info &info);
+
+	void install_builder();
+	c2_send_wr &open_request(u32 opcode, u32 key = 0, u64 address = 0);
+	void close_request();
+	void set_sges(std::span<const ibv_sge> sges);
+	void set_inline_data(std::span<const ibv_data_buf> buffers);
+	int end_batch(bool keep);
+
+	Context &context_;
+	Use<Domain> domain_;
+	Mapping mapping_;
+	QpQueues queues_;
+	PostingEnd send_end_;
+	PostingEnd receive_end_;
+	Builder builder_{}; // under the send end's lock
+};
+
+} // namespace c2::provider

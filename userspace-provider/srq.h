@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// A shared receive queue in the adapter's RAM.
+#pragma once
+
+#include "domain.h"
+#include "posting.h"
+
+namespace c2::provider {
+
+class Srq : public Behind<Srq, c2_srq_base> {
+public:
+	static Result<Owned<Srq>> create(ibv_context *verbs, ibv_srq_init_attr_ex &attr);
+
+	SharedReceiveQueue &queue() { return queue_; }
+	int post(ibv_recv_wr *first, ibv_recv_wr **bad) { return end_.post_receives(queue_, first, bad); }
+
+private:
+	int attach(ibv_context *verbs, const c2_abi_srq_resp &response);
+
+	Use<Domain> domain_;
+	Mapping mapping_;
+	PostingEnd end_;
+	SharedReceiveQueue queue_;
+};
+
+} // namespace c2::provider
