@@ -21,7 +21,8 @@ int c2_cmd_alloc_pd(struct ibv_context *context, struct ibv_pd *pd)
 	struct ibv_alloc_pd command;
 	struct ib_uverbs_alloc_pd_resp response;
 
-	return ibv_cmd_alloc_pd(context, pd, &command, sizeof(command), &response, sizeof(response));
+	return ibv_cmd_alloc_pd(context, pd, &command, sizeof(command), &response,
+				sizeof(response));
 }
 
 int c2_cmd_dealloc_pd(struct ibv_pd *pd)
@@ -75,7 +76,8 @@ int c2_cmd_resize_cq(struct ibv_cq *cq, int entries, void *memory)
 	EXTENDED(ibv_resize_cq, c2_abi_cq) command = {.driver.memory = (uintptr_t)memory};
 	struct ib_uverbs_resize_cq_resp response;
 
-	return ibv_cmd_resize_cq(cq, entries, &command.core, sizeof(command), &response, sizeof(response));
+	return ibv_cmd_resize_cq(cq, entries, &command.core, sizeof(command), &response,
+				 sizeof(response));
 }
 
 int c2_cmd_destroy_cq(struct ibv_cq *cq)
@@ -105,8 +107,8 @@ int c2_cmd_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *at
 {
 	struct ibv_create_qp_ex command = {};
 	EXTENDED(ib_uverbs_ex_create_qp_resp, c2_abi_qp_resp) whole = {};
-	int err = ibv_cmd_create_qp_ex2(context, (struct verbs_qp *)qp, attr, &command, sizeof(command),
-					&whole.core, sizeof(whole));
+	int err = ibv_cmd_create_qp_ex2(context, (struct verbs_qp *)qp, attr, &command,
+					sizeof(command), &whole.core, sizeof(whole));
 
 	if (!err && attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
 		((struct verbs_qp *)qp)->comp_mask |= VERBS_QP_EX;

@@ -12,12 +12,16 @@ namespace c2::provider {
 class Context {
 public:
 	static Result<Owned<Context>> open(ibv_context *verbs, const c2_abi_context_resp &response);
-	static Context &of(ibv_context *verbs) { return *static_cast<Context *>(c2_bypass_of(verbs)); }
+	static Context &of(ibv_context *verbs)
+	{
+		return *static_cast<Context *>(c2_bypass_of(verbs));
+	}
 
 	u32 max_cqe() const { return max_cqe_; }
 	u64 clock() const;
 
-	// Hands over what has been posted, with a doorbell only if the adapter is not looking anyway.
+	// Hands over what has been posted, with a doorbell only if the adapter is not looking
+	// anyway.
 	void submit(SlotProducer &queue, u32 queue_index) const
 	{
 		queue.publish();
@@ -32,7 +36,8 @@ public:
 		QpQueues *qp = qps_[number % max_qp_].load(std::memory_order_acquire);
 		return qp && qp->number == number ? qp : nullptr;
 	}
-	// Both need `qp_lock`, held since before the kernel's command: it may reuse the place at once.
+	// Both need `qp_lock`, held since before the kernel's command: it may reuse the place at
+	// once.
 	void add_qp(QpQueues &qp) { qps_[qp.number % max_qp_] = &qp; }
 	void remove_qp(const QpQueues &qp) { qps_[qp.number % max_qp_] = nullptr; }
 

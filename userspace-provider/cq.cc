@@ -6,11 +6,14 @@
 namespace c2::provider {
 namespace {
 
-static_assert(int{C2_WC_LOC_LEN_ERR} == IBV_WC_LOC_LEN_ERR && int{C2_WC_WR_FLUSH_ERR} == IBV_WC_WR_FLUSH_ERR &&
+static_assert(int{C2_WC_LOC_LEN_ERR} == IBV_WC_LOC_LEN_ERR &&
+	      int{C2_WC_WR_FLUSH_ERR} == IBV_WC_WR_FLUSH_ERR &&
 	      int{C2_WC_RNR_RETRY_EXC_ERR} == IBV_WC_RNR_RETRY_EXC_ERR &&
-	      int{C2_WC_GENERAL_ERR} == IBV_WC_GENERAL_ERR && int{C2_WC_LOCAL_INV} == IBV_WC_LOCAL_INV &&
-	      int{C2_WC_RECV_RDMA_WITH_IMM} == IBV_WC_RECV_RDMA_WITH_IMM && int{C2_WC_GRH} == IBV_WC_GRH &&
-	      int{C2_WC_WITH_IMM} == IBV_WC_WITH_IMM && int{C2_WC_WITH_INV} == IBV_WC_WITH_INV);
+	      int{C2_WC_GENERAL_ERR} == IBV_WC_GENERAL_ERR &&
+	      int{C2_WC_LOCAL_INV} == IBV_WC_LOCAL_INV &&
+	      int{C2_WC_RECV_RDMA_WITH_IMM} == IBV_WC_RECV_RDMA_WITH_IMM &&
+	      int{C2_WC_GRH} == IBV_WC_GRH && int{C2_WC_WITH_IMM} == IBV_WC_WITH_IMM &&
+	      int{C2_WC_WITH_INV} == IBV_WC_WITH_INV);
 
 constexpr std::size_t page_size = 4096;
 // What a parent domain's allocator is told that the memory is for.
@@ -43,12 +46,15 @@ Result<Owned<Cq>> Cq::create(ibv_context *verbs, const ibv_cq_init_attr_ex &attr
 	if (attr.comp_mask & IBV_CQ_INIT_ATTR_MASK_PD)
 		cq->domain_ = use(&Domain::of(attr.parent_domain));
 	if ((cq->domain_ && cq->domain_->thread) ||
-	    (attr.comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS && attr.flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED))
+	    (attr.comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS &&
+	     attr.flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED))
 		cq->lock_.leave_out();
 
 	RingMemory memory = cq->allocate_ring(attr.cqe);
 	c2_abi_cq_resp response;
-	if (const int error = memory ? c2_cmd_create_cq(verbs, &attr, memory.get(), cq.get(), &response) : ENOMEM)
+	if (const int error =
+		    memory ? c2_cmd_create_cq(verbs, &attr, memory.get(), cq.get(), &response)
+			   : ENOMEM)
 		return std::unexpected(error);
 	cq->index_block_ = map(verbs, response.index_block);
 	if (!cq->index_block_) {
@@ -67,8 +73,8 @@ Cq::RingMemory Cq::allocate_ring(u32 entries) const
 	Domain *allocator = domain_ && domain_->allocator.alloc ? domain_.get() : nullptr;
 	void *memory = IBV_ALLOCATOR_USE_DEFAULT;
 	if (allocator)
-		memory = allocator->allocator.alloc(allocator, allocator->allocator.pd_context, size,
-						    page_size, cq_resource);
+		memory = allocator->allocator.alloc(allocator, allocator->allocator.pd_context,
+						    size, page_size, cq_resource);
 	if (memory != IBV_ALLOCATOR_USE_DEFAULT)
 		return {memory, {allocator, size}};
 
@@ -83,7 +89,8 @@ Cq::RingMemory Cq::allocate_ring(u32 entries) const
 void Cq::FreeRing::operator()(void *memory) const
 {
 	if (allocator)
-		return allocator->allocator.free(allocator, allocator->allocator.pd_context, memory, cq_resource);
+		return allocator->allocator.free(allocator, allocator->allocator.pd_context, memory,
+						 cq_resource);
 	ibv_dofork_range(memory, size);
 	munmap(memory, size);
 }
@@ -168,7 +175,8 @@ using namespace c2::provider;
 ibv_cq *c2_create_cq(ibv_context *context, int entries, ibv_comp_channel *channel, int vector)
 {
 	return hand_over<ibv_cq>(Cq::create(
-		context, {.cqe = c2::u32(entries), .channel = channel, .comp_vector = c2::u32(vector)}));
+		context,
+		{.cqe = c2::u32(entries), .channel = channel, .comp_vector = c2::u32(vector)}));
 }
 
 ibv_cq_ex *c2_create_cq_ex(ibv_context *context, ibv_cq_init_attr_ex *attr)

@@ -13,7 +13,8 @@ struct DeviceMemory : Behind<DeviceMemory, c2_dm_base> {
 	Mapping mapping;
 	std::size_t length = 0;
 
-	// Only from the start of a word, as on other adapters, so that a program that works here works there.
+	// Only from the start of a word, as on other adapters, so that a program that works here
+	// works there.
 	bool allows(u64 offset, std::size_t count) const
 	{
 		return fits(offset, count, length) && offset % sizeof(u32) == 0;
@@ -45,7 +46,8 @@ Result<Owned<DeviceMemory>> allocate(ibv_context *context, const ibv_alloc_dm_at
 		return std::unexpected(EINVAL);
 	auto memory = make<DeviceMemory>();
 	c2_abi_mapping mapping = {};
-	if (const int error = memory ? c2_cmd_alloc_dm(context, &attr, memory.get(), &mapping) : ENOMEM)
+	if (const int error =
+		    memory ? c2_cmd_alloc_dm(context, &attr, memory.get(), &mapping) : ENOMEM)
 		return std::unexpected(error);
 	memory->mapping = map(context, mapping);
 	if (!memory->mapping) {

@@ -15,8 +15,10 @@ Result<Owned<Domain>> alloc_pd(ibv_context *context)
 Result<Owned<Domain>> alloc_parent_domain(const ibv_parent_domain_init_attr &attr)
 {
 	const bool allocates = attr.comp_mask & IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS;
-	if (attr.comp_mask & ~(IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT) ||
-	    !attr.pd || Domain::of(attr.pd).protection || (allocates && (!attr.alloc || !attr.free)))
+	if (attr.comp_mask & ~(IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS |
+			       IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT) ||
+	    !attr.pd || Domain::of(attr.pd).protection ||
+	    (allocates && (!attr.alloc || !attr.free)))
 		return std::unexpected(EINVAL);
 	auto domain = make<Domain>();
 	if (!domain)

@@ -6,7 +6,8 @@
 
 namespace c2::provider {
 
-static_assert(sizeof(c2_sge) == sizeof(ibv_sge) && offsetof(c2_sge, length) == offsetof(ibv_sge, length) &&
+static_assert(sizeof(c2_sge) == sizeof(ibv_sge) &&
+	      offsetof(c2_sge, length) == offsetof(ibv_sge, length) &&
 	      offsetof(c2_sge, lkey) == offsetof(ibv_sge, lkey));
 
 inline const c2_sge *sges_of(const ibv_sge *list)
@@ -45,7 +46,8 @@ public:
 		if (!records_)
 			return std::unexpected(ENOMEM);
 		return WorkQueueMemory{reinterpret_cast<IndexBlock *>(&mapping[queue.index_block]),
-				       queue.slot_count, queue.slot_size, queue.max_sge, records_.get()};
+				       queue.slot_count, queue.slot_size, queue.max_sge,
+				       records_.get()};
 	}
 
 	void submit(SlotProducer &queue) const { context_->submit(queue, queue_index_); }
@@ -57,7 +59,8 @@ public:
 		const std::scoped_lock guard(lock);
 		PostResult result = is_closed(queue) ? PostResult::invalid : PostResult::ok;
 		Request *request = first;
-		while (request && result == PostResult::ok && (result = post(*request)) == PostResult::ok)
+		while (request && result == PostResult::ok &&
+		       (result = post(*request)) == PostResult::ok)
 			request = request->next;
 		if (request != first)
 			submit(queue);

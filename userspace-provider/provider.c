@@ -48,8 +48,8 @@ static int query_device(struct ibv_context *context, const struct ibv_query_devi
 
 	if (!err)
 		snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver), "%u.%u.%u",
-			 (uint32_t)(response.base.fw_ver >> 32), (uint16_t)(response.base.fw_ver >> 16),
-			 (uint16_t)response.base.fw_ver);
+			 (uint32_t)(response.base.fw_ver >> 32),
+			 (uint16_t)(response.base.fw_ver >> 16), (uint16_t)response.base.fw_ver);
 	return err;
 }
 
@@ -60,7 +60,8 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	return ibv_cmd_query_port(context, port, attr, &command, sizeof(command));
 }
 
-static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *start, size_t length, uint64_t address, int access)
+static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *start, size_t length, uint64_t address,
+			     int access)
 {
 	struct verbs_mr *mr = calloc(1, sizeof(*mr));
 	struct ibv_reg_mr command;
@@ -81,12 +82,13 @@ static int rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *sta
 				sizeof(command), &response, sizeof(response));
 }
 
-static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset, size_t length,
-				unsigned int access)
+static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset,
+				size_t length, unsigned int access)
 {
 	struct verbs_mr *mr = calloc(1, sizeof(*mr));
 
-	return created(mr, mr ? ibv_cmd_reg_dm_mr(pd, (struct verbs_dm *)dm, offset, length, access, mr, NULL)
+	return created(mr, mr ? ibv_cmd_reg_dm_mr(pd, (struct verbs_dm *)dm, offset, length, access,
+						  mr, NULL)
 			      : ENOMEM);
 }
 
@@ -111,7 +113,8 @@ static int dealloc_mw(struct ibv_mw *mw)
 	return destroyed(mw, ibv_cmd_dealloc_mw(mw));
 }
 
-static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask, struct ibv_qp_init_attr *init)
+static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
+		    struct ibv_qp_init_attr *init)
 {
 	struct ibv_query_qp command;
 

@@ -7,17 +7,22 @@ namespace {
 constexpr u64 datagram_operations = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
 constexpr u64 connected_operations =
 	datagram_operations | IBV_QP_EX_WITH_SEND_WITH_INV | IBV_QP_EX_WITH_RDMA_WRITE |
-	IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP |
-	IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD | IBV_QP_EX_WITH_LOCAL_INV | IBV_QP_EX_WITH_BIND_MW;
+	IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ |
+	IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD |
+	IBV_QP_EX_WITH_LOCAL_INV | IBV_QP_EX_WITH_BIND_MW;
 
 int check(const ibv_qp_init_attr_ex &attr)
 {
-	const u64 operations = attr.qp_type == IBV_QPT_UD ? datagram_operations : connected_operations;
+	const u64 operations =
+		attr.qp_type == IBV_QPT_UD ? datagram_operations : connected_operations;
 	if ((attr.qp_type != IBV_QPT_RC && attr.qp_type != IBV_QPT_UD) ||
-	    attr.comp_mask & ~(IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) ||
+	    attr.comp_mask & ~(IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
+			       IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) ||
 	    (attr.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS && attr.send_ops_flags & ~operations))
 		return EOPNOTSUPP;
-	return attr.comp_mask & IBV_QP_INIT_ATTR_PD && attr.pd && attr.send_cq && attr.recv_cq ? 0 : EINVAL;
+	return attr.comp_mask & IBV_QP_INIT_ATTR_PD && attr.pd && attr.send_cq && attr.recv_cq
+		       ? 0
+		       : EINVAL;
 }
 
 } // namespace
@@ -51,8 +56,9 @@ int Qp::attach(const ibv_qp_init_attr_ex &attr, const c2_abi_qp_resp &response)
 	const auto sq = send_end_.init(context_, mapping_, response.sq);
 	if (!sq)
 		return sq.error();
-	queues_.send = SendQueue(*sq, attr.qp_type == IBV_QPT_UD ? QpType::datagram : QpType::connected,
-				 attr.sq_sig_all);
+	queues_.send =
+		SendQueue(*sq, attr.qp_type == IBV_QPT_UD ? QpType::datagram : QpType::connected,
+			  attr.sq_sig_all);
 	if (attr.srq)
 		queues_.shared = &Srq::of(attr.srq).queue();
 	else if (const auto rq = receive_end_.init(context_, mapping_, response.rq))

@@ -33,7 +33,8 @@ private:
 	};
 
 	int attach(const ibv_qp_init_attr_ex &attr, const c2_abi_qp_resp &response);
-	static void describe_bind(c2_send_wr &wr, const ibv_mw &window, u32 key, const ibv_mw_bind_info &info);
+	static void describe_bind(c2_send_wr &wr, const ibv_mw &window, u32 key,
+				  const ibv_mw_bind_info &info);
 
 	void install_builder();
 	c2_send_wr &open_request(u32 opcode, u32 key = 0, u64 address = 0);

@@ -72,7 +72,8 @@ void Qp::install_builder()
 		Qp &self = of(verbs);
 		self.send_end_.lock.lock();
 		self.builder_.start = self.queues_.send.position();
-		self.builder_.result = is_closed(self.queues_.send) ? PostResult::invalid : PostResult::ok;
+		self.builder_.result =
+			is_closed(self.queues_.send) ? PostResult::invalid : PostResult::ok;
 	};
 	ex.wr_complete = [](ibv_qp_ex *verbs) { return of(verbs).end_batch(true); };
 	ex.wr_abort = [](ibv_qp_ex *verbs) { of(verbs).end_batch(false); };
@@ -81,24 +82,31 @@ void Qp::install_builder()
 	ex.wr_send_imm = [](ibv_qp_ex *verbs, __be32 immediate) {
 		of(verbs).open_request(C2_WR_SEND_WITH_IMM).immediate = immediate;
 	};
-	ex.wr_send_inv = [](ibv_qp_ex *verbs, u32 key) { of(verbs).open_request(C2_WR_SEND_WITH_INV, key); };
+	ex.wr_send_inv = [](ibv_qp_ex *verbs, u32 key) {
+		of(verbs).open_request(C2_WR_SEND_WITH_INV, key);
+	};
 	ex.wr_rdma_write = [](ibv_qp_ex *verbs, u32 key, u64 address) {
 		of(verbs).open_request(C2_WR_RDMA_WRITE, key, address);
 	};
 	ex.wr_rdma_write_imm = [](ibv_qp_ex *verbs, u32 key, u64 address, __be32 immediate) {
-		of(verbs).open_request(C2_WR_RDMA_WRITE_WITH_IMM, key, address).immediate = immediate;
+		of(verbs).open_request(C2_WR_RDMA_WRITE_WITH_IMM, key, address).immediate =
+			immediate;
 	};
 	ex.wr_rdma_read = [](ibv_qp_ex *verbs, u32 key, u64 address) {
 		of(verbs).open_request(C2_WR_RDMA_READ, key, address);
 	};
 	ex.wr_atomic_cmp_swp = [](ibv_qp_ex *verbs, u32 key, u64 address, u64 compare, u64 swap) {
-		of(verbs).open_request(C2_WR_ATOMIC_CMP_AND_SWP, key, address).atomic = {compare, swap};
+		of(verbs).open_request(C2_WR_ATOMIC_CMP_AND_SWP, key, address).atomic = {compare,
+											 swap};
 	};
 	ex.wr_atomic_fetch_add = [](ibv_qp_ex *verbs, u32 key, u64 address, u64 add) {
 		of(verbs).open_request(C2_WR_ATOMIC_FETCH_AND_ADD, key, address).atomic = {add, 0};
 	};
-	ex.wr_local_inv = [](ibv_qp_ex *verbs, u32 key) { of(verbs).open_request(C2_WR_LOCAL_INV, key); };
-	ex.wr_bind_mw = [](ibv_qp_ex *verbs, ibv_mw *window, u32 key, const ibv_mw_bind_info *info) {
+	ex.wr_local_inv = [](ibv_qp_ex *verbs, u32 key) {
+		of(verbs).open_request(C2_WR_LOCAL_INV, key);
+	};
+	ex.wr_bind_mw = [](ibv_qp_ex *verbs, ibv_mw *window, u32 key,
+			   const ibv_mw_bind_info *info) {
 		describe_bind(of(verbs).open_request(C2_WR_BIND_MW), *window, key, *info);
 	};
 
@@ -116,7 +124,8 @@ void Qp::install_builder()
 	ex.wr_set_inline_data = [](ibv_qp_ex *verbs, void *data, size_t length) {
 		of(verbs).set_inline_data(std::array{ibv_data_buf{data, length}});
 	};
-	ex.wr_set_inline_data_list = [](ibv_qp_ex *verbs, size_t count, const ibv_data_buf *buffers) {
+	ex.wr_set_inline_data_list = [](ibv_qp_ex *verbs, size_t count,
+					const ibv_data_buf *buffers) {
 		of(verbs).set_inline_data({buffers, count});
 	};
 }

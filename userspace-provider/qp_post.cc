@@ -5,9 +5,11 @@ namespace c2::provider {
 
 static_assert(int{C2_WR_RDMA_WRITE} == IBV_WR_RDMA_WRITE && int{C2_WR_SEND} == IBV_WR_SEND &&
 	      int{C2_WR_RDMA_READ} == IBV_WR_RDMA_READ && int{C2_WR_BIND_MW} == IBV_WR_BIND_MW &&
-	      int{C2_WR_SEND_WITH_INV} == IBV_WR_SEND_WITH_INV && int{C2_SEND_FENCE} == IBV_SEND_FENCE &&
-	      int{C2_SEND_SIGNALED} == IBV_SEND_SIGNALED && int{C2_SEND_SOLICITED} == IBV_SEND_SOLICITED &&
-	      int{C2_SEND_INLINE} == IBV_SEND_INLINE && int{C2_ACCESS_ZERO_BASED} == IBV_ACCESS_ZERO_BASED);
+	      int{C2_WR_SEND_WITH_INV} == IBV_WR_SEND_WITH_INV &&
+	      int{C2_SEND_FENCE} == IBV_SEND_FENCE && int{C2_SEND_SIGNALED} == IBV_SEND_SIGNALED &&
+	      int{C2_SEND_SOLICITED} == IBV_SEND_SOLICITED &&
+	      int{C2_SEND_INLINE} == IBV_SEND_INLINE &&
+	      int{C2_ACCESS_ZERO_BASED} == IBV_ACCESS_ZERO_BASED);
 
 void Qp::describe_bind(c2_send_wr &wr, const ibv_mw &window, u32 key, const ibv_mw_bind_info &info)
 {
@@ -36,7 +38,8 @@ int Qp::post_send(ibv_send_wr *first, ibv_send_wr **bad)
 			if (!verbs.wr.ud.ah)
 				return PostResult::invalid;
 			wr.key = verbs.wr.ud.remote_qkey;
-			wr.datagram = {AddressHandle::of(verbs.wr.ud.ah).number, verbs.wr.ud.remote_qpn};
+			wr.datagram = {AddressHandle::of(verbs.wr.ud.ah).number,
+				       verbs.wr.ud.remote_qpn};
 			break;
 		case IBV_WR_RDMA_WRITE:
 		case IBV_WR_RDMA_WRITE_WITH_IMM:
@@ -59,7 +62,8 @@ int Qp::post_send(ibv_send_wr *first, ibv_send_wr **bad)
 		case IBV_WR_BIND_MW:
 			if (!verbs.bind_mw.mw || verbs.bind_mw.mw->type != IBV_MW_TYPE_2)
 				return PostResult::invalid;
-			describe_bind(wr, *verbs.bind_mw.mw, verbs.bind_mw.rkey, verbs.bind_mw.bind_info);
+			describe_bind(wr, *verbs.bind_mw.mw, verbs.bind_mw.rkey,
+				      verbs.bind_mw.bind_info);
 			break;
 		default:
 			return PostResult::unsupported;
@@ -84,7 +88,8 @@ int Qp::bind_type1(ibv_mw &window, const ibv_mw_bind &bind)
 	describe_bind(wr, window, ibv_inc_rkey(window.rkey), bind.bind_info);
 
 	const std::scoped_lock guard(send_end_.lock);
-	const PostResult result = is_closed(queues_.send) ? PostResult::invalid : queues_.send.post_wide(wr);
+	const PostResult result =
+		is_closed(queues_.send) ? PostResult::invalid : queues_.send.post_wide(wr);
 	if (result == PostResult::ok) {
 		window.rkey = wr.key;
 		send_end_.submit(queues_.send);

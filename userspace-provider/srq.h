@@ -12,7 +12,10 @@ public:
 	static Result<Owned<Srq>> create(ibv_context *verbs, ibv_srq_init_attr_ex &attr);
 
 	SharedReceiveQueue &queue() { return queue_; }
-	int post(ibv_recv_wr *first, ibv_recv_wr **bad) { return end_.post_receives(queue_, first, bad); }
+	int post(ibv_recv_wr *first, ibv_recv_wr **bad)
+	{
+		return end_.post_receives(queue_, first, bad);
+	}
 
 private:
 	int attach(ibv_context *verbs, const c2_abi_srq_resp &response);

@@ -24,7 +24,8 @@ struct IpAddress {
 
 	constexpr u32 ipv4() const
 	{
-		return u32(bytes[12]) << 24 | u32(bytes[13]) << 16 | u32(bytes[14]) << 8 | bytes[15];
+		return u32(bytes[12]) << 24 | u32(bytes[13]) << 16 | u32(bytes[14]) << 8 |
+		       bytes[15];
 	}
 	constexpr bool is_ipv4() const { return *this == from_ipv4(ipv4()); }
 	constexpr bool is_any() const { return *this == IpAddress{} || *this == from_ipv4(0); }

@@ -94,7 +94,8 @@ public:
 	CompletionQueue() = default;
 	CompletionQueue(void *memory, u32 slot_count, IndexBlock *block, bool extended)
 		: head_(static_cast<CqHead *>(memory)),
-		  ring_(head_ + 1, slot_count, sizeof(Completion)), block_(block), extended_(extended)
+		  ring_(head_ + 1, slot_count, sizeof(Completion)), block_(block),
+		  extended_(extended)
 	{
 	}
 
@@ -123,7 +124,8 @@ public:
 	// Strikes out the unread entries of a QP that the adapter has destroyed or reset.
 	void forget(QpQueues &qp)
 	{
-		for (u32 index = consumer_, end = producer(); index != end; index = ring_.next(index)) {
+		for (u32 index = consumer_, end = producer(); index != end;
+		     index = ring_.next(index)) {
 			auto &entry = *reinterpret_cast<Completion *>(ring_.slot(index));
 			if (entry.qp_context != qp.number)
 				continue;

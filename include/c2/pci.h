@@ -45,7 +45,10 @@ struct Doorbell {
 	u16 post_count;
 
 	constexpr u32 encode() const { return u32(queue & 0x7fff) << 16 | post_count; }
-	static constexpr Doorbell decode(u32 value) { return {u16(value >> 16 & 0x7fff), u16(value)}; }
+	static constexpr Doorbell decode(u32 value)
+	{
+		return {u16(value >> 16 & 0x7fff), u16(value)};
+	}
 };
 
 // The extension divides BAR2 into pages, one to each process. Little-endian, like BAR0.

@@ -36,7 +36,10 @@ public:
 
 	u32 max_inline() const { return wide_inline_capacity(ring_.slot_size()); }
 
-	PostResult post_classic(const c2_send_wr &wr) { return post<&SendQueue::encode_classic>(wr); }
+	PostResult post_classic(const c2_send_wr &wr)
+	{
+		return post<&SendQueue::encode_classic>(wr);
+	}
 	PostResult post_wide(const c2_send_wr &wr) { return post<&SendQueue::encode_wide>(wr); }
 
 private:
@@ -111,7 +114,8 @@ private:
 				return PostResult::unsupported;
 			const c2_sge sink = wr.sge_count ? wr.sges[0] : c2_sge{};
 			header.id = u8(WorkId::read);
-			slot<ClassicRead>() = {{}, sink.addr, wr.address, sink.lkey, wr.key, sink.length};
+			slot<ClassicRead>() = {{},	  sink.addr, wr.address,
+					       sink.lkey, wr.key,    sink.length};
 			return PostResult::ok;
 		}
 		default:
@@ -156,7 +160,8 @@ private:
 		}
 	}
 
-	PostResult encode_data(WorkId id, const c2_send_wr &wr, Header &header, WideWork &work) const
+	PostResult encode_data(WorkId id, const c2_send_wr &wr, Header &header,
+			       WideWork &work) const
 	{
 		header.id = u8(id);
 		if (!(wr.flags & C2_SEND_INLINE))
@@ -168,7 +173,8 @@ private:
 				return PostResult::invalid;
 			if (sge.length)
 				__builtin_memcpy(after<u8>(work) + length,
-						 reinterpret_cast<const void *>(sge.addr), sge.length);
+						 reinterpret_cast<const void *>(sge.addr),
+						 sge.length);
 			length += sge.length;
 		}
 		header.flags |= work_flag::inline_data;
@@ -181,9 +187,9 @@ private:
 		work.length = 0;
 		if (wr.opcode == C2_WR_BIND_MW) {
 			header.id = u8(WorkId::bind);
-			*after<BindOperands>(work) = {wr.bind.length, wr.bind.window, wr.bind.region,
-						      memory_flags_for(wr.bind.access),
-						      StagKind(wr.bind.type)};
+			*after<BindOperands>(work) = {
+				wr.bind.length, wr.bind.window, wr.bind.region,
+				memory_flags_for(wr.bind.access), StagKind(wr.bind.type)};
 		} else if (wr.opcode == C2_WR_REG_MR) {
 			header.id = u8(WorkId::fast_register);
 			*after<FastRegisterOperands>(work) = {wr.fast.length,
@@ -214,9 +220,10 @@ private:
 									     : WorkId::fetch_add);
 			header.sge_count = 1;
 			work.length = sizeof(u64);
-			*after<AtomicOperands>(work) = {{wr.sges[0].lkey, sizeof(u64), wr.sges[0].addr},
-							wr.atomic.compare_add,
-							wr.atomic.swap};
+			*after<AtomicOperands>(work) = {
+				{wr.sges[0].lkey, sizeof(u64), wr.sges[0].addr},
+				wr.atomic.compare_add,
+				wr.atomic.swap};
 			return PostResult::ok;
 		default:
 			return PostResult::unsupported;

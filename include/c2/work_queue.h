@@ -16,7 +16,7 @@ enum class PostResult : u8 { ok, full, invalid, unsupported };
 
 struct WorkRecord {
 	u64 wr_id;
-	u32 next_free; // in a shared queue
+	u32 next_free;	// in a shared queue
 	bool completes; // on success too
 	bool pending;	// in a shared queue
 };

@@ -39,18 +39,21 @@ MacAddress parse_mac(const std::string &text)
 
 void describe(CLI::App &app, Options &options)
 {
-	app.add_option("--socket", options.socket, "Where to create the socket for QEMU's vfio-user-pci")
+	app.add_option("--socket", options.socket,
+		       "Where to create the socket for QEMU's vfio-user-pci")
 		->required()
 		->type_name("PATH");
 	app.add_option("--bridge", options.bridge, "The Linux bridge to plug the adapter into")
 		->required()
 		->type_name("NAME");
 	app.add_option_function<std::string>(
-		   "--mac", [&](const std::string &text) { options.adapter.host_mac = parse_mac(text); },
+		   "--mac",
+		   [&](const std::string &text) { options.adapter.host_mac = parse_mac(text); },
 		   "The Ethernet address, unique on the bridge")
 		->required()
 		->type_name("MAC");
-	app.add_flag("--classic", options.adapter.classic, "Be the card as documented, with no extension");
+	app.add_flag("--classic", options.adapter.classic,
+		     "Be the card as documented, with no extension");
 	app.add_flag("--crc", options.adapter.crc, "Ask every peer for MPA's CRC");
 }
 
@@ -82,7 +85,8 @@ void run(const Options &options)
 	Watch signal_watch(loop, [&](u32) { stopping = true; });
 	signal_watch.set(signals.get(), EPOLLIN);
 
-	net::Attachment network(loop, {options.bridge, options.adapter.host_mac, options.adapter.rdma_mac()});
+	net::Attachment network(
+		loop, {options.bridge, options.adapter.host_mac, options.adapter.rdma_mac()});
 	pci::Function function(loop, network, options.adapter);
 	const vfio::Server server(loop, function, options.socket);
 	while (!stopping)

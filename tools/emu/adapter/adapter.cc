@@ -27,7 +27,8 @@ u64 Adapter::bar_size(unsigned bar, const AdapterOptions &options)
 Adapter::Adapter(EventLoop &loop, Bus &bus, net::Network &network, const AdapterOptions &options)
 	: options_(options), bus_(bus), ram_(bar_size(bar::ram, options)), wire_{loop, network},
 	  interrupts_(bus, wire_.counters),
-	  mailbox_(loop, bus, ram_, interrupts_, options.classic ? classic_slot_size : max_message_size,
+	  mailbox_(loop, bus, ram_, interrupts_,
+		   options.classic ? classic_slot_size : max_message_size,
 		   [this] { serve_requests(); }),
 	  ethernet_(loop, bus, ram_, interrupts_, network.guest_frames())
 {
@@ -41,14 +42,14 @@ void Adapter::reset()
 	stop();
 	interrupts_.write(Register::interrupt_disable, 0);
 	ram_.clear(0, ram_.size());
-	auto &info = *new (ram_.window(0)) AdapterInfo{
-		.magic = AdapterInfo::expected_magic,
-		.version = AdapterInfo::expected_version,
-		.interface_version = AdapterInfo::expected_interface,
-		.window_size = layout::window_size,
-		.host_mac = options_.host_mac,
-		.rdma_mac = options_.rdma_mac(),
-		.receive_position = AdapterInfo::receive_position_origin};
+	auto &info = *new (ram_.window(0))
+			     AdapterInfo{.magic = AdapterInfo::expected_magic,
+					 .version = AdapterInfo::expected_version,
+					 .interface_version = AdapterInfo::expected_interface,
+					 .window_size = layout::window_size,
+					 .host_mac = options_.host_mac,
+					 .rdma_mac = options_.rdma_mac(),
+					 .receive_position = AdapterInfo::receive_position_origin};
 	mailbox_.describe(info);
 }
 
@@ -143,9 +144,10 @@ void Adapter::serve(ByteView message)
 
 	Status status = Status::ok;
 	if (header.id == request::RnicOpen::id) {
-		auto opened = rnic_ ? std::unexpected(Status::in_use)
-				    : Rnic::open({options_, bus_, ram_, interrupts_, mailbox_, wire_},
-						 from_bytes<request::RnicOpen>(message));
+		auto opened =
+			rnic_ ? std::unexpected(Status::in_use)
+			      : Rnic::open({options_, bus_, ram_, interrupts_, mailbox_, wire_},
+					   from_bytes<request::RnicOpen>(message));
 		if (opened)
 			rnic_ = std::move(*opened);
 		return send_reply(mailbox_, header, opened ? Status::ok : opened.error(),

@@ -11,10 +11,10 @@ class Rnic;
 
 class Adapter : Pinned {
 public:
-	// The card polls queue 0 and the transmit ring. So that the emulator need not, writes to these
-	// pages of BAR4 must come through write(). The rest may be mapped.
-	static constexpr std::array<u64, 2> watched_pages = {window_origin + layout::request_index_block,
-							     ethernet::transmit_ring};
+	// The card polls queue 0 and the transmit ring. So that the emulator need not, writes to
+	// these pages of BAR4 must come through write(). The rest may be mapped.
+	static constexpr std::array<u64, 2> watched_pages = {
+		window_origin + layout::request_index_block, ethernet::transmit_ring};
 
 	static u64 bar_size(unsigned bar, const AdapterOptions &options);
 

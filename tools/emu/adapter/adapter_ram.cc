@@ -10,7 +10,8 @@ namespace {
 
 Fd make_file(u64 size)
 {
-	Fd file(must(memfd_create("c2-ram", MFD_CLOEXEC | MFD_ALLOW_SEALING), "create the adapter's RAM"));
+	Fd file(must(memfd_create("c2-ram", MFD_CLOEXEC | MFD_ALLOW_SEALING),
+		     "create the adapter's RAM"));
 	must(ftruncate(file.get(), off_t(size)), "size the adapter's RAM");
 	must(fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL),
 	     "seal the adapter's RAM");
@@ -51,7 +52,8 @@ bool AdapterRam::in_heap(u64 offset, u64 length) const
 
 void AdapterRam::clear(u64 bar_offset, u64 length)
 {
-	fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, off_t(bar_offset), off_t(length));
+	fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, off_t(bar_offset),
+		  off_t(length));
 }
 
 std::optional<AdapterRam::Block> AdapterRam::allocate(u32 size)

@@ -58,8 +58,8 @@ bool CompletionWriter::push(const Completion &completion, bool solicited)
 		}
 	}
 	broken_ = true;
-	services_.mailbox.post_event(
-		bytes_of(services_.event(EventId::cq_overflow, ObjectType::cq, handle(), context_)));
+	services_.mailbox.post_event(bytes_of(
+		services_.event(EventId::cq_overflow, ObjectType::cq, handle(), context_)));
 	return false;
 }
 

@@ -32,7 +32,8 @@ Answer<> ConnectedQp::configure(const Modify &request)
 		const Path &path = request.path;
 		if (!can_connect())
 			return std::unexpected(Status::wrong_qp_state);
-		if (path.destination.is_multicast() || path.source.is_ipv4() != path.destination.is_ipv4())
+		if (path.destination.is_multicast() ||
+		    path.source.is_ipv4() != path.destination.is_ipv4())
 			return std::unexpected(Status::bad_address);
 		paired_ = true;
 		pairing_.path = path;
@@ -147,8 +148,8 @@ void ConnectedQp::called(iwarp::Caller::Outcome outcome, bool wide)
 void ConnectedQp::report_connect(Status status, const Endpoint &local, const Endpoint &remote,
 				 ByteView private_data, bool wide)
 {
-	const u32 length = u32(smaller<std::size_t>(private_data.size(),
-						    wide ? max_private_data : classic_max_private_data));
+	const u32 length = u32(smaller<std::size_t>(
+		private_data.size(), wide ? max_private_data : classic_max_private_data));
 	if (wide) {
 		WideConnectionEvent result = {.event = event(EventId::wide_connect_result, status),
 					      .local = local,
@@ -174,9 +175,9 @@ void ConnectedQp::establish(iwarp::Link link)
 	ird_ = link.ird;
 	if (!link.initiator)
 		inquire(link.connection.remote);
-	stream_ = std::make_unique<iwarp::Stream>(services_.wire, static_cast<User &>(*this),
-						  std::move(link),
-						  iwarp::StreamOptions{.extensions = port_ != nullptr});
+	stream_ = std::make_unique<iwarp::Stream>(
+		services_.wire, static_cast<User &>(*this), std::move(link),
+		iwarp::StreamOptions{.extensions = port_ != nullptr});
 	learn_of_peer();
 	set_state(QpState::ready_to_send);
 }
@@ -230,7 +231,8 @@ void ConnectedQp::standard_stream_ended(const Ending &ending)
 	case Ending::Kind::lost:
 		return post_event(EventId::connection_lost);
 	case Ending::Kind::terminate_received:
-		post_event(EventId::terminate_received, services_.extended ? ending.status : Status::ok);
+		post_event(EventId::terminate_received,
+			   services_.extended ? ending.status : Status::ok);
 		return post_event(EventId::closed);
 	case Ending::Kind::terminate_sent:
 		report_refusal(ending.cause);
@@ -298,7 +300,8 @@ void ConnectedQp::dial(u64 tag)
 
 void ConnectedQp::answer(iwarp::Call call, const PairingRequest &request)
 {
-	const bool ready = state() == QpState::ready_to_receive || state() == QpState::ready_to_send;
+	const bool ready =
+		state() == QpState::ready_to_receive || state() == QpState::ready_to_send;
 	if (!paired_ || !ready || request.source_qp != pairing_.peer_qp ||
 	    call.remote().address != pairing_.path.destination)
 		return std::move(call).reject();

@@ -22,9 +22,11 @@ constexpr IpAddress all_nodes = {{0xff, 0x02, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0
 
 } // namespace
 
-DatagramPort::Inquiry::Inquiry(DatagramPort &port, const Endpoint &peer, std::function<void()> on_answer)
+DatagramPort::Inquiry::Inquiry(DatagramPort &port, const Endpoint &peer,
+			       std::function<void()> on_answer)
 	: port_(port), peer_(peer), on_answer_(std::move(on_answer)),
-	  timer_(port.services_.loop(), [this] { attempts_ < inquiry_attempts ? ask() : settle(false); })
+	  timer_(port.services_.loop(),
+		 [this] { attempts_ < inquiry_attempts ? ask() : settle(false); })
 {
 	port_.inquiries_.insert(this);
 	ask();
@@ -71,7 +73,8 @@ net::Result<Fd> DatagramPort::open()
 }
 
 DatagramPort::DatagramPort(Services &services, Fd socket)
-	: services_(services), socket_(std::move(socket)), watch_(services.loop(), [this](u32 events) {
+	: services_(services), socket_(std::move(socket)),
+	  watch_(services.loop(), [this](u32 events) {
 		  if (events & EPOLLERR)
 			  receive_errors();
 		  receive();
@@ -116,7 +119,8 @@ Answer<> DatagramPort::leave(const IpAddress &group, u32 qp)
 DatagramPort::Sent DatagramPort::send(const IpAddress &destination, Scatter &pieces)
 {
 	sockaddr_in6 address = net::socket_address(
-		{destination.is_multicast() ? all_nodes : destination, adapter_port}, services_.wire.network);
+		{destination.is_multicast() ? all_nodes : destination, adapter_port},
+		services_.wire.network);
 	const msghdr message = {.msg_name = &address,
 				.msg_namelen = sizeof address,
 				.msg_iov = pieces.pieces(),
@@ -132,7 +136,8 @@ DatagramPort::Sent DatagramPort::send(const IpAddress &destination, Scatter &pie
 
 void DatagramPort::send_control(const IpAddress &destination, Kind kind, const Endpoint &about)
 {
-	const DatagramHeader header = {.kind = kind, .port = about.port, .path = {.destination = about.address}};
+	const DatagramHeader header = {
+		.kind = kind, .port = about.port, .path = {.destination = about.address}};
 	Scatter pieces;
 	pieces.add(&header, sizeof header);
 	send(destination, pieces);
@@ -182,7 +187,8 @@ void DatagramPort::take(const Endpoint &from, ByteView packet)
 		return deliver(header, packet.subspan(sizeof header));
 	case Kind::inquiry:
 		return send_control(from.address,
-				    services_.wire.network.uses_port(header.port) ? Kind::yes : Kind::no,
+				    services_.wire.network.uses_port(header.port) ? Kind::yes
+										  : Kind::no,
 				    {header.path.destination, header.port});
 	case Kind::yes:
 	case Kind::no:

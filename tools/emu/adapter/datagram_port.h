@@ -82,7 +82,8 @@ private:
 	void receive_errors();
 	void take(const Endpoint &from, ByteView packet);
 	void deliver(const DatagramHeader &header, ByteView payload);
-	void send_control(const IpAddress &destination, DatagramHeader::Kind kind, const Endpoint &about);
+	void send_control(const IpAddress &destination, DatagramHeader::Kind kind,
+			  const Endpoint &about);
 	void settle(const IpAddress &address, std::optional<u16> port, bool answer);
 
 	Services &services_;

@@ -82,7 +82,8 @@ QueuePair::Started DatagramQp::start(const WorkRequest &work, u64 tag)
 void DatagramQp::deliver(const DatagramHeader &header, ByteView payload)
 {
 	Counters &counters = services_.wire.counters;
-	const bool ready = state() == QpState::ready_to_receive || state() == QpState::ready_to_send;
+	const bool ready =
+		state() == QpState::ready_to_receive || state() == QpState::ready_to_send;
 	const iwarp::Buffer *buffer = ready && header.qkey == qkey_ ? current_receive() : nullptr;
 	if (!buffer) {
 		++counters[Counter::datagrams_dropped];
@@ -102,20 +103,25 @@ void DatagramQp::deliver(const DatagramHeader &header, ByteView payload)
 	complete_receive(delivery, header.source_qp);
 }
 
-Status DatagramQp::place(const iwarp::Buffer &buffer, const DatagramHeader &header, ByteView payload)
+Status DatagramQp::place(const iwarp::Buffer &buffer, const DatagramHeader &header,
+			 ByteView payload)
 {
 	if (sizeof(RouteHeader) + payload.size() > buffer.length)
 		return Status::total_length_too_large;
 
 	const Path &path = header.path;
-	const RouteHeader route = {
-		RouteHeader::version | u32{path.traffic_class} << 20 | (path.flow_label & 0xfffff),
-		u16(payload.size()), RouteHeader::next_is_transport, path.hop_limit, path.source,
-		path.destination};
+	const RouteHeader route = {RouteHeader::version | u32{path.traffic_class} << 20 |
+					   (path.flow_label & 0xfffff),
+				   u16(payload.size()),
+				   RouteHeader::next_is_transport,
+				   path.hop_limit,
+				   path.source,
+				   path.destination};
 	u32 offset = 0;
 	for (const ByteView part : {bytes_of(route), payload}) {
 		pieces_.clear();
-		if (receive_memory_.locate_part(buffer, offset, u32(part.size()), iwarp::Use::local_write,
+		if (receive_memory_.locate_part(buffer, offset, u32(part.size()),
+						iwarp::Use::local_write,
 						&pieces_) != iwarp::Fault::none)
 			return Status::out_of_bounds;
 		pieces_.fill(part.data());

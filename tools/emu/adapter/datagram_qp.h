@@ -17,7 +17,8 @@ using AddressHandles = std::unordered_map<u32, AddressHandle>;
 
 class DatagramQp final : public QueuePair, DatagramPort::Receiver {
 public:
-	DatagramQp(Services &services, QpParts parts, DatagramPort &port, const AddressHandles &handles);
+	DatagramQp(Services &services, QpParts parts, DatagramPort &port,
+		   const AddressHandles &handles);
 	~DatagramQp() override { port_.remove(number()); }
 
 private:

@@ -11,7 +11,8 @@ constexpr u32 frames_per_turn = 64;
 
 } // namespace
 
-EthernetPort::EthernetPort(EventLoop &loop, Bus &bus, AdapterRam &ram, Interrupts &interrupts, int frames)
+EthernetPort::EthernetPort(EventLoop &loop, Bus &bus, AdapterRam &ram, Interrupts &interrupts,
+			   int frames)
 	: bus_(bus), ram_(ram), interrupts_(interrupts), frames_(frames),
 	  watch_(loop, [this](u32) { receive(); })
 {

@@ -11,7 +11,8 @@ namespace c2::emu {
 
 class EthernetPort : Pinned {
 public:
-	EthernetPort(EventLoop &loop, Bus &bus, AdapterRam &ram, Interrupts &interrupts, int frames);
+	EthernetPort(EventLoop &loop, Bus &bus, AdapterRam &ram, Interrupts &interrupts,
+		     int frames);
 
 	void reset();
 	void start_receiver();

@@ -40,7 +40,8 @@ bool Interrupts::write(Register reg, u32 value)
 		state_.rdma_status &= !(value & 1);
 		break;
 	case Register::network_status:
-		// A host may acknowledge after it has scanned the rings. It must not lose later work.
+		// A host may acknowledge after it has scanned the rings. It must not lose later
+		// work.
 		state_.network_status &= ~value | state_.unseen_network_status;
 		break;
 	case Register::network_mask:

@@ -71,7 +71,8 @@ void Mailbox::stop()
 std::optional<Mailbox::Message> Mailbox::take_request()
 {
 	const u32 producer = index_block(layout::request_index_block).host_index.observe();
-	if (producer == request_consumer_ || !requests_.holds(producer) || !replies_.backlog.empty())
+	if (producer == request_consumer_ || !requests_.holds(producer) ||
+	    !replies_.backlog.empty())
 		return {};
 
 	const u8 *slot = requests_.slot(request_consumer_);
@@ -105,7 +106,8 @@ void Mailbox::deliver(HostQueue &queue)
 				retry_.start(std::chrono::milliseconds(1));
 			return;
 		}
-		bus_.write(queue.ring + u64{queue.producer} * requests_.slot_size(), queue.backlog.front());
+		bus_.write(queue.ring + u64{queue.producer} * requests_.slot_size(),
+			   queue.backlog.front());
 		queue.producer = next;
 		bus_.publish(queue.index_word, u16(next));
 		interrupts_.queue_advanced(queue.queue_index);

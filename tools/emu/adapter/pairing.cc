@@ -10,7 +10,8 @@ std::optional<Duration> Pairing::dialling_time() const
 	if (timeout == 0)
 		return {};
 	// The usual settings give half a second, which does not cover ARP, TCP and a slow guest.
-	return larger<Duration>(4096ns * (std::int64_t{1} << (timeout & 31)) * (retry_count + 1), 2s);
+	return larger<Duration>(4096ns * (std::int64_t{1} << (timeout & 31)) * (retry_count + 1),
+				2s);
 }
 
 std::optional<Duration> Pairing::rnr_time(u8 peer_rnr_retry) const

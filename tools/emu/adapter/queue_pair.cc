@@ -14,7 +14,8 @@ QueuePair::QueuePair(Services &services, QpParts parts)
 	  receive_memory_(services.stags, parts.srq ? parts.srq->accessor() : parts.accessor),
 	  context_(parts.context), number_(parts.number), send_cq_(parts.send_cq),
 	  receive_cq_(parts.receive_cq), sq_(services, std::move(parts.sq), [this] { work(); }),
-	  rq_(parts.rq ? own_rq_.emplace(services, std::move(*parts.rq), parts.accessor, parts.context)
+	  rq_(parts.rq ? own_rq_.emplace(services, std::move(*parts.rq), parts.accessor,
+					 parts.context)
 		       : *parts.srq),
 	  work_task_(services.loop(), [this] { work(); }),
 	  receive_task_(services.loop(),
@@ -143,7 +144,8 @@ bool QueuePair::begin()
 	if (next_.status == Status::ok) {
 		if (next_.header.flags & work_flag::read_fence && !reads_done())
 			return false;
-		const Started started = next_.is_local() ? run_local(next_, tag) : start(next_, tag);
+		const Started started =
+			next_.is_local() ? run_local(next_, tag) : start(next_, tag);
 		if (started) {
 			has_next_ = *started == Start::blocked;
 			return !has_next_;
@@ -166,7 +168,8 @@ QueuePair::Started QueuePair::run_local(const WorkRequest &work, u64 tag)
 	StagTable &stags = services_.stags;
 	Status status = Status::ok;
 	if (work.id() == WorkId::fast_register)
-		status = stags.fast_register(memory_.accessor(), request.stag, request.address, work.fast);
+		status = stags.fast_register(memory_.accessor(), request.stag, request.address,
+					     work.fast);
 	else if (work.id() == WorkId::bind)
 		status = stags.bind(memory_.accessor(), request.stag, request.address, work.bind);
 	else if (memory_.invalidate(request.stag, false) != iwarp::Fault::none)

@@ -52,7 +52,10 @@ protected:
 	virtual void receive_posted() {}
 	virtual Answer<> close() { return std::unexpected(Status::wrong_qp_state); }
 	// fail(), for a cause that neither the host nor the peer knows of yet.
-	virtual void break_down(std::optional<u64> culprit, Status status) { fail(culprit, status); }
+	virtual void break_down(std::optional<u64> culprit, Status status)
+	{
+		fail(culprit, status);
+	}
 	virtual void forget_attributes() {}
 
 	void set_state(QpState state);

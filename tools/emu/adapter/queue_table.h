@@ -13,7 +13,8 @@
 
 namespace c2::emu {
 
-static_assert(queue_index::first_free + 2 * limits::qps + limits::cqs + limits::srqs < queue_index_limit,
+static_assert(queue_index::first_free + 2 * limits::qps + limits::cqs + limits::srqs <
+		      queue_index_limit,
 	      "the limits on objects keep the indices from running out");
 
 class QueueTable : Pinned {

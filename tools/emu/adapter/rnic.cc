@@ -27,13 +27,16 @@ bool valid_prefix(const IpAddress &address, u8 length)
 Answer<std::unique_ptr<Rnic>> Rnic::open(const Hardware &hardware, const request::RnicOpen &request)
 {
 	const bool extended = request.flags & rnic_flag::extended;
-	const u16 known = rnic_flag::privileged | (hardware.options.classic ? 0 : rnic_flag::extended);
+	const u16 known =
+		rnic_flag::privileged | (hardware.options.classic ? 0 : rnic_flag::extended);
 	if (request.flags & ~known) {
 		log("refused RNIC flags {:#06x}", u16(request.flags));
 		return std::unexpected(Status::bad_modifier);
 	}
 	auto rnic = std::make_unique<Rnic>(hardware, extended, request.context);
-	return (extended ? rnic->open_ports() : Answer<>{}).transform([&] { return std::move(rnic); });
+	return (extended ? rnic->open_ports() : Answer<>{}).transform([&] {
+		return std::move(rnic);
+	});
 }
 
 Rnic::Rnic(const Hardware &hardware, bool extended, u64 context)
@@ -62,9 +65,9 @@ Answer<> Rnic::open_ports()
 		iwarp::Acceptor::Options{pairing_revision, services_.options.crc},
 		[this](iwarp::Call call) { pair(std::move(call)); });
 	network.on_link_change = [this, &network] {
-		services_.mailbox.post_event(bytes_of(services_.event(
-			network.link_up() ? EventId::link_up : EventId::link_down, ObjectType::adapter,
-			handle, services_.rnic_context)));
+		services_.mailbox.post_event(bytes_of(
+			services_.event(network.link_up() ? EventId::link_up : EventId::link_down,
+					ObjectType::adapter, handle, services_.rnic_context)));
 	};
 	return {};
 }
@@ -73,15 +76,16 @@ bool Rnic::execute(ByteView message)
 {
 	namespace r = request;
 	namespace x = extended;
-	return execute_any_of<r::RnicQuery, r::SetConfiguration, r::CqCreate, r::CqDestroy, r::QpCreate,
-			      r::QpModify, r::QpDestroy, r::Connect, r::ListenCreate, r::ListenDestroy,
-			      r::Accept, r::Reject, r::MrRegister, r::PageList, r::StagDeallocate>(message) ||
+	return execute_any_of<r::RnicQuery, r::SetConfiguration, r::CqCreate, r::CqDestroy,
+			      r::QpCreate, r::QpModify, r::QpDestroy, r::Connect, r::ListenCreate,
+			      r::ListenDestroy, r::Accept, r::Reject, r::MrRegister, r::PageList,
+			      r::StagDeallocate>(message) ||
 	       (services_.extended &&
 		execute_any_of<x::Query, x::SetNoticeMap, x::CqCreate, x::CqResize, x::QpCreate,
 			       x::QpModify, x::SrqCreate, x::SrqLimit, x::SrqDestroy, x::MrRegister,
 			       x::MorePages, x::StagAllocate, x::AhCreate, x::AhQuery, x::AhDestroy,
-			       x::Membership, x::Connect, x::Listen, x::Accept, x::Reject, x::SetAddress,
-			       x::SetRoute, x::SetMtu, x::ReadCounters>(message));
+			       x::Membership, x::Connect, x::Listen, x::Accept, x::Reject,
+			       x::SetAddress, x::SetRoute, x::SetMtu, x::ReadCounters>(message));
 }
 
 template <typename... Requests>
@@ -116,32 +120,31 @@ void Rnic::execute_as(ByteView message)
 Answer<request::RnicQuery::Reply> Rnic::serve(const request::RnicQuery &) const
 {
 	const bool extended = services_.extended;
-	request::RnicQuery::Reply reply = {
-		.context = services_.rnic_context,
-		.vendor = pci_vendor,
-		.part = pci_device,
-		.hardware_version = 1,
-		.firmware_major = 1,
-		.max_qps = limits::qps,
-		.max_work_requests = limits::classic_work_requests,
-		.max_send_sges = classic_max_sge,
-		.max_rdma_sges = classic_max_sge,
-		.max_cqs = limits::cqs,
-		.max_cq_depth = limits::classic_cq_depth,
-		.max_cq_handlers = 1,
-		.max_mrs = limits::regions,
-		.max_pages = classic_max_pages,
-		.max_pds = limits::pds,
-		.max_ird = limits::qps * iwarp::max_read_depth,
-		.max_ord = limits::qps * iwarp::max_read_depth,
-		.max_qp_ird = iwarp::max_read_depth,
-		.max_qp_ord = iwarp::max_read_depth,
-		.flags = rnic_flag::privileged,
-		.max_windows = extended ? limits::windows : 0,
-		.min_page_size = limits::min_page_size,
-		.max_page_size = 1U << 31,
-		.max_srqs = extended ? limits::srqs : 0,
-		.page_size = AdapterRam::page_size};
+	request::RnicQuery::Reply reply = {.context = services_.rnic_context,
+					   .vendor = pci_vendor,
+					   .part = pci_device,
+					   .hardware_version = 1,
+					   .firmware_major = 1,
+					   .max_qps = limits::qps,
+					   .max_work_requests = limits::classic_work_requests,
+					   .max_send_sges = classic_max_sge,
+					   .max_rdma_sges = classic_max_sge,
+					   .max_cqs = limits::cqs,
+					   .max_cq_depth = limits::classic_cq_depth,
+					   .max_cq_handlers = 1,
+					   .max_mrs = limits::regions,
+					   .max_pages = classic_max_pages,
+					   .max_pds = limits::pds,
+					   .max_ird = limits::qps * iwarp::max_read_depth,
+					   .max_ord = limits::qps * iwarp::max_read_depth,
+					   .max_qp_ird = iwarp::max_read_depth,
+					   .max_qp_ord = iwarp::max_read_depth,
+					   .flags = rnic_flag::privileged,
+					   .max_windows = extended ? limits::windows : 0,
+					   .min_page_size = limits::min_page_size,
+					   .max_page_size = 1U << 31,
+					   .max_srqs = extended ? limits::srqs : 0,
+					   .page_size = AdapterRam::page_size};
 	std::ranges::copy("c2emu", reply.build.begin());
 	return reply;
 }

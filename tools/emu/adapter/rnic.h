@@ -12,7 +12,8 @@ class Rnic : Pinned {
 public:
 	static constexpr u32 handle = 0x52;
 
-	static Answer<std::unique_ptr<Rnic>> open(const Hardware &hardware, const request::RnicOpen &request);
+	static Answer<std::unique_ptr<Rnic>> open(const Hardware &hardware,
+						  const request::RnicOpen &request);
 	Rnic(const Hardware &hardware, bool extended, u64 context);
 	~Rnic();
 
@@ -38,7 +39,8 @@ private:
 	Answer<> serve(const extended::SetMtu &request) const;
 
 	// rnic_memory.cc
-	Answer<request::MrRegister::Reply> serve(const request::MrRegister &request, ByteView pages);
+	Answer<request::MrRegister::Reply> serve(const request::MrRegister &request,
+						 ByteView pages);
 	Answer<> serve(const request::PageList &request, ByteView pages);
 	Answer<> serve(const request::StagDeallocate &request);
 	Answer<extended::StagReply> serve(const extended::MrRegister &request);
@@ -61,7 +63,8 @@ private:
 	request::CqCreate::Reply add(std::unique_ptr<CompletionWriter> cq);
 	QueuePair &add(std::unique_ptr<QueuePair> qp);
 	std::optional<WorkQueuePlace> allocate_queue(u32 slot_count, u32 slot_size);
-	std::optional<WorkQueuePlace> borrow_queue(const QueueShape &shape, u32 min_slot_size, u32 page);
+	std::optional<WorkQueuePlace> borrow_queue(const QueueShape &shape, u32 min_slot_size,
+						   u32 page);
 
 	// rnic_connections.cc
 	Answer<> serve(const request::Connect &request, ByteView private_data);

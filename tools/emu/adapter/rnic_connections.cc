@@ -76,17 +76,19 @@ Answer<> Rnic::serve(const extended::Connect &request)
 
 Answer<request::ListenCreate::Reply> Rnic::serve(const request::ListenCreate &request)
 {
-	return switchboard_.listen({.socket = {{IpAddress::from_ipv4(request.address), request.port}},
-				    .context = request.context,
-				    .backlog = request.backlog});
+	return switchboard_.listen(
+		{.socket = {{IpAddress::from_ipv4(request.address), request.port}},
+		 .context = request.context,
+		 .backlog = request.backlog});
 }
 
 Answer<request::ListenCreate::Reply> Rnic::serve(const extended::Listen &request)
 {
-	return switchboard_.listen({.socket = {request.local, request.ipv6_only != 0, request.traffic_class},
-				    .context = request.context,
-				    .backlog = request.backlog,
-				    .wide = true});
+	return switchboard_.listen(
+		{.socket = {request.local, request.ipv6_only != 0, request.traffic_class},
+		 .context = request.context,
+		 .backlog = request.backlog,
+		 .wide = true});
 }
 
 Answer<> Rnic::serve(const request::ListenDestroy &request)
@@ -149,7 +151,8 @@ void Rnic::pair(iwarp::Call call)
 {
 	const auto request = from_bytes<PairingRequest>(call.private_data());
 	const auto entry = qps_by_number_.find(request.destination_qp);
-	auto *qp = entry == qps_by_number_.end() ? nullptr : dynamic_cast<ConnectedQp *>(entry->second);
+	auto *qp = entry == qps_by_number_.end() ? nullptr
+						 : dynamic_cast<ConnectedQp *>(entry->second);
 	if (qp && request.magic == PairingRequest::expected_magic)
 		qp->answer(std::move(call), request);
 	else

@@ -43,17 +43,21 @@ Answer<request::MrRegister::Reply> Rnic::serve(const request::MrRegister &reques
 		log("refused memory flags {:#x} with key {}", u16(request.flags), request.key);
 		return std::unexpected(Status::bad_modifier);
 	}
-	if (bool(request.flags & memory_flag::list_ends) != (request.page_count == request.total_pages))
+	if (bool(request.flags & memory_flag::list_ends) !=
+	    (request.page_count == request.total_pages))
 		return std::unexpected(Status::bad_length);
 
-	const StagTable::Layout layout = {request.flags,     request.address,		request.length,
-					  request.page_size, request.first_byte_offset, request.total_pages};
+	const StagTable::Layout layout = {
+		request.flags,	   request.address,	      request.length,
+		request.page_size, request.first_byte_offset, request.total_pages};
 	return page_list(pages, request.page_count)
 		.and_then([&](auto list) {
-			return register_with(services_.stags, request.pd, layout, classic_max_pages, list);
+			return register_with(services_.stags, request.pd, layout, classic_max_pages,
+					     list);
 		})
 		.transform([&](u32 stag) {
-			return request::MrRegister::Reply{.pages_allocated = request.total_pages, .stag = stag};
+			return request::MrRegister::Reply{.pages_allocated = request.total_pages,
+							  .stag = stag};
 		});
 }
 
@@ -63,7 +67,8 @@ Answer<> Rnic::serve(const request::PageList &request, ByteView pages)
 		return services_.stags.add_pages(request.stag, list);
 	});
 	// This also reports an earlier message that failed unanswered.
-	if (added && request.flags & memory_flag::list_ends && !services_.stags.is_valid(request.stag))
+	if (added && request.flags & memory_flag::list_ends &&
+	    !services_.stags.is_valid(request.stag))
 		return std::unexpected(Status::bad_length);
 	return added;
 }
@@ -75,9 +80,11 @@ Answer<> Rnic::serve(const request::StagDeallocate &request)
 
 Answer<extended::StagReply> Rnic::serve(const extended::MrRegister &request)
 {
-	const StagTable::Layout layout = {request.flags,     request.address,		request.length,
-					  request.page_size, request.first_byte_offset, request.total_pages};
-	return register_with(services_.stags, request.pd, layout, limits::region_pages, request.pages)
+	const StagTable::Layout layout = {
+		request.flags,	   request.address,	      request.length,
+		request.page_size, request.first_byte_offset, request.total_pages};
+	return register_with(services_.stags, request.pd, layout, limits::region_pages,
+			     request.pages)
 		.transform(stag_reply);
 }
 
@@ -88,7 +95,8 @@ Answer<> Rnic::serve(const extended::MorePages &request)
 
 Answer<extended::StagReply> Rnic::serve(const extended::StagAllocate &request)
 {
-	return services_.stags.allocate(request.pd, request.kind, request.max_pages).transform(stag_reply);
+	return services_.stags.allocate(request.pd, request.kind, request.max_pages)
+		.transform(stag_reply);
 }
 
 } // namespace c2::emu

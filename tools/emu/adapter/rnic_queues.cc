@@ -25,7 +25,8 @@ bool valid_slot_count(u32 slots, u32 max_depth)
 Status check(const request::QpCreate &request)
 {
 	if (request.srq || request.flags & ~classic_qp_flags) {
-		log("refused a QP with flags {:#x} and SRQ {}", u32(request.flags), u32(request.srq));
+		log("refused a QP with flags {:#x} and SRQ {}", u32(request.flags),
+		    u32(request.srq));
 		return Status::not_implemented;
 	}
 	if (!valid_slot_count(request.sq_slots, limits::classic_work_requests))
@@ -55,12 +56,14 @@ Answer<request::CqCreate::Reply> Rnic::serve(const request::CqCreate &request)
 {
 	if (request.slot_size != sizeof(Completion))
 		return refuse(Status::bad_modifier);
-	if (request.slot_count < 2 || !valid_slot_count(request.slot_count, limits::classic_cq_depth))
+	if (request.slot_count < 2 ||
+	    !valid_slot_count(request.slot_count, limits::classic_cq_depth))
 		return refuse(Status::bad_cq_depth);
 	auto block = services_.ram.allocate(sizeof(IndexBlock));
 	if (!block || cqs_.size() == limits::cqs)
 		return refuse(Status::out_of_resources);
-	const CompletionWriter::Place place = {0, request.index_word, request.ring, request.slot_count};
+	const CompletionWriter::Place place = {0, request.index_word, request.ring,
+					       request.slot_count};
 	return add(std::make_unique<CompletionWriter>(services_, std::move(*block), place, false,
 						      request.context, 0));
 }
@@ -107,13 +110,17 @@ std::optional<WorkQueuePlace> Rnic::allocate_queue(u32 slot_count, u32 slot_size
 	auto block = services_.ram.allocate(u32(WorkQueuePlace::size(slot_count, slot_size)));
 	if (!block)
 		return {};
-	return WorkQueuePlace{std::move(*block), slot_count, slot_size, QueueTable::classic_doorbell};
+	return WorkQueuePlace{std::move(*block), slot_count, slot_size,
+			      QueueTable::classic_doorbell};
 }
 
-std::optional<WorkQueuePlace> Rnic::borrow_queue(const QueueShape &shape, u32 min_slot_size, u32 page)
+std::optional<WorkQueuePlace> Rnic::borrow_queue(const QueueShape &shape, u32 min_slot_size,
+						 u32 page)
 {
-	if (!valid_slot_count(shape.slot_count, limits::work_requests) || shape.slot_size < min_slot_size ||
-	    shape.slot_size > wide_send_slot_size(max_sge, max_inline_data) || page >= limits::doorbell_pages)
+	if (!valid_slot_count(shape.slot_count, limits::work_requests) ||
+	    shape.slot_size < min_slot_size ||
+	    shape.slot_size > wide_send_slot_size(max_sge, max_inline_data) ||
+	    page >= limits::doorbell_pages)
 		return {};
 	auto block = services_.ram.borrow(shape.index_block,
 					  WorkQueuePlace::size(shape.slot_count, shape.slot_size));
@@ -133,7 +140,8 @@ Answer<extended::SrqCreate::Reply> Rnic::serve(const extended::SrqCreate &reques
 		return refuse(Status::bad_rq_depth);
 
 	const Accessor accessor = {request.pd, (request.flags & qp_flag::stag_zero) != 0};
-	auto srq = std::make_unique<ReceiveReader>(services_, std::move(*place), accessor, request.context);
+	auto srq = std::make_unique<ReceiveReader>(services_, std::move(*place), accessor,
+						   request.context);
 	const u32 index = srq->queue().index();
 	srqs_.emplace(index, std::move(srq));
 	return extended::SrqCreate::Reply{.srq = index, .queue_index = index};
@@ -184,11 +192,13 @@ Answer<request::QpCreate::Reply> Rnic::serve(const request::QpCreate &request)
 	if (!sq || !rq || qps_.size() == limits::qps)
 		return refuse(Status::out_of_resources);
 
-	const Accessor accessor = {request.pd, (request.flags & qp_flag::stag_zero) != 0, ++last_qp_serial_};
-	QueuePair &qp = add(std::make_unique<ConnectedQp>(
-		services_,
-		QpParts{request.context, 0, accessor, *send_cq, *receive_cq, std::move(*sq), std::move(rq)},
-		request.flags, datagram_port_.get()));
+	const Accessor accessor = {request.pd, (request.flags & qp_flag::stag_zero) != 0,
+				   ++last_qp_serial_};
+	QueuePair &qp = add(
+		std::make_unique<ConnectedQp>(services_,
+					      QpParts{request.context, 0, accessor, *send_cq,
+						      *receive_cq, std::move(*sq), std::move(rq)},
+					      request.flags, datagram_port_.get()));
 	std::ignore = qp.modify({.mask = extended::QpModify::set_ord | extended::QpModify::set_ird,
 				 .ord = u8(request.ord),
 				 .ird = u8(request.ird)});
@@ -223,18 +233,21 @@ Answer<extended::QpCreate::Reply> Rnic::serve(const extended::QpCreate &request)
 	if (qps_.size() == limits::qps)
 		return refuse(Status::out_of_resources);
 	auto sq = borrow_queue(request.sq, wide_send_slot_size(0, 0), request.doorbell_page);
-	auto rq = srq ? std::nullopt : borrow_queue(request.rq, receive_slot_size(0), request.doorbell_page);
+	auto rq = srq ? std::nullopt
+		      : borrow_queue(request.rq, receive_slot_size(0), request.doorbell_page);
 	if (!sq || (!srq && !rq))
 		return refuse(sq ? Status::bad_rq_depth : Status::bad_sq_depth);
 
-	const Accessor accessor = {request.pd, (request.flags & qp_flag::stag_zero) != 0, ++last_qp_serial_};
+	const Accessor accessor = {request.pd, (request.flags & qp_flag::stag_zero) != 0,
+				   ++last_qp_serial_};
 	QpParts parts = {request.context, request.number, accessor,	 *send_cq,
 			 *receive_cq,	  std::move(*sq), std::move(rq), srq};
-	const QueuePair &qp = request.type == QpType::datagram
-				      ? add(std::make_unique<DatagramQp>(services_, std::move(parts),
-									 *datagram_port_, address_handles_))
-				      : add(std::make_unique<ConnectedQp>(services_, std::move(parts),
-									  request.flags, datagram_port_.get()));
+	const QueuePair &qp =
+		request.type == QpType::datagram
+			? add(std::make_unique<DatagramQp>(services_, std::move(parts),
+							   *datagram_port_, address_handles_))
+			: add(std::make_unique<ConnectedQp>(services_, std::move(parts),
+							    request.flags, datagram_port_.get()));
 	return extended::QpCreate::Reply{.qp = qp.handle(),
 					 .sq_index = qp.send_queue().index(),
 					 .rq_index = qp.receive_queue().index()};

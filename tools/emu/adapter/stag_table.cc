@@ -190,8 +190,11 @@ Status StagTable::fast_register(const Accessor &by, u32 stag, u64 address,
 	if (region->valid)
 		return Status::stag_not_invalid;
 
-	const Layout layout = {operands.flags & ~memory_flag::adapter_ram, address, operands.length,
-			       operands.page_size, address & (operands.page_size - 1),
+	const Layout layout = {operands.flags & ~memory_flag::adapter_ram,
+			       address,
+			       operands.length,
+			       operands.page_size,
+			       address & (operands.page_size - 1),
 			       operands.pages.count};
 	region->pages.clear();
 	if (check(layout, region->max_pages) != Status::ok || !read_pages(*region, operands.pages))
@@ -212,8 +215,8 @@ void StagTable::unbind(Entry &window)
 Status StagTable::bind(const Accessor &by, u32 stag, u64 address, const BindOperands &operands)
 {
 	Entry *window = at_index(operands.window);
-	if (!window || !window->is_window() || window->kind != operands.kind || window->pd != by.pd ||
-	    at_index(stag) != window)
+	if (!window || !window->is_window() || window->kind != operands.kind ||
+	    window->pd != by.pd || at_index(stag) != window)
 		return Status::bad_window;
 	if (window->kind == StagKind::window_type2) {
 		if (window->valid || !operands.length)
@@ -224,7 +227,8 @@ Status StagTable::bind(const Accessor &by, u32 stag, u64 address, const BindOper
 
 	Entry *region = operands.length ? find(operands.region) : nullptr;
 	if (operands.length) {
-		const bool writes = operands.flags & (memory_flag::remote_write | memory_flag::remote_atomic);
+		const bool writes =
+			operands.flags & (memory_flag::remote_write | memory_flag::remote_atomic);
 		const u32 needed = memory_flag::bind | (writes ? memory_flag::local_write : 0);
 		if (!region || region->is_window() || region->pd != by.pd ||
 		    (region->layout.flags & needed) != needed || address < region->base() ||
@@ -264,8 +268,9 @@ Fault StagTable::locate(const Accessor &by, const iwarp::Segment &segment, Use u
 	if (segment.stag == 0) {
 		if (!by.stag_zero || !is_local(use))
 			return Fault::bad_stag;
-		return !out || bus_.locate(segment.address, segment.length, *out) ? Fault::none
-										  : Fault::out_of_bounds;
+		return !out || bus_.locate(segment.address, segment.length, *out)
+			       ? Fault::none
+			       : Fault::out_of_bounds;
 	}
 
 	const Entry *entry = find(segment.stag);

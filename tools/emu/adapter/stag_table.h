@@ -45,10 +45,12 @@ public:
 	Answer<u32> allocate(u32 pd, StagKind kind, u32 max_pages);
 	Answer<> deallocate(u32 stag);
 
-	Status fast_register(const Accessor &by, u32 stag, u64 address, const FastRegisterOperands &operands);
+	Status fast_register(const Accessor &by, u32 stag, u64 address,
+			     const FastRegisterOperands &operands);
 	Status bind(const Accessor &by, u32 stag, u64 address, const BindOperands &operands);
 	iwarp::Fault invalidate(const Accessor &by, u32 stag, bool by_peer);
-	iwarp::Fault locate(const Accessor &by, const iwarp::Segment &segment, iwarp::Use use, Scatter *out);
+	iwarp::Fault locate(const Accessor &by, const iwarp::Segment &segment, iwarp::Use use,
+			    Scatter *out);
 
 private:
 	struct Entry {
@@ -67,7 +69,10 @@ private:
 		u64 qp = 0;
 
 		bool is_window() const { return kind && kind != StagKind::fast_region; }
-		u64 base() const { return layout.flags & memory_flag::virtual_address ? layout.address : 0; }
+		u64 base() const
+		{
+			return layout.flags & memory_flag::virtual_address ? layout.address : 0;
+		}
 	};
 
 	Answer<Entry *> create(u32 pd, std::optional<StagKind> kind, u32 max_pages);
@@ -81,7 +86,8 @@ private:
 	Bus &bus_;
 	AdapterRam &ram_;
 	std::vector<std::unique_ptr<Entry>> entries_;
-	// The STags to hand out next: each freed index, oldest first, with a key it did not just have.
+	// The STags to hand out next: each freed index, oldest first, with a key it did not just
+	// have.
 	std::deque<u32> free_;
 	u32 region_count_ = 0;
 	u32 window_count_ = 0;
@@ -91,9 +97,12 @@ private:
 // The table as one QP sees it.
 class Protection final : public iwarp::Memory {
 public:
-	static constexpr u32 all_operations = qp_flag::write | qp_flag::answer_reads | qp_flag::atomic;
+	static constexpr u32 all_operations =
+		qp_flag::write | qp_flag::answer_reads | qp_flag::atomic;
 
-	Protection(StagTable &table, const Accessor &accessor) : table_(table), accessor_(accessor) {}
+	Protection(StagTable &table, const Accessor &accessor) : table_(table), accessor_(accessor)
+	{
+	}
 
 	const Accessor &accessor() const { return accessor_; }
 	// Which of the peer's operations the QP takes, as QP flags.

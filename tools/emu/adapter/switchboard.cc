@@ -32,10 +32,11 @@ Answer<request::ListenCreate::Reply> Switchboard::listen(const Options &options)
 	const u16 port = socket->local.port;
 	const iwarp::Acceptor::Options protocol = {options.wide ? iwarp::enhanced_revision : u8{0},
 						   services_.options.crc};
-	listeners_[handle] = {options,
-			      std::make_unique<iwarp::Acceptor>(
-				      services_.wire, std::move(*socket), protocol,
-				      [this, handle](iwarp::Call call) { called(handle, std::move(call)); })};
+	listeners_[handle] = {options, std::make_unique<iwarp::Acceptor>(
+					       services_.wire, std::move(*socket), protocol,
+					       [this, handle](iwarp::Call call) {
+						       called(handle, std::move(call));
+					       })};
 	return request::ListenCreate::Reply{.listener = handle, .port = port};
 }
 
@@ -70,7 +71,8 @@ void Switchboard::called(u32 handle, iwarp::Call call)
 {
 	Listener &listener = listeners_.at(handle);
 	if (listener.waiting.size() == max_waiting)
-		std::erase_if(listener.waiting, [](const iwarp::Call &old) { return old.abandoned(); });
+		std::erase_if(listener.waiting,
+			      [](const iwarp::Call &old) { return old.abandoned(); });
 	const u32 max_data = listener.options.wide ? max_private_data : classic_max_private_data;
 	if (call.private_data().size() > max_data || listener.waiting.size() == max_waiting ||
 	    requests_.size() >= limits::calls)
@@ -102,15 +104,17 @@ void Switchboard::report(u32 handle, const Listener &listener, u32 request, cons
 					    ObjectType::listener, handle, listener.options.context);
 	const ByteView data = call.private_data();
 	if (wide) {
-		WideConnectionEvent message = {event,	   request,    call.local(), call.remote(),
-					       call.ord(), call.ird(), {},	     {u8(data.size())}};
+		WideConnectionEvent message = {
+			event,	    request,	call.local(), call.remote(),
+			call.ord(), call.ird(), {},	      {u8(data.size())}};
 		std::ranges::copy(data, message.private_data.bytes.begin());
 		services_.mailbox.post_event(bytes_of(message));
 	} else {
 		ConnectionRequestEvent message = {event,
 						  request,
-						  {call.local().address.ipv4(), call.remote().address.ipv4(),
-						   call.local().port, call.remote().port},
+						  {call.local().address.ipv4(),
+						   call.remote().address.ipv4(), call.local().port,
+						   call.remote().port},
 						  u32(data.size())};
 		std::ranges::copy(data, message.private_data.begin());
 		services_.mailbox.post_event(bytes_of(message));

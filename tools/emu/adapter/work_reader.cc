@@ -71,8 +71,8 @@ bool ReceiveReader::take(Receive &receive)
 	receive.context = decode_receive(queue_.take(), receive.buffer);
 	if (available <= limit_) {
 		limit_ = 0;
-		services_.mailbox.post_event(bytes_of(
-			services_.event(EventId::srq_limit, ObjectType::srq, queue_.index(), context_)));
+		services_.mailbox.post_event(bytes_of(services_.event(
+			EventId::srq_limit, ObjectType::srq, queue_.index(), context_)));
 	}
 	return true;
 }

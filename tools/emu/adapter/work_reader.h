@@ -24,7 +24,10 @@ public:
 
 	bool wide() const { return doorbell_page_ != QueueTable::classic_doorbell; }
 	u32 index() const { return index_.value(); }
-	request::QueuePlacement placement() const { return {ring_.slot_size(), index(), block_.offset()}; }
+	request::QueuePlacement placement() const
+	{
+		return {ring_.slot_size(), index(), block_.offset()};
+	}
 	u32 slot_count() const { return ring_.count(); }
 
 	u32 available() const;
@@ -56,7 +59,8 @@ struct Receive {
 // A QP's own receive queue, or a shared one.
 class ReceiveReader : Pinned {
 public:
-	ReceiveReader(Services &services, WorkQueuePlace place, const Accessor &accessor, u64 context);
+	ReceiveReader(Services &services, WorkQueuePlace place, const Accessor &accessor,
+		      u64 context);
 
 	WorkReader &queue() { return queue_; }
 	// The buffers of a shared queue belong to its PD, not to the QP's.

@@ -74,7 +74,8 @@ void decode_classic(ByteView slot, WorkRequest &work)
 	if (id >= WorkId::send && id <= WorkId::send_solicited_invalidate) {
 		request.operation = Operation::send;
 		request.solicited = id >= WorkId::send_solicited;
-		request.invalidates = id == WorkId::send_invalidate || id == WorkId::send_solicited_invalidate;
+		request.invalidates =
+			id == WorkId::send_invalidate || id == WorkId::send_solicited_invalidate;
 		request.stag = snapshot<ClassicSend>(slot.data()).invalidate_stag;
 		work.status = decode_sges(slot.subspan(sizeof(ClassicSend)), work.header.sge_count,
 					  request.buffer);
@@ -83,7 +84,8 @@ void decode_classic(ByteView slot, WorkRequest &work)
 		request.operation = Operation::write;
 		request.stag = write.remote_stag;
 		request.address = write.remote_address;
-		work.status = decode_sges(slot.subspan(sizeof write), work.header.sge_count, request.buffer);
+		work.status = decode_sges(slot.subspan(sizeof write), work.header.sge_count,
+					  request.buffer);
 	} else if (id == WorkId::read) {
 		const auto read = snapshot<ClassicRead>(slot.data());
 		request.operation = Operation::read;

@@ -21,7 +21,8 @@ struct WorkRequest {
 	WorkId id() const { return WorkId(header.id); }
 	bool is_local() const
 	{
-		return id() == WorkId::bind || id() == WorkId::fast_register || id() == WorkId::invalidate;
+		return id() == WorkId::bind || id() == WorkId::fast_register ||
+		       id() == WorkId::invalidate;
 	}
 	bool is_beyond_iwarp() const { return id() >= WorkId::send_immediate; }
 };

@@ -20,7 +20,8 @@ void EventLoop::turn(std::optional<Duration> patience)
 	if (!tasks_.empty() || !retired_.empty()) {
 		patience = Duration::zero();
 	} else if (!timers_.empty()) {
-		const Duration next = std::max(timers_.begin()->first - Clock::now(), Duration::zero());
+		const Duration next =
+			std::max(timers_.begin()->first - Clock::now(), Duration::zero());
 		patience = std::min(next, patience.value_or(next));
 	}
 	wait(patience);
@@ -80,7 +81,8 @@ void Watch::set(int fd, u32 events)
 	else if (events == events_)
 		return;
 	epoll_event event = {.events = events, .data = {.ptr = this}};
-	if (epoll_ctl(loop_.epoll_.get(), fd_ < 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, fd, &event) < 0) {
+	if (epoll_ctl(loop_.epoll_.get(), fd_ < 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, fd, &event) <
+	    0) {
 		log("cannot watch a descriptor: {}", last_error().message());
 		return;
 	}

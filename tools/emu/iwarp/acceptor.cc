@@ -144,7 +144,8 @@ void Acceptor::accept()
 	pause_.start(pause_time);
 }
 
-void Acceptor::greeted(Greeting &greeting, net::Connection connection, std::optional<MpaFrame> request)
+void Acceptor::greeted(Greeting &greeting, net::Connection connection,
+		       std::optional<MpaFrame> request)
 {
 	context_.loop.retire(std::move(greetings_.extract(&greeting).mapped()));
 	// An unknown revision gets no reply (RFC 5044, section 7.1.1).

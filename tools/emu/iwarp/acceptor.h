@@ -10,8 +10,8 @@ namespace c2::emu::iwarp {
 class Call {
 public:
 	Call(Context &context, net::Connection connection, MpaFrame request, bool crc)
-		: context_(&context), connection_(std::move(connection)), request_(std::move(request)),
-		  crc_(crc || request_.crc || request_.revision == 0)
+		: context_(&context), connection_(std::move(connection)),
+		  request_(std::move(request)), crc_(crc || request_.crc || request_.revision == 0)
 	{
 	}
 
@@ -54,7 +54,8 @@ private:
 	class Greeting;
 
 	void accept();
-	void greeted(Greeting &greeting, net::Connection connection, std::optional<MpaFrame> request);
+	void greeted(Greeting &greeting, net::Connection connection,
+		     std::optional<MpaFrame> request);
 
 	Context &context_;
 	net::ListeningSocket socket_;

@@ -51,7 +51,8 @@ void Caller::dial()
 	if (port_is_ours_)
 		options_.local.port = 0;
 
-	auto dialled = net::dial(context_.network, options_.local, options_.remote, options_.traffic_class);
+	auto dialled = net::dial(context_.network, options_.local, options_.remote,
+				 options_.traffic_class);
 	if (!dialled) {
 		failure_ = status_of(dialled.error());
 		timer_.start({});
@@ -68,7 +69,8 @@ void Caller::send_request()
 	socklen_t length = sizeof error;
 	getsockopt(connection_.fd.get(), SOL_SOCKET, SO_ERROR, &error, &length);
 
-	// Peer-to-peer mode lets the other side send first, which programs written for InfiniBand do.
+	// Peer-to-peer mode lets the other side send first, which programs written for InfiniBand
+	// do.
 	const MpaFrame request = {.revision = options_.revision,
 				  .crc = options_.crc || options_.revision == 0,
 				  .enhanced = options_.revision == enhanced_revision,

@@ -66,7 +66,8 @@ FrameReader::Result FrameReader::read_once(int fd, Sink &sink, bool &more)
 FrameReader::Result FrameReader::parse(ByteView input, Sink &sink)
 {
 	Result result = Result::ok;
-	for (std::size_t before = 0; result == Result::ok && !input.empty() && input.size() != before;) {
+	for (std::size_t before = 0;
+	     result == Result::ok && !input.empty() && input.size() != before;) {
 		before = input.size();
 		result = step(input, sink);
 	}
@@ -83,7 +84,8 @@ FrameReader::Result FrameReader::step(ByteView &input, Sink &sink)
 	case Phase::header:
 		return begin(input, sink);
 	case Phase::payload: {
-		const u32 length = u32(smaller<std::size_t>(input.size(), header_.payload - placed_));
+		const u32 length =
+			u32(smaller<std::size_t>(input.size(), header_.payload - placed_));
 		space_.place.clear();
 		if (!sink.locate_payload(placed_, length, space_.place))
 			return Result::stopped;

@@ -30,7 +30,8 @@ struct ReaderSpace {
 
 class FrameReader {
 public:
-	// Returning false stops the reader. If begin_frame() did, the next read offers the frame again.
+	// Returning false stops the reader. If begin_frame() did, the next read offers the frame
+	// again.
 	class Sink {
 	public:
 		virtual bool begin_frame(const FrameHeader &header) = 0;
@@ -63,7 +64,10 @@ private:
 	// Consumes nothing if it needs more input.
 	Result step(ByteView &input, Sink &sink);
 	Result begin(ByteView &input, Sink &sink);
-	u32 trailer_size() const { return padding_after(header_.size + header_.payload) + crc_size; }
+	u32 trailer_size() const
+	{
+		return padding_after(header_.size + header_.payload) + crc_size;
+	}
 
 	ReaderSpace &space_;
 	bool crc_;

@@ -20,11 +20,10 @@ u32 write_header(const Message &message, u32 offset, u32 payload, u8 *out)
 {
 	const bool tagged = is_tagged(message.opcode);
 	const u32 size = tagged ? sizeof(TaggedHeader) : sizeof(UntaggedHeader);
-	const FrameStart start = {
-		u16(size - length_size + payload),
-		u8(FrameStart::ddp_version | (tagged ? FrameStart::tagged : 0) |
-		   (offset + payload == message.length() ? FrameStart::last : 0)),
-		u8(FrameStart::rdmap_version | u8(message.opcode))};
+	const FrameStart start = {u16(size - length_size + payload),
+				  u8(FrameStart::ddp_version | (tagged ? FrameStart::tagged : 0) |
+				     (offset + payload == message.length() ? FrameStart::last : 0)),
+				  u8(FrameStart::rdmap_version | u8(message.opcode))};
 	if (tagged)
 		new (out) TaggedHeader{start, message.stag, message.offset + offset};
 	else
@@ -99,7 +98,8 @@ bool FrameWriter::cut_frame(const Message &message, u32 offset, u32 payload, u8 
 {
 	Scatter &source = space_.payload;
 	source.clear();
-	const Use use = message.opcode == Opcode::read_response ? Use::remote_read : Use::local_read;
+	const Use use =
+		message.opcode == Opcode::read_response ? Use::remote_read : Use::local_read;
 	if (message.control_length)
 		source.add(message.control.data(), payload);
 	else if (memory_.locate_part(message.data, offset, payload, use, &source) != Fault::none)

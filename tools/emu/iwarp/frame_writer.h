@@ -18,7 +18,7 @@ struct Message {
 	Opcode opcode;
 	Role role;
 	u32 stag;
-	u64 offset;  // tagged
+	u64 offset;   // tagged
 	u32 sequence; // untagged
 	u64 tag;
 	u32 sent;

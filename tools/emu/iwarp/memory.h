@@ -56,7 +56,8 @@ public:
 			length -= part;
 			if (!part)
 				continue;
-			const Fault fault = locate({segment.stag, part, segment.address + skipped}, use, out);
+			const Fault fault =
+				locate({segment.stag, part, segment.address + skipped}, use, out);
 			if (fault != Fault::none)
 				return fault;
 		}

@@ -30,10 +30,11 @@ std::vector<u8> MpaFrame::encode(const MpaKey &key) const
 	bytes.reserve(sizeof(MpaHeader) + length);
 	append(bytes, bytes_of(MpaHeader{key, flags, revision, u16(length)}));
 	if (enhanced)
-		append(bytes, bytes_of(Words{u16(ird | bit_if(peer_to_peer, Words::ird_peer_to_peer) |
-						 bit_if(send_ready, Words::ird_send_ready)),
-					     u16(ord | bit_if(write_ready, Words::ord_write_ready) |
-						 bit_if(read_ready, Words::ord_read_ready))}));
+		append(bytes,
+		       bytes_of(Words{u16(ird | bit_if(peer_to_peer, Words::ird_peer_to_peer) |
+					  bit_if(send_ready, Words::ird_send_ready)),
+				      u16(ord | bit_if(write_ready, Words::ord_write_ready) |
+					  bit_if(read_ready, Words::ord_read_ready))}));
 	append(bytes, private_data);
 	return bytes;
 }
@@ -41,7 +42,8 @@ std::vector<u8> MpaFrame::encode(const MpaKey &key) const
 bool MpaFrame::send(const Fd &socket, const MpaKey &key) const
 {
 	const std::vector<u8> bytes = encode(key);
-	return ::send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) == ssize_t(bytes.size());
+	return ::send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) ==
+	       ssize_t(bytes.size());
 }
 
 MpaReceiver::Result MpaReceiver::read(const Fd &socket)
@@ -52,7 +54,8 @@ MpaReceiver::Result MpaReceiver::read(const Fd &socket)
 			const auto header = from_bytes<MpaHeader>(bytes_);
 			if (header.key != *key_ ||
 			    header.private_data_length > MpaHeader::max_private_data ||
-			    (is_enhanced(header) && header.private_data_length < sizeof(EnhancedWords)))
+			    (is_enhanced(header) &&
+			     header.private_data_length < sizeof(EnhancedWords)))
 				return Result::malformed;
 			wanted += header.private_data_length;
 		}

@@ -10,9 +10,11 @@ constexpr u32 max_unsent = 64;
 Opcode send_opcode(const Request &request)
 {
 	if (request.immediate)
-		return request.solicited ? Opcode::send_solicited_immediate : Opcode::send_immediate;
+		return request.solicited ? Opcode::send_solicited_immediate
+					 : Opcode::send_immediate;
 	if (request.invalidates)
-		return request.solicited ? Opcode::send_solicited_invalidate : Opcode::send_invalidate;
+		return request.solicited ? Opcode::send_solicited_invalidate
+					 : Opcode::send_invalidate;
 	return request.solicited ? Opcode::send_solicited : Opcode::send;
 }
 
@@ -36,8 +38,8 @@ Status remote_status(Cause cause)
 
 bool Requester::has_room_for(Operation operation) const
 {
-	return unsent_ < max_unsent && (operation == Operation::send || operation == Operation::write ||
-					questions_.size() < ord_);
+	return unsent_ < max_unsent && (operation == Operation::send ||
+					operation == Operation::write || questions_.size() < ord_);
 }
 
 void Requester::post(const Request &request, u64 tag)
@@ -53,8 +55,8 @@ void Requester::post(const Request &request, u64 tag)
 Message &Requester::add(Opcode opcode, u64 tag, bool completes)
 {
 	++unsent_;
-	return writer_.add(opcode, completes ? Message::Role::last_of_request : Message::Role::request,
-			   tag);
+	return writer_.add(
+		opcode, completes ? Message::Role::last_of_request : Message::Role::request, tag);
 }
 
 void Requester::post_send(const Request &request, u64 tag)
@@ -75,7 +77,8 @@ void Requester::post_write(const Request &request, u64 tag)
 	message.data.assign(request.buffer);
 	if (request.immediate)
 		add(request.solicited ? Opcode::immediate_solicited : Opcode::immediate, tag, true)
-			.add_control(bytes_of(ImmediateData{*request.immediate, request.buffer.length}));
+			.add_control(
+				bytes_of(ImmediateData{*request.immediate, request.buffer.length}));
 }
 
 void Requester::post_question(const Request &request, u64 tag)
@@ -84,17 +87,19 @@ void Requester::post_question(const Request &request, u64 tag)
 	Message &message = add(atomic ? Opcode::atomic_request : Opcode::read_request, tag, false);
 	const Segment sink = visible_sink(request.buffer);
 	if (request.operation == Operation::read)
-		message.add_control(bytes_of(ReadRequest{sink.stag, sink.address, request.buffer.length,
-							 request.stag, request.address}));
+		message.add_control(
+			bytes_of(ReadRequest{sink.stag, sink.address, request.buffer.length,
+					     request.stag, request.address}));
 	else if (request.operation == Operation::fetch_add)
-		message.add_control(bytes_of(AtomicRequest{AtomicRequest::fetch_add, message.sequence,
-							   request.stag, request.address,
-							   request.compare_or_add, 0, 0, ~u64{0}}));
+		message.add_control(bytes_of(
+			AtomicRequest{AtomicRequest::fetch_add, message.sequence, request.stag,
+				      request.address, request.compare_or_add, 0, 0, ~u64{0}}));
 	else
 		message.add_control(bytes_of(AtomicRequest{
-			AtomicRequest::compare_swap, message.sequence, request.stag, request.address,
-			request.swap, ~u64{0}, request.compare_or_add, ~u64{0}}));
-	questions_.push({tag, message.sequence, atomic, request.invalidates}).sink.assign(request.buffer);
+			AtomicRequest::compare_swap, message.sequence, request.stag,
+			request.address, request.swap, ~u64{0}, request.compare_or_add, ~u64{0}}));
+	questions_.push({tag, message.sequence, atomic, request.invalidates})
+		.sink.assign(request.buffer);
 }
 
 void Requester::message_sent(const Message &message)
@@ -134,8 +139,8 @@ Check Requester::begin_response(const FrameHeader &header)
 Check Requester::locate_response(u32 offset, u32 length, Scatter &out)
 {
 	const Question &question = questions_.front();
-	if (user_.memory().locate_part(question.sink, question.received + offset, length, Use::local_write,
-			      &out) != Fault::none)
+	if (user_.memory().locate_part(question.sink, question.received + offset, length,
+				       Use::local_write, &out) != Fault::none)
 		return fail_question(Status::out_of_bounds, Cause::local_catastrophe);
 	return {};
 }
@@ -146,7 +151,8 @@ Check Requester::end_response(const FrameHeader &header)
 	read.received += header.payload;
 	if (!header.last)
 		return {};
-	if (read.invalidates && user_.memory().invalidate(visible_sink(read.sink).stag, false) != Fault::none)
+	if (read.invalidates &&
+	    user_.memory().invalidate(visible_sink(read.sink).stag, false) != Fault::none)
 		return fail_question(Status::bad_stag, Cause::local_catastrophe);
 	user_.request_done(read.tag);
 	questions_.pop();
@@ -191,7 +197,8 @@ void Requester::blame(Ending &ending, const std::optional<UntaggedHeader> &offen
 	} else if (acknowledged_) {
 		// The peer acknowledges all that it carried out before it terminates.
 		if (!terminated && !questions_.empty() &&
-		    (unacknowledged_.empty() || questions_.front().tag < unacknowledged_.front().tag))
+		    (unacknowledged_.empty() ||
+		     questions_.front().tag < unacknowledged_.front().tag))
 			ending.culprit = questions_.front().tag;
 		else if (!unacknowledged_.empty())
 			ending.culprit = unacknowledged_.front().tag;

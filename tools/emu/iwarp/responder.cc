@@ -58,7 +58,7 @@ Check Responder::begin(const FrameHeader &header)
 		if (!header.payload)
 			return {};
 		return check(user_.memory().locate({header.stag, header.payload, header.offset},
-					  Use::remote_write, nullptr),
+						   Use::remote_write, nullptr),
 			     true);
 	case Opcode::read_request:
 	case Opcode::atomic_request:
@@ -87,10 +87,10 @@ Check Responder::locate(const FrameHeader &header, u32 offset, u32 length, Scatt
 {
 	if (header.tagged)
 		return check(user_.memory().locate({header.stag, length, header.offset + offset},
-					  Use::remote_write, &out),
+						   Use::remote_write, &out),
 			     true);
-	if (user_.receive_memory().locate_part(*user_.receive_buffer(), received_ + offset, length, Use::local_write,
-			      &out) != Fault::none)
+	if (user_.receive_memory().locate_part(*user_.receive_buffer(), received_ + offset, length,
+					       Use::local_write, &out) != Fault::none)
 		return fail_receive(Status::out_of_bounds, Cause::local_catastrophe);
 	return {};
 }
@@ -150,7 +150,9 @@ Check Responder::answer(const ReadRequest &request)
 	const Segment source = {request.source_stag, request.length, request.source_offset};
 	// An empty Read names no memory either (RFC 5040, section 5.2.1).
 	if (source.length)
-		if (const Check found = check(user_.memory().locate(source, Use::remote_read, nullptr), false); !found)
+		if (const Check found =
+			    check(user_.memory().locate(source, Use::remote_read, nullptr), false);
+		    !found)
 			return found;
 
 	++responses_;
@@ -171,9 +173,10 @@ Check Responder::answer(const AtomicRequest &request)
 	if (request.offset % sizeof(u64))
 		return std::unexpected(Cause::stream_catastrophe);
 	Scatter place;
-	if (const Check found = check(user_.memory().locate({request.stag, sizeof(u64), request.offset},
-						   Use::remote_atomic, &place),
-				      false);
+	if (const Check found =
+		    check(user_.memory().locate({request.stag, sizeof(u64), request.offset},
+						Use::remote_atomic, &place),
+			  false);
 	    !found)
 		return found;
 	void *const target = place.pieces()->iov_base;

@@ -40,7 +40,8 @@ u32 payload_for_one_segment(const Fd &socket)
 	int segment = smallest_segment;
 	socklen_t length = sizeof segment;
 	getsockopt(socket.get(), IPPROTO_TCP, TCP_MAXSEG, &segment, &length);
-	const u32 payload = u32(larger(segment, smallest_segment)) - sizeof(UntaggedHeader) - crc_size;
+	const u32 payload =
+		u32(larger(segment, smallest_segment)) - sizeof(UntaggedHeader) - crc_size;
 	return smaller(payload & ~3U, FrameWriter::largest_payload);
 }
 
@@ -48,7 +49,8 @@ u32 payload_for_one_segment(const Fd &socket)
 
 Stream::Stream(Context &context, User &user, Link link, StreamOptions options)
 	: context_(context), user_(user), link_(std::move(link)), options_(options),
-	  reader_(context.reader_space, link_.crc), writer_(context.writer_space, user.memory(), link_.crc),
+	  reader_(context.reader_space, link_.crc),
+	  writer_(context.writer_space, user.memory(), link_.crc),
 	  requester_(user, writer_, link_.ord, options.acknowledged), responder_(user, writer_),
 	  watch_(context.loop, [this](u32 events) { handle(events); })
 {
@@ -128,12 +130,13 @@ void Stream::transmit()
 		if (result == FrameWriter::Result::faulted) {
 			Ending ending = {Ending::Kind::terminate_sent, Cause::bad_stag};
 			if (writer_.first().role != Message::Role::response)
-				ending = {ending.kind, Cause::local_catastrophe, writer_.first().tag,
-					  Status::out_of_bounds};
+				ending = {ending.kind, Cause::local_catastrophe,
+					  writer_.first().tag, Status::out_of_bounds};
 			terminate(ending.cause);
 			return end(ending);
 		}
-		// If the connection broke, reading finds that out, after any Terminate that says why.
+		// If the connection broke, reading finds that out, after any Terminate that says
+		// why.
 		waiting_for_tcp_ = result != FrameWriter::Result::drained;
 	}
 	watch();
@@ -178,8 +181,8 @@ void Stream::send_terminate(Cause cause, bool quote_frame)
 	}
 
 	const FrameHeader &frame = reader_.header();
-	const bool quote_read = quote_frame && frame.opcode == Opcode::read_request &&
-				is_protection_fault(cause);
+	const bool quote_read =
+		quote_frame && frame.opcode == Opcode::read_request && is_protection_fault(cause);
 	TerminateHeader header = {cause};
 	if (quote_frame)
 		header.flags = TerminateHeader::has_length | TerminateHeader::has_ddp_header |
@@ -240,10 +243,12 @@ Check Stream::validate(const FrameHeader &header) const
 
 	const Opcode opcode = header.opcode;
 	if (opcode > (options_.extensions ? Opcode::acknowledge : Opcode::terminate) ||
-	    header.tagged != is_tagged(opcode) || (!header.tagged && header.queue != queue_of(opcode)))
+	    header.tagged != is_tagged(opcode) ||
+	    (!header.tagged && header.queue != queue_of(opcode)))
 		return std::unexpected(Cause::unexpected_opcode);
 	// On an acknowledged stream, requests go one way only.
-	if (options_.acknowledged && opcode != Opcode::terminate && is_response(opcode) != link_.initiator)
+	if (options_.acknowledged && opcode != Opcode::terminate &&
+	    is_response(opcode) != link_.initiator)
 		return std::unexpected(Cause::unexpected_opcode);
 	if (!header.tagged && opcode != Opcode::terminate &&
 	    header.sequence != sequences_[header.queue] + 1)
@@ -272,11 +277,13 @@ bool Stream::begin_frame(const FrameHeader &header)
 		return false;
 	if (header.opcode == Opcode::read_response)
 		return passed(requester_.begin_response(header));
-	if (is_response(header.opcode) || header.opcode == Opcode::terminate || is_ready_send(header))
+	if (is_response(header.opcode) || header.opcode == Opcode::terminate ||
+	    is_ready_send(header))
 		return true;
 
 	const Check begun = responder_.begin(header);
-	waiting_for_receive_ = !begun && begun.error() == Cause::no_buffer && user_.wait_for_receive();
+	waiting_for_receive_ =
+		!begun && begun.error() == Cause::no_buffer && user_.wait_for_receive();
 	return !waiting_for_receive_ && passed(begun);
 }
 

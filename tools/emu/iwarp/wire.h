@@ -187,7 +187,8 @@ enum class Cause : u16 {
 
 constexpr bool is_protection_fault(Cause cause)
 {
-	return u16(cause) >> 8 == 0x01 || (u16(cause) >> 8 == 0x11 && cause != Cause::tagged_bad_version);
+	return u16(cause) >> 8 == 0x01 ||
+	       (u16(cause) >> 8 == 0x11 && cause != Cause::tagged_bad_version);
 }
 
 // The offending frame's header may follow, from its length on, and then its Read Request.

@@ -23,7 +23,8 @@ public:
 	Attachment(EventLoop &loop, Options options);
 
 	void restart(bool shared) override;
-	std::error_code set_address(const IpAddress &address, u8 prefix_length, bool present) override;
+	std::error_code set_address(const IpAddress &address, u8 prefix_length,
+				    bool present) override;
 	std::error_code set_route(const Route &route, bool present) override;
 	std::error_code set_mtu(u32 mtu) override;
 	unsigned interface_index() const override { return uplink_; }

@@ -43,8 +43,9 @@ std::error_code error_of(int result)
 Owned<nl_addr> netlink_address(const IpAddress &address, int prefix_length = -1)
 {
 	const std::size_t skip = address.is_ipv4() ? 12 : 0;
-	Owned<nl_addr> result(nl_addr_build(skip ? AF_INET : AF_INET6, &address.bytes[skip], 16 - skip),
-			      nl_addr_put);
+	Owned<nl_addr> result(
+		nl_addr_build(skip ? AF_INET : AF_INET6, &address.bytes[skip], 16 - skip),
+		nl_addr_put);
 	if (prefix_length >= 0)
 		nl_addr_set_prefixlen(result.get(), prefix_length);
 	return result;
@@ -75,7 +76,8 @@ int Netlink::fd() const
 Netlink::Link Netlink::link(const std::string &name)
 {
 	rtnl_link *found = nullptr;
-	check(rtnl_link_get_kernel(socket_.get(), 0, name.c_str(), &found), "find the interface " + name);
+	check(rtnl_link_get_kernel(socket_.get(), 0, name.c_str(), &found),
+	      "find the interface " + name);
 	const Owned<rtnl_link> link(found, rtnl_link_put);
 	const char *type = rtnl_link_get_type(found);
 	return {rtnl_link_get_ifindex(found), rtnl_link_get_mtu(found),
@@ -116,8 +118,9 @@ void Netlink::subscribe_to_links()
 std::error_code Netlink::set_mac(int index, const MacAddress &mac)
 {
 	const Owned<nl_addr> address(nl_addr_build(AF_LLC, mac.data(), mac.size()), nl_addr_put);
-	return error_of(change_link(socket_.get(), index,
-				    [&](rtnl_link *link) { rtnl_link_set_addr(link, address.get()); }));
+	return error_of(change_link(socket_.get(), index, [&](rtnl_link *link) {
+		rtnl_link_set_addr(link, address.get());
+	}));
 }
 
 std::error_code Netlink::set_mtu(int index, u32 mtu)
@@ -142,7 +145,8 @@ std::error_code Netlink::set_address(int index, const IpAddress &address, u8 pre
 std::error_code Netlink::set_route(int index, const Route &route, bool present)
 {
 	const Owned<rtnl_route> entry(rtnl_route_alloc(), rtnl_route_put);
-	rtnl_route_set_dst(entry.get(), netlink_address(route.destination, route.prefix_length).get());
+	rtnl_route_set_dst(entry.get(),
+			   netlink_address(route.destination, route.prefix_length).get());
 	rtnl_route_set_priority(entry.get(), route_metric);
 	if (!present) {
 		rtnl_route_set_scope(entry.get(), RT_SCOPE_NOWHERE);

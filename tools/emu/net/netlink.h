@@ -33,7 +33,8 @@ public:
 	int fd() const;
 	std::error_code set_mac(int index, const MacAddress &mac);
 	std::error_code set_mtu(int index, u32 mtu);
-	std::error_code set_address(int index, const IpAddress &address, u8 prefix_length, bool present);
+	std::error_code set_address(int index, const IpAddress &address, u8 prefix_length,
+				    bool present);
 	std::error_code set_route(int index, const Route &route, bool present);
 
 private:

@@ -45,7 +45,8 @@ public:
 
 	// Forgets all addresses and routes. A shared attachment answers on the guest's own MAC.
 	virtual void restart(bool shared) = 0;
-	virtual std::error_code set_address(const IpAddress &address, u8 prefix_length, bool present) = 0;
+	virtual std::error_code set_address(const IpAddress &address, u8 prefix_length,
+					    bool present) = 0;
 	virtual std::error_code set_route(const Route &route, bool present) = 0;
 	virtual std::error_code set_mtu(u32 mtu) = 0;
 

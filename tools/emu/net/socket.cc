@@ -87,7 +87,8 @@ Result<Connection> dial(Network &network, const Endpoint &local, const Endpoint 
 {
 	Fd fd = tcp_socket(traffic_class);
 	// The port must be known, and the flow claimed, before the first packet leaves.
-	if (!fd || !bind_to(fd, {local.address.is_any() ? IpAddress{} : local.address, local.port}, network))
+	if (!fd || !bind_to(fd, {local.address.is_any() ? IpAddress{} : local.address, local.port},
+			    network))
 		return failure();
 	Network::Claim claim = claim_connection(network, local_endpoint(fd).port, remote);
 	if (!claim)
@@ -141,7 +142,8 @@ class Lingerer::Closing {
 public:
 	Closing(Lingerer &owner, Connection connection, std::vector<u8> last_words)
 		: owner_(owner), connection_(std::move(connection)), unsent_(std::move(last_words)),
-		  watch_(owner.loop_, [this](u32) { proceed(); }), timer_(owner.loop_, [this] { end(); })
+		  watch_(owner.loop_, [this](u32) { proceed(); }),
+		  timer_(owner.loop_, [this] { end(); })
 	{
 		timer_.start(linger_time);
 	}
@@ -167,7 +169,8 @@ private:
 	{
 		const int fd = connection_.fd.get();
 		if (!unsent_.empty()) {
-			const ssize_t count = send(fd, unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
+			const ssize_t count =
+				send(fd, unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
 			if (count < 0)
 				return would_block();
 			unsent_.erase(unsent_.begin(), unsent_.begin() + count);

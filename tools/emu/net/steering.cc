@@ -73,9 +73,10 @@ table netdev c2 {{
 
 void load_rules(const std::string &uplink, const std::string &tap, const MacAddress &mac)
 {
-	const std::string mac_text = std::format("{:02x}:{:02x}:{:02x}:{:02x}:{:02x}:{:02x}", mac[0],
-						 mac[1], mac[2], mac[3], mac[4], mac[5]);
-	const std::unique_ptr<nft_ctx, void (*)(nft_ctx *)> nft(nft_ctx_new(NFT_CTX_DEFAULT), nft_ctx_free);
+	const std::string mac_text = std::format("{:02x}:{:02x}:{:02x}:{:02x}:{:02x}:{:02x}",
+						 mac[0], mac[1], mac[2], mac[3], mac[4], mac[5]);
+	const std::unique_ptr<nft_ctx, void (*)(nft_ctx *)> nft(nft_ctx_new(NFT_CTX_DEFAULT),
+								nft_ctx_free);
 	nft_ctx_buffer_error(nft.get());
 	if (nft_run_cmd_from_buffer(nft.get(), std::format(ruleset, uplink, tap, mac_text).c_str()))
 		throw std::runtime_error(std::format(
@@ -99,7 +100,8 @@ std::vector<u8> port_key(u16 port)
 
 Steering::Steering(EventLoop &loop, const std::string &uplink, const std::string &tap,
 		   const MacAddress &rdma_mac)
-	: socket_(mnl_socket_open2(NETLINK_NETFILTER, SOCK_CLOEXEC | SOCK_NONBLOCK), mnl_socket_close),
+	: socket_(mnl_socket_open2(NETLINK_NETFILTER, SOCK_CLOEXEC | SOCK_NONBLOCK),
+		  mnl_socket_close),
 	  expiry_(loop, [this] { expire(); })
 {
 	must(socket_ ? mnl_socket_bind(socket_.get(), 0, MNL_SOCKET_AUTOPID) : -1,
@@ -166,7 +168,8 @@ Steering::Element Steering::element_for(const Flow &flow)
 // Not through libnftables, which would read the whole ruleset back for every change.
 bool Steering::change(const Element &element, bool present)
 {
-	const std::unique_ptr<nftnl_set, void (*)(const nftnl_set *)> set(nftnl_set_alloc(), nftnl_set_free);
+	const std::unique_ptr<nftnl_set, void (*)(const nftnl_set *)> set(nftnl_set_alloc(),
+									  nftnl_set_free);
 	nftnl_set_set_str(set.get(), NFTNL_SET_TABLE, "c2");
 	nftnl_set_set_str(set.get(), NFTNL_SET_NAME, element.set);
 	nftnl_set_elem *entry = nftnl_set_elem_alloc();
@@ -184,9 +187,11 @@ bool Steering::change(const Element &element, bool present)
 
 	// The kernel has answered by the time that the send returns.
 	bool changed = mnl_socket_sendto(socket_.get(), buffer.data(), size) >= 0;
-	for (ssize_t count; (count = mnl_socket_recvfrom(socket_.get(), buffer.data(), buffer.size())) > 0;) {
+	for (ssize_t count;
+	     (count = mnl_socket_recvfrom(socket_.get(), buffer.data(), buffer.size())) > 0;) {
 		if (mnl_cb_run(buffer.data(), count, 0, 0, nullptr, nullptr) < 0) {
-			log("cannot change the steering set {}: {}", element.set, last_error().message());
+			log("cannot change the steering set {}: {}", element.set,
+			    last_error().message());
 			changed = false;
 		}
 	}

@@ -23,7 +23,8 @@ ConfigSpace::ConfigSpace(const Shape &shape)
 {
 	define<u16>(PCI_VENDOR_ID, pci_vendor);
 	define<u16>(PCI_DEVICE_ID, pci_device);
-	define<u16>(PCI_COMMAND, 0, PCI_COMMAND_MEMORY | PCI_COMMAND_MASTER | PCI_COMMAND_INTX_DISABLE);
+	define<u16>(PCI_COMMAND, 0,
+		    PCI_COMMAND_MEMORY | PCI_COMMAND_MASTER | PCI_COMMAND_INTX_DISABLE);
 	define<u16>(PCI_CLASS_DEVICE, class_ethernet);
 	define<u16>(PCI_SUBSYSTEM_VENDOR_ID, pci_vendor);
 	define<u16>(PCI_SUBSYSTEM_ID, pci_device);

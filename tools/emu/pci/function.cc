@@ -9,8 +9,8 @@
 namespace c2::emu::pci {
 
 Function::Function(EventLoop &loop, net::Network &network, const AdapterOptions &options)
-	: shape_{{Adapter::bar_size(bar::registers, options), Adapter::bar_size(bar::doorbells, options),
-		  Adapter::bar_size(bar::ram, options)},
+	: shape_{{Adapter::bar_size(bar::registers, options),
+		  Adapter::bar_size(bar::doorbells, options), Adapter::bar_size(bar::ram, options)},
 		 options.classic ? 0 : limits::vectors},
 	  config_(shape_), vectors_(shape_.vectors), adapter_(loop, *this, network, options)
 {

@@ -32,7 +32,8 @@ void check_replaceable(const std::filesystem::path &path)
 	if (!exists(status))
 		return;
 	if (!is_socket(status))
-		throw std::runtime_error(std::format("{} exists and is not a socket", path.string()));
+		throw std::runtime_error(
+			std::format("{} exists and is not a socket", path.string()));
 	const sockaddr_un address = address_of(path);
 	if (connect(unix_socket().get(), reinterpret_cast<const sockaddr *>(&address),
 		    sizeof address) == 0 ||
@@ -74,7 +75,8 @@ void Server::accept_client()
 		log("turned away a second client");
 		return;
 	}
-	// Replies are sent whole, so a client that stops reading must not stop the adapter for good.
+	// Replies are sent whole, so a client that stops reading must not stop the adapter for
+	// good.
 	const timeval patience = {.tv_sec = 5};
 	setsockopt(client.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
 	client_ = std::move(client);

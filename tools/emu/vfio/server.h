@@ -32,7 +32,8 @@ private:
 
 	Bytes<std::size_t{4} * max_transfer> input_{};
 	std::size_t input_size_ = 0;
-	// A read stops at the end of a message that carries descriptors, so they are the last one's.
+	// A read stops at the end of a message that carries descriptors, so they are the last
+	// one's.
 	std::vector<Fd> descriptors_;
 };
 

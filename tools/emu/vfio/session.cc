@@ -66,11 +66,11 @@ Session::Result Session::dispatch(Command command, ByteView body, std::span<Fd> 
 					   VFIO_PCI_NUM_REGIONS, VFIO_PCI_NUM_IRQS}));
 		return {};
 	case Command::region_info:
-		return with<vfio_region_info>(body,
-					      [&](auto request) { return describe_region(request); });
+		return with<vfio_region_info>(
+			body, [&](auto request) { return describe_region(request); });
 	case Command::irq_info:
-		return with<vfio_irq_info>(body,
-					   [&](auto request) { return describe_interrupt(request); });
+		return with<vfio_irq_info>(
+			body, [&](auto request) { return describe_interrupt(request); });
 	case Command::set_irqs:
 		return with<SetIrqs>(
 			body, [&](auto request) { return set_interrupts(request, descriptors); });
@@ -104,7 +104,8 @@ Session::Result Session::map(const DmaMap &request, std::span<Fd> descriptors)
 	// ROMs and BARs come without a descriptor or read-only. No DMA goes there.
 	if (descriptors.empty() || (request.flags & DmaMap::read_write) != DmaMap::read_write)
 		return {};
-	if (const auto error = device_.map({request.address, request.size}, descriptors[0], request.offset))
+	if (const auto error =
+		    device_.map({request.address, request.size}, descriptors[0], request.offset))
 		return std::unexpected(std::errc(error.value()));
 	return {};
 }
@@ -129,7 +130,8 @@ Session::Result Session::describe_region(const vfio_region_info &request)
 		info.flags = VFIO_REGION_INFO_FLAG_READ | VFIO_REGION_INFO_FLAG_WRITE;
 	std::vector<u8> sparse;
 	if (!region.mappable.empty()) {
-		append(sparse, bytes_of(vfio_info_cap_header{VFIO_REGION_INFO_CAP_SPARSE_MMAP, 1, 0}));
+		append(sparse,
+		       bytes_of(vfio_info_cap_header{VFIO_REGION_INFO_CAP_SPARSE_MMAP, 1, 0}));
 		append(sparse, bytes_of(std::array<u32, 2>{u32(region.mappable.size()), 0}));
 		for (const Area &area : region.mappable)
 			append(sparse, bytes_of(area));
@@ -175,7 +177,8 @@ Session::Result Session::set_interrupts(const SetIrqs &request, std::span<Fd> de
 		   (descriptors.empty() || descriptors.size() == request.count)) {
 		for (u32 i = 0; i < request.count; ++i)
 			device_.connect_interrupt(request.index, request.start + i,
-						  descriptors.empty() ? Fd{} : std::move(descriptors[i]));
+						  descriptors.empty() ? Fd{}
+								      : std::move(descriptors[i]));
 	} else {
 		return invalid;
 	}
@@ -184,14 +187,16 @@ Session::Result Session::set_interrupts(const SetIrqs &request, std::span<Fd> de
 
 Session::Result Session::access(Command command, const RegionAccess &request, ByteView data)
 {
-	if (request.region >= regions_.size() || request.count == 0 || request.count > max_transfer ||
+	if (request.region >= regions_.size() || request.count == 0 ||
+	    request.count > max_transfer ||
 	    !fits(request.offset, request.count, regions_[request.region].size))
 		return invalid;
 
 	append(reply_.bytes, bytes_of(request));
 	if (command == Command::region_read) {
 		reply_.bytes.resize(reply_.bytes.size() + request.count);
-		device_.read(request.region, request.offset, std::span(reply_.bytes).last(request.count));
+		device_.read(request.region, request.offset,
+			     std::span(reply_.bytes).last(request.count));
 	} else if (data.size() == request.count) {
 		device_.write(request.region, request.offset, data);
 	} else {

@@ -18,10 +18,11 @@ constexpr u32 max_device_memory = 4 << 20;
 constexpr u32 first_qp_number = 2;
 
 constexpr std::array<const char *, std::size_t(Counter::count)> counter_names = {
-	"rx_bytes",	   "tx_bytes",		  "rx_messages",	  "tx_messages",
-	"terminates_sent", "terminates_received", "crc_errors",		  "connections_made",
-	"connections_accepted", "connections_failed", "rnr_waits", "datagrams_dropped",
-	"doorbells",	   "interrupts",
+	"rx_bytes",	      "tx_bytes",	  "rx_messages",
+	"tx_messages",	      "terminates_sent",  "terminates_received",
+	"crc_errors",	      "connections_made", "connections_accepted",
+	"connections_failed", "rnr_waits",	  "datagrams_dropped",
+	"doorbells",	      "interrupts",
 };
 
 bool is_unicast(const MacAddress &mac)
@@ -53,7 +54,8 @@ Adapter::Adapter(c2_host *host, const c2_resources &resources) : device(host, re
 Result<Owned<Adapter>> Adapter::create(c2_host *host, const c2_resources &resources)
 {
 	if (resources.registers_size < bar::min_registers_size ||
-	    resources.doorbells_size < bar::min_doorbells_size || resources.ram_size < bar::min_ram_size) {
+	    resources.doorbells_size < bar::min_doorbells_size ||
+	    resources.ram_size < bar::min_ram_size) {
 		c2_warn(host, "cannot use the adapter: a BAR is too small");
 		return fail(C2_ENODEV);
 	}
@@ -85,9 +87,10 @@ Result<> Adapter::read_info()
 
 Result<> Adapter::start()
 {
-	const Result<> started = open().and_then([&] { return learn_limits(); })
-					 .and_then([&] { return extended() ? learn_extension() : Result<>{}; })
-					 .and_then([&] { return make_tables(); });
+	const Result<> started =
+		open().and_then([&] { return learn_limits(); })
+			.and_then([&] { return extended() ? learn_extension() : Result<>{}; })
+			.and_then([&] { return make_tables(); });
 	if (!started)
 		stop();
 	return started;
@@ -97,12 +100,13 @@ Result<> Adapter::open()
 {
 	const IndexWords &words = *index_words_.as<IndexWords>();
 	device.write(Register::interrupt_disable, 0);
-	TRY(verbs.post(request::Init{.hint_counter = index_words_.bus_of(&words.hint_counter),
-				     .request_index_word = index_words_.bus_of(&words.request_consumer),
-				     .reply_index_word = index_words_.bus_of(&words.reply_producer),
-				     .reply_ring = verbs.reply_ring(),
-				     .event_index_word = index_words_.bus_of(&words.event_producer),
-				     .event_ring = events.ring()}));
+	TRY(verbs.post(
+		request::Init{.hint_counter = index_words_.bus_of(&words.hint_counter),
+			      .request_index_word = index_words_.bus_of(&words.request_consumer),
+			      .reply_index_word = index_words_.bus_of(&words.reply_producer),
+			      .reply_ring = verbs.reply_ring(),
+			      .event_index_word = index_words_.bus_of(&words.event_producer),
+			      .event_ring = events.ring()}));
 	initialised_ = true;
 
 	const u16 flags = rnic_flag::privileged | (extended() ? rnic_flag::extended : 0);
@@ -125,7 +129,8 @@ Result<> Adapter::learn_limits()
 	p.max_qp_wr = smaller<u32>(limits.max_work_requests, max_queue_depth);
 	p.max_sge = classic_max_sge;
 	p.max_read_sge = 1;
-	p.max_read_depth = smaller(smaller<u32>(limits.max_qp_ird, limits.max_qp_ord), classic_read_depth);
+	p.max_read_depth =
+		smaller(smaller<u32>(limits.max_qp_ird, limits.max_qp_ord), classic_read_depth);
 	p.max_cq = smaller<u32>(limits.max_cqs, max_objects);
 	p.max_cqe = smaller<u32>(limits.max_cq_depth, max_queue_depth);
 	p.max_pd = smaller<u32>(limits.max_pds, max_objects);
@@ -152,13 +157,15 @@ Result<> Adapter::learn_extension()
 	const u64 doorbells_size = u64{offer.doorbell_pages} * doorbell_page::size;
 	// A CQ's memory is a region, and two while it is resized.
 	const u32 cq_regions = 2 * p.max_cq;
-	if (!(offer.features & feature::base) || doorbells_size > device.resources().doorbells_size ||
-	    p.max_mr <= cq_regions || !offer.max_region_pages) {
+	if (!(offer.features & feature::base) ||
+	    doorbells_size > device.resources().doorbells_size || p.max_mr <= cq_regions ||
+	    !offer.max_region_pages) {
 		c2_warn(host(), "cannot use the adapter: its extension makes no sense");
 		return fail(C2_ENODEV);
 	}
 	TRY(device.window(offer.heap, offer.heap_size));
-	heap = Pool(c2_pool_create(host(), bar::ram, u64{window_origin} + offer.heap, offer.heap_size));
+	heap = Pool(
+		c2_pool_create(host(), bar::ram, u64{window_origin} + offer.heap, offer.heap_size));
 	doorbells = Pool(c2_pool_create(host(), bar::doorbells, 0, doorbells_size));
 	if (!heap || !doorbells)
 		return fail(C2_ENOMEM);
@@ -190,7 +197,8 @@ Result<> Adapter::make_tables()
 	regions.set(p.max_mr);
 	device_memory.set(p.max_dm_size);
 	if (!extended())
-		qp_index_words_ = TRY(DmaBuffer::allocate(host(), std::size_t{p.max_qp} * 2 * sizeof(u16)));
+		qp_index_words_ =
+			TRY(DmaBuffer::allocate(host(), std::size_t{p.max_qp} * 2 * sizeof(u16)));
 
 	const Mutex::Guard guard(control);
 	TRY(pds.init(p.max_pd, 0, p.max_pd));

@@ -33,7 +33,8 @@ public:
 	bool extended() const { return device.extended(); }
 	const c2_properties &properties() const { return properties_; }
 	u32 max_region_pages() const { return max_region_pages_; }
-	// Where a classic adapter keeps the two index words of a QP, which this driver does not use.
+	// Where a classic adapter keeps the two index words of a QP, which this driver does not
+	// use.
 	u64 qp_index_words(u32 number) const;
 
 	Device device;

@@ -22,7 +22,8 @@ int c2_ah_create(c2_pd *pd, const c2_path *path, uint32_t *ah)
 	Adapter &adapter = Pd::of(pd).adapter();
 	if (!adapter.extended())
 		return -C2_EOPNOTSUPP;
-	const auto reply = adapter.verbs.call(extended::AhCreate{.pd = Pd::of(pd).id(), .path = wire_path(*path)});
+	const auto reply = adapter.verbs.call(
+		extended::AhCreate{.pd = Pd::of(pd).id(), .path = wire_path(*path)});
 	if (reply)
 		*ah = reply->ah;
 	return code_of(reply);

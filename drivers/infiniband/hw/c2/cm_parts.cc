@@ -16,9 +16,11 @@ c2_cm_event read_classic(const Classic &event)
 {
 	const ClassicEndpoints &ends = event.endpoints;
 	return {.local = host_endpoint(IpAddress::from_ipv4(ends.local_address), ends.local_port),
-		.remote = host_endpoint(IpAddress::from_ipv4(ends.remote_address), ends.remote_port),
+		.remote =
+			host_endpoint(IpAddress::from_ipv4(ends.remote_address), ends.remote_port),
 		.private_data = event.private_data.data(),
-		.private_data_length = u8(smaller<u32>(event.private_data_length, classic_max_private_data)),
+		.private_data_length =
+			u8(smaller<u32>(event.private_data_length, classic_max_private_data)),
 		// The card does not negotiate them.
 		.ord = classic_read_depth,
 		.ird = classic_read_depth};
@@ -30,7 +32,8 @@ Result<Port> reserve_port(const Adapter &adapter, c2_cm_place &place)
 {
 	c2_port *port = nullptr;
 	if (adapter.extended() && !place.port_is_reserved)
-		TRY(result_of(c2_port_reserve(adapter.host(), &place.local, place.ipv6_only, &port)));
+		TRY(result_of(
+			c2_port_reserve(adapter.host(), &place.local, place.ipv6_only, &port)));
 	return Port(port);
 }
 
@@ -70,8 +73,8 @@ PrivateData wire_private_data(std::span<const u8> bytes)
 Result<> reject(Adapter &adapter, u32 request, std::span<const u8> private_data)
 {
 	if (adapter.extended())
-		TRY(adapter.verbs.call(
-			extended::Reject{.request = request, .private_data = wire_private_data(private_data)}));
+		TRY(adapter.verbs.call(extended::Reject{
+			.request = request, .private_data = wire_private_data(private_data)}));
 	else
 		TRY(adapter.verbs.call(request::Reject{.object = request}));
 	return {};

@@ -17,7 +17,8 @@ Result<> with_connection(Adapter &adapter, const c2_cm_offer &offer, Use &&use)
 {
 	const u32 max_depth = adapter.properties().max_read_depth;
 	if (offer.ord > max_depth || offer.ird > max_depth ||
-	    offer.private_data_length > (adapter.extended() ? max_private_data : classic_max_private_data))
+	    offer.private_data_length >
+		    (adapter.extended() ? max_private_data : classic_max_private_data))
 		return fail(C2_EINVAL);
 
 	const Mutex::Guard control(adapter.control);
@@ -34,21 +35,22 @@ Result<> Connection::connect(u32 qp, c2_cm_id *id, c2_cm_place place, const c2_c
 {
 	// rdma_cm picks its ports with no regard to TCP's, and then any other will do.
 	Result<Port> port = reserve_port(adapter_, place);
-	if (!port && port.error() == C2_EADDRINUSE && c2_port_is_ephemeral(adapter_.host(), place.local.port)) {
+	if (!port && port.error() == C2_EADDRINUSE &&
+	    c2_port_is_ephemeral(adapter_.host(), place.local.port)) {
 		place.local.port = 0;
 		port = reserve_port(adapter_, place);
 	}
 	Port reserved = TRY(port);
 
 	if (adapter_.extended())
-		TRY(adapter_.verbs.call(
-			extended::Connect{.qp = qp,
-					  .local = wire_endpoint(place.local),
-					  .remote = wire_endpoint(place.remote),
-					  .ord = u8(offer.ord),
-					  .ird = u8(offer.ird),
-					  .traffic_class = place.traffic_class,
-					  .private_data = wire_private_data(private_data_of(offer))}));
+		TRY(adapter_.verbs.call(extended::Connect{
+			.qp = qp,
+			.local = wire_endpoint(place.local),
+			.remote = wire_endpoint(place.remote),
+			.ord = u8(offer.ord),
+			.ird = u8(offer.ird),
+			.traffic_class = place.traffic_class,
+			.private_data = wire_private_data(private_data_of(offer))}));
 	else
 		TRY(connect_classic(qp, place, offer));
 	phase_ = Phase::calling;
@@ -64,11 +66,12 @@ Result<> Connection::connect_classic(u32 qp, const c2_cm_place &place, const c2_
 	if (!remote.address.is_ipv4())
 		return fail(C2_EAFNOSUPPORT);
 	TRY(set_classic_depths(qp, offer));
-	return adapter_.verbs.post(request::Connect{.qp = qp,
-						    .remote_address = remote.address.ipv4(),
-						    .remote_port = remote.port,
-						    .private_data_length = offer.private_data_length},
-				   private_data_of(offer));
+	return adapter_.verbs.post(
+		request::Connect{.qp = qp,
+				 .remote_address = remote.address.ipv4(),
+				 .remote_port = remote.port,
+				 .private_data_length = offer.private_data_length},
+		private_data_of(offer));
 }
 
 Result<> Connection::set_classic_depths(u32 qp, const c2_cm_offer &offer)
@@ -83,24 +86,26 @@ Result<> Connection::set_classic_depths(u32 qp, const c2_cm_offer &offer)
 Result<> Connection::accept(u32 qp, c2_cm_id *id, u32 request, const c2_cm_offer &offer)
 {
 	if (adapter_.extended()) {
-		const auto reply = TRY(adapter_.verbs.call(
-			extended::Accept{.qp = qp,
-					 .request = request,
-					 .ord = u8(offer.ord),
-					 .ird = u8(offer.ird),
-					 .private_data = wire_private_data(private_data_of(offer))}));
+		const auto reply = TRY(adapter_.verbs.call(extended::Accept{
+			.qp = qp,
+			.request = request,
+			.ord = u8(offer.ord),
+			.ird = u8(offer.ird),
+			.private_data = wire_private_data(private_data_of(offer))}));
 		ord_ = reply.ord;
 		ird_ = reply.ird;
 	} else {
 		TRY(set_classic_depths(qp, offer));
-		TRY(adapter_.verbs.call(request::Accept{.qp = qp,
-							.request = request,
-							.private_data_length = offer.private_data_length},
-					private_data_of(offer)));
+		TRY(adapter_.verbs.call(
+			request::Accept{.qp = qp,
+					.request = request,
+					.private_data_length = offer.private_data_length},
+			private_data_of(offer)));
 	}
 	phase_ = Phase::established;
 	id_ = hold(id);
-	const c2_cm_event event = {.kind = c2_cm_event::C2_CM_ESTABLISHED, .ord = ord_, .ird = ird_};
+	const c2_cm_event event = {
+		.kind = c2_cm_event::C2_CM_ESTABLISHED, .ord = ord_, .ird = ird_};
 	c2_cm_notify(id, &event);
 	return {};
 }
@@ -149,17 +154,19 @@ void Connection::detach()
 
 using namespace c2::driver;
 
-int c2_cm_connect(c2_adapter *adapter, c2_cm_id *id, const c2_cm_place *place, const c2_cm_offer *offer)
+int c2_cm_connect(c2_adapter *adapter, c2_cm_id *id, const c2_cm_place *place,
+		  const c2_cm_offer *offer)
 {
-	return code_of(with_connection(Adapter::of(adapter), *offer, [&](Connection &connection, c2::u32 qp) {
-		return connection.connect(qp, id, *place, *offer);
-	}));
+	return code_of(with_connection(Adapter::of(adapter), *offer,
+				       [&](Connection &connection, c2::u32 qp) {
+					       return connection.connect(qp, id, *place, *offer);
+				       }));
 }
 
 int c2_cm_accept(c2_adapter *adapter, c2_cm_id *id, uint32_t request, const c2_cm_offer *offer)
 {
-	const Result<> accepted =
-		with_connection(Adapter::of(adapter), *offer, [&](Connection &connection, c2::u32 qp) {
+	const Result<> accepted = with_connection(
+		Adapter::of(adapter), *offer, [&](Connection &connection, c2::u32 qp) {
 			return connection.accept(qp, id, request, *offer);
 		});
 	// Linux forgets the request now, so nobody else would answer it.

@@ -28,7 +28,8 @@ Result<Owned<Cq>> Cq::create(Adapter &adapter, u32 entries, u32 vector, const c2
 
 Result<Stag> Cq::register_memory(const c2_pinned &memory, u32 slot_count)
 {
-	if (memory.address % sizeof(Completion) || memory.length < CompletionQueue::memory_size(slot_count))
+	if (memory.address % sizeof(Completion) ||
+	    memory.length < CompletionQueue::memory_size(slot_count))
 		return fail(C2_EINVAL);
 	return Stag::register_pinned(adapter_, cq_memory_pd, memory, memory_flag::local_write);
 }
@@ -42,8 +43,8 @@ Result<> Cq::create_in_adapter(u32 slot_count, u32 vector, const c2_pinned *memo
 		process_memory_ = TRY(register_memory(*memory, slot_count));
 		head.stag = process_memory_.value();
 	} else {
-		own_memory_ = TRY(DmaBuffer::allocate(adapter_.host(),
-						      head_offset + CompletionQueue::memory_size(slot_count)));
+		own_memory_ = TRY(DmaBuffer::allocate(
+			adapter_.host(), head_offset + CompletionQueue::memory_size(slot_count)));
 		head.address = own_memory_.bus() + head_offset;
 	}
 
@@ -58,17 +59,19 @@ Result<> Cq::create_in_adapter(u32 slot_count, u32 vector, const c2_pinned *memo
 								   .index_block = index_block}));
 		reply.index_block = index_block;
 	} else {
-		reply = TRY(adapter_.verbs.call(request::CqCreate{.index_word = head.address,
-								  .context = entry_.id(),
-								  .ring = head.address + sizeof(CqHead),
-								  .slot_size = sizeof(Completion),
-								  .slot_count = slot_count}));
+		reply = TRY(
+			adapter_.verbs.call(request::CqCreate{.index_word = head.address,
+							      .context = entry_.id(),
+							      .ring = head.address + sizeof(CqHead),
+							      .slot_size = sizeof(Completion),
+							      .slot_count = slot_count}));
 	}
 	object_.adopt(adapter_.verbs, reply.cq);
 
 	IndexBlock *block = TRY(adapter_.device.index_block(reply.index_block));
 	if (!memory)
-		queue_ = CompletionQueue(own_memory_.as() + head_offset, slot_count, block, adapter_.extended());
+		queue_ = CompletionQueue(own_memory_.as() + head_offset, slot_count, block,
+					 adapter_.extended());
 	TRY(adapter_.interrupts.connect(reply.queue_index, *this));
 	queue_index_ = reply.queue_index;
 	return {};
@@ -100,7 +103,8 @@ Result<> Cq::resize(u32 entries, const c2_pinned &memory)
 // A QP of this CQ takes the poll lock before it goes, so it stays valid. Another would not.
 QpQueues *Cq::find_qp(u32 number)
 {
-	return adapter_.qps.with(number, [&](Qp *qp) { return qp ? qp->queues_on(*this) : nullptr; });
+	return adapter_.qps.with(number,
+				 [&](Qp *qp) { return qp ? qp->queues_on(*this) : nullptr; });
 }
 
 int Cq::poll(int count, void *array)
@@ -110,7 +114,8 @@ int Cq::poll(int count, void *array)
 	const SpinLock::Guard guard(poll_lock_);
 	int found = 0;
 	for (c2_wc wc; found < count; ++found) {
-		if (!queue_.poll(wc, [&](u32 number) { return find_qp(number); }) && !poll_orphans(wc))
+		if (!queue_.poll(wc, [&](u32 number) { return find_qp(number); }) &&
+		    !poll_orphans(wc))
 			break;
 		c2_write_completion(array, found, &wc);
 	}

@@ -22,8 +22,8 @@ public:
 		bool listed = false;
 	};
 
-	static Result<Owned<Cq>> create(Adapter &adapter, u32 entries, u32 vector, const c2_pinned *memory,
-					void *owner);
+	static Result<Owned<Cq>> create(Adapter &adapter, u32 entries, u32 vector,
+					const c2_pinned *memory, void *owner);
 	static Cq &of(c2_cq *handle) { return *static_cast<Cq *>(handle); }
 	Cq(Adapter &adapter, void *owner) : adapter_(adapter), owner_(owner) {}
 	~Cq();

@@ -28,7 +28,10 @@ public:
 	{
 		return reinterpret_cast<T *>(resources_.ram + bar_offset);
 	}
-	static u32 window_offset(const c2_pages &pages) { return u32(pages.offset - window_origin); }
+	static u32 window_offset(const c2_pages &pages)
+	{
+		return u32(pages.offset - window_origin);
+	}
 	// For a place that the adapter named, which may be anywhere.
 	Result<u8 *> window(u32 offset, u64 size) const;
 	Result<IndexBlock *> index_block(u32 offset, u64 slot_bytes = 0) const;

@@ -53,7 +53,8 @@ Result<> Ethernet::init(const AdapterInfo &info)
 	receive_index_ = (info.receive_position - AdapterInfo::receive_position_origin) /
 			 sizeof(ReceiveDescriptor);
 	if (receive_index_ >= receive_slots) {
-		c2_warn(device_.host(), "cannot use the adapter: its receive position is impossible");
+		c2_warn(device_.host(),
+			"cannot use the adapter: its receive position is impossible");
 		return fail(C2_ENODEV);
 	}
 	cursor().publish(receive_index_);
@@ -64,7 +65,8 @@ Result<> Ethernet::open(u32 mtu)
 {
 	buffer_size_ = header_size + larger(mtu, min_buffer_mtu) + frame_overhead;
 	for (c2_packet &buffer : receive_buffers_) {
-		if (const int code = c2_packet_alloc(device_.host(), buffer_size_, header_size, &buffer)) {
+		if (const int code =
+			    c2_packet_alloc(device_.host(), buffer_size_, header_size, &buffer)) {
 			free_buffers();
 			return result_of(code);
 		}
@@ -74,7 +76,8 @@ Result<> Ethernet::open(u32 mtu)
 	quiesce();
 	for (u32 index = 0; index < receive_slots; ++index)
 		offer(index);
-	device_.write(Register::network_mask, device_.read(Register::network_mask) & ~both_directions);
+	device_.write(Register::network_mask,
+		      device_.read(Register::network_mask) & ~both_directions);
 	return {};
 }
 
@@ -92,7 +95,8 @@ void Ethernet::close()
 		c2_packet_sent(device_.host(), &in_flight_[index]);
 	transmit_consumer_.store(transmit_producer_.load());
 
-	device_.write(Register::network_mask, device_.read(Register::network_mask) | both_directions);
+	device_.write(Register::network_mask,
+		      device_.read(Register::network_mask) | both_directions);
 	quiesce();
 	for (u32 index = 0; index < receive_slots; ++index)
 		receive_descriptor(index).flags.publish(ReceiveDescriptor::unused);

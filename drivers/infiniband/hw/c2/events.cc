@@ -64,7 +64,8 @@ void Events::dispatch(const Mutex::Guard &control, const Message &message)
 			c2_notify(adapter_.host(), C2_EVENT_CQ_ERROR, cq->owner());
 		return;
 	case ObjectType::srq:
-		if (const Srq *srq = adapter_.srqs.find(control, event.context); srq && id == EventId::srq_limit)
+		if (const Srq *srq = adapter_.srqs.find(control, event.context);
+		    srq && id == EventId::srq_limit)
 			c2_notify(adapter_.host(), C2_EVENT_SRQ_LIMIT, srq->owner());
 		return;
 	case ObjectType::adapter:

@@ -32,11 +32,12 @@ constexpr bool is_sane(const QueueGeometry &geometry, u32 min_slot_size)
 // One thread at a time may pop.
 class HostQueue : Pinned {
 public:
-	Result<> init(const Device &device, const QueueGeometry &geometry, const SharedWord<u16> &producer)
+	Result<> init(const Device &device, const QueueGeometry &geometry,
+		      const SharedWord<u16> &producer)
 	{
 		block_ = TRY(device.index_block(geometry.index_block));
-		memory_ = TRY(DmaBuffer::allocate(device.host(),
-						  std::size_t{geometry.slot_count} * geometry.slot_size));
+		memory_ = TRY(DmaBuffer::allocate(device.host(), std::size_t{geometry.slot_count} *
+									 geometry.slot_size));
 		ring_ = Ring(memory_.as(), geometry.slot_count, geometry.slot_size);
 		producer_ = &producer;
 		return {};

@@ -39,8 +39,8 @@ public:
 		u32 id_ = 0;
 	};
 
-	// Ids rotate through [first, limit), so that a stale one stays unused for long. Those in use
-	// differ modulo the capacity.
+	// Ids rotate through [first, limit), so that a stale one stays unused for long. Those in
+	// use differ modulo the capacity.
 	Result<> init(u32 capacity, u32 first, u32 limit)
 	{
 		slots_ = TRY(make_array<Slot>(capacity));

@@ -7,7 +7,8 @@
 namespace c2::driver {
 namespace {
 
-static_assert(C2_VECTOR_CONTROL == msix_vector::control && C2_VECTOR_ETHERNET == msix_vector::ethernet &&
+static_assert(C2_VECTOR_CONTROL == msix_vector::control &&
+	      C2_VECTOR_ETHERNET == msix_vector::ethernet &&
 	      C2_VECTOR_COMPLETION == msix_vector::first_completion);
 
 // What a register of a card that has left the bus reads as.
@@ -36,7 +37,8 @@ Result<> Interrupts::init(const SharedWord<u16> &hint_counter)
 {
 	hint_counter_ = &hint_counter;
 	cqs_ = TRY(make_array<Cq *>(queue_index_limit));
-	for (u32 vector = msix_vector::first_completion; vector < adapter_.device.resources().vectors; ++vector)
+	for (u32 vector = msix_vector::first_completion;
+	     vector < adapter_.device.resources().vectors; ++vector)
 		notice_maps_[vector - msix_vector::first_completion] =
 			TRY(DmaBuffer::allocate(adapter_.host(), sizeof(NoticeMap)));
 	return {};
@@ -46,8 +48,8 @@ Result<u32> Interrupts::start_vectors()
 {
 	u32 count = 0;
 	for (; count < notice_maps_.size() && notice_maps_[count].as(); ++count)
-		TRY(adapter_.verbs.call(
-			extended::SetNoticeMap{.vector = count, .address = notice_maps_[count].bus()}));
+		TRY(adapter_.verbs.call(extended::SetNoticeMap{
+			.vector = count, .address = notice_maps_[count].bus()}));
 	return larger(count, 1);
 }
 

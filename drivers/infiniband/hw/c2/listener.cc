@@ -3,7 +3,8 @@
 
 namespace c2::driver {
 
-Result<Owned<Listener>> Listener::create(Adapter &adapter, c2_cm_id *id, c2_cm_place place, u32 backlog)
+Result<Owned<Listener>> Listener::create(Adapter &adapter, c2_cm_id *id, c2_cm_place place,
+					 u32 backlog)
 {
 	auto listener = TRY(make<Listener>(adapter, id));
 	TRY(adapter.listeners.reserve(listener->entry_));
@@ -28,14 +29,17 @@ Result<> Listener::listen(const c2_cm_place &place, u32 backlog)
 		return {};
 	}
 
-	// The card has no IPv6. A listener on every address of both families gets what there is; one
-	// on every IPv6 address gets nothing, but must not fail for the other devices that it covers.
+	// The card has no IPv6. A listener on every address of both families gets what there is;
+	// one on every IPv6 address gets nothing, but must not fail for the other devices that it
+	// covers.
 	if (!local.address.is_ipv4() && !local.address.is_any())
 		return fail(C2_EAFNOSUPPORT);
 	if (!local.address.is_ipv4() && place.ipv6_only)
 		return {};
-	const request::ListenCreate request = {
-		.context = entry_.id(), .address = local.address.ipv4(), .port = local.port, .backlog = backlog};
+	const request::ListenCreate request = {.context = entry_.id(),
+					       .address = local.address.ipv4(),
+					       .port = local.port,
+					       .backlog = backlog};
 	object_.adopt(verbs, TRY(verbs.call(request)).listener);
 	return {};
 }

@@ -10,11 +10,13 @@ namespace c2::driver {
 
 class Listener : public c2_listener, Pinned {
 public:
-	static Result<Owned<Listener>> create(Adapter &adapter, c2_cm_id *id, c2_cm_place place, u32 backlog);
+	static Result<Owned<Listener>> create(Adapter &adapter, c2_cm_id *id, c2_cm_place place,
+					      u32 backlog);
 	Listener(Adapter &adapter, c2_cm_id *id) : adapter_(adapter), id_(hold(id)) {}
 	~Listener();
 
-	static void handle_event(Adapter &adapter, const Mutex::Guard &control, const Message &message);
+	static void handle_event(Adapter &adapter, const Mutex::Guard &control,
+				 const Message &message);
 
 private:
 	Result<> listen(const c2_cm_place &place, u32 backlog);

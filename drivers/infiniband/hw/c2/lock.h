@@ -14,7 +14,9 @@ public:
 
 	class [[nodiscard]] Guard : Pinned {
 	public:
-		explicit Guard(SpinLock &lock) : lock_(lock), state_(c2_spinlock_lock(&lock.sync_)) {}
+		explicit Guard(SpinLock &lock) : lock_(lock), state_(c2_spinlock_lock(&lock.sync_))
+		{
+		}
 		~Guard() { c2_spinlock_unlock(&lock_.sync_, state_); }
 
 	private:

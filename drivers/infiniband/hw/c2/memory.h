@@ -112,7 +112,10 @@ public:
 		return static_cast<T *>(dma_.cpu);
 	}
 	u64 bus() const { return dma_.bus; }
-	u64 bus_of(const void *part) const { return bus() + (static_cast<const u8 *>(part) - as()); }
+	u64 bus_of(const void *part) const
+	{
+		return bus() + (static_cast<const u8 *>(part) - as());
+	}
 
 private:
 	c2_host *host_ = nullptr;

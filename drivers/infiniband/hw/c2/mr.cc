@@ -69,8 +69,8 @@ Result<Owned<c2_mr>> register_dm(const Pd &pd, const c2_dm &dm, u64 offset, u64 
 		return fail(C2_EINVAL);
 	auto mr = TRY(new_region(pd));
 	mr->stag = TRY(Stag::register_adapter_ram(pd.adapter(), pd.id(),
-						  Device::window_offset(*dm.pages) + u32(offset), length,
-						  memory_flags_for(access)));
+						  Device::window_offset(*dm.pages) + u32(offset),
+						  length, memory_flags_for(access)));
 	return mr;
 }
 
@@ -123,7 +123,8 @@ int c2_mr_register_all(uint32_t access, c2_mr **mr)
 	return hand_over(register_all(access), mr);
 }
 
-int c2_mr_register_dm(c2_pd *pd, c2_dm *dm, uint64_t offset, uint64_t length, uint32_t access, c2_mr **mr)
+int c2_mr_register_dm(c2_pd *pd, c2_dm *dm, uint64_t offset, uint64_t length, uint32_t access,
+		      c2_mr **mr)
 {
 	return hand_over(register_dm(Pd::of(pd), *dm, offset, length, access), mr);
 }

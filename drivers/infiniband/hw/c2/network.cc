@@ -37,7 +37,8 @@ void Network::change(const c2_network_change &change)
 	// Linux also reports the removal of addresses that it never announced.
 	if (!result && change.present && !adapter_.device.dead())
 		c2_warn(adapter_.host(), "the adapter refused %s: error %d",
-			change.kind == c2_network_change::C2_CHANGE_ADDRESS ? "an address" : "a route",
+			change.kind == c2_network_change::C2_CHANGE_ADDRESS ? "an address"
+									    : "a route",
 			result.error());
 }
 
@@ -47,10 +48,10 @@ Result<> Network::change_classic(const c2_network_change &change)
 	using Request = request::SetConfiguration;
 	const IpAddress address = address_from(change.address);
 	if (change.kind == c2_network_change::C2_CHANGE_ADDRESS && address.is_ipv4())
-		TRY(adapter_.verbs.call(
-			Request{.selector = change.present ? Request::add_address : Request::delete_address,
-				.address = address.ipv4(),
-				.netmask = u32(~u64{0} << (32 - change.prefix_length))}));
+		TRY(adapter_.verbs.call(Request{
+			.selector = change.present ? Request::add_address : Request::delete_address,
+			.address = address.ipv4(),
+			.netmask = u32(~u64{0} << (32 - change.prefix_length))}));
 	return {};
 }
 
@@ -59,8 +60,10 @@ Result<> Network::change_address(const IpAddress &address, const c2_network_chan
 	// The adapter always has that one.
 	if (address == gid(0))
 		return {};
-	const auto reply = adapter_.verbs.call(extended::SetAddress{
-		.address = address, .prefix_length = change.prefix_length, .present = change.present});
+	const auto reply =
+		adapter_.verbs.call(extended::SetAddress{.address = address,
+							 .prefix_length = change.prefix_length,
+							 .present = change.present});
 	// The event rebuilds the table under the connection manager's feet, so it must be rare.
 	if ((reply || !change.present) && update_gids(address, change.present))
 		c2_notify(adapter_.host(), C2_EVENT_GID_CHANGE, nullptr);
@@ -91,7 +94,8 @@ bool Network::update_gids(const IpAddress &address, bool present)
 	}
 	*place = {};
 	if (place == &gids_[ipv4_gid])
-		if (IpAddress *next = find(ipv4_gid, [](const IpAddress &gid) { return gid.is_ipv4(); }))
+		if (IpAddress *next =
+			    find(ipv4_gid, [](const IpAddress &gid) { return gid.is_ipv4(); }))
 			std::swap(*place, *next);
 	return true;
 }

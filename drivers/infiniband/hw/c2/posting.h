@@ -25,12 +25,14 @@ constexpr int code_of(PostResult result)
 
 constexpr u32 size_of(const c2_queue_info &queue)
 {
-	return round_up(u32{sizeof(IndexBlock)} + queue.slot_count * queue.slot_size, sizeof(IndexBlock));
+	return round_up(u32{sizeof(IndexBlock)} + queue.slot_count * queue.slot_size,
+			sizeof(IndexBlock));
 }
 
 inline QueueShape shape_of(const c2_pages &pages, const c2_queue_info &queue)
 {
-	return {Device::window_offset(pages) + queue.index_block, queue.slot_count, queue.slot_size};
+	return {Device::window_offset(pages) + queue.index_block, queue.slot_count,
+		queue.slot_size};
 }
 
 // The driver's own end of a work queue.
@@ -42,7 +44,8 @@ public:
 		queue_index_ = queue.queue_index;
 		records_ = TRY(make_array<WorkRecord>(queue.slot_count));
 		return WorkQueueMemory{
-			TRY(adapter.device.index_block(index_block, u64{queue.slot_count} * queue.slot_size)),
+			TRY(adapter.device.index_block(index_block,
+						       u64{queue.slot_count} * queue.slot_size)),
 			queue.slot_count, queue.slot_size, queue.max_sge, records_.get()};
 	}
 
@@ -58,7 +61,8 @@ public:
 
 		PostResult result = PostResult::ok;
 		const void *const first = list;
-		for (const void *next; list && (result = post(list, next)) == PostResult::ok; list = next) {
+		for (const void *next; list && (result = post(list, next)) == PostResult::ok;
+		     list = next) {
 			if (!extended && !orphaned) {
 				queue.publish();
 				adapter_->device.ring({u16(queue_index_), ++post_count_});
@@ -68,7 +72,8 @@ public:
 			queue.publish();
 			if (queue.doorbell_wanted())
 				c2_doorbell_write(adapter_->host(),
-						  adapter_->kernel_doorbell->offset + doorbell_page::ring,
+						  adapter_->kernel_doorbell->offset +
+							  doorbell_page::ring,
 						  queue_index_);
 		}
 		return code_of(result);

@@ -14,7 +14,8 @@ Result<> check(const Pd &pd, const c2_qp_init &init)
 	if (init.max_send_wr > limits.max_qp_wr || init.max_send_sge > limits.max_sge ||
 	    init.max_inline > (adapter.extended() ? max_inline_data : 0))
 		return fail(C2_EINVAL);
-	if (!init.srq && (init.max_receive_wr > limits.max_qp_wr || init.max_receive_sge > limits.max_sge))
+	if (!init.srq &&
+	    (init.max_receive_wr > limits.max_qp_wr || init.max_receive_sge > limits.max_sge))
 		return fail(C2_EINVAL);
 	if (!init.send_cq || !init.receive_cq || Cq::of(init.send_cq).bypassed() != pd.bypasses() ||
 	    Cq::of(init.receive_cq).bypassed() != pd.bypasses() ||
@@ -24,8 +25,8 @@ Result<> check(const Pd &pd, const c2_qp_init &init)
 }
 
 // Takes the adapter's word for where a classic queue is, if it is believable.
-bool accept_placement(c2_queue_info &queue, u32 slot_count, const request::QueuePlacement &placement,
-		      u32 min_slot_size)
+bool accept_placement(c2_queue_info &queue, u32 slot_count,
+		      const request::QueuePlacement &placement, u32 min_slot_size)
 {
 	if (slot_count < queue.slot_count || slot_count > max_ring_slots ||
 	    placement.slot_size < min_slot_size || placement.queue_index >= queue_index_limit)
@@ -39,8 +40,8 @@ bool accept_placement(c2_queue_info &queue, u32 slot_count, const request::Queue
 } // namespace
 
 Qp::Qp(const Pd &pd, const c2_qp_init &init, void *owner)
-	: adapter_(pd.adapter()), send_cq_(Cq::of(init.send_cq)), receive_cq_(Cq::of(init.receive_cq)),
-	  srq_(init.srq ? &Srq::of(init.srq) : nullptr),
+	: adapter_(pd.adapter()), send_cq_(Cq::of(init.send_cq)),
+	  receive_cq_(Cq::of(init.receive_cq)), srq_(init.srq ? &Srq::of(init.srq) : nullptr),
 	  type_(init.datagram ? QpType::datagram : QpType::connected), signal_all_(init.signal_all),
 	  bypassed_(pd.bypasses()), connection_(pd.adapter())
 {
@@ -69,26 +70,28 @@ Result<Owned<Qp>> Qp::create(const Pd &pd, const c2_qp_init &init, void *owner)
 Result<> Qp::create_classic(const Pd &pd)
 {
 	const u64 index_words = adapter_.qp_index_words(info_.number);
-	const auto reply = TRY(adapter_.verbs.call(request::QpCreate{
-		.sq_index_word = index_words,
-		.rq_index_word = index_words + sizeof(u16),
-		.context = info_.number,
-		.send_cq = send_cq_.handle(),
-		.receive_cq = receive_cq_.handle(),
-		.sq_slots = info_.sq.slot_count,
-		.rq_slots = info_.rq.slot_count,
-		.flags = qp_flag::read | qp_flag::write | qp_flag::bind | qp_flag::answer_reads | pd.privilege(),
-		.send_sges = info_.sq.max_sge,
-		.receive_sges = info_.rq.max_sge,
-		.write_sges = info_.sq.max_sge,
-		.ord = classic_read_depth,
-		.ird = classic_read_depth,
-		.pd = pd.id()}));
+	const auto reply = TRY(adapter_.verbs.call(
+		request::QpCreate{.sq_index_word = index_words,
+				  .rq_index_word = index_words + sizeof(u16),
+				  .context = info_.number,
+				  .send_cq = send_cq_.handle(),
+				  .receive_cq = receive_cq_.handle(),
+				  .sq_slots = info_.sq.slot_count,
+				  .rq_slots = info_.rq.slot_count,
+				  .flags = qp_flag::read | qp_flag::write | qp_flag::bind |
+					   qp_flag::answer_reads | pd.privilege(),
+				  .send_sges = info_.sq.max_sge,
+				  .receive_sges = info_.rq.max_sge,
+				  .write_sges = info_.sq.max_sge,
+				  .ord = classic_read_depth,
+				  .ird = classic_read_depth,
+				  .pd = pd.id()}));
 	object_.adopt(adapter_.verbs, reply.qp);
 
 	if (!accept_placement(info_.sq, reply.sq_slots, reply.sq,
 			      sizeof(ClassicWrite) + info_.sq.max_sge * sizeof(Sge)) ||
-	    !accept_placement(info_.rq, reply.rq_slots, reply.rq, receive_slot_size(info_.rq.max_sge))) {
+	    !accept_placement(info_.rq, reply.rq_slots, reply.rq,
+			      receive_slot_size(info_.rq.max_sge))) {
 		c2_warn(adapter_.host(), "the adapter made a QP with unusable queues");
 		return fail(C2_EIO);
 	}
@@ -119,11 +122,13 @@ Result<> Qp::create_extended(const Pd &pd)
 
 Result<> Qp::take_queues(u32 sq_block, u32 rq_block)
 {
-	queues_.send = SendQueue(TRY(send_end_.init(adapter_, sq_block, info_.sq)), type_, signal_all_);
+	queues_.send =
+		SendQueue(TRY(send_end_.init(adapter_, sq_block, info_.sq)), type_, signal_all_);
 	if (srq_)
 		queues_.shared = &srq_->queue();
 	else
-		queues_.receive = ReceiveQueue(TRY(receive_end_.init(adapter_, rq_block, info_.rq)));
+		queues_.receive =
+			ReceiveQueue(TRY(receive_end_.init(adapter_, rq_block, info_.rq)));
 	return {};
 }
 
@@ -154,8 +159,8 @@ Result<> Qp::set_membership(const IpAddress &group, bool attached)
 {
 	if (type_ != QpType::datagram)
 		return fail(C2_EINVAL);
-	const auto reply =
-		adapter_.verbs.call(extended::Membership{.qp = handle(), .group = group, .attach = attached});
+	const auto reply = adapter_.verbs.call(
+		extended::Membership{.qp = handle(), .group = group, .attach = attached});
 	// A QP cannot be destroyed until it has left its groups.
 	if (attached || !adapter_.device.dead())
 		TRY(reply);
@@ -188,7 +193,8 @@ c2_pages *c2_qp_describe(c2_qp *qp, c2_qp_info *info)
 
 void *c2_qp_owner(c2_adapter *adapter, uint32_t number)
 {
-	return Adapter::of(adapter).qps.with(number, [](Qp *qp) { return qp ? qp->owner() : nullptr; });
+	return Adapter::of(adapter).qps.with(number,
+					     [](Qp *qp) { return qp ? qp->owner() : nullptr; });
 }
 
 int c2_qp_set_membership(c2_qp *qp, const uint8_t group[16], bool attached)

@@ -43,7 +43,8 @@ private:
 	Result<> take_queues(u32 sq_block, u32 rq_block);
 
 	c2_qp_state state() const;
-	Result<> modify_managed(const Mutex::Guard &control, c2_qp_state from, c2_qp_state to, u32 mask);
+	Result<> modify_managed(const Mutex::Guard &control, c2_qp_state from, c2_qp_state to,
+				u32 mask);
 	Result<> modify_direct(const c2_qp_attr &attr, c2_qp_state from, c2_qp_state to, u32 mask);
 	Result<> request_state(QpState state);
 	Result<> stop(const Mutex::Guard &control);

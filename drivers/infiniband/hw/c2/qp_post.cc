@@ -10,14 +10,15 @@ int Qp::post_send(const void *&list)
 		return -C2_EINVAL;
 	SendQueue &queue = queues_.send;
 	bool orphans = false;
-	const int code = send_end_.post_list(queue, list, [&](const void *request, const void *&next) {
-		c2_send_wr wr;
-		next = c2_read_send(request, &wr);
-		orphans = send_end_.orphaned;
-		if (orphans)
-			return queue.post_doomed(wr.wr_id);
-		return adapter_.extended() ? queue.post_wide(wr) : queue.post_classic(wr);
-	});
+	const int code =
+		send_end_.post_list(queue, list, [&](const void *request, const void *&next) {
+			c2_send_wr wr;
+			next = c2_read_send(request, &wr);
+			orphans = send_end_.orphaned;
+			if (orphans)
+				return queue.post_doomed(wr.wr_id);
+			return adapter_.extended() ? queue.post_wide(wr) : queue.post_classic(wr);
+		});
 	if (orphans)
 		send_cq_.flush(send_orphans_);
 	return code;
@@ -29,11 +30,13 @@ int Qp::post_receive(const void *&list)
 		return -C2_EINVAL;
 	ReceiveQueue &queue = queues_.receive;
 	bool orphans = false;
-	const int code = receive_end_.post_list(queue, list, [&](const void *request, const void *&next) {
-		const auto receive = ReceiveRequest::read(request, next);
-		orphans = receive_end_.orphaned;
-		return orphans ? queue.post_doomed(receive.wr_id) : queue.post(receive.wr_id, receive.sges);
-	});
+	const int code =
+		receive_end_.post_list(queue, list, [&](const void *request, const void *&next) {
+			const auto receive = ReceiveRequest::read(request, next);
+			orphans = receive_end_.orphaned;
+			return orphans ? queue.post_doomed(receive.wr_id)
+				       : queue.post(receive.wr_id, receive.sges);
+		});
 	if (orphans)
 		receive_cq_.flush(receive_orphans_);
 	return code;

@@ -16,8 +16,8 @@ constexpr u32 managed_mask =
 	C2_QP_STATE | C2_QP_CUR_STATE | C2_QP_ACCESS_FLAGS | C2_QP_PKEY_INDEX | C2_QP_PORT;
 constexpr u32 retries_mask = C2_QP_TIMEOUT | C2_QP_RETRY_CNT | C2_QP_RNR_RETRY;
 constexpr u32 known_mask = managed_mask | retries_mask | C2_QP_QKEY | C2_QP_AV | C2_QP_PATH_MTU |
-			   C2_QP_RQ_PSN | C2_QP_MAX_QP_RD_ATOMIC | C2_QP_MIN_RNR_TIMER | C2_QP_SQ_PSN |
-			   C2_QP_MAX_DEST_RD_ATOMIC | C2_QP_DEST_QPN;
+			   C2_QP_RQ_PSN | C2_QP_MAX_QP_RD_ATOMIC | C2_QP_MIN_RNR_TIMER |
+			   C2_QP_SQ_PSN | C2_QP_MAX_DEST_RD_ATOMIC | C2_QP_DEST_QPN;
 
 bool in_range(const c2_qp_attr &attr, u32 mask, u32 max_read_depth)
 {
@@ -70,7 +70,8 @@ c2_qp_state Qp::state() const
 	if (failed_)
 		return C2_QPS_ERR;
 	if (pages_)
-		return verbs_state(QpState{adapter_.device.ram<IndexBlock>(pages_->offset)->qp_state.observe()});
+		return verbs_state(QpState{
+			adapter_.device.ram<IndexBlock>(pages_->offset)->qp_state.observe()});
 	if (connection_.phase() == Connection::Phase::none)
 		return C2_QPS_INIT;
 	return connection_.phase() == Connection::Phase::calling ? C2_QPS_RTR : C2_QPS_RTS;
@@ -138,7 +139,8 @@ Result<> Qp::modify_managed(const Mutex::Guard &control, c2_qp_state from, c2_qp
 Result<> Qp::modify_direct(const c2_qp_attr &attr, c2_qp_state from, c2_qp_state to, u32 mask)
 {
 	const bool datagram = type_ == QpType::datagram;
-	if (!c2_transition_is_legal(from, to, datagram, mask) || connection_.phase() != Connection::Phase::none)
+	if (!c2_transition_is_legal(from, to, datagram, mask) ||
+	    connection_.phase() != Connection::Phase::none)
 		return fail(C2_EINVAL);
 	if (to > C2_QPS_RTS)
 		return fail(C2_EOPNOTSUPP);
@@ -174,9 +176,11 @@ Result<> Qp::modify_direct(const c2_qp_attr &attr, c2_qp_state from, c2_qp_state
 Result<> Qp::request_state(QpState state)
 {
 	if (adapter_.extended())
-		TRY(adapter_.verbs.call(Modify{.qp = handle(), .mask = Modify::set_state, .state = state}));
+		TRY(adapter_.verbs.call(
+			Modify{.qp = handle(), .mask = Modify::set_state, .state = state}));
 	else
-		TRY(adapter_.verbs.call(request::QpModify{.qp = handle(), .next_state = u32(state)}));
+		TRY(adapter_.verbs.call(
+			request::QpModify{.qp = handle(), .next_state = u32(state)}));
 	return {};
 }
 
@@ -294,8 +298,9 @@ void Qp::handle_event(const Mutex::Guard &control, const Message &message)
 			connection_closed(control);
 		return;
 	case EventId::terminate_received:
-		return notify(header.status == Status::remote_access_error ? C2_EVENT_QP_ACCESS_ERROR
-									   : C2_EVENT_QP_REQUEST_ERROR);
+		return notify(header.status == Status::remote_access_error
+				      ? C2_EVENT_QP_ACCESS_ERROR
+				      : C2_EVENT_QP_REQUEST_ERROR);
 	case EventId::unexpected_opcode:
 		return notify(C2_EVENT_QP_REQUEST_ERROR);
 	case EventId::access_denied:

@@ -8,7 +8,8 @@ Result<Owned<Srq>> Srq::create(const Pd &pd, u32 max_wr, u32 max_sge, void *owne
 	Adapter &adapter = pd.adapter();
 	if (!adapter.extended())
 		return fail(C2_EOPNOTSUPP);
-	if (!max_wr || max_wr > adapter.properties().max_qp_wr || max_sge > adapter.properties().max_sge)
+	if (!max_wr || max_wr > adapter.properties().max_qp_wr ||
+	    max_sge > adapter.properties().max_sge)
 		return fail(C2_EINVAL);
 
 	auto srq = TRY(make<Srq>(pd, owner));
@@ -25,11 +26,12 @@ Result<> Srq::create_in_adapter(const Pd &pd)
 {
 	pages_ = TRY(take_pages(adapter_.heap, size_of(info_)));
 	const QueueShape shape = shape_of(*pages_, info_);
-	const auto reply = TRY(adapter_.verbs.call(extended::SrqCreate{.pd = pd.id(),
-								       .context = entry_.id(),
-								       .flags = pd.privilege(),
-								       .doorbell_page = pd.doorbell_page(),
-								       .queue = shape}));
+	const auto reply =
+		TRY(adapter_.verbs.call(extended::SrqCreate{.pd = pd.id(),
+							    .context = entry_.id(),
+							    .flags = pd.privilege(),
+							    .doorbell_page = pd.doorbell_page(),
+							    .queue = shape}));
 	object_.adopt(adapter_.verbs, reply.srq);
 	info_.queue_index = reply.queue_index;
 	if (!bypassed_)

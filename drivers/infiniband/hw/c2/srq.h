@@ -13,7 +13,10 @@ class Srq : public c2_srq, Pinned {
 public:
 	static Result<Owned<Srq>> create(const Pd &pd, u32 max_wr, u32 max_sge, void *owner);
 	static Srq &of(c2_srq *handle) { return *static_cast<Srq *>(handle); }
-	Srq(const Pd &pd, void *owner) : adapter_(pd.adapter()), owner_(owner), bypassed_(pd.bypasses()) {}
+	Srq(const Pd &pd, void *owner)
+		: adapter_(pd.adapter()), owner_(owner), bypassed_(pd.bypasses())
+	{
+	}
 	~Srq();
 
 	u32 handle() const { return object_.handle(); }

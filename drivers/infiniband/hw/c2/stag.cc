@@ -9,7 +9,10 @@ constexpr u32 extended_batch = 2048;
 // Takes a region's pages a batch at a time.
 class PageBatches {
 public:
-	explicit PageBatches(const c2_pinned &memory) : source_(memory.pages), left_(memory.page_count) {}
+	explicit PageBatches(const c2_pinned &memory)
+		: source_(memory.pages), left_(memory.page_count)
+	{
+	}
 
 	bool done() const { return left_ == 0; }
 
@@ -47,18 +50,20 @@ Result<Stag> Stag::register_classic(Adapter &adapter, u32 pd, const c2_pinned &m
 		return pages.fill(batch.data(), smaller<u32>(room / sizeof(u64), batch.size()));
 	};
 	const auto tail = [&](u32 count) {
-		return VerbsQueue::Tail(reinterpret_cast<const u8 *>(batch.data()), count * sizeof(u64));
+		return VerbsQueue::Tail(reinterpret_cast<const u8 *>(batch.data()),
+					count * sizeof(u64));
 	};
 
 	u32 count = fill(verbs.room_after<request::MrRegister>());
-	const request::MrRegister first = {.address = memory.address,
-					   .flags = u16(flags | (pages.done() ? memory_flag::list_ends : 0)),
-					   .pd = pd,
-					   .total_pages = u32(memory.page_count),
-					   .page_size = u32(memory.page_size),
-					   .first_byte_offset = u32(memory.first_byte_offset),
-					   .length = u32(memory.length),
-					   .page_count = count};
+	const request::MrRegister first = {
+		.address = memory.address,
+		.flags = u16(flags | (pages.done() ? memory_flag::list_ends : 0)),
+		.pd = pd,
+		.total_pages = u32(memory.page_count),
+		.page_size = u32(memory.page_size),
+		.first_byte_offset = u32(memory.first_byte_offset),
+		.length = u32(memory.length),
+		.page_count = count};
 	Stag stag(verbs, TRY(verbs.call(first, tail(count))).stag);
 
 	while (!pages.done()) {
@@ -99,7 +104,8 @@ Result<Stag> Stag::register_extended(Adapter &adapter, u32 pd, const c2_pinned &
 	return stag;
 }
 
-Result<Stag> Stag::register_adapter_ram(Adapter &adapter, u32 pd, u32 window_offset, u64 length, u32 flags)
+Result<Stag> Stag::register_adapter_ram(Adapter &adapter, u32 pd, u32 window_offset, u64 length,
+					u32 flags)
 {
 	const extended::MrRegister request = {.pd = pd,
 					      .length = length,

@@ -9,14 +9,18 @@ namespace c2::driver {
 class Stag {
 public:
 	// `flags` are memory flags.
-	static Result<Stag> register_pinned(Adapter &adapter, u32 pd, const c2_pinned &memory, u32 flags);
-	static Result<Stag> register_adapter_ram(Adapter &adapter, u32 pd, u32 window_offset, u64 length,
-						 u32 flags);
+	static Result<Stag> register_pinned(Adapter &adapter, u32 pd, const c2_pinned &memory,
+					    u32 flags);
+	static Result<Stag> register_adapter_ram(Adapter &adapter, u32 pd, u32 window_offset,
+						 u64 length, u32 flags);
 	static Result<Stag> allocate(Adapter &adapter, u32 pd, StagKind kind, u32 max_pages);
 
 	// STag 0, which is never deallocated.
 	Stag() = default;
-	Stag(Stag &&other) noexcept : verbs_(std::exchange(other.verbs_, nullptr)), value_(other.value_) {}
+	Stag(Stag &&other) noexcept
+		: verbs_(std::exchange(other.verbs_, nullptr)), value_(other.value_)
+	{
+	}
 	Stag &operator=(Stag other) noexcept
 	{
 		std::swap(verbs_, other.verbs_);
@@ -32,8 +36,10 @@ public:
 private:
 	Stag(VerbsQueue &verbs, u32 value) : verbs_(&verbs), value_(value) {}
 
-	static Result<Stag> register_classic(Adapter &adapter, u32 pd, const c2_pinned &memory, u32 flags);
-	static Result<Stag> register_extended(Adapter &adapter, u32 pd, const c2_pinned &memory, u32 flags);
+	static Result<Stag> register_classic(Adapter &adapter, u32 pd, const c2_pinned &memory,
+					     u32 flags);
+	static Result<Stag> register_extended(Adapter &adapter, u32 pd, const c2_pinned &memory,
+					      u32 flags);
 
 	VerbsQueue *verbs_ = nullptr;
 	u32 value_ = 0;

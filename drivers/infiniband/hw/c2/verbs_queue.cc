@@ -55,7 +55,8 @@ Result<> VerbsQueue::init(const AdapterInfo &info, const SharedWord<u16> &reques
 			  const SharedWord<u16> &reply_producer)
 {
 	const QueueGeometry &geometry = info.requests;
-	u8 *slots = TRY(device_.window(geometry.first_slot, u64{geometry.slot_count} * geometry.slot_size));
+	u8 *slots = TRY(
+		device_.window(geometry.first_slot, u64{geometry.slot_count} * geometry.slot_size));
 	requests_ = Ring(slots, geometry.slot_count, geometry.slot_size);
 	request_block_ = TRY(device_.index_block(geometry.index_block));
 	request_consumer_ = &request_consumer;

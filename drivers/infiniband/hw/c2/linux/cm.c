@@ -48,15 +48,17 @@ static int bind_placeholder(struct c2_host *host, int type, struct sockaddr_stor
 			    bool ipv6_only, struct socket **result)
 {
 	struct socket *socket;
-	int err = sock_create_kern(dev_net(host->rdma_netdev), address->ss_family, type, 0, &socket);
+	int err =
+		sock_create_kern(dev_net(host->rdma_netdev), address->ss_family, type, 0, &socket);
 
 	if (err)
 		return err;
 	socket->sk->sk_ipv6only = ipv6_only && address->ss_family == AF_INET6;
-	err = sock_bindtoindex(socket->sk, host->rdma_netdev->ifindex, true) ?:
-		      kernel_bind(socket, (struct sockaddr *)address, sizeof(*address));
+	err = sock_bindtoindex(socket->sk, host->rdma_netdev->ifindex, true)
+		      ?: kernel_bind(socket, (struct sockaddr *)address, sizeof(*address));
 	if (err == -EADDRINUSE && type == SOCK_STREAM) {
-		/* Connections that are left from a listener that has gone do not stand in the way. */
+		/* Connections that are left from a listener that has gone do not stand in the way.
+		 */
 		socket->sk->sk_reuse = SK_CAN_REUSE;
 		err = kernel_bind(socket, (struct sockaddr *)address, sizeof(*address));
 		socket->sk->sk_reuse = SK_NO_REUSE;
@@ -119,8 +121,10 @@ int c2_reserve_adapter_port(struct c2_host *host)
 		int err = bind_placeholder(host, types[index], &address, false, &socket);
 
 		if (err == -EADDRINUSE)
-			c2_warn(host, "port %d is in use, and the adapter takes its traffic", any.port);
-		else if (err || (err = devm_add_action_or_reset(&host->pci->dev, release_socket, socket)))
+			c2_warn(host, "port %d is in use, and the adapter takes its traffic",
+				any.port);
+		else if (err ||
+			 (err = devm_add_action_or_reset(&host->pci->dev, release_socket, socket)))
 			return err;
 	}
 	return 0;
@@ -163,7 +167,8 @@ int c2_cm_notify(struct c2_cm_id *handle, const struct c2_cm_event *event)
 	};
 
 	/* The user of a mapped connection keeps seeing the ports that it asked for. */
-	if (event->kind == C2_CM_REQUEST || (event->kind == C2_CM_REPLY && !event->status && !id->mapped)) {
+	if (event->kind == C2_CM_REQUEST ||
+	    (event->kind == C2_CM_REPLY && !event->status && !id->mapped)) {
 		write_endpoint(c2_host_of(id->device), &event->local, &theirs.local_addr);
 		write_endpoint(c2_host_of(id->device), &event->remote, &theirs.remote_addr);
 	}
@@ -217,8 +222,8 @@ static int c2_iw_create_listen(struct iw_cm_id *id, int backlog)
 {
 	struct c2_cm_place place = place_of(id);
 	struct c2_listener *listener = NULL;
-	int err = c2_cm_listen(c2_adapter_of(id->device), (struct c2_cm_id *)id, &place, max(backlog, 1),
-			       &listener);
+	int err = c2_cm_listen(c2_adapter_of(id->device), (struct c2_cm_id *)id, &place,
+			       max(backlog, 1), &listener);
 
 	id->provider_data = listener;
 	return err;

@@ -143,7 +143,8 @@ static int c2_query_port(struct ib_device *device, u32 port, struct ib_port_attr
 	attr->state = up ? IB_PORT_ACTIVE : IB_PORT_DOWN;
 	attr->phys_state = up ? IB_PORT_PHYS_STATE_LINK_UP : IB_PORT_PHYS_STATE_DISABLED;
 	attr->max_mtu = IB_MTU_4096;
-	attr->active_mtu = ib_mtu_int_to_enum(READ_ONCE(host->rdma_netdev->mtu) - DATAGRAM_OVERHEAD);
+	attr->active_mtu =
+		ib_mtu_int_to_enum(READ_ONCE(host->rdma_netdev->mtu) - DATAGRAM_OVERHEAD);
 	attr->gid_tbl_len = host->properties->gids;
 	attr->pkey_tbl_len = 1;
 	attr->port_cap_flags = IB_PORT_CM_SUP;
@@ -205,8 +206,8 @@ static int c2_alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 	if (err)
 		return err;
 	err = c2_mapping_create(ib, c2_context_doorbell(context->core), &context->doorbell,
-				&response.doorbell) ?:
-		      c2_respond(udata, &response, sizeof(response));
+				&response.doorbell)
+		      ?: c2_respond(udata, &response, sizeof(response));
 	if (err)
 		c2_dealloc_ucontext(ib);
 	return err;
@@ -234,7 +235,8 @@ static struct rdma_hw_stats *c2_alloc_hw_port_stats(struct ib_device *device, u3
 	return rdma_alloc_hw_stats_struct(host->counters, host->properties->counters, 0);
 }
 
-static int c2_get_hw_stats(struct ib_device *device, struct rdma_hw_stats *stats, u32 port, int index)
+static int c2_get_hw_stats(struct ib_device *device, struct rdma_hw_stats *stats, u32 port,
+			   int index)
 {
 	return c2_adapter_read_counters(c2_adapter_of(device), stats->value) ?: stats->num_counters;
 }
@@ -324,9 +326,10 @@ int c2_register_device(struct c2_host *host)
 	} else {
 		/* Its addresses are its own, and a process's data path comes through here. */
 		device->iw_driver_flags = IW_F_NO_PORT_MAP;
-		device->uverbs_cmd_mask |=
-			BIT_ULL(IB_USER_VERBS_CMD_POST_SEND) | BIT_ULL(IB_USER_VERBS_CMD_POST_RECV) |
-			BIT_ULL(IB_USER_VERBS_CMD_POLL_CQ) | BIT_ULL(IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
+		device->uverbs_cmd_mask |= BIT_ULL(IB_USER_VERBS_CMD_POST_SEND) |
+					   BIT_ULL(IB_USER_VERBS_CMD_POST_RECV) |
+					   BIT_ULL(IB_USER_VERBS_CMD_POLL_CQ) |
+					   BIT_ULL(IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
 	}
 
 	return err ?: ib_device_set_netdev(device, host->rdma_netdev, C2_PORT) ?:

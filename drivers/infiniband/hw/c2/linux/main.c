@@ -56,8 +56,9 @@ static int enable(struct c2_host *host, struct c2_resources *resources)
 	resources->extended = has_extension(pci);
 
 	/* The card has only been seen with its rings below 4 GiB. */
-	err = dma_set_mask(&pci->dev, DMA_BIT_MASK(64)) ?:
-		      dma_set_coherent_mask(&pci->dev, DMA_BIT_MASK(resources->extended ? 64 : 32));
+	err = dma_set_mask(&pci->dev, DMA_BIT_MASK(64))
+		      ?: dma_set_coherent_mask(&pci->dev,
+					       DMA_BIT_MASK(resources->extended ? 64 : 32));
 	if (err)
 		return err;
 	dma_set_max_seg_size(&pci->dev, UINT_MAX);
@@ -66,7 +67,8 @@ static int enable(struct c2_host *host, struct c2_resources *resources)
 	if (resources->extended)
 		vectors = pci_alloc_irq_vectors(
 			pci, C2_VECTOR_COMPLETION + 1,
-			C2_VECTOR_COMPLETION + clamp(num_online_cpus(), 4U, C2_MAX_COMPLETION_VECTORS),
+			C2_VECTOR_COMPLETION +
+				clamp(num_online_cpus(), 4U, C2_MAX_COMPLETION_VECTORS),
 			PCI_IRQ_MSIX);
 	resources->vectors = max(vectors, 0);
 	if (vectors < 0)
@@ -173,7 +175,8 @@ static int c2_probe(struct pci_dev *pci, const struct pci_device_id *id)
 		      c2_reserve_adapter_port(host) ?: c2_register_device(host);
 	if (err)
 		return dev_err_probe(&pci->dev, err, "cannot start the adapter\n");
-	ibdev_info(&host->ib, "%s adapter on %s\n", host->properties->extended ? "extended" : "classic",
+	ibdev_info(&host->ib, "%s adapter on %s\n",
+		   host->properties->extended ? "extended" : "classic",
 		   netdev_name(host->rdma_netdev));
 	return 0;
 }

@@ -26,7 +26,9 @@ struct c2_linux_dm {
 
 u64 c2_next_page(struct c2_page_source *source)
 {
-	return __rdma_block_iter_next(&source->blocks) ? rdma_block_iter_dma_address(&source->blocks) : 0;
+	return __rdma_block_iter_next(&source->blocks)
+		       ? rdma_block_iter_dma_address(&source->blocks)
+		       : 0;
 }
 
 /* An empty region has no umem. */
@@ -69,8 +71,8 @@ static struct ib_mr *finish_mr(struct c2_linux_mr *mr, int err)
 	return &mr->ib;
 }
 
-static struct ib_mr *c2_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 address, int access,
-				    struct ib_udata *udata)
+static struct ib_mr *c2_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 address,
+				    int access, struct ib_udata *udata)
 {
 	struct c2_linux_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL);
 	struct c2_page_source source;
@@ -91,8 +93,9 @@ static struct ib_mr *c2_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64
 }
 
 /* The core swaps the new region for the old one, which is intact if this fails. */
-static struct ib_mr *c2_rereg_user_mr(struct ib_mr *ib, int flags, u64 start, u64 length, u64 address,
-				      int access, struct ib_pd *pd, struct ib_udata *udata)
+static struct ib_mr *c2_rereg_user_mr(struct ib_mr *ib, int flags, u64 start, u64 length,
+				      u64 address, int access, struct ib_pd *pd,
+				      struct ib_udata *udata)
 {
 	struct c2_linux_mr *old = c2_from(mr, ib);
 
@@ -198,13 +201,15 @@ static struct ib_mr *c2_reg_dm_mr(struct ib_pd *pd, struct ib_dm *dm, struct ib_
 
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
-	return finish_mr(mr, c2_mr_register_dm(c2_from(pd, pd)->core, c2_from(dm, dm)->core, attr->offset,
-					       attr->length, attr->access_flags, &mr->core));
+	return finish_mr(mr, c2_mr_register_dm(c2_from(pd, pd)->core, c2_from(dm, dm)->core,
+					       attr->offset, attr->length, attr->access_flags,
+					       &mr->core));
 }
 
 ADD_UVERBS_ATTRIBUTES_SIMPLE(c2_dm_mapping, UVERBS_OBJECT_DM, UVERBS_METHOD_DM_ALLOC,
 			     UVERBS_ATTR_PTR_OUT(C2_ATTR_ALLOC_DM_MAPPING,
-						 UVERBS_ATTR_TYPE(struct c2_abi_mapping), UA_MANDATORY));
+						 UVERBS_ATTR_TYPE(struct c2_abi_mapping),
+						 UA_MANDATORY));
 
 const struct uapi_definition c2_uapi_definitions[] = {
 	UAPI_DEF_CHAIN_OBJ_TREE(UVERBS_OBJECT_DM, &c2_dm_mapping),

@@ -113,15 +113,16 @@ static netdev_tx_t c2_transmit(struct sk_buff *skb, struct net_device *netdev)
 	dev_sw_netstats_tx_add(netdev, 1, skb->len);
 	skb_tx_timestamp(skb);
 	c2_ethernet_transmit(host->adapter, &packet);
-	netif_txq_maybe_stop(netdev_get_tx_queue(netdev, 0), c2_ethernet_has_room(host->adapter), 1, 1);
+	netif_txq_maybe_stop(netdev_get_tx_queue(netdev, 0), c2_ethernet_has_room(host->adapter), 1,
+			     1);
 	return NETDEV_TX_OK;
 }
 
 static int c2_open(struct net_device *netdev)
 {
 	struct c2_host *host = host_of(netdev);
-	int err = c2_network_set_mtu(host->adapter, netdev->mtu) ?:
-			  c2_ethernet_open(host->adapter, netdev->mtu);
+	int err = c2_network_set_mtu(host->adapter, netdev->mtu)
+			  ?: c2_ethernet_open(host->adapter, netdev->mtu);
 
 	if (err)
 		return err;
@@ -221,7 +222,8 @@ static void c2_get_strings(struct net_device *netdev, u32 set, u8 *names)
 		ethtool_sprintf(&names, "rdma_%s", c2_counter_name(index));
 }
 
-static void c2_get_ethtool_stats(struct net_device *netdev, struct ethtool_stats *stats, u64 *values)
+static void c2_get_ethtool_stats(struct net_device *netdev, struct ethtool_stats *stats,
+				 u64 *values)
 {
 	c2_adapter_read_counters(host_of(netdev)->adapter, values);
 }

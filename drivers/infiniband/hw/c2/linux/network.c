@@ -77,7 +77,8 @@ static int ipv6_changed(struct notifier_block *notifier, unsigned long event, vo
 {
 	struct c2_host *host = container_of(notifier, struct c2_host, ipv6_notifier);
 	const struct inet6_ifaddr *address = data;
-	struct c2_network_change change = {C2_CHANGE_ADDRESS, event == NETDEV_UP, address->prefix_len};
+	struct c2_network_change change = {C2_CHANGE_ADDRESS, event == NETDEV_UP,
+					   address->prefix_len};
 
 	if (address->idev->dev != host->rdma_netdev)
 		return NOTIFY_DONE;
@@ -119,12 +120,14 @@ static int route_changed(struct notifier_block *notifier, unsigned long event, v
 
 	rcu_read_lock();
 	if (info->family == AF_INET)
-		hop = read_ipv4_route(container_of(info, struct fib_entry_notifier_info, info), &change);
+		hop = read_ipv4_route(container_of(info, struct fib_entry_notifier_info, info),
+				      &change);
 	else if (info->family == AF_INET6)
 		hop = read_ipv6_route(container_of(info, struct fib6_entry_notifier_info, info)->rt,
 				      &change);
 	if (hop) {
-		change.present = event == FIB_EVENT_ENTRY_REPLACE && hop->nhc_dev == host->rdma_netdev;
+		change.present =
+			event == FIB_EVENT_ENTRY_REPLACE && hop->nhc_dev == host->rdma_netdev;
 		if (hop->nhc_gw_family == AF_INET)
 			set_ipv4(change.gateway, hop->nhc_gw.ipv4);
 		else if (hop->nhc_gw_family == AF_INET6)

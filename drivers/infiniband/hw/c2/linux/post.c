@@ -82,7 +82,8 @@ const void *c2_read_send(const void *request, struct c2_send_wr *out)
 	return wr->next;
 }
 
-const void *c2_read_receive(const void *request, u64 *wr_id, const struct c2_sge **sges, u32 *sge_count)
+const void *c2_read_receive(const void *request, u64 *wr_id, const struct c2_sge **sges,
+			    u32 *sge_count)
 {
 	const struct ib_recv_wr *wr = request;
 
@@ -108,7 +109,8 @@ void c2_write_completion(void *array, int index, const struct c2_wc *wc)
 	};
 }
 
-static int c2_post_send(struct ib_qp *qp, const struct ib_send_wr *wr, const struct ib_send_wr **bad)
+static int c2_post_send(struct ib_qp *qp, const struct ib_send_wr *wr,
+			const struct ib_send_wr **bad)
 {
 	const void *rest = wr;
 	int err = c2_qp_post_send(c2_from(qp, qp)->core, &rest);
@@ -118,7 +120,8 @@ static int c2_post_send(struct ib_qp *qp, const struct ib_send_wr *wr, const str
 	return err;
 }
 
-static int c2_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad)
+static int c2_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr,
+			const struct ib_recv_wr **bad)
 {
 	const void *rest = wr;
 	int err = c2_qp_post_receive(c2_from(qp, qp)->core, &rest);
@@ -146,7 +149,8 @@ static int c2_poll_cq(struct ib_cq *cq, int count, struct ib_wc *array)
 
 static int c2_req_notify_cq(struct ib_cq *cq, enum ib_cq_notify_flags flags)
 {
-	bool waiting = c2_cq_arm(c2_from(cq, cq)->core, (flags & IB_CQ_SOLICITED_MASK) == IB_CQ_SOLICITED);
+	bool waiting =
+		c2_cq_arm(c2_from(cq, cq)->core, (flags & IB_CQ_SOLICITED_MASK) == IB_CQ_SOLICITED);
 
 	return waiting && flags & IB_CQ_REPORT_MISSED_EVENTS;
 }

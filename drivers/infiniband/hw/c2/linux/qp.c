@@ -68,7 +68,8 @@ static int read_path(const struct rdma_ah_attr *attr, struct c2_path *path, u8 *
 
 static void write_path(struct rdma_ah_attr *attr, const struct c2_path *path, u8 gid_index)
 {
-	rdma_ah_set_grh(attr, NULL, path->flow_label, gid_index, path->hop_limit, path->traffic_class);
+	rdma_ah_set_grh(attr, NULL, path->flow_label, gid_index, path->hop_limit,
+			path->traffic_class);
 	rdma_ah_set_dgid_raw(attr, (void *)path->destination);
 	rdma_ah_set_port_num(attr, C2_PORT);
 }
@@ -155,8 +156,8 @@ static int c2_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr, struct i
 
 	response.sq = abi_queue(&info.sq);
 	response.rq = abi_queue(&info.rq);
-	err = c2_mapping_create(&c2_context_of(udata)->ib, pages, &qp->mapping, &response.queues) ?:
-		      c2_respond(udata, &response, sizeof(response));
+	err = c2_mapping_create(&c2_context_of(udata)->ib, pages, &qp->mapping, &response.queues)
+		      ?: c2_respond(udata, &response, sizeof(response));
 	if (err)
 		c2_destroy_qp(ib, udata);
 	return err;
@@ -193,7 +194,8 @@ static int c2_modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask, str
 	return c2_qp_modify(c2_from(qp, qp)->core, &ours, mask);
 }
 
-static int c2_query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask, struct ib_qp_init_attr *init)
+static int c2_query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask,
+		       struct ib_qp_init_attr *init)
 {
 	struct c2_linux_qp *qp = c2_from(qp, ib);
 	struct c2_qp_attr ours;
@@ -274,8 +276,8 @@ static int c2_create_srq(struct ib_srq *ib, struct ib_srq_init_attr *init, struc
 	if (!pages)
 		return 0;
 	response.rq = abi_queue(&info);
-	err = c2_mapping_create(&c2_context_of(udata)->ib, pages, &srq->mapping, &response.queue) ?:
-		      c2_respond(udata, &response, sizeof(response));
+	err = c2_mapping_create(&c2_context_of(udata)->ib, pages, &srq->mapping, &response.queue)
+		      ?: c2_respond(udata, &response, sizeof(response));
 	if (err)
 		c2_destroy_srq(ib, udata);
 	return err;
@@ -305,7 +307,8 @@ static int c2_destroy_ah(struct ib_ah *ah, u32 flags)
 	return 0;
 }
 
-static int c2_create_user_ah(struct ib_ah *ib, struct rdma_ah_init_attr *init, struct ib_udata *udata)
+static int c2_create_user_ah(struct ib_ah *ib, struct rdma_ah_init_attr *init,
+			     struct ib_udata *udata)
 {
 	struct c2_linux_ah *ah = c2_from(ah, ib);
 	struct c2_abi_ah_resp response = {};
@@ -313,8 +316,8 @@ static int c2_create_user_ah(struct ib_ah *ib, struct rdma_ah_init_attr *init, s
 	int err;
 
 	c2_apply_network_changes(c2_host_of(ib->device));
-	err = read_path(init->ah_attr, &path, &ah->gid_index) ?:
-		      c2_ah_create(c2_from(pd, ib->pd)->core, &path, &ah->handle);
+	err = read_path(init->ah_attr, &path, &ah->gid_index)
+		      ?: c2_ah_create(c2_from(pd, ib->pd)->core, &path, &ah->handle);
 	if (err)
 		return err;
 	response.handle = ah->handle;

@@ -129,7 +129,8 @@ void c2_signal_raise(struct c2_sync *signal)
 
 void c2_signal_wait(struct c2_sync *signal, unsigned int milliseconds)
 {
-	wait_for_completion_timeout(STORED(struct completion, signal), msecs_to_jiffies(milliseconds));
+	wait_for_completion_timeout(STORED(struct completion, signal),
+				    msecs_to_jiffies(milliseconds));
 	reinit_completion(STORED(struct completion, signal));
 	/* The caller looks for its news next, and must see any whose signal this has lowered. */
 	smp_mb();
