@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+set(driver ${PROJECT_SOURCE_DIR}/drivers/infiniband/hw/c2)
+file(GLOB driver_sources CONFIGURE_DEPENDS ${driver}/*.cc)
+add_library(c2_driver STATIC ${driver_sources})
+target_include_directories(c2_driver PUBLIC ${driver})
+target_compile_options(c2_driver PRIVATE -ffreestanding -fno-exceptions -fno-rtti)
+target_link_libraries(c2_driver PUBLIC c2_headers PRIVATE c2_warnings)
+
+file(GLOB test_sources CONFIGURE_DEPENDS *.cc)
+add_executable(unit_test ${test_sources})
+target_link_libraries(unit_test PRIVATE c2_driver c2_emulator c2_warnings GTest::gtest rapidcheck)
+
+gtest_discover_tests(unit_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)

@@ -1,0 +1,473 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The driver's C++ against the emulator's adapter, at both levels.
+#include <algorithm>
+#include <numeric>
+
+#include <gtest/gtest.h>
+
+#include "hex.h"
+#include "host.h"
+
+namespace c2::test {
+namespace {
+
+constexpr u32 all_access = C2_ACCESS_LOCAL_WRITE | C2_ACCESS_REMOTE_WRITE | C2_ACCESS_REMOTE_READ;
+constexpr u32 region_size = 300 * 4096;
+
+c2_endpoint local_endpoint(u16 port)
+{
+	return {{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 127, 0, 0, 1}, port};
+}
+
+// A QP with all that it needs. After a failure, it holds what was made until then.
+struct End {
+	explicit End(c2_host &host) : host(host) {}
+	~End()
+	{
+		if (qp)
+			c2_qp_destroy(qp);
+		if (mr)
+			c2_mr_destroy(mr);
+		if (cq)
+			c2_cq_destroy(cq);
+		if (pd)
+			c2_pd_destroy(pd);
+		if (memory.cpu)
+			c2_dma_free(&host, &memory);
+		EXPECT_EQ(id.references, 0);
+	}
+
+	int create(u32 cq_entries = 32)
+	{
+		int error = c2_dma_alloc(&host, region_size, &memory);
+		c2_page_source pages = {memory.bus};
+		const c2_pinned pinned = {base, region_size, 4096, 0, region_size / 4096, &pages};
+		if (error || (error = c2_pd_create(host.adapter, nullptr, &pd)) ||
+		    (error = c2_cq_create(host.adapter, cq_entries, 0, nullptr, &notifications,
+					  &cq)) ||
+		    (error = c2_mr_register(pd, &pinned, all_access, &mr)))
+			return error;
+		const c2_qp_init init = {cq, cq, nullptr, false, true, 8, 2, 0, 8, 2};
+		return c2_qp_create(pd, &init, this, &qp);
+	}
+
+	u32 number() const
+	{
+		c2_qp_info info;
+		c2_qp_describe(qp, &info);
+		return info.number;
+	}
+	c2_cm_offer offer(std::string_view data = {}) const
+	{
+		return {number(), 4, 4, data.data(), u32(data.size())};
+	}
+	u8 *data() const { return static_cast<u8 *>(memory.cpu); }
+	c2_sge sge(u32 length, u32 offset = 0) const
+	{
+		return {base + offset, length, c2_mr_key(mr)};
+	}
+
+	int post(c2_send_wr wr, const c2_sge &sge,
+		 int (*to)(c2_qp *, const void **) = c2_qp_post_send) const
+	{
+		wr.sges = &sge;
+		wr.sge_count = 1;
+		const Posted posted = {wr};
+		const void *list = &posted;
+		return to(qp, &list);
+	}
+	int receive(u64 wr_id, u32 length = 64) const
+	{
+		return post({.wr_id = wr_id}, sge(length), c2_qp_post_receive);
+	}
+
+	c2_wc completion() const
+	{
+		c2_wc wc = {};
+		EXPECT_TRUE(host.run_until([&] { return c2_cq_poll(cq, 1, &wc) == 1; }));
+		return wc;
+	}
+	std::pair<u64, u32> outcome() const
+	{
+		const c2_wc wc = completion();
+		return {wc.wr_id, wc.status};
+	}
+
+	static constexpr u64 base = 0x70000000;
+	c2_host &host;
+	c2_dma memory{};
+	c2_pd *pd = nullptr;
+	c2_cq *cq = nullptr;
+	c2_mr *mr = nullptr;
+	c2_qp *qp = nullptr;
+	int notifications = 0;
+	c2_cm_id id;
+};
+
+std::pair<u64, u32> is(u64 wr_id, u32 status)
+{
+	return {wr_id, status};
+}
+
+class Driver : public testing::TestWithParam<bool> {
+protected:
+	void SetUp() override
+	{
+		ASSERT_EQ(host.probe(), 0);
+		ASSERT_EQ(a->create(), 0);
+		ASSERT_EQ(b->create(), 0);
+		ASSERT_EQ(c2_cm_listen(host.adapter, &listener_id, &listening, 4, &listener), 0);
+	}
+
+	void TearDown() override
+	{
+		if (listener)
+			c2_cm_stop_listening(listener);
+		a.reset();
+		b.reset();
+		host.remove();
+		EXPECT_EQ(outstanding_resources, 0);
+		EXPECT_EQ(listener_id.references, 0);
+	}
+
+	c2_cm_id::Event next_event(c2_cm_id &id)
+	{
+		if (!host.run_until([&] { return !id.events.empty(); })) {
+			ADD_FAILURE() << "no event";
+			return {};
+		}
+		c2_cm_id::Event event = id.events.front();
+		id.events.pop_front();
+		return event;
+	}
+
+	c2_cm_id::Event call(u16 port = 7000)
+	{
+		const c2_cm_place place = {local_endpoint(0), local_endpoint(port)};
+		const c2_cm_offer offer = a->offer("hello");
+		EXPECT_EQ(c2_cm_connect(host.adapter, &a->id, &place, &offer), 0);
+		return next_event(port == 7000 ? listener_id : a->id);
+	}
+
+	void connect()
+	{
+		const auto request = call();
+		EXPECT_EQ(request.data, "hello");
+		const c2_cm_offer offer = b->offer("welcome");
+		ASSERT_EQ(c2_cm_accept(host.adapter, &b->id, request.request, &offer), 0);
+		EXPECT_EQ(next_event(b->id).kind, c2_cm_event::C2_CM_ESTABLISHED);
+		const auto reply = next_event(a->id);
+		ASSERT_EQ(std::tuple(reply.kind, reply.status, reply.data),
+			  std::tuple(c2_cm_event::C2_CM_REPLY, 0, "welcome"));
+	}
+
+	static int modify(End &end, u32 state)
+	{
+		const c2_qp_attr attr = {.state = state};
+		return c2_qp_modify(end.qp, &attr, C2_QP_STATE);
+	}
+
+	bool saw(c2_event event, void *owner)
+	{
+		return host.run_until(
+			[&] { return std::ranges::count(host.events, std::pair(event, owner)); });
+	}
+
+	c2_host host{GetParam()};
+	std::optional<End> a{host}, b{host};
+	const c2_cm_place listening = {local_endpoint(7000)};
+	c2_cm_id listener_id;
+	c2_listener *listener = nullptr;
+};
+
+INSTANTIATE_TEST_SUITE_P(, Driver, testing::Bool(),
+			 [](const auto &level) { return level.param ? "Extended" : "Classic"; });
+
+TEST_P(Driver, SendsWritesAndReads)
+{
+	connect();
+	std::iota(a->data(), a->data() + region_size, u8{1});
+	ASSERT_EQ(b->receive(1), 0);
+	ASSERT_EQ(a->post({.wr_id = 2, .opcode = C2_WR_SEND}, a->sge(33)), 0);
+	EXPECT_EQ(a->outcome(), is(2, C2_WC_SUCCESS));
+	const c2_wc received = b->completion();
+	EXPECT_EQ(std::tuple(received.wr_id, received.opcode, received.byte_len, received.owner),
+		  std::tuple(1U, C2_WC_RECV, 33U, &*b));
+	EXPECT_EQ(bytes_at(b->data(), 33), bytes_at(a->data(), 33));
+
+	constexpr u32 half = region_size / 2;
+	c2_send_wr wr = {.wr_id = 3,
+			 .opcode = C2_WR_RDMA_WRITE,
+			 .address = End::base + half,
+			 .key = c2_mr_key(b->mr)};
+	ASSERT_EQ(a->post(wr, a->sge(half, 5)), 0);
+	const std::vector<u8> original = bytes_at(a->data() + 5, half);
+	EXPECT_EQ(a->outcome(), is(3, C2_WC_SUCCESS));
+	wr.opcode = C2_WR_RDMA_READ;
+	ASSERT_EQ(a->post(wr, a->sge(half, half)), 0);
+	EXPECT_EQ(a->completion().opcode, C2_WC_RDMA_READ);
+	EXPECT_TRUE(bytes_at(a->data() + half, half) == original);
+	EXPECT_TRUE(host.warnings.empty());
+}
+
+TEST_P(Driver, NotifiesOnceForEachArming)
+{
+	connect();
+	c2_cq_arm(b->cq, true);
+	for (const u32 flags : {0U, u32{C2_SEND_SOLICITED}, u32{C2_SEND_SOLICITED}}) {
+		ASSERT_EQ(b->receive(1), 0);
+		ASSERT_EQ(a->post({.opcode = C2_WR_SEND, .flags = flags}, a->sge(1)), 0);
+		b->completion();
+		EXPECT_EQ(b->notifications, flags ? 1 : 0);
+	}
+	EXPECT_EQ(a->notifications, 0);
+}
+
+TEST_P(Driver, ClosingGivesEachSideOneEventAndFlushesEvenLatePosts)
+{
+	connect();
+	ASSERT_EQ(b->receive(1), 0);
+	ASSERT_EQ(modify(*a, C2_QPS_SQD), 0);
+	EXPECT_EQ(next_event(a->id).kind, c2_cm_event::C2_CM_CLOSE);
+	EXPECT_EQ(next_event(b->id).kind, c2_cm_event::C2_CM_CLOSE);
+	EXPECT_EQ(b->outcome(), is(1, C2_WC_WR_FLUSH_ERR));
+
+	ASSERT_EQ(modify(*b, C2_QPS_ERR), 0);
+	c2_cq_arm(b->cq, false);
+	ASSERT_EQ(b->receive(2), 0);
+	EXPECT_TRUE(host.run_until([&] { return b->notifications == 1; }));
+	EXPECT_EQ(b->outcome(), is(2, C2_WC_WR_FLUSH_ERR));
+	ASSERT_EQ(b->post({.wr_id = 3, .opcode = C2_WR_SEND}, b->sge(1)), 0);
+	EXPECT_EQ(b->outcome(), is(3, C2_WC_WR_FLUSH_ERR));
+	EXPECT_TRUE(a->id.events.empty() && b->id.events.empty());
+}
+
+TEST_P(Driver, ReportsARefusalAndARejection)
+{
+	EXPECT_EQ(call(7001).status, -C2_ECONNREFUSED);
+	ASSERT_EQ(c2_cm_reject(host.adapter, call().request, "no", 2), 0);
+	const auto reply = next_event(a->id);
+	EXPECT_EQ(reply.status, -C2_ECONNRESET);
+	EXPECT_EQ(reply.data, GetParam() ? "no" : "");
+}
+
+TEST_P(Driver, ReportsAConnectThatIsUnansweredOrCutShort)
+{
+	host.device.wire().handshake_timeout = std::chrono::milliseconds(300);
+	call();
+	EXPECT_EQ(next_event(a->id).status, -C2_ETIMEDOUT);
+	call();
+	c2_qp_retire(a->qp);
+	EXPECT_EQ(next_event(a->id).status, -C2_ECONNABORTED);
+}
+
+TEST_P(Driver, ABadLocalKeyFailsThatRequest)
+{
+	connect();
+	ASSERT_EQ(a->post({.wr_id = 1, .opcode = C2_WR_SEND}, a->sge(2, region_size - 1)), 0);
+	EXPECT_EQ(a->outcome(), is(1, C2_WC_LOC_PROT_ERR));
+	EXPECT_TRUE(saw(C2_EVENT_QP_REQUEST_ERROR, &*b));
+	EXPECT_EQ(next_event(a->id).kind, c2_cm_event::C2_CM_CLOSE);
+}
+
+TEST_P(Driver, AReadWithAKeyOfAnotherPdIsTerminated)
+{
+	connect();
+	ASSERT_EQ(a->post({.wr_id = 1,
+			   .opcode = C2_WR_RDMA_READ,
+			   .address = End::base,
+			   .key = c2_mr_key(a->mr)},
+			  a->sge(8)),
+		  0);
+	EXPECT_EQ(a->outcome(), is(1, C2_WC_REM_ACCESS_ERR));
+	EXPECT_TRUE(saw(GetParam() ? C2_EVENT_QP_ACCESS_ERROR : C2_EVENT_QP_FATAL, &*b));
+}
+
+TEST_P(Driver, AnOverrunCqRaisesAnEvent)
+{
+	b.emplace(host);
+	ASSERT_EQ(b->create(1), 0);
+	connect();
+	for (const u64 id : {1, 2}) {
+		ASSERT_EQ(b->receive(id), 0);
+		ASSERT_EQ(a->post({.opcode = C2_WR_SEND}, a->sge(1)), 0);
+	}
+	EXPECT_TRUE(saw(C2_EVENT_CQ_ERROR, &b->notifications));
+	EXPECT_TRUE(saw(C2_EVENT_QP_FATAL, &*b));
+	EXPECT_EQ(next_event(b->id).kind, c2_cm_event::C2_CM_CLOSE);
+}
+
+TEST_P(Driver, AHungAdapterIsGivenUpAndItsWorkFlushed)
+{
+	connect();
+	ASSERT_EQ(a->receive(1), 0);
+	host.hung = true;
+	ASSERT_EQ(a->post({.wr_id = 2, .opcode = C2_WR_SEND}, a->sge(1)), 0);
+	EXPECT_EQ(End(host).create(), -C2_EIO);
+	EXPECT_FALSE(host.bus_master);
+	EXPECT_TRUE(saw(C2_EVENT_DEVICE_FATAL, nullptr));
+	EXPECT_EQ((std::set{a->outcome(), a->outcome()}),
+		  (std::set{is(1, C2_WC_WR_FLUSH_ERR), is(2, C2_WC_WR_FLUSH_ERR)}));
+	EXPECT_EQ(next_event(a->id).kind, c2_cm_event::C2_CM_CLOSE);
+}
+
+TEST_P(Driver, FastRegistersOnlyOnAnExtendedAdapter)
+{
+	c2_mr *fast = nullptr;
+	const int error = c2_mr_allocate_fast(b->pd, 2, &fast);
+	ASSERT_EQ(error, GetParam() ? 0 : -C2_EOPNOTSUPP);
+	if (error)
+		return;
+	connect();
+	ASSERT_EQ(c2_mr_add_page(fast, b->memory.bus + 8192), 0);
+	ASSERT_EQ(c2_mr_add_page(fast, b->memory.bus + 4096), 0);
+	EXPECT_EQ(c2_mr_add_page(fast, 0), -C2_ENOMEM);
+	const u32 key = c2_mr_key(fast) ^ 0x5a;
+	c2_send_wr registration = {.wr_id = 1,
+				   .opcode = C2_WR_REG_MR,
+				   .address = 0x9ffe,
+				   .key = key,
+				   .fast = {.length = 4, .page_size = 4096, .access = all_access}};
+	c2_mr_describe_pages(fast, &registration);
+	ASSERT_EQ(b->post(registration, {}), 0);
+	EXPECT_EQ(b->outcome(), is(1, C2_WC_SUCCESS));
+
+	std::iota(a->data(), a->data() + 4, u8{1});
+	const c2_send_wr write = {.opcode = C2_WR_RDMA_WRITE, .address = 0x9ffe, .key = key};
+	ASSERT_EQ(b->receive(2), 0);
+	ASSERT_EQ(a->post(write, a->sge(4)), 0);
+	ASSERT_EQ(a->post({.opcode = C2_WR_SEND_WITH_INV, .key = key}, a->sge(0)), 0);
+	const c2_wc received = b->completion();
+	EXPECT_EQ(std::tuple(received.flags, received.immediate_or_key),
+		  std::tuple(C2_WC_WITH_INV, key));
+	EXPECT_EQ(bytes_at(b->data() + 3 * 4096 - 2, 2), hex("0102"));
+	EXPECT_EQ(bytes_at(b->data() + 4096, 3), hex("030400"));
+
+	ASSERT_EQ(a->post(write, a->sge(4)), 0);
+	EXPECT_TRUE(saw(C2_EVENT_QP_ACCESS_ERROR, &*b));
+	EXPECT_EQ(c2_mr_destroy(fast), 0);
+}
+
+TEST_P(Driver, PairsByGidOnlyOnAnExtendedAdapter)
+{
+	for (const auto &[end, peer] : {std::pair(&*a, &*b), std::pair(&*b, &*a)}) {
+		c2_qp_attr attr = {.state = C2_QPS_RTR, .dest_qp = peer->number(), .rnr_retry = 7};
+		attr.path.source[15] = attr.path.destination[15] = 1;
+		const int error =
+			c2_qp_modify(end->qp, &attr, C2_QP_STATE | C2_QP_AV | C2_QP_DEST_QPN);
+		ASSERT_EQ(error, GetParam() ? 0 : -C2_EOPNOTSUPP);
+		if (error)
+			return;
+		attr.state = C2_QPS_RTS;
+		ASSERT_EQ(c2_qp_modify(end->qp, &attr, C2_QP_STATE | C2_QP_RNR_RETRY), 0);
+	}
+
+	// The send waits for its receive; the write fails by the QP's access flags.
+	ASSERT_EQ(a->post({.wr_id = 1, .opcode = C2_WR_SEND}, a->sge(8)), 0);
+	ASSERT_EQ(a->post({.wr_id = 2,
+			   .opcode = C2_WR_RDMA_WRITE,
+			   .address = End::base,
+			   .key = c2_mr_key(b->mr)},
+			  a->sge(8)),
+		  0);
+	ASSERT_TRUE(host.run_until(
+		[&] { return host.device.wire().counters[Counter::rnr_waits] == 1; }));
+	EXPECT_FALSE(c2_cq_arm(a->cq, false));
+	ASSERT_EQ(b->receive(3), 0);
+	EXPECT_EQ(b->outcome(), is(3, C2_WC_SUCCESS));
+	EXPECT_EQ(a->outcome(), is(1, C2_WC_SUCCESS));
+	EXPECT_EQ(a->outcome(), is(2, C2_WC_REM_ACCESS_ERR));
+}
+
+TEST_P(Driver, PassesAddressesOnAndKeepsIpv4AtGid1)
+{
+	const auto change = [&](const IpAddress &address, bool present) {
+		c2_network_change request = {c2_network_change::C2_CHANGE_ADDRESS, present, 24};
+		std::ranges::copy(address.bytes, request.address);
+		c2_network_apply(host.adapter, &request);
+	};
+	const IpAddress first = IpAddress::from_ipv4(0xc0000201),
+			second = IpAddress::from_ipv4(0xc0000202);
+	change(first, true);
+	change(second, true);
+	change(first, false);
+	EXPECT_EQ(host.network.addresses, (std::set{std::pair(second, u8{24})}));
+	IpAddress gid;
+	c2_network_gid(host.adapter, 1, gid.bytes.data());
+	EXPECT_TRUE(gid == (GetParam() ? second : IpAddress{}));
+	c2_network_gid(host.adapter, 0, gid.bytes.data());
+	EXPECT_EQ(bytes(gid), hex(GetParam() ? "fe80000000000000 000000fffe000001"
+					     : "060000000001 00000000000000000000"));
+}
+
+TEST_P(Driver, CarriesFramesAroundBothRingsAndAcrossAReopening)
+{
+	for (u32 count = 0; count < 800; ++count) {
+		if (count % 400 == 0) {
+			ASSERT_EQ(c2_ethernet_open(host.adapter, 1500), 0);
+		}
+		const std::vector<u8> frame(60 + count, u8(count));
+		c2_packet packet;
+		ASSERT_EQ(c2_packet_alloc(&host, u32(frame.size()), 0, &packet), 0);
+		std::ranges::copy(frame, packet.data);
+		c2_ethernet_transmit(host.adapter, &packet);
+
+		Bytes<2000> echo{};
+		ssize_t length = 0;
+		ASSERT_TRUE(host.run_until([&] {
+			return (length = read(host.network.wire.get(), &echo, sizeof echo)) > 0;
+		}));
+		// One that is too long for the buffers goes first, and is dropped.
+		ASSERT_GT(write(host.network.wire.get(), &echo, sizeof echo), 0);
+		ASSERT_GT(write(host.network.wire.get(), &echo, length), 0);
+		ASSERT_TRUE(host.run_until([&] { return !host.frames_received.empty(); }));
+		ASSERT_EQ(std::exchange(host.frames_received, {}), std::vector(1, frame));
+		if (count % 400 == 399)
+			c2_ethernet_close(host.adapter);
+	}
+}
+
+class Probe : public testing::TestWithParam<bool> {};
+INSTANTIATE_TEST_SUITE_P(, Probe, testing::Bool(),
+			 [](const auto &level) { return level.param ? "Extended" : "Classic"; });
+
+TEST_P(Probe, FailingEachAllocationInTurnLeaksNothing)
+{
+	c2_host host(GetParam());
+	int error = -C2_ENOMEM, failures = 0;
+	for (; error == -C2_ENOMEM; ++failures) {
+		fail_countdown = failures + 1;
+		error = host.probe();
+		if (!error)
+			error = End(host).create();
+		EXPECT_EQ(error == 0, std::exchange(fail_countdown, 0) > 0);
+		host.remove();
+		ASSERT_EQ(outstanding_resources, 0) << "after failing allocation " << failures + 1;
+	}
+	EXPECT_EQ(error, 0);
+	EXPECT_GT(failures, 15);
+}
+
+TEST_P(Probe, RefusesAnInfoBlockThatMakesNoSense)
+{
+	const std::vector<std::function<void(AdapterInfo &)>> faults = {
+		[](AdapterInfo &info) { info.magic[0] = 'X'; },
+		[](AdapterInfo &info) { info.interface_version = 19; },
+		[](AdapterInfo &info) { info.requests.slot_size = 235; },
+		[](AdapterInfo &info) { info.events.slot_count = 0; },
+		[](AdapterInfo &info) { info.requests.first_slot = 0xffffff00; },
+		[](AdapterInfo &info) { info.replies.index_block = 0x2001; },
+		[](AdapterInfo &info) { info.host_mac[0] = 1; },
+		[](AdapterInfo &info) { info.receive_position = 0xffffd000; },
+	};
+	for (const auto &fault : faults) {
+		c2_host host(GetParam());
+		fault(*reinterpret_cast<AdapterInfo *>(host.device.ram().window(0)));
+		EXPECT_LT(host.probe(), 0);
+		EXPECT_EQ(host.warnings.size(), 1U);
+		EXPECT_EQ(outstanding_resources, 0);
+	}
+}
+
+} // namespace
+} // namespace c2::test

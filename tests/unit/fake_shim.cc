@@ -1,0 +1,340 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The driver's shim.h, for a c2_host of the tests. It also checks the rules that Linux would.
+#include <cstdarg>
+
+#include <gtest/gtest.h>
+
+#include "host.h"
+
+namespace c2::test {
+
+int outstanding_resources;
+int fail_countdown;
+c2_host *current_host;
+
+namespace {
+
+int spinlocks_held;
+u64 fake_milliseconds;
+
+void might_sleep()
+{
+	EXPECT_EQ(spinlocks_held, 0) << "sleeping under a spinlock";
+}
+
+bool may_take()
+{
+	if (fail_countdown && --fail_countdown == 0)
+		return false;
+	++outstanding_resources;
+	return true;
+}
+
+void acquire(c2_sync *lock)
+{
+	EXPECT_FALSE(std::exchange(lock->storage[0], 1)) << "deadlock";
+}
+
+u8 *alloc_dma(c2_host *host, std::size_t size)
+{
+	auto *memory = new (std::align_val_t{4096}) u8[size]();
+	host->dma.emplace(reinterpret_cast<u64>(memory), size);
+	return memory;
+}
+
+void free_dma(c2_host *host, void *memory)
+{
+	--outstanding_resources;
+	host->dma.erase(reinterpret_cast<u64>(memory));
+	operator delete[](memory, std::align_val_t{4096});
+}
+
+} // namespace
+} // namespace c2::test
+
+namespace test = c2::test;
+
+struct c2_pool {
+	uint64_t next;
+};
+
+void c2_warn(c2_host *host, const char *format, ...)
+{
+	std::array<char, 200> text{};
+	va_list arguments;
+	va_start(arguments, format);
+	std::vsnprintf(text.data(), text.size(), format, arguments);
+	va_end(arguments);
+	host->warnings.emplace_back(text.data());
+}
+
+void c2_trace_request(c2_host *, uint8_t, uint8_t) {}
+void c2_trace_event(c2_host *, uint8_t, uint8_t, uint64_t) {}
+
+uint64_t c2_milliseconds()
+{
+	return test::fake_milliseconds;
+}
+
+void c2_sleep(unsigned int milliseconds)
+{
+	test::might_sleep();
+	test::fake_milliseconds += milliseconds;
+	test::current_host->let_adapter_run();
+}
+
+void c2_spin(unsigned int) {}
+
+void *c2_alloc(size_t size)
+{
+	test::might_sleep();
+	return test::may_take() ? std::calloc(1, size) : nullptr;
+}
+
+void c2_free(void *memory)
+{
+	test::might_sleep();
+	--test::outstanding_resources;
+	std::free(memory);
+}
+
+int c2_dma_alloc(c2_host *host, size_t size, c2_dma *dma)
+{
+	test::might_sleep();
+	if (!test::may_take())
+		return -C2_ENOMEM;
+	void *memory = test::alloc_dma(host, size);
+	*dma = {memory, reinterpret_cast<uint64_t>(memory), size};
+	return 0;
+}
+
+void c2_dma_free(c2_host *host, const c2_dma *dma)
+{
+	test::might_sleep();
+	test::free_dma(host, dma->cpu);
+}
+
+c2_pool *c2_pool_create(c2_host *, unsigned int, uint64_t offset, uint64_t)
+{
+	return test::may_take() ? new c2_pool{offset} : nullptr;
+}
+
+void c2_pool_destroy(c2_pool *pool)
+{
+	--test::outstanding_resources;
+	delete pool;
+}
+
+c2_pages *c2_pages_get(c2_pool *pool, uint64_t size)
+{
+	size = c2::round_up(size, 4096);
+	return test::may_take() ? new c2_pages{std::exchange(pool->next, pool->next + size), size}
+				: nullptr;
+}
+
+void c2_pages_put(c2_pages *pages)
+{
+	--test::outstanding_resources;
+	delete pages;
+}
+
+uint64_t c2_next_page(c2_page_source *source)
+{
+	return std::exchange(source->next, source->next + 4096);
+}
+
+void c2_spinlock_init(c2_sync *lock, c2_lock_class)
+{
+	*lock = {};
+}
+
+unsigned long c2_spinlock_lock(c2_sync *lock)
+{
+	test::acquire(lock);
+	return test::spinlocks_held++;
+}
+
+void c2_spinlock_unlock(c2_sync *lock, unsigned long)
+{
+	*lock = {};
+	--test::spinlocks_held;
+}
+
+void c2_mutex_init(c2_sync *mutex, c2_lock_class)
+{
+	*mutex = {};
+}
+
+void c2_mutex_lock(c2_sync *mutex)
+{
+	test::might_sleep();
+	test::acquire(mutex);
+}
+
+void c2_mutex_unlock(c2_sync *mutex)
+{
+	*mutex = {};
+}
+
+void c2_signal_init(c2_sync *signal)
+{
+	*signal = {};
+}
+
+void c2_signal_raise(c2_sync *signal)
+{
+	signal->storage[0] = 1;
+}
+
+void c2_signal_wait(c2_sync *signal, unsigned int milliseconds)
+{
+	c2_sleep(0);
+	if (!std::exchange(signal->storage[0], 0))
+		test::fake_milliseconds += milliseconds;
+}
+
+uint32_t c2_register_read(c2_host *host, uint32_t offset)
+{
+	c2::Bytes<4> value;
+	host->device.read(c2::bar::registers, offset, value);
+	return std::bit_cast<c2::Le<uint32_t>>(value);
+}
+
+void c2_register_write(c2_host *host, uint32_t offset, uint32_t value)
+{
+	if (!host->hung)
+		host->device.write(c2::bar::registers, offset,
+				   c2::emu::bytes_of(c2::Le<uint32_t>(value)));
+}
+
+void c2_doorbell_write(c2_host *host, uint64_t offset, uint32_t value)
+{
+	if (!host->hung)
+		host->device.write(c2::bar::doorbells, offset,
+				   c2::emu::bytes_of(c2::Le<uint32_t>(value)));
+}
+
+void c2_stop_dma(c2_host *host)
+{
+	host->let_adapter_run();
+	host->bus_master = false;
+}
+
+void c2_sync_interrupts(c2_host *)
+{
+	test::might_sleep();
+}
+
+void c2_schedule_events(c2_host *host)
+{
+	host->events_scheduled = true;
+}
+
+void c2_schedule_poll(c2_host *host)
+{
+	host->poll_scheduled = true;
+}
+
+int c2_packet_alloc(c2_host *host, uint32_t size, uint32_t, c2_packet *packet)
+{
+	if (!test::may_take())
+		return -C2_ENOMEM;
+	uint8_t *data = test::alloc_dma(host, size);
+	*packet = {data, data, reinterpret_cast<uint64_t>(data), size};
+	return 0;
+}
+
+void c2_packet_borrow(c2_host *, const c2_packet *, uint32_t) {}
+void c2_packet_return(c2_host *, const c2_packet *, uint32_t) {}
+void c2_packet_dropped(c2_host *) {}
+
+void c2_packet_deliver(c2_host *host, const c2_packet *packet, uint32_t offset, uint32_t length)
+{
+	host->frames_received.emplace_back(packet->data + offset, packet->data + offset + length);
+	c2_packet_free(host, packet);
+}
+
+void c2_packet_free(c2_host *host, const c2_packet *packet)
+{
+	test::free_dma(host, packet->handle);
+}
+
+void c2_packet_sent(c2_host *host, const c2_packet *packet)
+{
+	c2_packet_free(host, packet);
+}
+
+void c2_notify(c2_host *host, c2_event event, void *owner)
+{
+	host->events.emplace_back(event, owner);
+}
+
+// A CQ's owner is a count of its notifications.
+void c2_notify_completion(void *cq_owner)
+{
+	++*static_cast<int *>(cq_owner);
+}
+
+void c2_notify_link(c2_host *, bool) {}
+
+const void *c2_read_send(const void *request, c2_send_wr *wr)
+{
+	*wr = static_cast<const test::Posted *>(request)->wr;
+	return static_cast<const test::Posted *>(request)->next;
+}
+
+const void *c2_read_receive(const void *request, uint64_t *wr_id, const c2_sge **sges,
+			    uint32_t *sge_count)
+{
+	const auto &[wr, next] = *static_cast<const test::Posted *>(request);
+	*wr_id = wr.wr_id;
+	*sges = wr.sges;
+	*sge_count = wr.sge_count;
+	return next;
+}
+
+void c2_write_completion(void *array, int index, const c2_wc *wc)
+{
+	static_cast<c2_wc *>(array)[index] = *wc;
+}
+
+bool c2_transition_is_legal(uint32_t from, uint32_t to, bool, uint32_t)
+{
+	return to == from || to == from + 1;
+}
+
+int c2_port_reserve(c2_host *host, c2_endpoint *, bool, c2_port **port)
+{
+	if (!test::may_take())
+		return -C2_ENOMEM;
+	*port = reinterpret_cast<c2_port *>(host);
+	return 0;
+}
+
+void c2_port_release(c2_port *)
+{
+	--test::outstanding_resources;
+}
+
+bool c2_port_is_ephemeral(c2_host *, uint16_t)
+{
+	return false;
+}
+
+void c2_cm_get(c2_cm_id *id)
+{
+	++id->references;
+}
+
+void c2_cm_put(c2_cm_id *id)
+{
+	--id->references;
+}
+
+int c2_cm_notify(c2_cm_id *id, const c2_cm_event *event)
+{
+	EXPECT_GT(id->references, 0);
+	id->events.push_back(
+		{*event, {event->private_data, event->private_data + event->private_data_length}});
+	return 0;
+}

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "host.h"
+
+using namespace std::chrono_literals;
+
+c2_host::c2_host(bool extended)
+	: extended(extended), device(loop, *this, network, {{2, 0, 0, 0, 0, 1}, !extended})
+{
+	c2::test::current_host = this;
+}
+
+c2_host::~c2_host()
+{
+	remove();
+}
+
+int c2_host::probe()
+{
+	const c2::emu::AdapterOptions options = {.classic = !extended};
+	const c2_resources resources = {device.ram().at(0),
+					device.ram().size(),
+					c2::emu::Adapter::bar_size(c2::bar::registers, options),
+					c2::emu::Adapter::bar_size(c2::bar::doorbells, options),
+					extended,
+					extended ? 4U : 0};
+	bus_master = true;
+	int error = c2_adapter_create(this, &resources, &adapter);
+	if (!error)
+		error = c2_adapter_start(adapter);
+	if (error)
+		remove();
+	return error;
+}
+
+void c2_host::remove()
+{
+	if (!adapter)
+		return;
+	c2_adapter_stop(adapter);
+	c2_adapter_destroy(std::exchange(adapter, nullptr));
+	raised.clear();
+}
+
+void c2_host::let_adapter_run()
+{
+	if (hung)
+		return;
+	// The driver's writes to these pages do not trap here.
+	for (const c2::u64 page : c2::emu::Adapter::watched_pages) {
+		const c2::u8 unchanged = *device.ram().at(page);
+		device.write(c2::bar::ram, page, {&unchanged, 1});
+	}
+	loop.turn(100us);
+	if (line)
+		c2_adapter_line_interrupt(adapter);
+	for (const unsigned vector : std::exchange(raised, {}))
+		c2_adapter_vector_interrupt(adapter, vector);
+}
+
+bool c2_host::run_until(const std::function<bool()> &condition)
+{
+	for (const auto deadline = c2::emu::Clock::now() + 20s; c2::emu::Clock::now() < deadline;) {
+		let_adapter_run();
+		if (std::exchange(events_scheduled, false))
+			c2_adapter_events(adapter);
+		if (std::exchange(poll_scheduled, false))
+			poll_scheduled = c2_ethernet_poll(adapter, 64) == 64;
+		if (condition())
+			return true;
+	}
+	return false;
+}
+
+std::span<c2::u8> c2_host::memory_from(c2::u64 address)
+{
+	auto range = dma.upper_bound(address);
+	if (!bus_master || range == dma.begin())
+		return {};
+	--range;
+	const c2::u64 end = range->first + range->second;
+	return {reinterpret_cast<c2::u8 *>(address), address < end ? end - address : 0};
+}

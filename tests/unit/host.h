@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// The driver's C++ on the emulator's adapter, in one thread, with no guest. This stands in for
+// Linux on one side and for the PCI bus on the other.
+#pragma once
+
+#include <deque>
+
+#include "adapter/adapter.h"
+#include "core.h"
+#include "loopback.h"
+
+struct c2_cm_id {
+	struct Event : c2_cm_event {
+		std::string data;
+	};
+
+	int references = 0;
+	std::deque<Event> events;
+};
+
+struct c2_page_source {
+	c2::u64 next;
+};
+
+struct c2_host final : c2::emu::Bus {
+	explicit c2_host(bool extended);
+	~c2_host();
+
+	int probe();
+	void remove();
+	// Lets the adapter and the driver's deferred work run until the condition holds.
+	[[nodiscard]] bool run_until(const std::function<bool()> &condition);
+	// The part of that which can happen while the driver sleeps.
+	void let_adapter_run();
+
+	std::span<c2::u8> memory_from(c2::u64 address) override;
+	bool uses_vectors() const override { return extended; }
+	void signal(unsigned vector) override { raised.insert(vector); }
+	void set_line(bool asserted) override { line = asserted; }
+
+	bool extended;
+	c2::emu::EventLoop loop;
+	c2::test::Loopback network;
+	c2::emu::Adapter device;
+	c2_adapter *adapter = nullptr;
+
+	// Bus addresses are pointers, and the adapter reaches only these ranges.
+	std::map<c2::u64, std::size_t> dma;
+	bool bus_master = true;
+	bool hung = false;
+	bool line = false;
+	std::set<unsigned> raised;
+	bool events_scheduled = false;
+	bool poll_scheduled = false;
+
+	std::vector<std::string> warnings;
+	std::vector<std::pair<c2_event, void *>> events;
+	std::vector<std::vector<c2::u8>> frames_received;
+};
+
+namespace c2::test {
+
+// What the driver has taken from the shim and not given back.
+extern int outstanding_resources;
+// When it counts down to 0, that one attempt to take something fails.
+extern int fail_countdown;
+extern c2_host *current_host;
+
+// One of a list of work requests. A receive uses only the id and the SGEs.
+struct Posted {
+	c2_send_wr wr;
+	const Posted *next = nullptr;
+};
+
+} // namespace c2::test

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// A network for adapters in tests: the namespace's loopback interface, which needs no steering.
+#pragma once
+
+#include <set>
+#include <sys/socket.h>
+
+#include "net/network.h"
+
+namespace c2::test {
+
+class Loopback final : public emu::net::Network {
+public:
+	Loopback()
+	{
+		std::array<int, 2> fds{};
+		emu::must(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, fds.data()),
+			  "make sockets");
+		adapter_end_ = emu::Fd(fds[0]);
+		wire = emu::Fd(fds[1]);
+	}
+
+	void restart(bool) override { addresses.clear(); }
+	std::error_code set_address(const IpAddress &address, u8 prefix_length,
+				    bool present) override
+	{
+		if (present)
+			addresses.emplace(address, prefix_length);
+		else
+			addresses.erase({address, prefix_length});
+		return {};
+	}
+	std::error_code set_route(const emu::net::Route &, bool) override { return {}; }
+	std::error_code set_mtu(u32) override { return {}; }
+	unsigned interface_index() const override { return 1; }
+	int guest_frames() const override { return adapter_end_.get(); }
+	bool link_up() const override { return true; }
+
+	emu::Fd wire; // the other end of the guest's frames
+	std::set<std::pair<IpAddress, u8>> addresses;
+
+private:
+	bool steer(const emu::net::Flow &) override { return true; }
+	void release(const emu::net::Flow &) override {}
+
+	emu::Fd adapter_end_;
+};
+
+} // namespace c2::test
