@@ -43,16 +43,14 @@ def pinned_pages(guest):
 @pytest.mark.parametrize("victim", [0, 1], ids=["server", "client"])
 def test_killed_process_leaks_nothing(lab, victim):
     def holdings():
-        return [(resources(guest), pinned_pages(guest)) for guest in lab.guests]
+        return [resources(guest) | {"pinned": pinned_pages(guest)} for guest in lab.guests]
 
-    assert eventually(lambda: not any(resources(guest)["ctx"] for guest in lab.guests))
-    before = holdings()
     processes = endless_rping(lab)
-    assert pinned_pages(lab.guests[victim]) > before[victim][1]
+    assert pinned_pages(lab.guests[victim]) > 0
     processes[victim].close()
     assert eventually(lambda: "DISCONNECT EVENT" in str(processes[1 - victim]))
     processes[1 - victim].close()
-    assert eventually(lambda: holdings() == before), holdings()
+    assert eventually(lambda: not any(any(held.values()) for held in holdings())), holdings()
     workloads.rping(lab.a, lab.b)
 
 

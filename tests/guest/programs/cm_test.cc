@@ -193,24 +193,27 @@ TEST(ExtendedCm, BoundSourcePortIsUsed)
 	EXPECT_EQ(ntohs(rdma_get_dst_port(attempt.server.id.get())), port);
 }
 
-TEST(ExtendedCm, BacklogIsHonoured)
+TEST(ExtendedCm, RequestsBeyondTheBacklogWaitTheirTurn)
 {
 	constexpr size_t backlog = 2;
 	const CmId listener = CmId::listener(Address::local(), backlog);
-	std::list<Side> waiting;
-	for (size_t i = 0; i < backlog; i++) {
-		waiting.emplace_back(CmId::resolved(Address::local(listener.port()))).id.connect();
-		ASSERT_FALSE(readable(waiting.back().id.fd(), 3 * quiet_ms));
-	}
-	const Side excess(CmId::resolved(Address::local(listener.port())));
-	excess.id.connect();
-	EXPECT_EQ(excess.id.next().type, RDMA_CM_EVENT_REJECTED);
+	std::list<Side> clients;
+	for (size_t i = 0; i <= backlog; i++)
+		clients.emplace_back(CmId::resolved(Address::local(listener.port()))).id.connect();
+	std::list<Side> servers;
+	const auto take_request = [&] {
+		servers.emplace_back(CmId(listener.expect(RDMA_CM_EVENT_CONNECT_REQUEST).id));
+	};
+	for (size_t i = 0; i < backlog; i++)
+		take_request();
+	EXPECT_FALSE(readable(listener.fd(), 3 * quiet_ms));
 
-	for (const Side &client : waiting) {
-		const Side server(CmId(listener.expect(RDMA_CM_EVENT_CONNECT_REQUEST).id));
+	for (const Side &server : servers)
 		server.id.accept();
+	take_request();
+	servers.back().id.accept();
+	for (const Side &client : clients)
 		EXPECT_EQ(client.id.next().type, RDMA_CM_EVENT_ESTABLISHED);
-	}
 }
 
 TEST(ExtendedCm, OffloadedPortsAreKeptFromTcp)
