@@ -15,10 +15,18 @@ inline constexpr u32 cursor_quiesce = 1U << 31;
 
 inline constexpr u32 max_mtu = 9000;
 
+// Once the host has opted in to the extension, a frame may span descriptors and starts with an
+// offload header, which is virtio-net's in little-endian. The transmit ring moves to a page whose
+// writes are cheap, and any write to the old one rings for it.
+inline constexpr u32 extended_transmit_ring = 0x08002000;
+inline constexpr u32 offload_header_size = 10;
+inline constexpr u32 max_offloaded_frame = offload_header_size + 18 + 0x10000;
+
 struct TransmitDescriptor {
 	static constexpr u16 done = 0;
 	static constexpr u16 ready = 1;
 	static constexpr u16 unused = 2;
+	static constexpr u16 continued = 3; // ready, and the frame goes on in the next
 
 	SharedWord<u16> flags;
 	Be<u16> length;
@@ -43,6 +51,7 @@ static_assert(sizeof(ReceiveDescriptor) == 16);
 struct ReceiveHeader {
 	static constexpr u16 done = 2;
 	static constexpr u16 good = 1;
+	static constexpr u16 continued = 3; // good, and the frame goes on in the next buffer
 
 	Le<u16> flags;
 	Le<u16> status;

@@ -406,20 +406,24 @@ TEST_P(Driver, CarriesFramesAroundBothRingsAndAcrossAReopening)
 		if (count % 400 == 0) {
 			ASSERT_EQ(c2_ethernet_open(host.adapter, 1500), 0);
 		}
-		const std::vector<u8> frame(60 + count, u8(count));
-		c2_packet packet;
-		ASSERT_EQ(c2_packet_alloc(&host, u32(frame.size()), 0, &packet), 0);
-		std::ranges::copy(frame, packet.data);
-		c2_ethernet_transmit(host.adapter, &packet);
+		// An extended adapter's frame spans descriptors both ways.
+		std::vector<c2_packet> pieces(GetParam() ? 3 : 1);
+		std::vector<u8> frame;
+		for (c2_packet &piece : pieces) {
+			ASSERT_EQ(c2_packet_alloc(&host, 60 + count, 0, &piece), 0);
+			std::iota(piece.data, piece.data + piece.size, u8(frame.size() + count));
+			emu::append(frame, {piece.data, piece.size});
+		}
+		c2_ethernet_transmit(host.adapter, pieces.data(), u32(pieces.size()));
 
-		Bytes<2000> echo{};
+		std::vector<u8> echo(70000);
 		ssize_t length = 0;
-		ASSERT_TRUE(host.run_until([&] {
-			return (length = read(host.network.wire.get(), &echo, sizeof echo)) > 0;
-		}));
+		const int wire = host.network.wire.get();
+		ASSERT_TRUE(host.run_until(
+			[&] { return (length = read(wire, echo.data(), echo.size())) > 0; }));
 		// One that is too long for the buffers goes first, and is dropped.
-		ASSERT_GT(write(host.network.wire.get(), &echo, sizeof echo), 0);
-		ASSERT_GT(write(host.network.wire.get(), &echo, length), 0);
+		ASSERT_GT(write(wire, echo.data(), echo.size()), 0);
+		ASSERT_GT(write(wire, echo.data(), length), 0);
 		ASSERT_TRUE(host.run_until([&] { return !host.frames_received.empty(); }));
 		ASSERT_EQ(std::exchange(host.frames_received, {}), std::vector(1, frame));
 		if (count % 400 == 399)

@@ -248,9 +248,12 @@ void c2_packet_borrow(c2_host *, const c2_packet *, uint32_t) {}
 void c2_packet_return(c2_host *, const c2_packet *, uint32_t) {}
 void c2_packet_dropped(c2_host *) {}
 
-void c2_packet_deliver(c2_host *host, const c2_packet *packet, uint32_t offset, uint32_t length)
+void c2_packet_deliver(c2_host *host, const c2_packet *packet, uint32_t offset, uint32_t length,
+		       bool more)
 {
-	host->frames_received.emplace_back(packet->data + offset, packet->data + offset + length);
+	c2::emu::append(host->arriving, {packet->data + offset, length});
+	if (!more)
+		host->frames_received.push_back(std::exchange(host->arriving, {}));
 	c2_packet_free(host, packet);
 }
 

@@ -55,6 +55,7 @@ struct c2_host final : c2::emu::Bus {
 
 	std::vector<std::string> warnings;
 	std::vector<std::pair<c2_event, void *>> events;
+	std::vector<c2::u8> arriving;
 	std::vector<std::vector<c2::u8>> frames_received;
 };
 

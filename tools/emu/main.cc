@@ -8,6 +8,7 @@
 #include <CLI/CLI.hpp>
 
 #include "base/log.h"
+#include "base/scheduling.h"
 #include "net/attachment.h"
 #include "pci/function.h"
 #include "vfio/server.h"
@@ -19,6 +20,7 @@ struct Options {
 	std::filesystem::path socket;
 	std::string bridge;
 	AdapterOptions adapter;
+	bool keep_priority = false;
 };
 
 MacAddress parse_mac(const std::string &text)
@@ -55,6 +57,8 @@ void describe(CLI::App &app, Options &options)
 	app.add_flag("--classic", options.adapter.classic,
 		     "Be the card as documented, with no extension");
 	app.add_flag("--crc", options.adapter.crc, "Ask every peer for MPA's CRC");
+	app.add_flag("--keep-priority", options.keep_priority,
+		     "Do not raise the scheduling priority");
 }
 
 // Each connection takes a descriptor.
@@ -79,6 +83,7 @@ Fd catch_stop_signals()
 void run(const Options &options)
 {
 	raise_descriptor_limit();
+	run_promptly(!options.keep_priority);
 	EventLoop loop;
 	bool stopping = false;
 	const Fd signals = catch_stop_signals();

@@ -150,6 +150,8 @@ void Adapter::serve(ByteView message)
 					   from_bytes<request::RnicOpen>(message));
 		if (opened)
 			rnic_ = std::move(*opened);
+		if (opened && rnic_->extended())
+			ethernet_.extend();
 		return send_reply(mailbox_, header, opened ? Status::ok : opened.error(),
 				  request::RnicOpen::Reply{.rnic = Rnic::handle});
 	}

@@ -45,6 +45,7 @@ private:
 	const iwarp::Buffer *receive_buffer() override;
 	bool wait_for_receive() override;
 	void receive_done(const iwarp::Delivery &delivery) override { complete_receive(delivery); }
+	void message_arrived() override { expect_reaction(); }
 	void stream_progressed() override { unblock(); }
 	void stream_ended(iwarp::Stream &stream, const iwarp::Ending &ending) override;
 

@@ -94,6 +94,7 @@ void DatagramQp::deliver(const DatagramHeader &header, ByteView payload)
 		return fail();
 	}
 
+	expect_reaction();
 	++counters[Counter::rx_messages];
 	counters[Counter::rx_bytes] += payload.size();
 	iwarp::Delivery delivery = {.length = u32(sizeof(RouteHeader) + payload.size()),

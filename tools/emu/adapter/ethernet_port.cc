@@ -30,10 +30,10 @@ SharedWord<u32> &EthernetPort::cursor() const
 
 void EthernetPort::reset()
 {
-	receiving_ = false;
+	extended_ = receiving_ = false;
 	transmit_index_ = 0;
 	set_receive_index(0);
-	ram_.clear(receive_ring, u64{2} * AdapterRam::page_size);
+	ram_.clear(receive_ring, u64{3} * AdapterRam::page_size);
 	watch_.set(frames_, EPOLLIN);
 }
 
@@ -68,69 +68,121 @@ void EthernetPort::quiesce()
 	cursor().publish(receive_index_);
 }
 
+TransmitDescriptor &EthernetPort::transmit_descriptor(u32 offset) const
+{
+	auto *ring = reinterpret_cast<TransmitDescriptor *>(
+		ram_.at(extended_ ? extended_transmit_ring : transmit_ring));
+	return ring[(transmit_index_ + offset) % transmit_slots];
+}
+
+// Returns the next frame's number of descriptors; 0 if it is not all there. If its memory is not,
+// `frame_` is left empty.
+u32 EthernetPort::gather_frame()
+{
+	frame_.clear();
+	spare_ = {};
+	if (!extended_)
+		frame_.add(spare_.data(), spare_.size());
+	bool found = true;
+	for (u32 count = 0; count < transmit_slots; ++count) {
+		const u16 flags = transmit_descriptor(count).flags.observe();
+		if (flags != TransmitDescriptor::ready &&
+		    (flags != TransmitDescriptor::continued || !extended_))
+			break;
+		const auto descriptor = snapshot<TransmitDescriptor>(&transmit_descriptor(count));
+		found = found && bus_.locate(descriptor.address, descriptor.length, frame_);
+		if (flags == TransmitDescriptor::continued)
+			continue;
+		if (!found)
+			frame_.clear();
+		return count + 1;
+	}
+	return 0;
+}
+
 void EthernetPort::transmit()
 {
-	auto *ring = reinterpret_cast<TransmitDescriptor *>(ram_.at(transmit_ring));
-	u32 count = 0;
-	for (; count < transmit_slots; ++count) {
-		TransmitDescriptor &shared = ring[transmit_index_];
-		if (shared.flags.observe() != TransmitDescriptor::ready)
-			break;
-		const auto descriptor = snapshot<TransmitDescriptor>(&shared);
-		frame_.clear();
+	u32 frames = 0;
+	for (u32 count; frames < transmit_slots && (count = gather_frame()); ++frames) {
 		// A frame that cannot be sent is lost, as on a wire.
-		if (bus_.locate(descriptor.address, descriptor.length, frame_))
+		if (frame_.count())
 			std::ignore = writev(frames_, frame_.pieces(), int(frame_.count()));
-		shared.flags.publish(TransmitDescriptor::done);
-		transmit_index_ = (transmit_index_ + 1) % transmit_slots;
+		for (u32 offset = 0; offset < count; ++offset)
+			transmit_descriptor(offset).flags.publish(TransmitDescriptor::done);
+		transmit_index_ = (transmit_index_ + count) % transmit_slots;
 	}
-	if (count)
+	if (frames)
 		interrupts_.network_event(network_bit::transmit);
 }
 
+// Returns whether the host has given room for any frame. Bad memory leaves `buffers_` empty.
+bool EthernetPort::gather_buffers()
+{
+	for (u32 room = 0; buffers_.empty() || (extended_ && room < max_offloaded_frame);) {
+		const ReceiveDescriptor &shared =
+			receive_descriptor((receive_index_ + buffers_.size()) % receive_slots);
+		if (buffers_.size() == receive_slots ||
+		    shared.flags.observe() != ReceiveDescriptor::ready)
+			return false;
+		const ReceiveDescriptor &buffer =
+			buffers_.emplace_back(snapshot<ReceiveDescriptor>(&shared));
+		if (!bus_.locate(buffer.address + sizeof(ReceiveHeader), buffer.capacity, frame_)) {
+			buffers_.clear();
+			break;
+		}
+		room += buffer.capacity;
+	}
+	return true;
+}
+
+// A frame that does not fit, or that nobody wants, is dropped.
 void EthernetPort::receive()
 {
 	bool delivered = false;
 	for (u32 count = 0; count < frames_per_turn; ++count) {
-		ReceiveDescriptor &descriptor = receive_descriptor(receive_index_);
-		if (receiving_ && descriptor.flags.observe() != ReceiveDescriptor::ready) {
+		const u32 stripped = extended_ ? 0 : offload_header_size;
+		frame_.clear();
+		buffers_.clear();
+		frame_.add(spare_.data(), stripped);
+		if (receiving_ && !gather_buffers()) {
 			watch_.stop();
 			break;
 		}
-		if (!receive_one(descriptor, delivered))
+		frame_.add(spare_.data(), spare_.size());
+
+		const ssize_t length = readv(frames_, frame_.pieces(), int(frame_.count()));
+		if (length <= 0)
 			break;
+		u32 room = 0;
+		for (const ReceiveDescriptor &buffer : buffers_)
+			room += buffer.capacity;
+		if (length > stripped && length - stripped <= room) {
+			deliver(u32(length) - stripped);
+			delivered = true;
+		}
 	}
 	if (delivered)
 		interrupts_.network_event(network_bit::receive);
 }
 
-// Returns whether there was a frame. One that does not fit, or that nobody wants, is dropped.
-bool EthernetPort::receive_one(ReceiveDescriptor &shared, bool &delivered)
+void EthernetPort::deliver(u32 length)
 {
-	const auto descriptor = snapshot<ReceiveDescriptor>(&shared);
-	frame_.clear();
-	const bool wanted = receiving_ && bus_.locate(descriptor.address + sizeof(ReceiveHeader),
-						      descriptor.capacity, frame_);
-	if (!wanted)
-		frame_.clear();
-	u8 overflow = 0;
-	frame_.add(&overflow, sizeof overflow);
-
-	const ssize_t length = readv(frames_, frame_.pieces(), int(frame_.count()));
-	if (length <= 0)
-		return false;
-	if (!wanted || length > descriptor.capacity)
-		return true;
-
-	// Before the host can see the frame, and so refill the descriptor.
-	shared.flags.publish(ReceiveDescriptor::done);
-	const ReceiveHeader header = {ReceiveHeader::done, ReceiveHeader::good, u16(length), 0};
-	const ByteView bytes = bytes_of(header);
-	bus_.write(descriptor.address + sizeof header.flags, bytes.subspan(sizeof header.flags));
-	bus_.write(descriptor.address, bytes.first(sizeof header.flags));
-	set_receive_index((receive_index_ + 1) % receive_slots);
-	delivered = true;
-	return true;
+	for (const ReceiveDescriptor &buffer : buffers_) {
+		const u16 part = u16(smaller<u32>(length, buffer.capacity));
+		length -= part;
+		// Before the host can see the frame, and so refill the descriptor.
+		receive_descriptor(receive_index_).flags.publish(ReceiveDescriptor::done);
+		const ReceiveHeader header = {
+			ReceiveHeader::done,
+			length ? ReceiveHeader::continued : ReceiveHeader::good, part, 0};
+		const ByteView bytes = bytes_of(header);
+		bus_.write(buffer.address + sizeof header.flags,
+			   bytes.subspan(sizeof header.flags));
+		bus_.write(buffer.address, bytes.first(sizeof header.flags));
+		set_receive_index((receive_index_ + 1) % receive_slots);
+		if (!length)
+			return;
+	}
 }
 
 } // namespace c2::emu

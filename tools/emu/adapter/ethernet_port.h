@@ -15,14 +15,18 @@ public:
 		     int frames);
 
 	void reset();
+	void extend() { extended_ = true; }
 	void start_receiver();
 	// The host wrote to the page of the transmit ring and the cursor word.
 	void page_written();
 
 private:
+	ethernet::TransmitDescriptor &transmit_descriptor(u32 offset) const;
 	void transmit();
 	void receive();
-	bool receive_one(ethernet::ReceiveDescriptor &descriptor, bool &delivered);
+	u32 gather_frame();
+	bool gather_buffers();
+	void deliver(u32 length);
 	void quiesce();
 	void set_receive_index(u32 index);
 	ethernet::ReceiveDescriptor &receive_descriptor(u32 index) const;
@@ -33,10 +37,14 @@ private:
 	Interrupts &interrupts_;
 	int frames_;
 	Watch watch_;
+	bool extended_ = false;
 	bool receiving_ = false;
 	u32 receive_index_ = 0;
 	u32 transmit_index_ = 0;
 	Scatter frame_;
+	std::vector<ethernet::ReceiveDescriptor> buffers_;
+	// Stands in for the offload header of a classic frame, and takes what does not fit.
+	Bytes<ethernet::offload_header_size> spare_{};
 };
 
 } // namespace c2::emu

@@ -6,6 +6,8 @@ namespace {
 
 // One QP's turn, so that others get theirs.
 constexpr unsigned requests_per_turn = 256;
+constexpr auto streaming_gap = std::chrono::microseconds(100);
+constexpr auto poll_interval = std::chrono::microseconds(30);
 
 } // namespace
 
@@ -13,14 +15,15 @@ QueuePair::QueuePair(Services &services, QpParts parts)
 	: services_(services), memory_(services.stags, parts.accessor),
 	  receive_memory_(services.stags, parts.srq ? parts.srq->accessor() : parts.accessor),
 	  context_(parts.context), number_(parts.number), send_cq_(parts.send_cq),
-	  receive_cq_(parts.receive_cq), sq_(services, std::move(parts.sq), [this] { work(); }),
+	  receive_cq_(parts.receive_cq), sq_(services, std::move(parts.sq), [this] { doorbell(); }),
 	  rq_(parts.rq ? own_rq_.emplace(services, std::move(*parts.rq), parts.accessor,
 					 parts.context)
 		       : *parts.srq),
 	  work_task_(services.loop(), [this] { work(); }),
 	  receive_task_(services.loop(),
 			[this] { state_ == QpState::error ? flush() : receive_posted(); }),
-	  overflow_task_(services.loop(), [this] { overflowed(); })
+	  overflow_task_(services.loop(), [this] { overflowed(); }),
+	  poll_timer_(services.loop(), [this] { work(); })
 {
 	++send_cq_.users;
 	++receive_cq_.users;
@@ -92,6 +95,37 @@ Answer<> QueuePair::change_state(QpState next)
 	}
 }
 
+// A doorbell stops the guest for as long as dozens of posts take. So when one follows another with
+// nothing received in between, the QP stops asking for them and polls, until it finds nothing.
+void QueuePair::doorbell()
+{
+	streaming_ = sq_.wide() && Clock::now() - last_doorbell_ < streaming_gap;
+	work();
+	last_doorbell_ = Clock::now();
+}
+
+void QueuePair::expect_reaction()
+{
+	last_doorbell_ = {};
+	if (std::exchange(streaming_, false) && poll_timer_.running()) {
+		poll_timer_.stop();
+		rest(false);
+	}
+}
+
+void QueuePair::rest(bool worked)
+{
+	streaming_ = streaming_ && worked;
+	if (!streaming_) {
+		if (!sq_.sleep())
+			work_task_.schedule();
+	} else if (sq_.available()) {
+		work_task_.schedule();
+	} else {
+		poll_timer_.start(poll_interval);
+	}
+}
+
 void QueuePair::work()
 {
 	if (state_ == QpState::error)
@@ -101,7 +135,8 @@ void QueuePair::work()
 
 	sq_.wake();
 	bool blocked = false;
-	for (unsigned count = 0; count < requests_per_turn && !blocked; ++count) {
+	unsigned count = 0;
+	for (; count < requests_per_turn && !blocked; ++count) {
 		if (!has_next_) {
 			if (!sq_.available())
 				break;
@@ -110,8 +145,8 @@ void QueuePair::work()
 		blocked = !begin();
 	}
 	transmit();
-	if (!blocked && state_ == QpState::ready_to_send && !sq_.sleep())
-		work_task_.schedule();
+	if (!blocked && state_ == QpState::ready_to_send)
+		rest(count > 0);
 }
 
 void QueuePair::fetch()

@@ -63,6 +63,8 @@ protected:
 	void work();
 	void unblock();
 	void finish(u64 tag);
+	// Something came that the host may answer, so its next request should not wait.
+	void expect_reaction();
 	// Enters the error state. The culprit completes with the status, and all else as flushed.
 	void fail(std::optional<u64> culprit = {}, Status status = Status::flushed);
 	Event event(EventId id, Status status = Status::ok) const;
@@ -84,6 +86,8 @@ private:
 	};
 
 	Answer<> change_state(QpState next);
+	void doorbell();
+	void rest(bool worked);
 	void fetch();
 	bool begin();
 	Started run_local(const WorkRequest &work, u64 tag);
@@ -104,6 +108,10 @@ private:
 	Task work_task_;
 	Task receive_task_;
 	Task overflow_task_;
+	// See doorbell().
+	Clock::time_point last_doorbell_;
+	bool streaming_ = false;
+	Timer poll_timer_;
 
 	QpState state_ = QpState::idle;
 	u8 gate_ = 0;

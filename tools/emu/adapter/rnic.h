@@ -17,6 +17,7 @@ public:
 	Rnic(const Hardware &hardware, bool extended, u64 context);
 	~Rnic();
 
+	bool extended() const { return services_.extended; }
 	// Carries out a request and replies. Returns false if it does not know the id.
 	bool execute(ByteView message);
 	void ring(u32 page, u32 queue) const { services_.queues.ring(page, queue); }

@@ -315,8 +315,10 @@ bool Stream::end_frame()
 		++sequences_[header.queue];
 	if (!control_size(header.opcode))
 		context_.counters[Counter::rx_bytes] += header.payload;
-	if (header.last && header.opcode != Opcode::acknowledge)
+	if (header.last && header.opcode != Opcode::acknowledge) {
 		++context_.counters[Counter::rx_messages];
+		user_.message_arrived();
+	}
 	return true;
 }
 

@@ -64,6 +64,8 @@ public:
 	// Whether to wait for a receive; Stream::resume() then ends the wait.
 	virtual bool wait_for_receive() = 0;
 	virtual void receive_done(const Delivery &delivery) = 0;
+	// A message has come whole; acknowledgements do not count.
+	virtual void message_arrived() = 0;
 	// Something has left or been answered, so more requests may fit.
 	virtual void stream_progressed() = 0;
 	virtual void stream_ended(Stream &stream, const Ending &ending) = 0;

@@ -64,7 +64,7 @@ Fd open_tap()
 {
 	Fd tap(must(open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC), "open /dev/net/tun"));
 	ifreq request = {};
-	request.ifr_flags = IFF_TAP | IFF_NO_PI;
+	request.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR;
 	std::string_view(tap_name).copy(request.ifr_name, IFNAMSIZ - 1);
 	must(ioctl(tap.get(), TUNSETIFF, &request), "create a tap interface");
 	tune(std::format("ipv6/conf/{}/disable_ipv6", tap_name), "1");
@@ -106,6 +106,7 @@ void Attachment::restart(bool shared)
 	netlink_.set_mac(uplink_, shared ? options_.host_mac : options_.rdma_mac);
 	netlink_.set_mtu(uplink_, wire_mtu_);
 	steering_.take_datagrams(shared);
+	ioctl(tap_.get(), TUNSETOFFLOAD, shared ? TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6 : 0);
 	if (shared)
 		set_address(IpAddress::link_local(options_.host_mac), 64, true);
 }

@@ -52,7 +52,8 @@ public:
 
 	// The scope of link-local addresses.
 	virtual unsigned interface_index() const = 0;
-	// Each read and write is one frame to or from the guest. It does not block.
+	// Each read and write is one frame to or from the guest, after an offload header. Only a
+	// shared attachment gives frames with work left to do. It does not block.
 	virtual int guest_frames() const = 0;
 	virtual bool link_up() const = 0;
 

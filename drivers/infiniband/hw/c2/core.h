@@ -96,8 +96,12 @@ void c2_network_gid(struct c2_adapter *adapter, uint32_t index, uint8_t gid[16])
 
 int c2_ethernet_open(struct c2_adapter *adapter, uint32_t mtu);
 void c2_ethernet_close(struct c2_adapter *adapter);
-bool c2_ethernet_has_room(struct c2_adapter *adapter);
-void c2_ethernet_transmit(struct c2_adapter *adapter, const struct c2_packet *packet);
+/* In pieces. A classic adapter takes one to a frame, and no offload header. */
+uint32_t c2_ethernet_room(struct c2_adapter *adapter);
+void c2_ethernet_transmit(struct c2_adapter *adapter, const struct c2_packet *pieces,
+			  uint32_t count);
+/* After the last frame of a batch. */
+void c2_ethernet_flush(struct c2_adapter *adapter);
 int c2_ethernet_poll(struct c2_adapter *adapter, int budget);
 
 /* Contexts and PDs. A null context is the kernel's. */

@@ -10,9 +10,8 @@ using namespace ethernet;
 namespace {
 
 constexpr u32 header_size = sizeof(ReceiveHeader);
-// The Ethernet header, a VLAN tag and the FCS.
-constexpr u32 frame_overhead = 22;
-constexpr u32 min_frame = 14;
+// The Ethernet header, a VLAN tag, and the FCS or the offload header.
+constexpr u32 frame_overhead = 18 + offload_header_size;
 constexpr u32 min_buffer_mtu = 1500;
 constexpr u64 patience_ms = 2000;
 constexpr u32 both_directions = network_bit::receive | network_bit::transmit;
@@ -35,7 +34,8 @@ bool wait_until(const Device &device, Condition &&condition)
 
 TransmitDescriptor &Ethernet::transmit_descriptor(u32 index) const
 {
-	return device_.ram<TransmitDescriptor>(transmit_ring)[index];
+	return device_.ram<TransmitDescriptor>(device_.extended() ? extended_transmit_ring
+								  : transmit_ring)[index];
 }
 
 ReceiveDescriptor &Ethernet::receive_descriptor(u32 index) const
@@ -74,6 +74,7 @@ Result<> Ethernet::open(u32 mtu)
 	for (u32 index = 0; index < transmit_slots; ++index)
 		transmit_descriptor(index).flags.publish(TransmitDescriptor::unused);
 	quiesce();
+	discarding_ = false;
 	for (u32 index = 0; index < receive_slots; ++index)
 		offer(index);
 	device_.write(Register::network_mask,
@@ -84,6 +85,7 @@ Result<> Ethernet::open(u32 mtu)
 // The line stays enabled, since RDMA shares it.
 void Ethernet::close()
 {
+	flush();
 	// Abandoning a frame would leave our position ahead of the adapter's.
 	if (!wait_until(device_, [&] {
 		    reap();
@@ -131,21 +133,31 @@ void Ethernet::offer(u32 index)
 	descriptor.flags.publish(ReceiveDescriptor::ready);
 }
 
-bool Ethernet::has_room() const
+u32 Ethernet::room() const
 {
-	return next_transmit(transmit_producer_.load()) != transmit_consumer_.load();
+	return (transmit_consumer_.load() + transmit_slots - 1 - transmit_producer_.load()) %
+	       transmit_slots;
 }
 
-void Ethernet::transmit(const c2_packet &packet)
+void Ethernet::transmit(std::span<const c2_packet> pieces)
 {
-	const u32 index = transmit_producer_.load();
-	in_flight_[index] = packet;
-	TransmitDescriptor &descriptor = transmit_descriptor(index);
-	descriptor.address = packet.bus;
-	descriptor.length = u16(packet.size);
-	// In this order, the poll that the frame's interrupt starts is sure to find it.
-	transmit_producer_.store(next_transmit(index));
-	descriptor.flags.publish(TransmitDescriptor::ready);
+	for (const c2_packet &piece : pieces) {
+		const u32 index = transmit_producer_.load();
+		in_flight_[index] = piece;
+		TransmitDescriptor &descriptor = transmit_descriptor(index);
+		descriptor.address = piece.bus;
+		descriptor.length = u16(piece.size);
+		// In this order, the poll that the frame's interrupt starts is sure to find it.
+		transmit_producer_.store(next_transmit(index));
+		descriptor.flags.publish(&piece == &pieces.back() ? TransmitDescriptor::ready
+								  : TransmitDescriptor::continued);
+	}
+}
+
+void Ethernet::flush() const
+{
+	if (device_.extended())
+		device_.ram<SharedWord<u32>>(transmit_ring)->publish(0);
 }
 
 void Ethernet::reap()
@@ -185,16 +197,18 @@ bool Ethernet::receive_one()
 	const auto header = snapshot<ReceiveHeader>(buffer.data);
 
 	// Without a new buffer the old one must stay, or the ring would stall.
+	const bool more = device_.extended() && header.status == ReceiveHeader::continued;
 	c2_packet fresh;
-	if (header.status == ReceiveHeader::good && header.length >= min_frame &&
+	if (!discarding_ && (more || header.status == ReceiveHeader::good) &&
 	    header.length <= buffer_size_ - header_size &&
 	    c2_packet_alloc(host, buffer_size_, header_size, &fresh) == 0) {
-		c2_packet_deliver(host, &buffer, header_size, header.length);
+		c2_packet_deliver(host, &buffer, header_size, header.length, more);
 		buffer = fresh;
 	} else {
 		__builtin_memset(buffer.data, 0, header_size);
 		c2_packet_return(host, &buffer, header_size);
-		c2_packet_dropped(host);
+		if (!std::exchange(discarding_, more))
+			c2_packet_dropped(host);
 	}
 	offer(receive_index_);
 	receive_index_ = (receive_index_ + 1) % receive_slots;
@@ -215,14 +229,19 @@ void c2_ethernet_close(c2_adapter *adapter)
 	Adapter::of(adapter).ethernet.close();
 }
 
-bool c2_ethernet_has_room(c2_adapter *adapter)
+uint32_t c2_ethernet_room(c2_adapter *adapter)
 {
-	return Adapter::of(adapter).ethernet.has_room();
+	return Adapter::of(adapter).ethernet.room();
 }
 
-void c2_ethernet_transmit(c2_adapter *adapter, const c2_packet *packet)
+void c2_ethernet_transmit(c2_adapter *adapter, const c2_packet *pieces, uint32_t count)
 {
-	Adapter::of(adapter).ethernet.transmit(*packet);
+	Adapter::of(adapter).ethernet.transmit({pieces, count});
+}
+
+void c2_ethernet_flush(c2_adapter *adapter)
+{
+	Adapter::of(adapter).ethernet.flush();
 }
 
 int c2_ethernet_poll(c2_adapter *adapter, int budget)

@@ -16,9 +16,10 @@ public:
 	Result<> open(u32 mtu);
 	void close();
 
-	bool has_room() const;
-	void transmit(const c2_packet &packet);
-	// Returns the number of frames received.
+	u32 room() const;
+	void transmit(std::span<const c2_packet> pieces);
+	void flush() const;
+	// Returns the number of buffers received.
 	int poll(int budget);
 
 private:
@@ -37,6 +38,7 @@ private:
 	std::array<c2_packet, ethernet::receive_slots> receive_buffers_{};
 	u32 receive_index_ = 0;
 	u32 buffer_size_ = 0;
+	bool discarding_ = false; // the rest of a frame
 
 	std::array<c2_packet, ethernet::transmit_slots> in_flight_{};
 	// Both are carried across close and open, as the adapter's own position is.

@@ -126,7 +126,7 @@ void c2_schedule_poll(struct c2_host *host);
 /* Ethernet frames. */
 
 struct c2_packet {
-	void *handle; /* null for none */
+	void *handle; /* null for none, and in all but the last piece of a frame to transmit */
 	uint8_t *data;
 	uint64_t bus;
 	uint32_t size;
@@ -137,11 +137,12 @@ int c2_packet_alloc(struct c2_host *host, uint32_t size, uint32_t header, struct
 /* Between these two, the first `header` bytes are the CPU's. */
 void c2_packet_borrow(struct c2_host *host, const struct c2_packet *packet, uint32_t header);
 void c2_packet_return(struct c2_host *host, const struct c2_packet *packet, uint32_t header);
-/* Each of these three ends the packet. */
+/* Each of these three ends the packet. With `more`, the frame goes on in the next one. */
 void c2_packet_deliver(struct c2_host *host, const struct c2_packet *packet, uint32_t offset,
-		       uint32_t length);
+		       uint32_t length, bool more);
 void c2_packet_free(struct c2_host *host, const struct c2_packet *packet);
 void c2_packet_sent(struct c2_host *host, const struct c2_packet *packet);
+/* Also drops what has been delivered of the frame. */
 void c2_packet_dropped(struct c2_host *host);
 
 /* Verbs. An owner is what the shim gave when it created the object. */

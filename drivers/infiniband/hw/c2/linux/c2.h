@@ -38,6 +38,8 @@ struct c2_host {
 	struct net_device *ethernet;
 	struct net_device *rdma_netdev; /* the same, or a classic adapter's second one */
 	struct napi_struct napi;
+	struct sk_buff *arriving; /* a frame that goes on in the next buffer */
+	struct sk_buff **arriving_end;
 	bool ethernet_open; /* under RTNL */
 	atomic_t port_up;
 	struct rdma_stat_desc *counters;
@@ -59,6 +61,11 @@ static inline struct c2_host *c2_host_of(struct ib_device *device)
 static inline struct c2_adapter *c2_adapter_of(struct ib_device *device)
 {
 	return c2_host_of(device)->adapter;
+}
+
+static inline struct c2_host *c2_host_of_netdev(struct net_device *netdev)
+{
+	return *(struct c2_host **)netdev_priv(netdev);
 }
 
 /* Pages of a BAR that a process may map. */
@@ -130,6 +137,10 @@ int c2_register_device(struct c2_host *host);
 void c2_port_changed(struct c2_host *host);
 int c2_read_command(struct ib_udata *udata, void *command, size_t size);
 int c2_respond(struct ib_udata *udata, const void *response, size_t size);
+
+/* packets.c */
+int c2_poll(struct napi_struct *napi, int budget);
+netdev_tx_t c2_transmit(struct sk_buff *skb, struct net_device *netdev);
 
 /* netdev.c and network.c. What they set up ends with the PCI device. */
 int c2_create_netdevs(struct c2_host *host);

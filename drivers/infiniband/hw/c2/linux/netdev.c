@@ -2,79 +2,13 @@
 /* The Ethernet interface, and the one that holds a classic adapter's RDMA addresses. */
 #include <linux/etherdevice.h>
 #include <linux/ethtool.h>
+#include <linux/if_vlan.h>
 #include <linux/inetdevice.h>
-#include <net/netdev_queues.h>
+#include <linux/virtio_net.h>
 
 #include "c2.h"
 
 #define TRANSMIT_TIMEOUT (6 * HZ)
-
-static struct c2_host *host_of(struct net_device *netdev)
-{
-	return *(struct c2_host **)netdev_priv(netdev);
-}
-
-int c2_packet_alloc(struct c2_host *host, u32 size, u32 header, struct c2_packet *packet)
-{
-	struct sk_buff *skb = __netdev_alloc_skb_ip_align(
-		host->ethernet, size, (in_task() ? GFP_KERNEL : GFP_ATOMIC) | __GFP_NOWARN);
-	dma_addr_t bus;
-
-	if (!skb)
-		return -ENOMEM;
-	memset(skb->data, 0, header);
-	bus = dma_map_single(&host->pci->dev, skb->data, size, DMA_BIDIRECTIONAL);
-	if (dma_mapping_error(&host->pci->dev, bus)) {
-		dev_kfree_skb_any(skb);
-		return -ENOMEM;
-	}
-	*packet = (struct c2_packet){skb, skb->data, bus, size};
-	return 0;
-}
-
-void c2_packet_borrow(struct c2_host *host, const struct c2_packet *packet, u32 header)
-{
-	dma_sync_single_for_cpu(&host->pci->dev, packet->bus, header, DMA_BIDIRECTIONAL);
-}
-
-void c2_packet_return(struct c2_host *host, const struct c2_packet *packet, u32 header)
-{
-	dma_sync_single_for_device(&host->pci->dev, packet->bus, header, DMA_BIDIRECTIONAL);
-}
-
-void c2_packet_deliver(struct c2_host *host, const struct c2_packet *packet, u32 offset, u32 length)
-{
-	struct sk_buff *skb = packet->handle;
-
-	dma_unmap_single(&host->pci->dev, packet->bus, packet->size, DMA_BIDIRECTIONAL);
-	skb_reserve(skb, offset);
-	skb_put(skb, length);
-	skb->protocol = eth_type_trans(skb, host->ethernet);
-	dev_sw_netstats_rx_add(host->ethernet, length);
-	napi_gro_receive(&host->napi, skb);
-}
-
-void c2_packet_free(struct c2_host *host, const struct c2_packet *packet)
-{
-	dma_unmap_single(&host->pci->dev, packet->bus, packet->size, DMA_BIDIRECTIONAL);
-	dev_kfree_skb_any(packet->handle);
-}
-
-void c2_packet_sent(struct c2_host *host, const struct c2_packet *packet)
-{
-	dma_unmap_single(&host->pci->dev, packet->bus, packet->size, DMA_TO_DEVICE);
-	dev_consume_skb_any(packet->handle);
-}
-
-void c2_packet_dropped(struct c2_host *host)
-{
-	dev_core_stats_rx_dropped_inc(host->ethernet);
-}
-
-void c2_schedule_poll(struct c2_host *host)
-{
-	napi_schedule(&host->napi);
-}
 
 void c2_notify_link(struct c2_host *host, bool up)
 {
@@ -85,42 +19,9 @@ void c2_notify_link(struct c2_host *host, bool up)
 	c2_port_changed(host);
 }
 
-static int c2_poll(struct napi_struct *napi, int budget)
-{
-	struct c2_host *host = container_of(napi, struct c2_host, napi);
-	int received = c2_ethernet_poll(host->adapter, budget);
-
-	/* Pairs with the barrier after the queue is stopped. */
-	smp_mb();
-	if (netif_queue_stopped(host->ethernet) && c2_ethernet_has_room(host->adapter))
-		netif_wake_queue(host->ethernet);
-	if (received < budget)
-		napi_complete_done(napi, received);
-	return received;
-}
-
-static netdev_tx_t c2_transmit(struct sk_buff *skb, struct net_device *netdev)
-{
-	struct c2_host *host = host_of(netdev);
-	struct c2_packet packet = {skb, skb->data, 0, skb->len};
-
-	packet.bus = dma_map_single(&host->pci->dev, skb->data, skb->len, DMA_TO_DEVICE);
-	if (dma_mapping_error(&host->pci->dev, packet.bus)) {
-		dev_core_stats_tx_dropped_inc(netdev);
-		dev_kfree_skb_any(skb);
-		return NETDEV_TX_OK;
-	}
-	dev_sw_netstats_tx_add(netdev, 1, skb->len);
-	skb_tx_timestamp(skb);
-	c2_ethernet_transmit(host->adapter, &packet);
-	netif_txq_maybe_stop(netdev_get_tx_queue(netdev, 0), c2_ethernet_has_room(host->adapter), 1,
-			     1);
-	return NETDEV_TX_OK;
-}
-
 static int c2_open(struct net_device *netdev)
 {
-	struct c2_host *host = host_of(netdev);
+	struct c2_host *host = c2_host_of_netdev(netdev);
 	int err = c2_network_set_mtu(host->adapter, netdev->mtu)
 			  ?: c2_ethernet_open(host->adapter, netdev->mtu);
 
@@ -146,11 +47,13 @@ static void stop_rings(struct c2_host *host)
 	napi_disable(&host->napi);
 	netif_tx_disable(host->ethernet);
 	c2_ethernet_close(host->adapter);
+	kfree_skb(host->arriving);
+	host->arriving = NULL;
 }
 
 static int c2_stop(struct net_device *netdev)
 {
-	struct c2_host *host = host_of(netdev);
+	struct c2_host *host = c2_host_of_netdev(netdev);
 
 	stop_rings(host);
 	if (host->rdma_netdev == netdev)
@@ -166,7 +69,7 @@ static int c2_change_mtu(struct net_device *netdev, int mtu)
 	WRITE_ONCE(netdev->mtu, mtu);
 	if (!netif_running(netdev))
 		return 0;
-	stop_rings(host_of(netdev));
+	stop_rings(c2_host_of_netdev(netdev));
 	err = c2_open(netdev);
 	if (err) {
 		WRITE_ONCE(netdev->mtu, old_mtu);
@@ -179,7 +82,7 @@ static int c2_change_mtu(struct net_device *netdev, int mtu)
 /* The interrupt may have been lost. */
 static void c2_transmit_timeout(struct net_device *netdev, unsigned int queue)
 {
-	c2_schedule_poll(host_of(netdev));
+	c2_schedule_poll(c2_host_of_netdev(netdev));
 }
 
 static const struct net_device_ops ethernet_ops = {
@@ -193,7 +96,7 @@ static const struct net_device_ops ethernet_ops = {
 
 static void c2_get_drvinfo(struct net_device *netdev, struct ethtool_drvinfo *info)
 {
-	struct c2_host *host = host_of(netdev);
+	struct c2_host *host = c2_host_of_netdev(netdev);
 	const u32 *firmware = host->properties->firmware;
 
 	strscpy(info->driver, C2_NAME);
@@ -205,7 +108,8 @@ static void c2_get_drvinfo(struct net_device *netdev, struct ethtool_drvinfo *in
 /* The card's speed is known; an extended adapter has no wire, and names a nominal one. */
 static int c2_get_link_ksettings(struct net_device *netdev, struct ethtool_link_ksettings *link)
 {
-	link->base.speed = host_of(netdev)->properties->extended ? SPEED_25000 : SPEED_1000;
+	link->base.speed =
+		c2_host_of_netdev(netdev)->properties->extended ? SPEED_25000 : SPEED_1000;
 	link->base.duplex = DUPLEX_FULL;
 	link->base.port = PORT_OTHER;
 	return 0;
@@ -213,19 +117,19 @@ static int c2_get_link_ksettings(struct net_device *netdev, struct ethtool_link_
 
 static int c2_get_sset_count(struct net_device *netdev, int set)
 {
-	return set == ETH_SS_STATS ? host_of(netdev)->properties->counters : -EOPNOTSUPP;
+	return set == ETH_SS_STATS ? c2_host_of_netdev(netdev)->properties->counters : -EOPNOTSUPP;
 }
 
 static void c2_get_strings(struct net_device *netdev, u32 set, u8 *names)
 {
-	for (u32 index = 0; index < host_of(netdev)->properties->counters; index++)
+	for (u32 index = 0; index < c2_host_of_netdev(netdev)->properties->counters; index++)
 		ethtool_sprintf(&names, "rdma_%s", c2_counter_name(index));
 }
 
 static void c2_get_ethtool_stats(struct net_device *netdev, struct ethtool_stats *stats,
 				 u64 *values)
 {
-	c2_adapter_read_counters(host_of(netdev)->adapter, values);
+	c2_adapter_read_counters(c2_host_of_netdev(netdev)->adapter, values);
 }
 
 static const struct ethtool_ops c2_ethtool_ops = {
@@ -240,7 +144,7 @@ static const struct ethtool_ops c2_ethtool_ops = {
 
 static int pseudo_open_or_stop(struct net_device *netdev)
 {
-	c2_port_changed(host_of(netdev));
+	c2_port_changed(c2_host_of_netdev(netdev));
 	return 0;
 }
 
@@ -281,6 +185,13 @@ int c2_create_netdevs(struct c2_host *host)
 		return -ENOMEM;
 	netdev->watchdog_timeo = TRANSMIT_TIMEOUT;
 	netdev->pcpu_stat_type = NETDEV_PCPU_STAT_TSTATS;
+	if (host->properties->extended) {
+		netdev->hw_features = NETIF_F_SG | NETIF_F_HW_CSUM | NETIF_F_TSO | NETIF_F_TSO6;
+		netdev->features = netdev->hw_features | NETIF_F_RXCSUM;
+		netdev->needed_headroom = sizeof(struct virtio_net_hdr);
+		/* A descriptor's length has 16 bits. */
+		netif_set_tso_max_size(netdev, U16_MAX - VLAN_ETH_HLEN - netdev->needed_headroom);
+	}
 	netdev->features |= NETIF_F_HIGHDMA;
 	netif_napi_add(netdev, &host->napi, c2_poll);
 	host->ethernet = netdev;

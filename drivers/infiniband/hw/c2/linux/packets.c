@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Ethernet frames, between socket buffers and the rings. */
+#include <linux/etherdevice.h>
+#include <linux/virtio_net.h>
+#include <net/netdev_queues.h>
+
+#include "c2.h"
+
+#define MAX_PIECES (MAX_SKB_FRAGS + 1)
+
+int c2_packet_alloc(struct c2_host *host, u32 size, u32 header, struct c2_packet *packet)
+{
+	struct sk_buff *skb = __netdev_alloc_skb_ip_align(
+		host->ethernet, size, (in_task() ? GFP_KERNEL : GFP_ATOMIC) | __GFP_NOWARN);
+	dma_addr_t bus;
+
+	if (!skb)
+		return -ENOMEM;
+	memset(skb->data, 0, header);
+	bus = dma_map_single(&host->pci->dev, skb->data, size, DMA_BIDIRECTIONAL);
+	if (dma_mapping_error(&host->pci->dev, bus)) {
+		dev_kfree_skb_any(skb);
+		return -ENOMEM;
+	}
+	*packet = (struct c2_packet){skb, skb->data, bus, size};
+	return 0;
+}
+
+void c2_packet_borrow(struct c2_host *host, const struct c2_packet *packet, u32 header)
+{
+	dma_sync_single_for_cpu(&host->pci->dev, packet->bus, header, DMA_BIDIRECTIONAL);
+}
+
+void c2_packet_return(struct c2_host *host, const struct c2_packet *packet, u32 header)
+{
+	dma_sync_single_for_device(&host->pci->dev, packet->bus, header, DMA_BIDIRECTIONAL);
+}
+
+static bool take_offload_header(struct sk_buff *skb)
+{
+	struct virtio_net_hdr header;
+
+	if (skb_headlen(skb) < sizeof(header) + ETH_HLEN)
+		return false;
+	memcpy(&header, skb_pull_data(skb, sizeof(header)), sizeof(header));
+	if (header.flags & VIRTIO_NET_HDR_F_DATA_VALID)
+		skb->ip_summed = CHECKSUM_UNNECESSARY;
+	return !virtio_net_hdr_to_skb(skb, &header, true);
+}
+
+void c2_packet_deliver(struct c2_host *host, const struct c2_packet *packet, u32 offset, u32 length,
+		       bool more)
+{
+	struct sk_buff *part = packet->handle, *skb = host->arriving ?: part;
+
+	dma_unmap_single(&host->pci->dev, packet->bus, packet->size, DMA_BIDIRECTIONAL);
+	skb_reserve(part, offset);
+	skb_put(part, length);
+	if (skb == part) {
+		host->arriving = skb;
+		host->arriving_end = &skb_shinfo(skb)->frag_list;
+	} else {
+		*host->arriving_end = part;
+		host->arriving_end = &part->next;
+		skb->len += length;
+		skb->data_len += length;
+		skb->truesize += part->truesize;
+	}
+	if (more && skb->len <= 2 * GSO_LEGACY_MAX_SIZE)
+		return;
+	if (more || (host->properties->extended ? !take_offload_header(skb) : length < ETH_HLEN)) {
+		c2_packet_dropped(host);
+		return;
+	}
+
+	host->arriving = NULL;
+	dev_sw_netstats_rx_add(host->ethernet, skb->len);
+	skb->protocol = eth_type_trans(skb, host->ethernet);
+	napi_gro_receive(&host->napi, skb);
+}
+
+void c2_packet_free(struct c2_host *host, const struct c2_packet *packet)
+{
+	dma_unmap_single(&host->pci->dev, packet->bus, packet->size, DMA_BIDIRECTIONAL);
+	dev_kfree_skb_any(packet->handle);
+}
+
+void c2_packet_sent(struct c2_host *host, const struct c2_packet *packet)
+{
+	dma_unmap_page(&host->pci->dev, packet->bus, packet->size, DMA_TO_DEVICE);
+	if (packet->handle)
+		dev_consume_skb_any(packet->handle);
+}
+
+void c2_packet_dropped(struct c2_host *host)
+{
+	dev_core_stats_rx_dropped_inc(host->ethernet);
+	kfree_skb(host->arriving);
+	host->arriving = NULL;
+}
+
+void c2_schedule_poll(struct c2_host *host)
+{
+	napi_schedule(&host->napi);
+}
+
+int c2_poll(struct napi_struct *napi, int budget)
+{
+	struct c2_host *host = container_of(napi, struct c2_host, napi);
+	int received = c2_ethernet_poll(host->adapter, budget);
+
+	/* Pairs with the barrier after the queue is stopped. */
+	smp_mb();
+	if (netif_queue_stopped(host->ethernet) && c2_ethernet_room(host->adapter) >= MAX_PIECES)
+		netif_wake_queue(host->ethernet);
+	if (received < budget)
+		napi_complete_done(napi, received);
+	return received;
+}
+
+static bool add_offload_header(struct sk_buff *skb)
+{
+	struct virtio_net_hdr header;
+
+	if (virtio_net_hdr_from_skb(skb, &header, true, false, 0) ||
+	    skb_cow_head(skb, sizeof(header)))
+		return false;
+	memcpy(skb_push(skb, sizeof(header)), &header, sizeof(header));
+	return true;
+}
+
+/* Returns the number of pieces, or 0. */
+static u32 map_frame(struct c2_host *host, struct sk_buff *skb, struct c2_packet *pieces)
+{
+	struct device *dev = &host->pci->dev;
+	u32 count;
+
+	for (count = 0; count <= skb_shinfo(skb)->nr_frags; count++) {
+		const skb_frag_t *frag = count ? &skb_shinfo(skb)->frags[count - 1] : NULL;
+		u32 size = frag ? skb_frag_size(frag) : skb_headlen(skb);
+		dma_addr_t bus =
+			frag ? skb_frag_dma_map(dev, frag, 0, size, DMA_TO_DEVICE)
+			     : dma_map_page(dev, virt_to_page(skb->data), offset_in_page(skb->data),
+					    size, DMA_TO_DEVICE);
+
+		if (dma_mapping_error(dev, bus)) {
+			while (count)
+				c2_packet_sent(host, &pieces[--count]);
+			return 0;
+		}
+		pieces[count] = (struct c2_packet){.bus = bus, .size = size};
+	}
+	pieces[count - 1].handle = skb;
+	return count;
+}
+
+netdev_tx_t c2_transmit(struct sk_buff *skb, struct net_device *netdev)
+{
+	struct c2_host *host = c2_host_of_netdev(netdev);
+	struct netdev_queue *queue = netdev_get_tx_queue(netdev, 0);
+	struct c2_packet pieces[MAX_PIECES];
+	u32 length = skb->len, count = 0;
+
+	skb_tx_timestamp(skb);
+	if (!host->properties->extended || add_offload_header(skb))
+		count = map_frame(host, skb, pieces);
+	if (count) {
+		dev_sw_netstats_tx_add(netdev, 1, length);
+		c2_ethernet_transmit(host->adapter, pieces, count);
+	} else {
+		dev_core_stats_tx_dropped_inc(netdev);
+		dev_kfree_skb_any(skb);
+	}
+	netif_txq_maybe_stop(queue, c2_ethernet_room(host->adapter), MAX_PIECES, MAX_PIECES);
+	if (!netdev_xmit_more() || netif_xmit_stopped(queue))
+		c2_ethernet_flush(host->adapter);
+	return NETDEV_TX_OK;
+}
