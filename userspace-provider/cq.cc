@@ -194,7 +194,7 @@ int c2_destroy_cq(ibv_cq *cq)
 	return destroyed(Cq::of(cq), c2_cmd_destroy_cq(cq));
 }
 
-int c2_poll_cq(ibv_cq *cq, int count, ibv_wc *array)
+[[gnu::flatten]] int c2_poll_cq(ibv_cq *cq, int count, ibv_wc *array)
 {
 	return Cq::of(cq).poll(count, array);
 }

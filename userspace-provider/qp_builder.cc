@@ -18,7 +18,7 @@ c2_send_wr &Qp::open_request(u32 opcode, u32 key, u64 address)
 			      .key = key};
 }
 
-void Qp::close_request()
+[[gnu::flatten]] void Qp::close_request()
 {
 	if (std::exchange(builder_.open, false) && builder_.result == PostResult::ok)
 		builder_.result = queues_.send.post_wide(builder_.wr);

@@ -101,12 +101,13 @@ int Qp::bind_type1(ibv_mw &window, const ibv_mw_bind &bind)
 
 using namespace c2::provider;
 
-int c2_post_send(ibv_qp *qp, ibv_send_wr *wr, ibv_send_wr **bad)
+// Flattened, like the rest of the data path: under emulation, each return is a hash lookup.
+[[gnu::flatten]] int c2_post_send(ibv_qp *qp, ibv_send_wr *wr, ibv_send_wr **bad)
 {
 	return Qp::of(qp).post_send(wr, bad);
 }
 
-int c2_post_recv(ibv_qp *qp, ibv_recv_wr *wr, ibv_recv_wr **bad)
+[[gnu::flatten]] int c2_post_recv(ibv_qp *qp, ibv_recv_wr *wr, ibv_recv_wr **bad)
 {
 	return Qp::of(qp).post_receive(wr, bad);
 }

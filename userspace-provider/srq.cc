@@ -60,7 +60,7 @@ int c2_destroy_srq(ibv_srq *srq)
 	return destroyed(Srq::of(srq), c2_cmd_destroy_srq(srq));
 }
 
-int c2_post_srq_recv(ibv_srq *srq, ibv_recv_wr *wr, ibv_recv_wr **bad)
+[[gnu::flatten]] int c2_post_srq_recv(ibv_srq *srq, ibv_recv_wr *wr, ibv_recv_wr **bad)
 {
 	return Srq::of(srq).post(wr, bad);
 }

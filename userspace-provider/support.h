@@ -8,7 +8,6 @@
 #include <memory>
 #include <mutex>
 #include <new>
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include <c2/types.h>
@@ -70,24 +69,39 @@ struct Behind : Base {
 	Behind &operator=(const Behind &) = delete;
 };
 
-// Not a spinlock, since a guest often has one CPU. It is left out where the user has promised that
-// only one thread at a time comes by.
+// It sleeps, since a guest often has one CPU; and it is not pthread's, since under emulation a call
+// costs more than all the rest. It is left out where the user has promised that only one thread at
+// a time comes by.
 class Lock {
 public:
 	void leave_out() { needed_ = false; }
+
 	void lock()
 	{
-		if (needed_)
-			pthread_mutex_lock(&mutex_);
+		State expected = State::free;
+		if (needed_ && !state_.compare_exchange_strong(expected, State::held,
+							       std::memory_order_acquire))
+			contend();
 	}
+
 	void unlock()
 	{
-		if (needed_)
-			pthread_mutex_unlock(&mutex_);
+		if (needed_ &&
+		    state_.exchange(State::free, std::memory_order_release) == State::contended)
+			wake();
 	}
 
 private:
-	pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;
+	enum class State : int { free, held, contended };
+
+	[[gnu::noinline]] void contend()
+	{
+		while (state_.exchange(State::contended, std::memory_order_acquire) != State::free)
+			state_.wait(State::contended);
+	}
+	[[gnu::noinline]] void wake() { state_.notify_one(); }
+
+	std::atomic<State> state_ = State::free;
 	bool needed_ = true;
 };
 

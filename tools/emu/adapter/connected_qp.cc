@@ -9,6 +9,10 @@ using iwarp::Cause;
 using iwarp::Ending;
 using Modify = extended::QpModify;
 
+// iWARP has no way to ask for a retry. But a Send completes as soon as TCP has it, so a program
+// that paces itself by completions, as it may on InfiniBand, gets ahead of its peer's receives.
+constexpr Duration receive_grace = std::chrono::seconds(1);
+
 ConnectedQp::ConnectedQp(Services &services, QpParts parts, u32 flags, DatagramPort *port)
 	: QueuePair(services, std::move(parts)), port_(port), flags_(flags),
 	  rnr_timer_(services.loop(), [this] { rnr_expired(); })
@@ -330,11 +334,11 @@ const iwarp::Buffer *ConnectedQp::receive_buffer()
 
 bool ConnectedQp::wait_for_receive()
 {
-	if (!paired_)
+	if (!services_.extended)
 		return false;
 	if (!std::exchange(starved_, true)) {
 		++services_.wire.counters[Counter::rnr_waits];
-		if (const auto time = pairing_.rnr_time(peer_rnr_retry_))
+		if (const auto time = paired_ ? pairing_.rnr_time(peer_rnr_retry_) : receive_grace)
 			rnr_timer_.start(*time);
 	}
 	await_receive();
@@ -343,13 +347,15 @@ bool ConnectedQp::wait_for_receive()
 
 void ConnectedQp::receive_posted()
 {
-	if (incoming_ && starved_)
-		incoming_->resume();
+	if (starved_)
+		(paired_ ? incoming_ : stream_)->resume();
 }
 
-// Only the requester fails.
 void ConnectedQp::rnr_expired()
 {
+	if (!paired_)
+		return stream_->give_up_waiting();
+	// Only the requester fails.
 	incoming_->terminate(Cause::no_buffer);
 	drop(incoming_);
 	starved_ = false;

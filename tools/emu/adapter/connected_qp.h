@@ -31,6 +31,8 @@ private:
 	Answer<> configure(const extended::QpModify &request) override;
 	Started start(const WorkRequest &work, u64 tag) override;
 	void transmit() override;
+	// On an iWARP port, perftest sends its credits from a QP that it has left in that state.
+	bool sends_early() const override { return true; }
 	bool all_sent() const override { return !stream_ || stream_->requester().all_sent(); }
 	bool reads_done() const override { return !stream_ || stream_->requester().all_answered(); }
 	void disconnect() override;

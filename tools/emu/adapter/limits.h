@@ -24,7 +24,7 @@ inline constexpr u32 calls = 8192;
 inline constexpr u32 classic_work_requests = 512;
 inline constexpr u32 classic_cq_depth = 4096;
 inline constexpr u32 work_requests = 16384;
-inline constexpr u32 cq_depth = (1 << 18) - 2;
+inline constexpr u32 cq_depth = 1 << 20;
 
 inline constexpr u32 min_page_size = 1024;
 inline constexpr u32 region_pages = 1 << 24;

@@ -29,7 +29,7 @@ struct Pairing {
 	u32 peer_qp = 0;
 	// In InfiniBand's encodings.
 	u8 rnr_timer = 0;
-	u8 timeout = 0;
+	u8 timeout = 1;
 	u8 retry_count = 0;
 	u8 rnr_retry = 0;
 

@@ -6,8 +6,12 @@ namespace {
 
 // One QP's turn, so that others get theirs.
 constexpr unsigned requests_per_turn = 256;
-constexpr auto streaming_gap = std::chrono::microseconds(100);
-constexpr auto poll_interval = std::chrono::microseconds(30);
+// Posts this close together make a stream, and a pause this long ends it. The guest may have to
+// wait for a core in between.
+constexpr Duration stream_gap = std::chrono::microseconds(250);
+constexpr Duration stream_pause = std::chrono::milliseconds(1);
+constexpr Duration shortest_poll = std::chrono::microseconds(20);
+constexpr Duration longest_poll = std::chrono::microseconds(160);
 
 } // namespace
 
@@ -41,19 +45,24 @@ QueuePair::~QueuePair()
 	--rq_.users;
 }
 
+bool QueuePair::may_send() const
+{
+	return state_ == QpState::ready_to_send ||
+	       (state_ == QpState::ready_to_receive && sends_early());
+}
+
 void QueuePair::set_state(QpState state)
 {
 	state_ = state;
 	set_gate(gate_);
-	if (state == QpState::ready_to_send && sq_.available())
+	if (may_send() && sq_.available())
 		work_task_.schedule();
 }
 
 void QueuePair::set_gate(u8 gate)
 {
 	gate_ = gate;
-	const bool may_send = state_ == QpState::ready_to_send || state_ == QpState::error;
-	sq_.show(state_, gate | (may_send ? 0 : gate::closed));
+	sq_.show(state_, gate | (may_send() || state_ == QpState::error ? 0 : gate::closed));
 	if (own_rq_)
 		own_rq_->queue().show(state_, state_ == QpState::reset ? gate::closed : 0);
 }
@@ -96,33 +105,42 @@ Answer<> QueuePair::change_state(QpState next)
 }
 
 // A doorbell stops the guest for as long as dozens of posts take. So when one follows another with
-// nothing received in between, the QP stops asking for them and polls, until it finds nothing.
+// nothing received in between, the QP stops asking for them and polls, until the posts pause.
 void QueuePair::doorbell()
 {
-	streaming_ = sq_.wide() && Clock::now() - last_doorbell_ < streaming_gap;
+	streaming_ = sq_.wide() && Clock::now() - last_work_ < stream_gap;
+	poll_interval_ = shortest_poll;
 	work();
-	last_doorbell_ = Clock::now();
 }
 
 void QueuePair::expect_reaction()
 {
-	last_doorbell_ = {};
+	if (!pending_.empty())
+		return;
+	last_work_ = {};
 	if (std::exchange(streaming_, false) && poll_timer_.running()) {
 		poll_timer_.stop();
-		rest(false);
+		rest(0);
 	}
 }
 
-void QueuePair::rest(bool worked)
+void QueuePair::rest(u32 taken)
 {
-	streaming_ = streaming_ && worked;
+	if (taken)
+		last_work_ = Clock::now();
+	else if (streaming_ && Clock::now() - last_work_ > stream_pause)
+		streaming_ = false;
 	if (!streaming_) {
 		if (!sq_.sleep())
 			work_task_.schedule();
 	} else if (sq_.available()) {
 		work_task_.schedule();
 	} else {
-		poll_timer_.start(poll_interval);
+		// Each poll costs as much as a doorbell, so let more gather unless the queue fills.
+		poll_interval_ = taken > sq_.slot_count() / 2
+					 ? larger(poll_interval_ * 3 / 4, shortest_poll)
+					 : smaller(poll_interval_ * 5 / 4, longest_poll);
+		poll_timer_.start(poll_interval_);
 	}
 }
 
@@ -130,7 +148,7 @@ void QueuePair::work()
 {
 	if (state_ == QpState::error)
 		return flush();
-	if (state_ != QpState::ready_to_send)
+	if (!may_send())
 		return;
 
 	sq_.wake();
@@ -145,8 +163,8 @@ void QueuePair::work()
 		blocked = !begin();
 	}
 	transmit();
-	if (!blocked && state_ == QpState::ready_to_send)
-		rest(count > 0);
+	if (!blocked && may_send())
+		rest(count);
 }
 
 void QueuePair::fetch()

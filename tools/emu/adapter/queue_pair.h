@@ -45,6 +45,8 @@ protected:
 	virtual Started start(const WorkRequest &work, u64 tag) = 0;
 	// Called after a batch of start()s.
 	virtual void transmit() {}
+	// Whether it takes requests when it is only ready to receive.
+	virtual bool sends_early() const { return false; }
 	virtual bool all_sent() const { return true; }
 	virtual bool reads_done() const { return true; }
 	// Ends all traffic, for the error or the reset state.
@@ -86,8 +88,9 @@ private:
 	};
 
 	Answer<> change_state(QpState next);
+	bool may_send() const;
 	void doorbell();
-	void rest(bool worked);
+	void rest(u32 taken);
 	void fetch();
 	bool begin();
 	Started run_local(const WorkRequest &work, u64 tag);
@@ -109,8 +112,9 @@ private:
 	Task receive_task_;
 	Task overflow_task_;
 	// See doorbell().
-	Clock::time_point last_doorbell_;
+	Clock::time_point last_work_;
 	bool streaming_ = false;
+	Duration poll_interval_{};
 	Timer poll_timer_;
 
 	QpState state_ = QpState::idle;

@@ -16,11 +16,14 @@ public:
 	T &operator[](std::size_t index) { return slots_[(head_ + index) & (slots_.size() - 1)]; }
 	T &front() { return slots_[head_]; }
 
-	T &push(T value = {})
+	T &push(T value) { return extend() = std::move(value); }
+
+	// The new element has whatever its slot held last.
+	T &extend()
 	{
 		if (size_ == slots_.size())
 			grow();
-		return (*this)[size_++] = std::move(value);
+		return (*this)[size_++];
 	}
 
 	void pop()

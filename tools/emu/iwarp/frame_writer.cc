@@ -36,7 +36,10 @@ u32 write_header(const Message &message, u32 offset, u32 payload, u8 *out)
 
 Message &FrameWriter::add(Opcode opcode, Message::Role role, u64 tag)
 {
-	Message &message = outbox_.push();
+	Message &message = outbox_.extend();
+	message.stag = message.sent = message.data.length = message.data.count = 0;
+	message.offset = message.control_length = 0;
+	message.data.inline_data = nullptr;
 	message.opcode = opcode;
 	message.role = role;
 	message.tag = tag;

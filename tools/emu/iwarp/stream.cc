@@ -72,7 +72,10 @@ void Stream::use_large_frames()
 
 void Stream::watch()
 {
-	watch_.set(link_.connection.fd.get(), (waiting_for_receive_ ? EPOLLRDHUP : EPOLLIN) |
+	// A Send that has completed at the peer is still delivered, even if the peer has closed
+	// since.
+	const u32 hangup = options_.acknowledged ? u32{EPOLLRDHUP} : 0;
+	watch_.set(link_.connection.fd.get(), (waiting_for_receive_ ? hangup : u32{EPOLLIN}) |
 						      (waiting_for_tcp_ ? u32{EPOLLOUT} : 0));
 }
 
@@ -114,6 +117,12 @@ void Stream::receive()
 		terminate(Cause::stream_catastrophe);
 		return end({Ending::Kind::terminate_sent, Cause::stream_catastrophe});
 	}
+}
+
+void Stream::give_up_waiting()
+{
+	send_terminate(Cause::no_buffer, true);
+	end({Ending::Kind::terminate_sent, Cause::no_buffer});
 }
 
 void Stream::transmit()

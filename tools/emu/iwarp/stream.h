@@ -41,6 +41,9 @@ public:
 	// Tries again to find a receive. The stream may end in it.
 	void resume() { handle(EPOLLIN); }
 
+	// Ends the stream with the Terminate that the wait has put off.
+	void give_up_waiting();
+
 	// These end the stream without telling the user.
 	void close();
 	void terminate(Cause cause) { send_terminate(cause, false); }
