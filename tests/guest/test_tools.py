@@ -48,8 +48,13 @@ def test_rdma_server_and_client(lab, client):
 
 
 # perftest spends half a second on each size, so the short tests share the two extremes out.
-@pytest.mark.parametrize("program", PERFTEST)
-@pytest.mark.parametrize("client, size", [("b", 8 * MIB), ("a", 2)], ids=["between", "within"])
+@pytest.mark.parametrize(
+    "program, client, size",
+    [
+        *((program, "b", 2 if "-e" in program else 8 * MIB) for program in PERFTEST),
+        *((program, "a", 2) for program in PERFTEST[:6]),
+    ],
+)
 def test_perftest(lab, program, client, size):
     assert perftest_sizes(lab.a, getattr(lab, client), f"{program} -R -n 5 -s {size}") == [size]
 

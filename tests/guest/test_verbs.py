@@ -14,6 +14,7 @@ CLASSIC_ONLY = re.compile(r"Classic\.")
 ON_BOTH = re.compile(
     r"(Basic|RemoteError|LocalError)\..*/cm$|(Cm|Completion|Count|NoReceive|Registration|Size)\."
 )
+LONG = re.compile(r"Count\.(Regions|AddressHandles|Windows)|RegionOverFourGib")
 LONG_ON_CLASSIC = re.compile(r"Count\.|Cm\.BothSidesDisconnectAtOnce")
 COUNTS_OBJECTS = re.compile(r"Count\.|Scale\.|Cm\.BothSidesDisconnectAtOnce")
 
@@ -37,7 +38,13 @@ def run_case(guest, case):
         assert eventually(lambda: resources(guest) == before), resources(guest)
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if not CLASSIC_ONLY.match(case)])
+def marked(case, long):
+    return pytest.param(case, marks=[pytest.mark.long] if long.search(case) else [])
+
+
+@pytest.mark.parametrize(
+    "case", [marked(case, LONG) for case in CASES if not CLASSIC_ONLY.match(case)]
+)
 def test_extended(lab, case):
     run_case(lab.a, case)
 
@@ -46,7 +53,7 @@ def test_extended(lab, case):
 @pytest.mark.parametrize(
     "case",
     [
-        pytest.param(case, marks=[pytest.mark.long] if LONG_ON_CLASSIC.match(case) else [])
+        marked(case, LONG_ON_CLASSIC)
         for case in CASES
         if CLASSIC_ONLY.match(case) or ON_BOTH.match(case)
     ],

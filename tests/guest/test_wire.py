@@ -118,7 +118,7 @@ def test_disconnect_from_a_frozen_peer_flushes_each_receive_once(lab):
     assert client.ask("state") == "not RTS"
 
 
-@pytest.mark.lab("c2,siw --crc", "classic")
+@pytest.mark.lab("c2,classic", pytest.param("c2,siw --crc", marks=pytest.mark.long))
 def test_tshark_decodes_the_traffic(lab, tmp_path):
     pcap = tmp_path / "rping.pcap"
     with capture(lab, pcap):

@@ -66,6 +66,12 @@ class Config:
             return f"198.51.100.{node.number}"
         return node.rdma_address
 
+    def host_cpus(self, node: Node, allowed: set[int]) -> list[int]:
+        """Return a guest's own share of the host's CPUs, or all if a share would be too small."""
+        cpus = sorted(allowed)
+        share = len(cpus) // len(NODES)
+        return cpus[(node.number - 1) * share:node.number * share] if share >= self.cpus else cpus
+
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))
 

@@ -108,6 +108,10 @@ class Guest:
                 self._enter("booting", "it was reset" if crashed else "")
 
     async def _spawn(self, command: Command, log: IO[str]) -> Process:
+        # An adapter answers soonest on the CPU of the guest that waits for it.
+        if self._node.device.emulated:
+            cpus = self.machine.config.host_cpus(self._node, os.sched_getaffinity(0))
+            command = ["taskset", "--cpu-list", ",".join(map(str, cpus)), *command]
         process = await asyncio.create_subprocess_exec(
             *("setpriv", "--pdeathsig", "KILL", *command),
             stdin=subprocess.DEVNULL,
