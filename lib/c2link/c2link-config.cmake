@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+include(CMakeFindDependencyMacro)
+find_dependency(PkgConfig)
+pkg_check_modules(c2link_rdma QUIET IMPORTED_TARGET librdmacm libibverbs)
+if(NOT c2link_rdma_FOUND)
+	set(c2link_FOUND FALSE)
+	set(c2link_NOT_FOUND_MESSAGE "c2link needs the development files of librdmacm and libibverbs")
+	return()
+endif()
+include(${CMAKE_CURRENT_LIST_DIR}/c2link-targets.cmake)

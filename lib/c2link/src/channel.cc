@@ -1,0 +1,488 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "channel_core.h"
+
+namespace c2link {
+namespace detail {
+namespace {
+
+// A segment that only grants credits uses none. Each grants at least half of the receive depth and
+// is posted again before those are used, so no more than two can be waiting.
+constexpr uint32_t receives_for_credits = 2;
+// Our own segments, and mail.
+constexpr uint32_t extra_sends = 2;
+
+wire::Greeting greeting_for(const ChannelOptions &options)
+{
+	for (const uint32_t depth : {options.send_depth, options.receive_depth})
+		require(depth >= 1 && depth <= wire::max_depth,
+			"send_depth and receive_depth must be from 1 to 4096");
+	require(options.buffer_size >= wire::min_buffer_size, "buffer_size must be at least 64");
+	const uint32_t max_message = std::max(options.max_message, options.buffer_size);
+	require(max_message <= wire::max_message,
+		"buffer_size and max_message must be at most 1 GiB");
+	return {static_cast<uint16_t>(options.receive_depth), options.buffer_size, max_message};
+}
+
+void expect(bool condition, const char *fault)
+{
+	if (!condition)
+		throw Error(Reason::protocol_error, fault);
+}
+
+} // namespace
+
+ChannelCore::ChannelCore(Reactor &reactor, Channel &self, Channel::Handlers handlers,
+			 ChannelOptions options)
+	: ConnectionCore(reactor, Layer::channel, options.connection), self_(self),
+	  handlers_(std::move(handlers)), send_depth_(options.send_depth),
+	  ours_(greeting_for(options)), theirs_(ours_),
+	  pool_(std::make_shared<Pool>(send_depth_,
+				       extra_sends + ours_.receive_depth + receives_for_credits,
+				       ours_.buffer_size)),
+	  ends_message_(send_depth_)
+{
+}
+
+// The acceptor starts with no credits, since on iWARP the caller must be the first to send.
+void ChannelCore::meet(const wire::Greeting &peer)
+{
+	theirs_ = peer;
+	credits_ = is_passive() ? 0 : peer.receive_depth;
+	(is_passive() ? granted_ : owed_) = ours_.receive_depth;
+}
+
+std::vector<std::byte> ChannelCore::prepare(Link &link)
+{
+	const uint32_t receives = ours_.receive_depth + receives_for_credits;
+	link.create_queues(send_depth_ + extra_sends, receives);
+	key_ = link.register_local(pool_->memory());
+	std::vector<Work> buffers;
+	for (uint32_t slot = mail_slot() + 1; buffers.size() < receives; slot++)
+		buffers.push_back({slot, pool_->segment(slot), key_});
+	link.receive(buffers);
+	return wire::encode(ours_, options().private_data);
+}
+
+Bytes ChannelCore::read_answer(Bytes private_data, bool accepted)
+{
+	if (!accepted && !wire::is_greeting(private_data))
+		return {};
+	const wire::Greeted answer = wire::parse_greeting(private_data);
+	if (accepted)
+		meet(answer.greeting);
+	return answer.private_data;
+}
+
+void ChannelCore::report(const Status &status)
+{
+	if (status.state == State::closed) {
+		for (const uint64_t tag : std::exchange(tags_, {}))
+			call(handlers_.on_sent, self_, tag, status.reason);
+	}
+	transmit();
+	call(handlers_.on_status, self_, status);
+}
+
+void ChannelCore::ended(Reason reason, const std::string &detail, Bytes private_data)
+{
+	// The peer disconnects on reading our `done`, perhaps before its own has left.
+	if (reason == Reason::disconnected && closing_ == Closing::sent_done)
+		end(closed_first_ ? Reason::closed : Reason::peer_closed);
+	else
+		ConnectionCore::ended(reason, detail, private_data);
+}
+
+void ChannelCore::close()
+{
+	if (state() != State::connected) {
+		abort();
+	} else if (closing_ == Closing::no) {
+		closing_ = Closing::draining;
+		closed_first_ = !peer_ended_;
+		end_unless_done_in_time();
+		resume();
+		transmit();
+	}
+}
+
+// Sending
+
+Reason ChannelCore::refusal() const
+{
+	if (state() == State::closed || closing_ != Closing::no || is_aborting())
+		return Reason::closed;
+	if (state() != State::connected)
+		return Reason::not_connected;
+	return overflow_.empty() ? Reason::ok : Reason::would_block;
+}
+
+Reason ChannelCore::send(Bytes message, uint64_t tag)
+{
+	if (message.size() > max_message())
+		return Reason::too_large;
+	if (const Reason reason = refusal(); reason != Reason::ok)
+		return reason;
+	if (!pool_->has_free())
+		return Reason::would_block;
+	if (const Bytes rest = queue_segments(message, Kind::first); !rest.empty())
+		overflow_.assign(rest.begin(), rest.end());
+	note_send(tag);
+	return Reason::ok;
+}
+
+std::optional<Buffer> ChannelCore::acquire()
+{
+	if (!writable())
+		return std::nullopt;
+	Buffer buffer = pool_->lend();
+	blocked_ |= !pool_->has_free();
+	return buffer;
+}
+
+Reason ChannelCore::send(Buffer &buffer, size_t size, uint64_t tag)
+{
+	require(pool_->has_lent(buffer), "the buffer has been sent, or is from another channel");
+	if (size > ours_.buffer_size || size > max_message())
+		return Reason::too_large;
+	if (const Reason reason = refusal(); reason != Reason::ok)
+		return reason;
+	const uint32_t first = std::min(static_cast<uint32_t>(size), theirs_.buffer_size);
+	if (first < size) {
+		const Bytes rest = buffer.bytes().subspan(first, size - first);
+		overflow_.assign(rest.begin(), rest.end());
+	}
+	queue({Kind::first, Pool::reclaim(buffer), first, static_cast<uint32_t>(size)},
+	      first == size);
+	note_send(tag);
+	return Reason::ok;
+}
+
+void ChannelCore::note_send(uint64_t tag)
+{
+	tags_.push_back(tag);
+	blocked_ |= !writable();
+}
+
+// Copies as much as there are slots for, and returns the rest. One slot must be free.
+Bytes ChannelCore::queue_segments(Bytes bytes, Kind kind)
+{
+	const size_t most = std::min(ours_.buffer_size, theirs_.buffer_size);
+	do {
+		const auto size = static_cast<uint32_t>(std::min(bytes.size(), most));
+		const auto message_size =
+			static_cast<uint32_t>(kind == Kind::first ? bytes.size() : 0);
+		const uint32_t slot = pool_->take();
+		std::copy_n(bytes.begin(), size, pool_->payload(slot).begin());
+		bytes = bytes.subspan(size);
+		queue({kind, slot, size, message_size}, bytes.empty());
+		kind = Kind::more;
+	} while (!bytes.empty() && pool_->has_free());
+	return bytes;
+}
+
+void ChannelCore::queue(const Segment &segment, bool last)
+{
+	ends_message_[segment.slot] = last;
+	if (credits_ > 0 && outgoing_.empty())
+		post(segment);
+	else
+		outgoing_.push_back(segment);
+}
+
+void ChannelCore::transmit()
+{
+	if (!link() || state() != State::connected)
+		return;
+	for (; credits_ > 0 && !outgoing_.empty(); outgoing_.pop_front())
+		post(outgoing_.front());
+	if (!own_slot_busy_)
+		transmit_own();
+	if (mail_ && !mail_slot_busy_) {
+		const auto bytes = pool_->payload(mail_slot()).first(mail_->second.size());
+		std::copy(mail_->second.begin(), mail_->second.end(), bytes.begin());
+		link()->write({mail_slot(), bytes, key_}, mail_->first);
+		mail_slot_busy_ = true;
+		mail_.reset();
+	}
+}
+
+// The segments that carry no message.
+void ChannelCore::transmit_own()
+{
+	Kind kind = Kind::credit;
+	if (closing_ == Closing::draining && credits_ > 0 && overflow_.empty()) {
+		kind = Kind::end;
+		closing_ = Closing::sent_end;
+	} else if (closing_ == Closing::sent_end && credits_ > 0 && peer_ended_) {
+		kind = Kind::done;
+		closing_ = Closing::sent_done;
+	} else if (owed_ == 0) {
+		return;
+	}
+	own_slot_busy_ = true;
+	post({kind, own_slot()});
+}
+
+void ChannelCore::post(const Segment &segment)
+{
+	const auto bytes = pool_->segment(segment.slot).first(wire::header_size + segment.size);
+	wire::encode({segment.kind, static_cast<uint16_t>(owed_), segment.message_size}, bytes);
+	granted_ += std::exchange(owed_, 0);
+	if (segment.kind != Kind::credit)
+		credits_--;
+	link()->send({segment.slot, bytes, key_});
+}
+
+void ChannelCore::sent(uint32_t slot)
+{
+	if (slot >= own_slot()) {
+		(slot == own_slot() ? own_slot_busy_ : mail_slot_busy_) = false;
+		transmit();
+		return;
+	}
+	const bool completes = ends_message_[slot];
+	pool_->put(slot);
+	if (!overflow_.empty()) {
+		const Bytes rest =
+			queue_segments(Bytes(overflow_).subspan(overflow_taken_), Kind::more);
+		overflow_taken_ = rest.empty() ? 0 : overflow_.size() - rest.size();
+		if (rest.empty())
+			overflow_.clear();
+		transmit();
+	}
+	if (completes) {
+		const uint64_t tag = tags_.front();
+		tags_.pop_front();
+		call(handlers_.on_sent, self_, tag, Reason::ok);
+	}
+	if (blocked_ && writable()) {
+		blocked_ = false;
+		call(handlers_.on_writable, self_);
+	}
+}
+
+void ChannelCore::mail(Remote mailbox, const wire::Mail &mail)
+{
+	mail_ = {mailbox, mail};
+	transmit();
+}
+
+wire::Mail ChannelCore::read_mailbox() const
+{
+	wire::Mail copy{};
+	const volatile std::byte *changing = mailbox_.data();
+	for (std::byte &byte : copy)
+		byte = *changing++;
+	return copy;
+}
+
+// Receiving
+
+void ChannelCore::received(uint32_t slot, uint32_t length)
+{
+	try {
+		admit(slot, length);
+	} catch (const Error &error) {
+		end(error.reason(), error.what());
+		return;
+	}
+	// The first segment may overtake rdma_cm's news.
+	if (state() != State::connected)
+		established({});
+	deliver();
+}
+
+void ChannelCore::admit(uint32_t slot, uint32_t length)
+{
+	const wire::Header header = wire::parse_header(pool_->segment(slot).first(length));
+	expect(credits_ + header.credits <= theirs_.receive_depth,
+	       "the peer granted more credits than it has buffers");
+	if (header.kind == Kind::credit) {
+		const Work buffer{slot, pool_->segment(slot), key_};
+		link()->receive({&buffer, 1});
+	} else {
+		expect(granted_ > 0, "the peer sent a segment without a credit");
+		granted_--;
+		incoming_.push_back({header.kind, slot, length - uint32_t{wire::header_size},
+				     header.message_size});
+	}
+	credits_ += header.credits;
+	// queue() counts on there being no credits while segments wait.
+	if (!outgoing_.empty())
+		transmit();
+}
+
+void ChannelCore::resume()
+{
+	if (std::exchange(paused_, false) && !incoming_.empty())
+		resumption_.soon();
+}
+
+void ChannelCore::deliver()
+{
+	while (link() && state() == State::connected && !paused_ && !incoming_.empty()) {
+		const Segment segment = incoming_.front();
+		incoming_.pop_front();
+		try {
+			consume(segment);
+		} catch (const Error &error) {
+			end(error.reason(), error.what());
+		}
+		spent_.push_back({segment.slot, pool_->segment(segment.slot), key_});
+	}
+	refill();
+	transmit();
+}
+
+void ChannelCore::consume(const Segment &segment)
+{
+	expect(peer_ended_ == (segment.kind == Kind::done) &&
+		       (missing_ > 0) == (segment.kind == Kind::more),
+	       "the peer sent a segment out of turn");
+	const Bytes bytes = pool_->payload(segment.slot).first(segment.size);
+	switch (segment.kind) {
+	case Kind::first:
+		if (segment.message_size > ours_.max_message)
+			throw Error(Reason::too_large,
+				    "the peer sent a message of " +
+					    std::to_string(segment.message_size) +
+					    " bytes, and max_message is " +
+					    std::to_string(ours_.max_message));
+		if (segment.size == segment.message_size) {
+			call(handlers_.on_message, self_, bytes);
+			break;
+		}
+		missing_ = segment.message_size;
+		partial_.clear();
+		partial_.reserve(missing_);
+		[[fallthrough]];
+	case Kind::more:
+		reassemble(bytes);
+		break;
+	case Kind::end:
+		peer_ended_ = true;
+		close();
+		break;
+	case Kind::done:
+		expect(closing_ >= Closing::sent_end,
+		       "the peer confirmed an end that was not sent");
+		// The peer has read them all, even if our device has yet to say so.
+		for (const uint64_t tag : std::exchange(tags_, {}))
+			call(handlers_.on_sent, self_, tag, Reason::ok);
+		end(closed_first_ ? Reason::closed : Reason::peer_closed);
+		break;
+	case Kind::credit:
+		break;
+	}
+}
+
+void ChannelCore::reassemble(Bytes bytes)
+{
+	expect(bytes.size() <= missing_, "the peer sent a segment beyond the end of its message");
+	partial_.insert(partial_.end(), bytes.begin(), bytes.end());
+	missing_ -= bytes.size();
+	if (missing_ == 0)
+		call(handlers_.on_message, self_, Bytes(partial_));
+}
+
+// The low-water mark is half of the depth.
+void ChannelCore::refill()
+{
+	if (!link() || 2 * spent_.size() < ours_.receive_depth)
+		return;
+	link()->receive(spent_);
+	owed_ += spent_.size();
+	spent_.clear();
+}
+
+} // namespace detail
+
+using detail::Access;
+using detail::ChannelCore;
+
+Buffer::Buffer(std::shared_ptr<detail::Pool> pool, uint32_t slot)
+	: pool_(std::move(pool)), slot_(slot)
+{
+}
+
+Buffer &Buffer::operator=(Buffer &&other) noexcept
+{
+	Buffer taken(std::move(other));
+	std::swap(pool_, taken.pool_);
+	std::swap(slot_, taken.slot_);
+	return *this;
+}
+
+Buffer::~Buffer()
+{
+	if (pool_)
+		pool_->put(slot_);
+}
+
+std::span<std::byte> Buffer::bytes() const
+{
+	return pool_ ? pool_->payload(slot_) : std::span<std::byte>();
+}
+
+Channel::Channel(Loop &loop, const Address &peer, Handlers handlers, ChannelOptions options)
+{
+	Access::create<ChannelCore>(*this, Access::reactor(loop), *this, std::move(handlers),
+				    std::move(options))
+		.dial(peer);
+}
+
+Channel::Channel(Request request, Handlers handlers, ChannelOptions options)
+{
+	detail::Caller &caller = detail::Caller::of(request, Layer::channel);
+	auto &core = Access::create<ChannelCore>(*this, caller.reactor(), *this,
+						 std::move(handlers), std::move(options));
+	core.accept(std::move(caller.link));
+	core.meet(caller.greeting);
+}
+
+State Channel::state() const
+{
+	return Access::core<ChannelCore>(*this).state();
+}
+
+size_t Channel::max_message() const
+{
+	return Access::core<ChannelCore>(*this).max_message();
+}
+
+bool Channel::writable() const
+{
+	return Access::core<ChannelCore>(*this).writable();
+}
+
+Reason Channel::send(Bytes message, uint64_t tag)
+{
+	return Access::core<ChannelCore>(*this).send(message, tag);
+}
+
+std::optional<Buffer> Channel::acquire()
+{
+	return Access::core<ChannelCore>(*this).acquire();
+}
+
+Reason Channel::send(Buffer &buffer, size_t size, uint64_t tag)
+{
+	return Access::core<ChannelCore>(*this).send(buffer, size, tag);
+}
+
+void Channel::pause()
+{
+	Access::core<ChannelCore>(*this).pause();
+}
+
+void Channel::resume()
+{
+	Access::core<ChannelCore>(*this).resume();
+}
+
+void Channel::close()
+{
+	Access::core<ChannelCore>(*this).close();
+}
+
+} // namespace c2link

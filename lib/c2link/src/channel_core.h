@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Segments, credits and the orderly close.
+#pragma once
+
+#include "connection_core.h"
+#include "pool.h"
+
+#include <deque>
+
+namespace c2link::detail {
+
+class ChannelCore final : public ConnectionCore {
+public:
+	ChannelCore(Reactor &reactor, Channel &self, Channel::Handlers handlers,
+		    ChannelOptions options);
+
+	void meet(const wire::Greeting &peer);
+	size_t max_message() const { return std::min(ours_.max_message, theirs_.max_message); }
+	bool writable() const { return refusal() == Reason::ok && pool_->has_free(); }
+
+	Reason send(Bytes message, uint64_t tag);
+	std::optional<Buffer> acquire();
+	Reason send(Buffer &buffer, size_t size, uint64_t tag);
+	void pause() { paused_ = true; }
+	void resume();
+	void close();
+
+	// A few bytes that the peer may set by RDMA Write, for a session's acknowledgements.
+	Remote open_mailbox() { return link()->register_for_writes(mailbox_); }
+	wire::Mail read_mailbox() const;
+	// Replaces any mail that has yet to leave.
+	void mail(Remote mailbox, const wire::Mail &mail);
+
+private:
+	using Kind = wire::Header::Kind;
+
+	struct Segment {
+		Kind kind;
+		uint32_t slot;
+		uint32_t size = 0;
+		uint32_t message_size = 0;
+	};
+
+	// How far this end has got with closing.
+	enum class Closing : uint8_t { no, draining, sent_end, sent_done };
+
+	std::vector<std::byte> prepare(Link &link) override;
+	Bytes read_answer(Bytes private_data, bool accepted) override;
+	void report(const Status &status) override;
+	void ended(Reason reason, const std::string &detail, Bytes private_data) override;
+	void sent(uint32_t slot) override;
+	void received(uint32_t slot, uint32_t length) override;
+
+	Reason refusal() const;
+	void queue(const Segment &segment, bool last);
+	Bytes queue_segments(Bytes bytes, Kind kind);
+	void note_send(uint64_t tag);
+	void transmit();
+	void transmit_own();
+	void post(const Segment &segment);
+
+	void admit(uint32_t slot, uint32_t length);
+	void deliver();
+	void consume(const Segment &segment);
+	void reassemble(Bytes bytes);
+	void refill();
+
+	// The pool holds the slots for sending, then these two, then those for receiving.
+	uint32_t own_slot() const { return send_depth_; }
+	uint32_t mail_slot() const { return send_depth_ + 1; }
+
+	Channel &self_;
+	Channel::Handlers handlers_;
+	uint32_t send_depth_;
+	wire::Greeting ours_;
+	wire::Greeting theirs_;
+	std::shared_ptr<Pool> pool_;
+	uint32_t key_ = 0;
+
+	std::deque<Segment> outgoing_;	    // Filled, and waiting for credits.
+	std::vector<uint8_t> ends_message_; // By slot.
+	std::deque<uint64_t> tags_;	    // Of the sends that have yet to complete.
+	std::vector<std::byte> overflow_;   // The part of a long message that found no slot.
+	size_t overflow_taken_ = 0;
+	uint32_t credits_ = 0;
+	bool own_slot_busy_ = false;
+	bool blocked_ = false;
+
+	std::deque<Segment> incoming_;
+	std::vector<Work> spent_; // Consumed, and not yet posted again.
+	uint32_t owed_ = 0;	  // Posted, and not yet granted.
+	uint32_t granted_ = 0;	  // Granted, and not yet used.
+	std::vector<std::byte> partial_;
+	size_t missing_ = 0;
+	bool paused_ = false;
+
+	Closing closing_ = Closing::no;
+	bool closed_first_ = false;
+	bool peer_ended_ = false;
+
+	alignas(uint64_t) wire::Mail mailbox_{};
+	std::optional<std::pair<Remote, wire::Mail>> mail_;
+	bool mail_slot_busy_ = false;
+
+	Alarm resumption_{*this, [this] { deliver(); }};
+};
+
+} // namespace c2link::detail

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// One attempt at a connection, and its queue pair. All that is above this runs without verbs.
+#pragma once
+
+#include "reactor.h"
+
+namespace c2link::detail {
+
+struct Work {
+	uint32_t id;
+	std::span<std::byte> bytes;
+	uint32_t key;
+};
+
+struct Remote {
+	uint64_t address = 0;
+	uint32_t key = 0;
+};
+
+// These come only from the reactor's turn, never from inside a call to the link.
+class LinkEvents {
+public:
+	// The device is known, so the queues can be made. Only for a link that was dialled.
+	virtual void routed() = 0;
+	virtual void established(Bytes private_data) = 0;
+	// The last event. Work that has not completed never will.
+	virtual void ended(Reason reason, const std::string &detail, Bytes private_data) = 0;
+	virtual void sent(uint32_t /*id*/) {}
+	virtual void received(uint32_t /*id*/, uint32_t /*length*/) {}
+
+protected:
+	~LinkEvents() = default;
+};
+
+// Discarding a link rejects or disconnects it, and the device then touches its memory no more.
+class Link : public Part {
+public:
+	using Part::Part;
+
+	void report_to(LinkEvents &events) { events_ = &events; }
+
+	virtual Address peer() const = 0;
+	virtual Limits limits() const = 0;
+	virtual rdma_cm_id *id() const = 0;
+
+	// These throw Error.
+	virtual void create_queues(uint32_t send_depth, uint32_t receive_depth) = 0;
+	virtual uint32_t register_local(std::span<std::byte> memory) = 0;
+	virtual Remote register_for_writes(std::span<std::byte> memory) = 0;
+	virtual void connect(Bytes private_data) = 0;
+	virtual void accept(Bytes private_data) = 0;
+
+	virtual void reject(Bytes private_data) = 0;
+
+	// A failure to post ends the link later.
+	virtual void receive(std::span<const Work> buffers) = 0;
+	virtual void send(const Work &work) = 0;
+	virtual void write(const Work &work, Remote target) = 0;
+
+protected:
+	LinkEvents *events() const { return discarded() ? nullptr : events_; }
+
+private:
+	LinkEvents *events_ = nullptr;
+};
+
+} // namespace c2link::detail

@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "reactor.h"
+
+namespace c2link {
+namespace detail {
+namespace {
+
+// While spinning, how often the descriptors and the clock get a look. Work counts for more.
+constexpr int spins_between_glances = 2048;
+constexpr int spins_for_work = 16;
+// One alarm often starts another, but a chain of them must not starve the network.
+constexpr int alarm_rounds = 4;
+// Stands for any longer delay, which would overflow.
+constexpr Duration century = std::chrono::hours(24 * 365 * 100);
+
+class TimerCore final : public Part {
+public:
+	TimerCore(Reactor &reactor, std::function<void()> on_expiry)
+		: Part(reactor),
+		  alarm(*this, [this, handler = std::move(on_expiry)] { call(handler); })
+	{
+	}
+
+	Alarm alarm;
+};
+
+} // namespace
+
+void Discard::operator()(Part *part) const noexcept
+{
+	std::unique_ptr<Part> owner(part);
+	part->discarded_ = true;
+	part->release();
+	if (part->reactor_.dispatching_)
+		part->reactor_.discarded_.push_back(std::move(owner));
+}
+
+void Alarm::start(Duration delay)
+{
+	cancel();
+	Reactor &reactor = owner_.reactor();
+	const Time time = delay > Duration() ? reactor.now() + std::min(delay, century) : Time();
+	place_ = reactor.alarms_.emplace(std::pair(time, reactor.alarms_started_++), this).first;
+	pending_ = true;
+	if (!reactor.dispatching_)
+		reactor.wake_at(time);
+}
+
+void Alarm::soon()
+{
+	if (!pending_ || place_->first.first != Time())
+		start({});
+}
+
+void Alarm::cancel()
+{
+	if (std::exchange(pending_, false))
+		owner_.reactor().alarms_.erase(place_);
+}
+
+void Reactor::dispatch()
+{
+	enter();
+	turn(Pass::settle);
+	leave();
+}
+
+void Reactor::run(Duration busy_poll)
+{
+	enter();
+	while (!interrupted()) {
+		turn(has_urgent_alarm() ? Pass::settle : Pass::sleep);
+		if (busy_poll <= Duration())
+			continue;
+		for (Time last_work = now(); !interrupted() && now() - last_work < busy_poll;) {
+			bool worked = false;
+			for (int spins = 0; spins < spins_between_glances && !interrupted();
+			     spins++) {
+				if (turn(Pass::spin)) {
+					worked = true;
+					spins += spins_for_work;
+				}
+			}
+			if (!interrupted() && (turn(Pass::glance) || worked))
+				last_work = now();
+		}
+	}
+	stopping_ = false;
+	// Spinning leaves the completion queues unarmed, which the next dispatch puts right.
+	if (busy_poll > Duration())
+		wake_at(Time());
+	leave();
+}
+
+void Reactor::enter()
+{
+	require(!dispatching_, "a handler cannot call dispatch() or run()");
+	dispatching_ = true;
+}
+
+void Reactor::leave()
+{
+	dispatching_ = false;
+	if (!alarms_.empty())
+		wake_at(alarms_.begin()->first.first);
+	if (thrown_)
+		std::rethrow_exception(std::exchange(thrown_, nullptr));
+}
+
+bool Reactor::turn(Pass pass)
+{
+	if (pass == Pass::sleep && !alarms_.empty())
+		wake_at(alarms_.begin()->first.first);
+	bool worked = false;
+	try {
+		worked = poll(pass);
+		if (pass != Pass::spin && !alarms_.empty())
+			worked |= ring(now());
+		for (int round = 0; round < alarm_rounds && has_urgent_alarm(); round++)
+			worked |= ring(Time());
+	} catch (...) {
+		thrown_ = std::current_exception();
+	}
+	// Destroying one part may discard others.
+	while (!discarded_.empty())
+		std::exchange(discarded_, {}).clear();
+	return worked;
+}
+
+bool Reactor::ring(Time time)
+{
+	const uint64_t started_before = alarms_started_;
+	bool rang = false;
+	for (auto next = alarms_.begin(); next != alarms_.end() && next->first.first <= time;) {
+		const auto key = next->first;
+		if (key.second < started_before) {
+			Alarm &alarm = *next->second;
+			alarm.cancel();
+			if (!alarm.owner_.discarded())
+				alarm.action_();
+			rang = true;
+		}
+		next = alarms_.upper_bound(key);
+	}
+	return rang;
+}
+
+bool Reactor::has_urgent_alarm() const
+{
+	return !alarms_.empty() && alarms_.begin()->first.first == Time();
+}
+
+} // namespace detail
+
+using detail::Access;
+
+Loop::Loop(std::unique_ptr<detail::Reactor> reactor) : reactor_(std::move(reactor)) {}
+
+Loop::~Loop() = default;
+
+int Loop::fd() const
+{
+	return reactor_->fd();
+}
+
+void Loop::dispatch()
+{
+	reactor_->dispatch();
+}
+
+void Loop::run(Duration busy_poll)
+{
+	reactor_->run(busy_poll);
+}
+
+void Loop::stop()
+{
+	reactor_->stop();
+}
+
+Timer::Timer(Loop &loop, std::function<void()> on_expiry)
+{
+	Access::create<detail::TimerCore>(*this, Access::reactor(loop), std::move(on_expiry));
+}
+
+void Timer::start(Duration delay)
+{
+	Access::core<detail::TimerCore>(*this).alarm.start(delay);
+}
+
+void Timer::cancel()
+{
+	Access::core<detail::TimerCore>(*this).alarm.cancel();
+}
+
+} // namespace c2link

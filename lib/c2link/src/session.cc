@@ -1,0 +1,416 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "session_core.h"
+
+namespace c2link::detail {
+namespace {
+
+using Kind = wire::Frame::Kind;
+using Notice = wire::Frame::Notice;
+using Refusal = wire::Frame::Refusal;
+using std::chrono::milliseconds;
+
+constexpr Duration least_backoff = milliseconds(10);
+constexpr Duration most_backoff = milliseconds(1000);
+constexpr Duration least_ack_interval = milliseconds(1);
+constexpr Duration most_ack_interval = milliseconds(64);
+
+void expect(bool in_turn)
+{
+	if (!in_turn)
+		throw Error(Reason::protocol_error, "the peer sent a frame out of turn");
+}
+
+// Connecting again would meet the same fault.
+bool is_fatal(Reason reason)
+{
+	return reason == Reason::protocol_error || reason == Reason::version_mismatch ||
+	       reason == Reason::too_large;
+}
+
+} // namespace
+
+// The machine of Documentation/c2link.md. An event that is not named leaves the state as it is.
+SessionState Session::next_state(SessionState state, Event event)
+{
+	using enum SessionState;
+	const bool is_open = state == init || state == connected || state == error;
+	switch (event) {
+	case Event::open:
+		return state == created ? init : state;
+	case Event::attach:
+		return state == init || state == error ? connected : state;
+	case Event::detach:
+		return state == connected ? error : state;
+	case Event::close:
+		return is_open ? closed : state;
+	case Event::drain:
+		return state == closed ? finished : state;
+	case Event::fail:
+		return is_open || state == closed ? failed : state;
+	case Event::release:
+		return state == failed ? finished : state;
+	}
+	return state;
+}
+
+void Session::step(Event event, Reason reason, const std::string &detail)
+{
+	const SessionState next = next_state(state_, event);
+	if (std::exchange(state_, next) != next)
+		host_.report({peer_, number_, state_, reason,
+			      detail.empty() ? describe(reason) : detail, outbox_.datagrams()});
+}
+
+void Session::end(Event event, Reason reason, const std::string &detail)
+{
+	step(event, reason, detail);
+	step(Event::release, reason, detail);
+	host_.forget(*this);
+}
+
+void Session::release() noexcept
+{
+	now_.data.reset();
+	now_.control.reset();
+}
+
+Session::Session(SessionHost &host, const Address &peer, uint64_t number)
+	: Part(Access::reactor(host.loop)), host_(host), peer_(peer), number_(number),
+	  id_(reactor().random() | 1), backoff_(least_backoff), last_trouble_("no answer"),
+	  ack_interval_(least_ack_interval)
+{
+	step(Event::open);
+	redial_.soon();
+	give_up_.start(host_.options.give_up_after);
+}
+
+Reason Session::send(const wire::Record &record)
+{
+	if (state_ == SessionState::closed)
+		return Reason::closed;
+	if (stalled_.contains(record.to))
+		return Reason::stalled;
+	work_.soon();
+	if (!outbox_.has_room(record.bytes.size()))
+		return Reason::would_block;
+	outbox_.add(record);
+	return Reason::ok;
+}
+
+void Session::resume(uint16_t port)
+{
+	if (const auto gate = gates_.find(port); gate != gates_.end() && gate->second.stalled) {
+		gate->second = {};
+		now_.gates_to_tell.insert(port);
+		work_.soon();
+	}
+}
+
+void Session::close()
+{
+	step(Event::close, Reason::closed);
+	work_.soon();
+}
+
+// Connecting
+
+void Session::dial()
+{
+	attempt_++;
+	now_.dialled = true;
+	now_.control = make_part<Lane>(host_.loop, static_cast<Lane::Owner &>(*this), host_.options,
+				       host_.route(peer_, route_), wire::Invitation());
+}
+
+// Both ends dial after a break, and chance keeps them from colliding again and again.
+Duration Session::backoff()
+{
+	const Duration most = std::exchange(backoff_, std::min(2 * backoff_, most_backoff));
+	return most / 2 + Duration(reactor().random() % (most.count() / 2));
+}
+
+void Session::detach(Reason reason, const std::string &detail)
+{
+	if (now_.mailbox)
+		give_up_.start(host_.options.give_up_after);
+	else if (now_.dialled)
+		route_++;
+	last_trouble_ = detail;
+	now_ = {};
+	outbox_.rewind();
+	step(Event::detach, reason, detail);
+	redial_.start(backoff());
+}
+
+bool Session::is_superseded_by(const wire::Frame &hello) const
+{
+	return peer_id_ != 0 && hello.session != peer_id_;
+}
+
+void Session::peer_forgot(uint64_t peer_node)
+{
+	if (peer_node != peer_node_)
+		end(Event::fail, Reason::peer_restarted);
+	else if (state_ == SessionState::closed && outbox_.datagrams() == 0)
+		end(Event::drain);
+	else
+		end(Event::fail, Reason::session_lost);
+}
+
+bool Session::welcomes(const wire::Frame &hello) const
+{
+	const bool abandoned = hello.attempt <= peer_attempt_;
+	// If two hellos have crossed, that from the lower address stands.
+	const bool crossed = now_.dialled && !now_.greeted && now_.control->is_open();
+	return !abandoned && !(crossed && host_.address < peer_);
+}
+
+void Session::adopt_control(Owned<Lane> lane, const wire::Frame &hello)
+{
+	// Our own attempt is dropped through no fault of its address.
+	now_.dialled = false;
+	detach(Reason::disconnected, "the peer is connecting anew");
+	redial_.cancel();
+	now_.control = std::move(lane);
+	now_.control->hand_to(*this);
+	now_.control->send({.kind = Kind::welcome,
+			    .node = host_.incarnation,
+			    .session = id_,
+			    .attempt = attempt_});
+	greet(hello);
+}
+
+void Session::greet(const wire::Frame &frame)
+{
+	peer_node_ = frame.node;
+	peer_id_ = frame.session;
+	peer_attempt_ = frame.attempt;
+	now_.greeted = true;
+	now_.control->keep_alive();
+}
+
+void Session::refused(const wire::Frame &refusal)
+{
+	switch (refusal.refusal) {
+	case Refusal::not_now:
+		now_.dialled = false;
+		detach(Reason::rejected, "the peer is connecting too");
+		break;
+	case Refusal::unknown_session:
+		peer_forgot(refusal.node);
+		break;
+	case Refusal::wrong_address:
+		end(Event::fail, Reason::rejected,
+		    "the node at " + host_.route(peer_, route_).to_string() + " is not named " +
+			    peer_.to_string());
+		break;
+	case Refusal::too_many_sessions:
+		end(Event::fail, Reason::rejected, "the peer has reached its max_sessions");
+		break;
+	}
+}
+
+bool Session::expects_data_lane(const wire::Invitation &invitation) const
+{
+	return now_.greeted && !now_.dialled && !now_.data && invitation.attempt == peer_attempt_;
+}
+
+void Session::adopt_data(Request request)
+{
+	now_.data = make_part<Lane>(host_.loop, static_cast<Lane::Owner &>(*this), host_.options,
+				    std::move(request), wire::Invitation::Lane::data);
+}
+
+void Session::attach(Remote mailbox)
+{
+	now_.mailbox = mailbox;
+	now_.data->keep_alive();
+	// The last word on any of them may have been lost.
+	for (const auto &[port, gate] : gates_)
+		now_.gates_to_tell.insert(port);
+	backoff_ = least_backoff;
+	give_up_.cancel();
+	step(Event::attach);
+}
+
+// What the lanes bring
+
+void Session::lane_opened(Lane &lane)
+{
+	if (&lane == now_.control.get()) {
+		lane.send({.kind = Kind::hello,
+			   .from = host_.address,
+			   .to = peer_,
+			   .node = host_.incarnation,
+			   .session = id_,
+			   .your_session = peer_id_,
+			   .attempt = attempt_});
+		return;
+	}
+	try {
+		const Remote mailbox = lane.channel().open_mailbox();
+		lane.send({.kind = Kind::mailbox, .address = mailbox.address, .key = mailbox.key});
+	} catch (const Error &error) {
+		detach(error.reason(), error.what());
+	}
+}
+
+void Session::lane_broke(Lane & /*lane*/, Reason reason, const std::string &detail)
+{
+	if (now_.said_goodbye && now_.heard_goodbye)
+		end(Event::drain);
+	else if (is_fatal(reason))
+		end(Event::fail, reason, detail);
+	else
+		detach(reason, detail);
+}
+
+void Session::lane_frame(Lane &lane, const wire::Frame &frame)
+{
+	work_.soon();
+	if (&lane == now_.control.get()) {
+		control_frame(frame);
+	} else if (now_.mailbox) {
+		expect(frame.kind == Kind::batch);
+		take_batch(frame);
+	} else {
+		expect(frame.kind == Kind::mailbox);
+		attach({frame.address, frame.key});
+	}
+}
+
+void Session::control_frame(const wire::Frame &frame)
+{
+	if (!now_.greeted && frame.kind == Kind::refusal) {
+		refused(frame);
+	} else if (!now_.greeted) {
+		expect(frame.kind == Kind::welcome);
+		// The peer's hello may have reached us first, from a session that has since ended.
+		if (is_superseded_by(frame)) {
+			peer_forgot(frame.node);
+			return;
+		}
+		greet(frame);
+		now_.data = make_part<Lane>(
+			host_.loop, static_cast<Lane::Owner &>(*this), host_.options,
+			host_.route(peer_, route_),
+			wire::Invitation{wire::Invitation::Lane::data, peer_id_, attempt_});
+	} else if (frame.kind == Kind::goodbye) {
+		now_.heard_goodbye = true;
+		step(Event::close, Reason::peer_closed);
+		host_.wake_writers();
+	} else {
+		expect(frame.kind == Kind::notice);
+		take_notice(frame);
+	}
+}
+
+void Session::take_notice(const wire::Frame &frame)
+{
+	now_.notices_seen++;
+	if (frame.notice == Notice::stall)
+		stalled_.insert(frame.port);
+	else if (frame.notice == Notice::no_port)
+		host_.report_no_port(peer_, frame.port);
+	else if (stalled_.erase(frame.port))
+		host_.wake_writers();
+}
+
+void Session::take_batch(const wire::Frame &batch)
+{
+	if (batch.sequence <= received_)
+		return;
+	if (batch.sequence != received_ + 1)
+		throw Error(Reason::protocol_error, "the peer skipped a batch");
+	received_++;
+	for (Bytes records = batch.records; !records.empty() && !discarded();)
+		take_datagram(wire::take_record(records));
+}
+
+void Session::take_datagram(const wire::Record &record)
+{
+	const auto gate = gates_.find(record.to);
+	const bool stalled = gate != gates_.end() && gate->second.stalled;
+	if (stalled) {
+		gate->second.excess += wire::cost(record.bytes.size());
+		if (gate->second.excess > wire::window)
+			throw Error(Reason::protocol_error,
+				    "the peer went on sending to a stalled port");
+	}
+	const SessionHost::Delivery delivery = host_.deliver(*this, record);
+	if (delivery == SessionHost::Delivery::overrun) {
+		end(Event::fail, Reason::no_resources,
+		    "port " + std::to_string(record.to) + " is still full from earlier sessions");
+	} else if (delivery == SessionHost::Delivery::no_port) {
+		now_.missing_ports.insert(record.to);
+	} else if (delivery == SessionHost::Delivery::filled_port && !stalled) {
+		gates_[record.to].stalled = true;
+		now_.gates_to_tell.insert(record.to);
+	}
+}
+
+// What we send
+
+void Session::work()
+{
+	if (!now_.mailbox)
+		return;
+	try {
+		read_ack();
+	} catch (const Error &error) {
+		end(Event::fail, error.reason(), error.what());
+		return;
+	}
+	if (send_notices() && received_ != now_.ack_written.sequence) {
+		now_.ack_written = {received_, now_.notices_sent};
+		now_.data->channel().mail(*now_.mailbox, wire::encode(now_.ack_written));
+	}
+	while (!outbox_.next().empty() && now_.data->send(outbox_.next()))
+		outbox_.advance();
+	if (outbox_.awaits_ack() && !ack_poll_.pending()) {
+		ack_poll_.start(ack_interval_);
+		ack_interval_ = std::min(2 * ack_interval_, most_ack_interval);
+	}
+	if (state_ == SessionState::closed && outbox_.datagrams() == 0)
+		say_goodbye();
+}
+
+// An acknowledgement waits for the notices that were sent before it. So however slow the control
+// lane is, no more than one window can reach a port after its stall.
+void Session::read_ack()
+{
+	const std::optional<wire::Ack> ack = wire::parse_ack(now_.data->channel().read_mailbox());
+	if (ack && ack->notices <= now_.notices_seen && outbox_.acknowledge(ack->sequence)) {
+		ack_interval_ = least_ack_interval;
+		host_.wake_writers();
+	}
+}
+
+// Returns whether all have gone.
+bool Session::send_notices()
+{
+	const auto send_all = [this](std::set<uint16_t> &ports, const auto &notice_for) {
+		for (auto port = ports.begin(); port != ports.end(); port = ports.erase(port)) {
+			if (!now_.control->send({.kind = Kind::notice,
+						 .notice = notice_for(*port),
+						 .port = *port}))
+				return false;
+			now_.notices_sent++;
+		}
+		return true;
+	};
+	return send_all(now_.gates_to_tell,
+			[this](uint16_t port) {
+				return gates_[port].stalled ? Notice::stall : Notice::resume;
+			}) &&
+	       send_all(now_.missing_ports, [](uint16_t) { return Notice::no_port; });
+}
+
+void Session::say_goodbye()
+{
+	now_.said_goodbye = now_.said_goodbye || now_.control->send({.kind = Kind::goodbye});
+	if (now_.said_goodbye && now_.heard_goodbye)
+		now_.control->close();
+}
+
+} // namespace c2link::detail
