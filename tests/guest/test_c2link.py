@@ -1,0 +1,250 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""c2link between two guests, on each kind of device. Its programs are in tests/c2link/."""
+
+import os
+import random
+import shlex
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from lab import build, workloads
+from lab.paths import BUILD, CHECKOUT
+from probes import eventually, resources
+
+PEER = build.PROGRAMS / "c2link_peer"
+DEVICE_TEST = build.PROGRAMS / "c2link_device_test"
+EXAMPLES = CHECKOUT / "lib/c2link/examples"
+PORTS = 16
+LONG = pytest.mark.long
+
+# 'make test' boots the first kinds anyway.
+USUAL = ("c2", "classic", "c2,siw")
+OTHERS = ("siw", "rxe")
+
+
+def unused_ports(count):
+    return [workloads.unused_port() for _ in range(count)][0]
+
+
+class Peer:
+    def __init__(self, guest, *arguments):
+        self.process = guest.start([PEER, *arguments])
+        assert self.process.read_line() == "ready"
+
+    def ask(self, command, number=0):
+        self.process.write(f"{command} {number}\n".encode())
+        return self.process.read_line()
+
+
+def device_of(lab, guest):
+    return lab.config.devices[lab.guests.index(guest)]
+
+
+def remove_adapter(lab, guest):
+    device = device_of(lab, guest)
+    guest.run(["rmmod", "iw_c2"] if device.emulated else ["rdma", "link", "delete", f"{device}0"])
+
+
+def run_common_tests(lab):
+    mixed = len(set(lab.config.devices)) > 1
+    for here, there in [(lab.b, lab.a), (lab.a, lab.b)][: 1 + mixed]:
+        port = unused_ports(4)
+        before = resources(here)
+        partner = Peer(there, "partner", there.name, port).process
+        result = here.run([DEVICE_TEST, here.name, there.name, port, "--gtest_brief=1"], 180)
+        assert "[  PASSED  ]" in result.stdout and partner.status is None, partner
+        partner.close()
+        assert eventually(lambda: resources(here)["qp"] <= before["qp"])
+
+
+@pytest.mark.lab(*USUAL)
+def test_common(lab):
+    run_common_tests(lab)
+
+
+@LONG
+@pytest.mark.lab(*OTHERS)
+def test_common_on_software_devices(lab):
+    run_common_tests(lab)
+
+
+@dataclass
+class Progress:
+    state: str
+    breaks: int
+    unacknowledged: int
+    first_port_stalled: bool
+    received: list[int]
+
+
+class Flows(Peer):
+    """It exits if a datagram is not the next of its port, or if the session fails."""
+
+    def __init__(self, guest, other, port):
+        super().__init__(guest, "flows", guest.name, port, other.name)
+
+    def do(self, command="?", number=0):
+        state, *numbers = self.ask(command, number).split()
+        breaks, unacknowledged, stalled, *received = map(int, numbers)
+        return Progress(state, breaks, unacknowledged, bool(stalled), received)
+
+    def until(self, condition):
+        assert eventually(lambda: condition(self.do()), 90), (self.do(), self.process)
+
+
+def send_through_faults(lab, each_port, faults):
+    """b sends, and a sends a fifth as much back. Each fault must break a working session."""
+    port = workloads.unused_port()
+    ends = a, b = Flows(lab.a, lab.b, port), Flows(lab.b, lab.a, port)
+    dice = random.Random(1)
+    share = each_port // len(faults)
+    a.do("s", 1), b.do("s", 1)
+    in_flight = 0
+    for fault in faults:
+        for end in ends:
+            end.until(lambda now: now.state == "connected")
+        guest, victim = dice.choice(list(zip(lab.guests, ends)))
+        breaks = victim.do().breaks
+        a.do("s", share // 5), b.do("s", share)
+        if fault == "reset":
+            victim.do("r", dice.randrange(2))
+        elif fault == "link":
+            interfaces = "eth0 iw0" if device_of(lab, guest) == "classic" else "eth0"
+            guest.run(f"for each in {interfaces}; do ip link set $each down; done")
+        else:
+            remove_adapter(lab, guest)
+        victim.until(lambda now: now.breaks > breaks)
+        in_flight += b.do().unacknowledged > 0
+        if fault != "reset":
+            guest.run(["c2lab-setup"])
+
+    a.until(lambda now: now.received == [1 + each_port] * PORTS)
+    b.until(lambda now: now.received == [1 + share // 5 * len(faults)] * PORTS)
+    b.do("c")
+    for end in ends:
+        end.until(lambda now: now.state == "finished")
+    print(f"{sum(a.do().received)} datagrams, {len(faults)} faults, {in_flight} in mid-transfer")
+
+
+@pytest.mark.reconfigures
+def test_datagrams_survive_faults(lab):
+    send_through_faults(lab, 2500, ["reset", "link", "reset", "adapter"])
+
+
+@LONG
+@pytest.mark.reconfigures
+@pytest.mark.lab(*USUAL, *OTHERS)
+def test_million_datagrams_survive_100_faults(lab):
+    faults = ["reset"] * 70 + ["link"] * 20 + ["adapter"] * 10
+    random.Random(1).shuffle(faults)
+    send_through_faults(lab, 1_000_000 // PORTS, faults)
+
+
+@LONG
+def test_fifteen_ports_flow_while_one_is_stalled(lab):
+    count = 15000
+    port = workloads.unused_port()
+    a, b = Flows(lab.a, lab.b, port), Flows(lab.b, lab.a, port)
+    a.do("p", 1)
+    b.do("s", count)
+    a.until(lambda now: now.received == [0] + [count] * (PORTS - 1))
+    assert b.do().first_port_stalled
+    a.do("p", 0)
+    a.until(lambda now: now.received == [count] * PORTS)
+
+
+@pytest.mark.reconfigures
+@pytest.mark.lab("c2", "classic")
+def test_removal_completes_each_send(lab):
+    port = unused_ports(4)
+    Peer(lab.a, "partner", "a", port)
+    client = lab.b.start([PEER, "stuck", "a", port])
+    assert client.read_line() == "full"
+    remove_adapter(lab, lab.b)
+    outcome = client.read_line()
+    lab.b.run(["c2lab-setup"])
+    assert outcome == "37 of 37 completed: the RDMA device was removed"
+    client.wait()
+
+
+def exchange_in_group(lab, suffix, group):
+    a, b, leaver = (
+        Peer(guest, "group", guest.name + suffix, 0, group) for guest in (lab.a, lab.b, lab.b)
+    )
+    most = int(a.ask("m"))
+    assert a.ask("s", most + 1) == "the data is too large"
+    assert a.ask("s", most) == "success"
+    for member in (b, leaver):
+        assert eventually(lambda: member.ask("?") == f"heard {most}"), member.ask("?")
+    leaver.ask("l")
+    assert a.ask("s", 7) == "success"
+    assert eventually(lambda: b.ask("?") == f"heard {most} 7")
+    assert leaver.ask("?") == f"heard {most}"
+    assert b.ask("s", 9) == "success"
+    assert eventually(lambda: a.ask("?").endswith(" 9"))
+
+
+@pytest.mark.parametrize("suffix, group", [("", "239.1.2.4"), ("-ip6", "ff0e::c2:2")])
+def test_multicast(lab, suffix, group):
+    exchange_in_group(lab, suffix, group)
+
+
+@LONG
+@pytest.mark.lab("rxe")
+def test_multicast_through_rdma_cm(lab):
+    exchange_in_group(lab, "", "239.1.2.4")
+
+
+@pytest.mark.lab("classic")
+def test_multicast_is_refused_without_ud(lab):
+    result = lab.a.run([PEER, "group", "a", 0, "239.1.2.4"], check=False)
+    assert result.status == 1 and "has no multicast" in result.stderr
+
+
+def build_with_cmake(prefix, directory, programs):
+    configure = ["cmake", "-GNinja", "-S", EXAMPLES, "-B", directory]
+    subprocess.run([*configure, f"-DCMAKE_PREFIX_PATH={prefix}"], check=True)
+    subprocess.run(["ninja", "-C", directory, *programs], check=True)
+
+
+def build_with_pkg_config(prefix, directory, programs):
+    environment = {**os.environ, "PKG_CONFIG_PATH": str(next(prefix.rglob("pkgconfig")))}
+    query = ["pkg-config", "--cflags", "--libs", "c2link"]
+    flags = shlex.split(subprocess.check_output(query, env=environment, text=True))
+    for name in programs:
+        compiler = ["g++", "-std=c++20", "-o", directory / name, EXAMPLES / f"{name}.cc"]
+        subprocess.run([*compiler, *flags], check=True)
+
+
+@pytest.fixture
+def scratch():
+    """A directory that the guests see too."""
+    with tempfile.TemporaryDirectory(dir=BUILD) as directory:
+        yield Path(directory)
+
+
+@pytest.mark.parametrize(
+    "make_server, make_client, client",
+    [
+        (build_with_cmake, build_with_pkg_config, "echo_client"),
+        pytest.param(build_with_pkg_config, build_with_cmake, "echo_client", marks=LONG),
+        pytest.param(build_with_cmake, build_with_cmake, "asio_client", marks=LONG),
+        pytest.param(build_with_cmake, build_with_pkg_config, "asio_client", marks=LONG),
+    ],
+)
+def test_examples_use_the_installed_library(lab, scratch, make_server, make_client, client):
+    prefix = scratch / "prefix"
+    install = ["cmake", "--install", build.USER / "lib/c2link", "--prefix", prefix]
+    subprocess.run(install, check=True)
+    make_server(prefix, scratch, ["echo_server"])
+    make_client(prefix, scratch, [client])
+    port = workloads.unused_port()
+    lab.a.serve([scratch / "echo_server", port], "rdma", port)
+    for text in ("hello", "long" * 5000):
+        assert lab.b.run([scratch / client, "a", port, text]).stdout == text + "\n"
+    refused = lab.b.run([scratch / client, "a", workloads.unused_port(), "hello"], check=False)
+    assert refused.status == 1 and "connection refused" in refused.stderr
