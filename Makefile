@@ -14,12 +14,15 @@ help:
 	@echo 'make test      lint, unit tests and guest tests'
 	@echo 'make test-all  the same, and the long guest tests'
 	@echo 'make lint      the static checks alone'
-	@echo 'make bench     c2 beside siw, rxe and host TCP'
+	@echo 'make bench     c2 beside siw, rxe and host TCP; QUICK=1 for one round'
 	@echo 'make modules   iw_c2.ko, for the running kernel or KDIR='
 	@echo 'make clean     stop the labs of this checkout and remove build/'
 
-demo bench:
-	@$(LAB) lab.$@
+demo:
+	@$(LAB) lab.demo
+
+bench:
+	@$(LAB) lab.bench $(if $(QUICK),--quick)
 
 lint test test-all:
 	@$(LAB) lab.check $@

@@ -4,10 +4,9 @@
 import contextlib
 import json
 
-from probes import eventually
+from lab.services import await_block_device
 
 DATA_BYTES = 8 << 20
-NQN = "nqn.2014-08.org.example:c2"
 IQN = "iqn.2014-08.org.example:c2"
 
 
@@ -20,45 +19,6 @@ def verify_with_fio(guest, path):
     (job,) = json.loads(guest.run(command, timeout=120).stdout)["jobs"]
     assert job["error"] == 0
     assert job["read"]["io_bytes"] == job["write"]["io_bytes"] == DATA_BYTES
-
-
-def await_block_device(guest, path):
-    assert eventually(lambda: not guest.run(["test", "-b", path], check=False).status), path
-    return path
-
-
-@contextlib.contextmanager
-def nvme_target(guest, address):
-    guest.run(f"""
-        modprobe --all nvmet-rdma brd
-        mountpoint -q /sys/kernel/config || mount -t configfs configfs /sys/kernel/config
-        cd /sys/kernel/config/nvmet
-        mkdir subsystems/{NQN} subsystems/{NQN}/namespaces/1 ports/1
-        echo 1 >subsystems/{NQN}/attr_allow_any_host
-        echo /dev/ram0 >subsystems/{NQN}/namespaces/1/device_path
-        echo 1 >subsystems/{NQN}/namespaces/1/enable
-        echo rdma >ports/1/addr_trtype
-        echo ipv4 >ports/1/addr_adrfam
-        echo {address} >ports/1/addr_traddr
-        echo 4420 >ports/1/addr_trsvcid
-        ln -s "$PWD/subsystems/{NQN}" ports/1/subsystems
-    """)
-    yield
-    guest.run(f"""
-        cd /sys/kernel/config/nvmet
-        rm ports/1/subsystems/{NQN}
-        rmdir ports/1 subsystems/{NQN}/namespaces/1 subsystems/{NQN}
-    """)
-
-
-@contextlib.contextmanager
-def nvme_disk(guest, address):
-    guest.run(f"""
-        [ -d /sys/module/nvme_rdma ] || modprobe nvme-rdma
-        nvme connect --transport rdma --traddr {address} --trsvcid 4420 --nqn {NQN}
-    """)
-    yield await_block_device(guest, "/dev/nvme0n1")
-    guest.run(["nvme", "disconnect", "--nqn", NQN])
 
 
 @contextlib.contextmanager
@@ -85,13 +45,6 @@ def nfs_mount(guest, address):
     """)
     yield "/mnt"
     guest.run(["umount", "--force", "/mnt"])
-
-
-@contextlib.contextmanager
-def port_mapper(guest):
-    guest.run(["iwpmd"])
-    yield
-    guest.run('kill "$(pidof iwpmd)"')
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@
 import pytest
 
 import storage
+from lab import services
 from probes import carrying, eventually, resources
 
 pytestmark = pytest.mark.reconfigures
@@ -12,7 +13,7 @@ A, B = "192.0.2.1", "192.0.2.2"
 
 
 def test_nvme(lab):
-    with storage.nvme_target(lab.a, A), storage.nvme_disk(lab.b, A) as disk:
+    with services.nvme_target(lab.a, A), services.nvme_disk(lab.b, A) as disk:
         with carrying(lab, 2 * storage.DATA_BYTES):
             storage.verify_with_fio(lab.b, disk)
 
@@ -23,16 +24,16 @@ def test_nvme(lab):
 )
 def test_nvme_with_siw(lab, target, address, host):
     target, host = getattr(lab, target), getattr(lab, host)
-    with storage.nvme_target(target, address), storage.nvme_disk(host, address) as disk:
+    with services.nvme_target(target, address), services.nvme_disk(host, address) as disk:
         storage.verify_with_fio(host, disk)
 
 
 @pytest.mark.parametrize("rounds", [3, pytest.param(50, marks=pytest.mark.long)])
 def test_nvme_connects_again_and_again(lab, rounds):
     before = [resources(guest)["qp"] for guest in lab.guests]
-    with storage.nvme_target(lab.a, A):
+    with services.nvme_target(lab.a, A):
         for number in range(rounds):
-            with storage.nvme_disk(lab.b, A) as disk:
+            with services.nvme_disk(lab.b, A) as disk:
                 lab.b.run(f"echo round {number} | dd of={disk} bs=4k conv=sync oflag=direct")
         assert lab.a.run(["head", "-n1", "/dev/ram0"]).stdout == f"round {rounds - 1}\n"
     assert eventually(lambda: [resources(guest)["qp"] for guest in lab.guests] == before)
@@ -47,7 +48,7 @@ def test_nfs(lab, expected_messages):
 
 def test_iser(lab, expected_messages):
     expected_messages.append("MODE SENSE: unimplemented page")
-    with storage.port_mapper(lab.a), storage.port_mapper(lab.b):
+    with services.port_mapper(lab.a), services.port_mapper(lab.b):
         with storage.iser_target(lab.a, A), storage.iser_disk(lab.b, A) as disk:
             with carrying(lab, 2 * storage.DATA_BYTES):
                 storage.verify_with_fio(lab.b, disk)

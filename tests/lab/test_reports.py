@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """How results are read and summed up."""
 
-from lab import bench, workloads
+from lab import workloads
+from lab.bench.report import Row
 from lab.check import Tally
 from lab.steps import LabError
 
@@ -41,10 +42,13 @@ def test_perftest_rows():
     assert workloads.perftest_rows(report) == {64: [1000, 1.5, 2.5], 128: [5, 3.0]}
 
 
-def test_goals_are_held_against_the_better_peer():
-    def figures(latency, bandwidth):
-        return {bench.LATENCY.title: latency, bench.BANDWIDTH.title: bandwidth, bench.IDLE: 0.2}
+def test_targets_hold_the_median_against_the_better_peer():
+    samples = {"c2": {"x": [1, 40, 900]}, "siw": {"x": [200]}, "rxe": {"x": [10]}}
+    assert Row("x", "", lower_is_better=True).score(samples) == 4
+    assert Row("x", "", target=0.2).is_met(samples)
+    assert not Row("x", "", target=0.21).is_met(samples)
 
-    peers = {"siw": figures(200, 20), "rxe": figures(500, 50)}
-    assert list(bench.goals({"c2": figures(100, 500), **peers}).values()) == [True, True, True]
-    assert list(bench.goals({"c2": figures(101, 499), **peers}).values()) == [False, False, True]
+
+def test_target_without_a_figure_is_not_met():
+    assert not Row("x", "", target=1).is_met({"c2": {"x": [5]}, "siw": {}})
+    assert not Row("x", "", target=1).is_met({"c2": {}, "siw": {"x": [5]}})

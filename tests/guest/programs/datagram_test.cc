@@ -66,8 +66,9 @@ TEST(Datagram, HeaderLetsTheReceiverReply)
 
 		ibv_grh grh{};
 		std::memcpy(&grh, replier.in.read(header).data(), header);
-		replier.send(own(ibv_create_ah_from_wc(pd(), &wc, &grh, 1), "ibv_create_ah_from_wc"),
-			     wc.src_qp);
+		replier.send(
+			own(ibv_create_ah_from_wc(pd(), &wc, &grh, 1), "ibv_create_ah_from_wc"),
+			wc.src_qp);
 		asker.expect_from(replier);
 	}
 }

@@ -6,6 +6,7 @@
 #include <arpa/inet.h>
 
 #include <iostream>
+#include <list>
 #include <map>
 #include <sstream>
 #include <stdexcept>
@@ -15,7 +16,8 @@ namespace {
 
 using Arguments = std::istringstream;
 
-template <typename T> T take(Arguments &arguments)
+template <typename T>
+T take(Arguments &arguments)
 {
 	T value{};
 	if (!(arguments >> value))
@@ -37,7 +39,8 @@ ibv_gid take_gid(Arguments &arguments)
 	return result;
 }
 
-template <typename T> const T &existing(const std::unique_ptr<T> &object)
+template <typename T>
+const T &existing(const std::unique_ptr<T> &object)
 {
 	if (!object)
 		throw std::logic_error("too early for this command");
@@ -50,13 +53,13 @@ public:
 	{
 		using Command = std::string (Endpoint::*)(Arguments &);
 		static const std::map<std::string, Command> commands{
-			{"listen", &Endpoint::listen},	   {"request", &Endpoint::take_request},
-			{"accept", &Endpoint::accept},	   {"connect", &Endpoint::connect},
-			{"event", &Endpoint::event},	   {"disconnect", &Endpoint::disconnect},
-			{"receive", &Endpoint::receive},   {"post", &Endpoint::post},
-			{"poll", &Endpoint::poll},	   {"state", &Endpoint::state},
-			{"failed", &Endpoint::failed},	   {"join", &Endpoint::join},
-			{"multicast", &Endpoint::multicast},
+			{"listen", &Endpoint::listen},	     {"request", &Endpoint::take_request},
+			{"accept", &Endpoint::accept},	     {"connect", &Endpoint::connect},
+			{"event", &Endpoint::event},	     {"disconnect", &Endpoint::disconnect},
+			{"receive", &Endpoint::receive},     {"post", &Endpoint::post},
+			{"poll", &Endpoint::poll},	     {"state", &Endpoint::state},
+			{"failed", &Endpoint::failed},	     {"join", &Endpoint::join},
+			{"multicast", &Endpoint::multicast}, {"idle", &Endpoint::idle},
 		};
 		Arguments arguments(line);
 		const auto command = commands.find(take<std::string>(arguments));
@@ -131,7 +134,8 @@ private:
 			return "none";
 		if (wc->status != IBV_WC_SUCCESS)
 			return std::to_string(wc->wr_id) + ": " + ibv_wc_status_str(wc->status);
-		return wc->opcode & IBV_WC_RECV ? "received " + std::to_string(wc->byte_len) : "done";
+		return wc->opcode & IBV_WC_RECV ? "received " + std::to_string(wc->byte_len)
+						: "done";
 	}
 
 	std::string state(Arguments & /*unused*/)
@@ -167,6 +171,20 @@ private:
 		return end_->perform(wr) == IBV_WC_SUCCESS ? "ok" : "failed";
 	}
 
+	// idle COUNT: keeps that many more QPs, connected in pairs that have carried a message
+	std::string idle(Arguments &arguments)
+	{
+		const auto count = take<size_t>(arguments);
+		const QpOptions options{.depth = 1, .cq_entries = 1};
+		for (size_t i = 0; i < count; i += 2) {
+			const Pair &pair = idle_.emplace_back(Link::gid, options, options);
+			if (pair.client->perform(IBV_WR_RDMA_WRITE, region_.sge(8, size),
+						 remote(region_)) != IBV_WC_SUCCESS)
+				return "failed";
+		}
+		return "ok";
+	}
+
 	void adopt(CmId id)
 	{
 		end_.reset();
@@ -184,6 +202,7 @@ private:
 	std::unique_ptr<CmId> listener_;
 	std::unique_ptr<CmId> id_;
 	std::unique_ptr<End> end_;
+	std::list<Pair> idle_;
 };
 
 void serve(Endpoint &endpoint)

@@ -10,13 +10,15 @@ namespace verbs {
 namespace {
 
 // Makes objects until that fails.
-template <typename Make> void expect_limit(int limit, Make make)
+template <typename Make>
+void expect_limit(int limit, Make make)
 {
 	using Object = Owned<std::remove_pointer_t<decltype(make())>>;
 	ASSERT_GT(limit, 0);
 	std::vector<Object> objects;
 	for (int count = 0; count < limit; count++)
-		ASSERT_TRUE(objects.emplace_back(make())) << count << " of " << limit << ": " << errno;
+		ASSERT_TRUE(objects.emplace_back(make()))
+			<< count << " of " << limit << ": " << errno;
 	EXPECT_FALSE(Object(make())) << "more than " << limit;
 	objects.pop_back();
 	EXPECT_TRUE(Object(make())) << "no room after one was destroyed";

@@ -128,9 +128,9 @@ TEST(Memory, DeviceMemoryIsATarget)
 	ibv_alloc_dm_attr attr{};
 	attr.length = 2 * page;
 	const auto dm = own(ibv_alloc_dm(context(), &attr), "ibv_alloc_dm");
-	const auto mr =
-		own(ibv_reg_dm_mr(pd(), dm.get(), page, page, remote_access | IBV_ACCESS_ZERO_BASED),
-		    "ibv_reg_dm_mr");
+	const auto mr = own(
+		ibv_reg_dm_mr(pd(), dm.get(), page, page, remote_access | IBV_ACCESS_ZERO_BASED),
+		"ibv_reg_dm_mr");
 	EXPECT_EQ(write_and_read_back(Pair(Link::cm), {64, mr->rkey}, 256), IBV_WC_SUCCESS);
 	Bytes copy(256);
 	ASSERT_EQ(ibv_memcpy_from_dm(copy.data(), dm.get(), page + 64, copy.size()), 0);

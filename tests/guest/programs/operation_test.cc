@@ -236,7 +236,8 @@ TEST_P(Extended, Atomics)
 		wr.wr.atomic.compare_add = step.compare_add;
 		wr.wr.atomic.swap = step.swap;
 		pair.client->post(wr);
-		expect_success(pair.client->next(), step.swap ? IBV_WC_COMP_SWAP : IBV_WC_FETCH_ADD);
+		expect_success(pair.client->next(),
+			       step.swap ? IBV_WC_COMP_SWAP : IBV_WC_FETCH_ADD);
 		EXPECT_EQ(word(result), before);
 		EXPECT_EQ(word(target), step.leaves);
 	}
@@ -259,9 +260,9 @@ TEST(Classic, RefusesExtendedOpcodesAtPost)
 	const Pair pair(Link::cm);
 	const Region region(8);
 	ibv_sge sge = region.sge(8);
-	for (const auto opcode : {IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE_WITH_IMM,
-				  IBV_WR_ATOMIC_CMP_AND_SWP, IBV_WR_ATOMIC_FETCH_AND_ADD,
-				  IBV_WR_LOCAL_INV, IBV_WR_BIND_MW, IBV_WR_SEND_WITH_INV})
+	for (const auto opcode :
+	     {IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WR_ATOMIC_CMP_AND_SWP,
+	      IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WR_LOCAL_INV, IBV_WR_BIND_MW, IBV_WR_SEND_WITH_INV})
 		EXPECT_NE(pair.client->try_post(request(opcode, {&sge, 1}, remote(region))), 0)
 			<< ibv_wr_opcode_str(opcode);
 	expect_healthy(pair);

@@ -169,7 +169,8 @@ TEST_P(SharedQueue, FailingQpRaisesLastWqeAndLeavesTheReceives)
 }
 
 // Returns the number of the first system call that the action attempts, or -1.
-template <typename Action> int first_system_call(Action action)
+template <typename Action>
+int first_system_call(Action action)
 {
 	static std::atomic<char> selector;
 	static std::atomic<int> number;

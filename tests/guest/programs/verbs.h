@@ -37,12 +37,14 @@ struct Destroy {
 	void operator()(rdma_event_channel *channel) const;
 };
 
-template <typename T> using Owned = std::unique_ptr<T, Destroy>;
+template <typename T>
+using Owned = std::unique_ptr<T, Destroy>;
 
 // Takes a result of 0, of an error number, or of -1 with errno set.
 void check(int result, const char *what);
 
-template <typename T> Owned<T> own(T *object, const char *what)
+template <typename T>
+Owned<T> own(T *object, const char *what)
 {
 	check(object ? 0 : -1, what);
 	return Owned<T>(object);
