@@ -6,6 +6,7 @@ import os
 import subprocess
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
@@ -23,17 +24,21 @@ class Tally:
     skipped: int = 0
     failures: list[str] = field(default_factory=list)
 
-    def attempt(self, action: Callable[[], None]) -> bool:
+    def check(self, action: Callable[[], None], name: str = "") -> None:
+        self.passed += self.attempt(action, name)
+
+    def attempt(self, action: Callable[[], None], name: str = "") -> bool:
         """Count an action as a failure if it raises LabError."""
+        name = name or action.__name__
         start = time.monotonic()
         try:
             action()
         except LabError as error:
             say(str(error))
-            self.failures.append(action.__name__)
+            self.failures.append(name)
             return False
         finally:
-            say(f"{action.__name__} took {time.monotonic() - start:.0f} s")
+            say(f"{name} took {time.monotonic() - start:.0f} s")
         return True
 
     def run_suite(self, command: Command, report: Path) -> None:
@@ -79,13 +84,18 @@ def main() -> int:
     parser.add_argument("extent", choices=("lint", "test", "test-all"))
     extent = parser.parse_args().extent
     tally = Tally()
-    for check in lint.CHECKS:
-        tally.passed += tally.attempt(check)
+    for check in lint.QUICK_CHECKS:
+        tally.check(check)
     if extent != "lint":
         _unit_tests(tally)
         _pytest(tally, "lab")
-        if tally.attempt(build.user_space) and tally.attempt(build.module):
+    built = extent != "lint" and tally.attempt(build.user_space) and tally.attempt(build.module)
+    # The guests leave much of the CPU idle, and clang-tidy takes minutes.
+    with ThreadPoolExecutor(1) as background:
+        tidy = background.submit(lint.clang_tidy)
+        if built:
             _pytest(tally, "guest", *(["--long"] if extent == "test-all" else []))
+        tally.check(tidy.result, "clang_tidy")
     print(tally.summary())
     return 1 if tally.failures else 0
 

@@ -57,22 +57,36 @@ def clang_format() -> None:
     step("clang-format", ["clang-format", "--dry-run", "--Werror", *_c_family()])
 
 
+def _translation_units() -> dict[Path, Path]:
+    """Return files that cover all C++ sources between them, each with its build directory."""
+    remaining = {path for path in _files() if path.suffix == ".cc"}
+    units = {}
+    for directory in (build.USER, build.UNIT):
+        for entry in json.loads((directory / "compile_commands.json").read_text()):
+            unit = Path(entry["file"])
+            # A unity build's file includes several, whose headers are then parsed only once.
+            covered = {unit, *map(Path, re.findall(r'#include "(.*\.cc)"', unit.read_text()))}
+            if covered & remaining:
+                units[unit] = directory
+                remaining -= covered
+    # For a file that CMake does not compile, clang-tidy borrows the flags of a neighbour.
+    return units | dict.fromkeys(sorted(remaining), build.UNIT)
+
+
 def clang_tidy() -> None:
+    """Runs only on CPU time that nothing else wants, so that tests can run meanwhile."""
     build.user_space()
     build.unit_tests()
-    databases = {}
-    for directory in (build.UNIT, build.USER):
-        for entry in json.loads((directory / "compile_commands.json").read_text()):
-            databases[Path(entry["file"])] = directory
-    sources = [path for path in _files() if path.suffix == ".cc"]
-    say(f"clang-tidy on {len(sources)} files")
+    sources = _translation_units()
+    say(f"clang-tidy on {len(sources)} translation units")
+    command = [
+        *("chrt", "--idle", "0", "clang-tidy", "--quiet"),
+        *("--warnings-as-errors=*", "--extra-arg=-Wno-unknown-warning-option"),
+    ]
 
     def findings(source: Path) -> str:
-        # For a file that only kbuild compiles, clang-tidy borrows the flags of a neighbour.
-        database = databases.get(source, build.UNIT)
-        options = ["--quiet", "--warnings-as-errors=*", "--extra-arg=-Wno-unknown-warning-option"]
         done = subprocess.run(
-            ["clang-tidy", *options, "-p", database, source], capture_output=True, text=True
+            [*command, "-p", sources[source], source], capture_output=True, text=True
         )
         return done.stdout + done.stderr if done.returncode else ""
 
@@ -109,6 +123,6 @@ def shellcheck() -> None:
     step("shellcheck", ["shellcheck", *_shell()])
 
 
-CHECKS: list[Callable[[], None]] = [
-    conventions, clang_format, flake8, mypy, shellcheck, sparse, clang_tidy
+QUICK_CHECKS: list[Callable[[], None]] = [
+    conventions, clang_format, flake8, mypy, shellcheck, sparse
 ]
