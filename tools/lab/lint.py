@@ -16,6 +16,7 @@ from .steps import LabError, say, step
 
 _SOURCE_DIRECTORIES = (".ci", "drivers", "include", "lib", "tests", "tools", "userspace-provider")
 _MAX_LINES = 600
+_TIDY_CONFIG = CHECKOUT / ".clang-tidy"
 _LICENCE = re.compile(r"SPDX-License-Identifier: .*GPL-2\.0.* OR BSD-2-Clause")
 
 
@@ -79,8 +80,11 @@ def clang_tidy() -> None:
     build.unit_tests()
     sources = _translation_units()
     say(f"clang-tidy on {len(sources)} translation units")
+    # To clang-tidy, the sources in a unity file are headers.
+    (headers,) = re.findall(r"^HeaderFilterRegex: '(.*)'", _TIDY_CONFIG.read_text(), re.MULTILINE)
     command = [
-        *("chrt", "--idle", "0", "clang-tidy", "--quiet"),
+        *("chrt", "--idle", "0", "clang-tidy", "--quiet", f"--config-file={_TIDY_CONFIG}"),
+        *(rf"--header-filter={headers}|\.cc$", "--checks=-bugprone-suspicious-include"),
         *("--warnings-as-errors=*", "--extra-arg=-Wno-unknown-warning-option"),
     ]
 
