@@ -19,6 +19,7 @@ def documented_exceptions():
 
 
 def test_rdma_core_suite(lab):
+    lab.a.run("echo 8 >/proc/sys/vm/nr_hugepages")
     runner = Path(__file__).with_name("rdma_core_runner.py")
     report = lab.a.run(["python3", runner], timeout=900).stdout
     (BUILD / "reports").mkdir(exist_ok=True)
