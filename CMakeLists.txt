@@ -23,6 +23,12 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 
+# Compiles a target's sources several at a time. Compiler and clang-tidy would otherwise spend most
+# of their time reading the same headers again.
+function(unity_build)
+	set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 24)
+endfunction()
+
 # Messages are built with the fields that matter; the rest are meant to be zero.
 add_library(c2_warnings INTERFACE)
 target_compile_options(c2_warnings INTERFACE -Wall -Wextra -Werror -Wno-missing-field-initializers)

@@ -28,6 +28,7 @@ add_library(c2_provider MODULE
 	context.cc domain.cc device_memory.cc cq.cc srq.cc qp.cc qp_post.cc qp_builder.cc)
 set_target_properties(c2_provider PROPERTIES
 	OUTPUT_NAME c2-rdmav${provider_abi} C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden)
+unity_build(c2_provider)
 target_include_directories(c2_provider SYSTEM PRIVATE ${rdma_core}/include)
 target_compile_options(c2_provider PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions -fno-rtti>)
 # The ops tables fix the C functions' parameters.

@@ -14,7 +14,9 @@ Result<Owned<Context>> Context::open(ibv_context *verbs, const c2_abi_context_re
 	if (!context->qps_)
 		return std::unexpected(ENOMEM);
 	context->doorbell_ = map(verbs, response.doorbell);
-	if (!context->doorbell_)
+	if (context->doorbell_)
+		context->alive_ = map(verbs, response.alive, PROT_READ);
+	if (!context->alive_)
 		return std::unexpected(errno);
 	return context;
 }

@@ -19,6 +19,11 @@ public:
 
 	u32 max_cqe() const { return max_cqe_; }
 	u64 clock() const;
+	// Afterwards, the mapped queues hold nothing that can be believed.
+	bool alive() const
+	{
+		return reinterpret_cast<const SharedWord<u32> *>(alive_.get())->observe();
+	}
 
 	// Hands over what has been posted, with a doorbell only if the adapter is not looking
 	// anyway.
@@ -45,6 +50,7 @@ public:
 
 private:
 	Mapping doorbell_;
+	Mapping alive_;
 	u32 max_qp_ = 0;
 	u32 max_cqe_ = 0;
 	Owned<std::atomic<QpQueues *>[]> qps_;

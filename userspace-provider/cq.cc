@@ -116,6 +116,36 @@ int Cq::resize(u32 entries)
 	return error;
 }
 
+void Cq::join(Member &member)
+{
+	const std::scoped_lock guard(lock_);
+	member.previous = &members_;
+	member.next = members_.next;
+	member.previous->next = member.next->previous = &member;
+}
+
+void Cq::leave(Member &member)
+{
+	member.previous->next = member.next;
+	member.next->previous = member.previous;
+}
+
+// A dead adapter cannot flush, so the provider does.
+bool Cq::next_abandoned(c2_wc &wc)
+{
+	// It may have written its last completions just before it died.
+	if (!queue_.empty())
+		return next(wc);
+	for (const Member *member = members_.next; member != &members_; member = member->next) {
+		wc = {.qp_num = member->qp->number,
+		      .status = C2_WC_WR_FLUSH_ERR,
+		      .opcode = member->opcode};
+		if (member->queue->abandon_one(wc.wr_id))
+			return true;
+	}
+	return false;
+}
+
 int Cq::poll(int count, ibv_wc *array)
 {
 	const std::scoped_lock guard(lock_);

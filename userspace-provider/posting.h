@@ -30,11 +30,6 @@ constexpr int errno_of(PostResult result)
 	return EINVAL;
 }
 
-inline bool is_closed(const SlotProducer &queue)
-{
-	return queue.index_block().gate.observe() & gate::closed;
-}
-
 class PostingEnd {
 public:
 	Result<WorkQueueMemory> init(const Context &context, const Mapping &mapping,
@@ -48,6 +43,12 @@ public:
 		return WorkQueueMemory{reinterpret_cast<IndexBlock *>(&mapping[queue.index_block]),
 				       queue.slot_count, queue.slot_size, queue.max_sge,
 				       records_.get()};
+	}
+
+	// A dead adapter's queues take requests, so that they can be flushed.
+	bool is_closed(const SlotProducer &queue) const
+	{
+		return queue.index_block().gate.observe() & gate::closed && context_->alive();
 	}
 
 	void submit(SlotProducer &queue) const { context_->submit(queue, queue_index_); }

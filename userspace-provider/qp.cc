@@ -43,6 +43,8 @@ Result<Owned<Qp>> Qp::create(ibv_context *verbs, ibv_qp_init_attr_ex &attr)
 		return std::unexpected(error);
 	}
 	context.add_qp(qp->queues_);
+	Cq::of(attr.send_cq).join(qp->send_member_);
+	Cq::of(attr.recv_cq).join(qp->receive_member_);
 	return qp;
 }
 
@@ -99,8 +101,11 @@ int Qp::destroy()
 	if (const int error = c2_cmd_destroy_qp(&qp))
 		return error;
 	// In this order, a poll that found the QP has finished before the QP goes.
-	Cq::of(qp.recv_cq).forget(queues_, [&] { context_.remove_qp(queues_); });
-	Cq::of(qp.send_cq).forget(queues_, [] {});
+	Cq::of(qp.recv_cq).forget(queues_, [&] {
+		context_.remove_qp(queues_);
+		Cq::leave(receive_member_);
+	});
+	Cq::of(qp.send_cq).forget(queues_, [&] { Cq::leave(send_member_); });
 	return 0;
 }
 

@@ -47,6 +47,8 @@ private:
 	Use<Domain> domain_;
 	Mapping mapping_;
 	QpQueues queues_;
+	Cq::Member send_member_{&queues_, &queues_.send, C2_WC_SEND};
+	Cq::Member receive_member_{&queues_, &queues_.receive, C2_WC_RECV};
 	PostingEnd send_end_;
 	PostingEnd receive_end_;
 	Builder builder_{}; // under the send end's lock

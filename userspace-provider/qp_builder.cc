@@ -72,8 +72,9 @@ void Qp::install_builder()
 		Qp &self = of(verbs);
 		self.send_end_.lock.lock();
 		self.builder_.start = self.queues_.send.position();
-		self.builder_.result =
-			is_closed(self.queues_.send) ? PostResult::invalid : PostResult::ok;
+		self.builder_.result = self.send_end_.is_closed(self.queues_.send)
+					       ? PostResult::invalid
+					       : PostResult::ok;
 	};
 	ex.wr_complete = [](ibv_qp_ex *verbs) { return of(verbs).end_batch(true); };
 	ex.wr_abort = [](ibv_qp_ex *verbs) { of(verbs).end_batch(false); };

@@ -88,8 +88,8 @@ int Qp::bind_type1(ibv_mw &window, const ibv_mw_bind &bind)
 	describe_bind(wr, window, ibv_inc_rkey(window.rkey), bind.bind_info);
 
 	const std::scoped_lock guard(send_end_.lock);
-	const PostResult result =
-		is_closed(queues_.send) ? PostResult::invalid : queues_.send.post_wide(wr);
+	const PostResult result = send_end_.is_closed(queues_.send) ? PostResult::invalid
+								    : queues_.send.post_wide(wr);
 	if (result == PostResult::ok) {
 		window.rkey = wr.key;
 		send_end_.submit(queues_.send);

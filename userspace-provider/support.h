@@ -112,10 +112,11 @@ struct Unmap {
 using Mapping = std::unique_ptr<u8[], Unmap>;
 
 // Null, with errno set, on failure.
-inline Mapping map(const ibv_context *context, const c2_abi_mapping &mapping)
+inline Mapping map(const ibv_context *context, const c2_abi_mapping &mapping,
+		   int protection = PROT_READ | PROT_WRITE)
 {
-	void *start = mmap(nullptr, mapping.length, PROT_READ | PROT_WRITE, MAP_SHARED,
-			   context->cmd_fd, off_t(mapping.offset));
+	void *start = mmap(nullptr, mapping.length, protection, MAP_SHARED, context->cmd_fd,
+			   off_t(mapping.offset));
 	return {start == MAP_FAILED ? nullptr : static_cast<u8 *>(start), {mapping.length}};
 }
 

@@ -60,6 +60,14 @@ enum class Counter : u8 {
 	count,
 };
 
+inline constexpr std::array<const char *, std::size_t(Counter::count)> counter_names = {
+	"rx_bytes",	      "tx_bytes",	  "rx_messages",
+	"tx_messages",	      "terminates_sent",  "terminates_received",
+	"crc_errors",	      "connections_made", "connections_accepted",
+	"connections_failed", "rnr_waits",	  "datagrams_dropped",
+	"doorbells",	      "interrupts",
+};
+
 struct Path {
 	IpAddress source;
 	IpAddress destination;

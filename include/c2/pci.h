@@ -28,6 +28,7 @@ enum class Register : u32 {
 	network_status = 0x0010,
 	network_mask = 0x0018,
 	interrupt_disable = 0x0020,
+	reset = 0x0040, // the extension's: write 1
 	host_hint = 0x0100,
 	doorbell = 0x2000,
 };

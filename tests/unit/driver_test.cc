@@ -311,6 +311,62 @@ TEST_P(Driver, AHungAdapterIsGivenUpAndItsWorkFlushed)
 	EXPECT_EQ(next_event(a->id).kind, c2_cm_event::C2_CM_CLOSE);
 }
 
+using Kind = emu::Injection::Kind;
+
+TEST_P(Driver, AFaultStrikesAtExactlyItsCount)
+{
+	connect();
+	host.device.faults().schedule({Kind::qp_error}, 2);
+	const c2_sge sge = a->sge(1);
+	const c2_send_wr write = {.sges = &sge,
+				  .sge_count = 1,
+				  .opcode = C2_WR_RDMA_WRITE,
+				  .address = End::base,
+				  .key = c2_mr_key(b->mr)};
+	const Posted third = {write}, second = {write, &third}, first = {write, &second};
+	const void *list = &first;
+	ASSERT_EQ(c2_qp_post_send(a->qp, &list), 0);
+	for (const u32 status : {C2_WC_SUCCESS, C2_WC_SUCCESS, C2_WC_WR_FLUSH_ERR})
+		EXPECT_EQ(a->completion().status, status);
+}
+
+TEST_P(Driver, TheHealthCheckMakesUpForALostInterrupt)
+{
+	connect();
+	c2_cq_arm(b->cq, false);
+	ASSERT_EQ(b->receive(1), 0);
+	host.device.faults().schedule({Kind::lose_interrupt}, 0);
+	ASSERT_EQ(a->post({.opcode = C2_WR_SEND}, a->sge(1)), 0);
+	b->completion();
+	EXPECT_EQ(b->notifications, 0);
+	c2_adapter_check_health(host.adapter);
+	EXPECT_EQ(b->notifications, 1);
+}
+
+TEST_P(Driver, WorkPostedDuringADelayIsDoneAfterIt)
+{
+	connect();
+	host.device.faults().schedule({Kind::delay, std::chrono::milliseconds(100)}, 0);
+	ASSERT_EQ(b->receive(1), 0);
+	ASSERT_EQ(a->post({.opcode = C2_WR_SEND}, a->sge(1)), 0);
+	EXPECT_EQ(b->outcome(), is(1, C2_WC_SUCCESS));
+	EXPECT_STREQ(host.device.condition(), "open");
+}
+
+TEST_P(Driver, ConnectionFaultsCloseBothEnds)
+{
+	for (const Kind kind : {Kind::reset_connections, Kind::corrupt_crc, Kind::cq_overrun}) {
+		ASSERT_EQ(a.emplace(host).create(), 0);
+		ASSERT_EQ(b.emplace(host).create(), 0);
+		connect();
+		ASSERT_EQ(b->receive(1), 0);
+		host.device.faults().schedule({kind}, 0);
+		ASSERT_EQ(a->post({.opcode = C2_WR_SEND}, a->sge(1)), 0);
+		EXPECT_EQ(next_event(a->id).kind, c2_cm_event::C2_CM_CLOSE);
+		EXPECT_EQ(next_event(b->id).kind, c2_cm_event::C2_CM_CLOSE);
+	}
+}
+
 TEST_P(Driver, FastRegistersOnlyOnAnExtendedAdapter)
 {
 	c2_mr *fast = nullptr;
@@ -450,6 +506,24 @@ TEST_P(Probe, FailingEachAllocationInTurnLeaksNothing)
 	}
 	EXPECT_EQ(error, 0);
 	EXPECT_GT(failures, 15);
+}
+
+TEST_P(Probe, FailingOrSpoilingEachCommandInTurnLeaksNothing)
+{
+	for (const Kind kind : {Kind::fail_command, Kind::bad_reply}) {
+		for (u64 command = 1;; ++command) {
+			c2_host host(GetParam());
+			host.device.faults().schedule({kind}, command);
+			if (host.probe() == 0)
+				End(host).create();
+			host.remove();
+			ASSERT_EQ(outstanding_resources, 0) << "after command " << command;
+			if (host.device.faults().scheduled()) {
+				EXPECT_GT(command, 10U);
+				break;
+			}
+		}
+	}
 }
 
 TEST_P(Probe, RefusesAnInfoBlockThatMakesNoSense)

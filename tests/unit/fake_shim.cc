@@ -279,6 +279,8 @@ void c2_notify_completion(void *cq_owner)
 }
 
 void c2_notify_link(c2_host *, bool) {}
+void c2_mark_dead(c2_host *) {}
+void c2_schedule_recovery(c2_host *) {}
 
 const void *c2_read_send(const void *request, c2_send_wr *wr)
 {

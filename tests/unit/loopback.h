@@ -34,7 +34,8 @@ public:
 	std::error_code set_mtu(u32) override { return {}; }
 	unsigned interface_index() const override { return 1; }
 	int guest_frames() const override { return adapter_end_.get(); }
-	bool link_up() const override { return true; }
+	bool link_up() const override { return plugged_; }
+	void set_cable(bool plugged) override { plugged_ = plugged; }
 
 	emu::Fd wire; // the other end of the guest's frames
 	std::set<std::pair<IpAddress, u8>> addresses;
@@ -44,6 +45,7 @@ private:
 	void release(const emu::net::Flow &) override {}
 
 	emu::Fd adapter_end_;
+	bool plugged_ = true;
 };
 
 } // namespace c2::test

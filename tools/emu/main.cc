@@ -8,7 +8,9 @@
 #include <CLI/CLI.hpp>
 
 #include "base/log.h"
+#include "base/sandbox.h"
 #include "base/scheduling.h"
+#include "control/server.h"
 #include "net/attachment.h"
 #include "pci/function.h"
 #include "vfio/server.h"
@@ -18,6 +20,7 @@ namespace {
 
 struct Options {
 	std::filesystem::path socket;
+	std::filesystem::path control;
 	std::string bridge;
 	AdapterOptions adapter;
 	bool keep_priority = false;
@@ -54,6 +57,9 @@ void describe(CLI::App &app, Options &options)
 		   "The Ethernet address, unique on the bridge")
 		->required()
 		->type_name("MAC");
+	app.add_option("--control", options.control,
+		       "Where to create a socket for status and faults")
+		->type_name("PATH");
 	app.add_flag("--classic", options.adapter.classic,
 		     "Be the card as documented, with no extension");
 	app.add_flag("--crc", options.adapter.crc, "Ask every peer for MPA's CRC");
@@ -88,12 +94,17 @@ void run(const Options &options)
 	bool stopping = false;
 	const Fd signals = catch_stop_signals();
 	Watch signal_watch(loop, [&](u32) { stopping = true; });
+	signal_watch.make_essential();
 	signal_watch.set(signals.get(), EPOLLIN);
 
 	net::Attachment network(
 		loop, {options.bridge, options.adapter.host_mac, options.adapter.rdma_mac()});
 	pci::Function function(loop, network, options.adapter);
+	std::optional<control::Server> control;
+	if (!options.control.empty())
+		control.emplace(loop, function.adapter(), options.control);
 	const vfio::Server server(loop, function, options.socket);
+	enter_sandbox();
 	while (!stopping)
 		loop.turn();
 }

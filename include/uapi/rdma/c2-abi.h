@@ -34,6 +34,8 @@ struct c2_abi_context_resp {
 	__u32 max_cqe;
 	__u32 reserved;
 	struct c2_abi_mapping doorbell;
+	/* Read-only. Its first word is zero once the adapter has died or gone. */
+	struct c2_abi_mapping alive;
 };
 
 /* To create and to resize: the process's memory for a head and cqe + 1 slots. */

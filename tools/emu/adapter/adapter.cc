@@ -30,7 +30,9 @@ Adapter::Adapter(EventLoop &loop, Bus &bus, net::Network &network, const Adapter
 	  mailbox_(loop, bus, ram_, interrupts_,
 		   options.classic ? classic_slot_size : max_message_size,
 		   [this] { serve_requests(); }),
-	  ethernet_(loop, bus, ram_, interrupts_, network.guest_frames())
+	  ethernet_(loop, bus, ram_, interrupts_, network.guest_frames()),
+	  faults_(loop, [this](const Injection &fault) { fire(fault); }),
+	  catch_up_(loop, [this] { catch_up(); })
 {
 	reset();
 }
@@ -39,6 +41,8 @@ Adapter::~Adapter() = default;
 
 void Adapter::reset()
 {
+	wire_.loop.resume();
+	unheard_doorbells_.clear();
 	stop();
 	interrupts_.write(Register::interrupt_disable, 0);
 	ram_.clear(0, ram_.size());
@@ -83,7 +87,9 @@ void Adapter::write(unsigned bar, u64 offset, ByteView data)
 	if (bar == bar::ram) {
 		std::memcpy(ram_.at(offset), data.data(), data.size());
 		const u64 page = offset / AdapterRam::page_size * AdapterRam::page_size;
-		if (page == ethernet::transmit_ring)
+		if (wire_.loop.paused())
+			catch_up_.schedule();
+		else if (page == ethernet::transmit_ring)
 			ethernet_.page_written();
 		else if (page == window_origin + layout::request_index_block)
 			serve_requests();
@@ -110,6 +116,8 @@ void Adapter::write_register(Register reg, u32 value)
 {
 	if (reg == Register::doorbell)
 		return ring(QueueTable::classic_doorbell, Doorbell::decode(value).queue);
+	if (reg == Register::reset && value == 1 && !options_.classic)
+		return reset();
 	if (!interrupts_.write(reg, value) && options_.classic)
 		log("refused a write to register {:#x}", u32(reg));
 	if (reg == Register::network_mask && !(value & network_bit::receive))
@@ -119,14 +127,89 @@ void Adapter::write_register(Register reg, u32 value)
 void Adapter::ring(u32 page, u32 queue)
 {
 	++wire_.counters[Counter::doorbells];
-	if (rnic_)
-		rnic_->ring(page, queue);
+	if (!wire_.loop.paused()) {
+		if (rnic_)
+			rnic_->ring(page, queue);
+	} else if (unheard_doorbells_.size() < 4 * queue_index_limit) {
+		unheard_doorbells_.emplace(page, queue);
+		catch_up_.schedule();
+	}
+}
+
+void Adapter::catch_up()
+{
+	ethernet_.page_written();
+	serve_requests();
+	for (const auto &[page, queue] : std::exchange(unheard_doorbells_, {}))
+		ring(page, queue);
+}
+
+void Adapter::fire(const Injection &fault)
+{
+	using Kind = Injection::Kind;
+	log("injecting {}", Injection::names[std::size_t(fault.kind)]);
+	switch (fault.kind) {
+	case Kind::link_down:
+	case Kind::link_up:
+		return wire_.network.set_cable(fault.kind == Kind::link_up);
+	case Kind::reset_connections:
+		return rnic_ ? rnic_->reset_connections() : void();
+	case Kind::qp_error:
+		return rnic_ ? rnic_->fail_qps() : void();
+	case Kind::cq_overrun:
+		faults_.overrun_next_completion = true;
+		return;
+	case Kind::corrupt_crc:
+		wire_.spoil_next_frame = true;
+		return;
+	case Kind::fail_command:
+		faults_.fail_next_request = true;
+		return;
+	case Kind::lose_interrupt:
+		return interrupts_.lose_next();
+	case Kind::bad_reply:
+		return mailbox_.spoil_next_reply();
+	case Kind::delay:
+		return wire_.loop.pause(Clock::now() + fault.delay);
+	case Kind::fatal:
+		if (rnic_)
+			rnic_->report_fatal_error();
+		[[fallthrough]];
+	case Kind::hang:
+		return wire_.loop.pause(Clock::time_point::max());
+	}
+}
+
+Census Adapter::census() const
+{
+	return rnic_ ? rnic_->census() : Census{};
+}
+
+const char *Adapter::condition() const
+{
+	if (wire_.loop.paused())
+		return "stalled";
+	return rnic_ ? "open" : "closed";
 }
 
 void Adapter::serve_requests()
 {
-	while (const auto message = mailbox_.take_request())
-		serve(*message);
+	while (mailbox_.has_request()) {
+		if (wire_.loop.paused())
+			return catch_up_.schedule();
+		const Mailbox::Message message = mailbox_.take_request();
+		const auto header = from_bytes<Header>(message);
+		// Queries are no operations: drivers send them to see that the firmware lives.
+		if (header.id == request::RnicQuery::id && header.context && rnic_) {
+			rnic_->execute(message);
+			continue;
+		}
+		faults_.count_operation();
+		if (header.context && std::exchange(faults_.fail_next_request, false))
+			send_reply<PlainReply>(mailbox_, header, Status::out_of_resources);
+		else
+			serve(message);
+	}
 }
 
 void Adapter::serve(ByteView message)
@@ -144,10 +227,10 @@ void Adapter::serve(ByteView message)
 
 	Status status = Status::ok;
 	if (header.id == request::RnicOpen::id) {
-		auto opened =
-			rnic_ ? std::unexpected(Status::in_use)
-			      : Rnic::open({options_, bus_, ram_, interrupts_, mailbox_, wire_},
-					   from_bytes<request::RnicOpen>(message));
+		auto opened = rnic_ ? std::unexpected(Status::in_use)
+				    : Rnic::open({options_, bus_, ram_, interrupts_, mailbox_,
+						  wire_, faults_},
+						 from_bytes<request::RnicOpen>(message));
 		if (opened)
 			rnic_ = std::move(*opened);
 		if (opened && rnic_->extended())

@@ -2,6 +2,9 @@
 // The AMSO1100 behind its BARs.
 #pragma once
 
+#include <set>
+
+#include "adapter/census.h"
 #include "adapter/ethernet_port.h"
 #include "adapter/services.h"
 
@@ -23,6 +26,9 @@ public:
 
 	const AdapterRam &ram() const { return ram_; }
 	iwarp::Context &wire() { return wire_; }
+	Faults &faults() { return faults_; }
+	Census census() const;
+	const char *condition() const;
 
 	// The access must lie within the BAR.
 	void read(unsigned bar, u64 offset, std::span<u8> data);
@@ -34,6 +40,8 @@ private:
 	void write_register(Register reg, u32 value);
 	void ring(u32 page, u32 queue);
 	void serve_requests();
+	void fire(const Injection &fault);
+	void catch_up();
 	void serve(ByteView message);
 	void stop();
 
@@ -44,6 +52,10 @@ private:
 	Interrupts interrupts_;
 	Mailbox mailbox_;
 	EthernetPort ethernet_;
+	Faults faults_;
+	// For what the host asked while the firmware was not listening.
+	std::set<std::pair<u32, u32>> unheard_doorbells_;
+	Task catch_up_;
 	std::unique_ptr<Rnic> rnic_;
 };
 

@@ -49,7 +49,9 @@ bool CompletionWriter::push(const Completion &completion, bool solicited)
 	if (broken_)
 		return false;
 	const u32 next = producer_ + 1 == place_.slot_count ? 0 : producer_ + 1;
-	if (next != consumer() && locate_slot(place_, producer_)) {
+	const bool full = next == consumer() ||
+			  std::exchange(services_.faults.overrun_next_completion, false);
+	if (!full && locate_slot(place_, producer_)) {
 		found_.fill(bytes_of(completion).data());
 		producer_ = next;
 		if (publish_producer(place_, next)) {

@@ -117,6 +117,23 @@ void ConnectedQp::disconnect()
 	starved_ = false;
 }
 
+std::vector<const net::Connection *> ConnectedQp::connections() const
+{
+	std::vector<const net::Connection *> all;
+	for (const iwarp::Stream *stream : {stream_.get(), incoming_.get()})
+		if (stream)
+			all.push_back(&stream->connection());
+	return all;
+}
+
+void ConnectedQp::reset_connections()
+{
+	if (stream_)
+		stream_->reset();
+	if (incoming_)
+		incoming_->reset();
+}
+
 // Standard connections.
 
 void ConnectedQp::connect(iwarp::Caller::Options options, bool wide)

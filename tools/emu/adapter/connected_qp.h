@@ -24,6 +24,8 @@ public:
 	void report_connect(Status status, const Endpoint &local, const Endpoint &remote,
 			    ByteView private_data, bool wide);
 	void establish(iwarp::Link link);
+	std::vector<const net::Connection *> connections() const;
+	void reset_connections();
 	// A paired peer has dialled.
 	void answer(iwarp::Call call, const PairingRequest &request);
 

@@ -115,7 +115,8 @@ void Interrupts::push_hint(u32 queue)
 void Interrupts::signal(unsigned vector)
 {
 	++counters_[Counter::interrupts];
-	bus_.signal(vector);
+	if (!std::exchange(lose_next_, false))
+		bus_.signal(vector);
 }
 
 void Interrupts::update_line()
@@ -125,7 +126,8 @@ void Interrupts::update_line()
 	if (std::exchange(asserted_, asserted) == asserted)
 		return;
 	counters_[Counter::interrupts] += asserted;
-	bus_.set_line(asserted);
+	if (!asserted || !std::exchange(lose_next_, false))
+		bus_.set_line(asserted);
 }
 
 } // namespace c2::emu

@@ -23,6 +23,8 @@ public:
 	void stop();
 	void set_notice_map(u32 vector, u64 address) { state_.notice_maps.at(vector) = address; }
 
+	void lose_next() { lose_next_ = true; }
+
 	void queue_advanced(u32 queue);
 	void cq_fired(u32 queue, u32 vector);
 	void network_event(u32 bit);
@@ -49,6 +51,7 @@ private:
 	State state_;
 	bool disabled_ = false;
 	bool asserted_ = false;
+	bool lose_next_ = false;
 };
 
 } // namespace c2::emu

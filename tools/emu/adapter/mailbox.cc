@@ -68,13 +68,16 @@ void Mailbox::stop()
 	retry_.stop();
 }
 
-std::optional<Mailbox::Message> Mailbox::take_request()
+bool Mailbox::has_request() const
 {
 	const u32 producer = index_block(layout::request_index_block).host_index.observe();
-	if (producer == request_consumer_ || !requests_.holds(producer) ||
-	    !replies_.backlog.empty())
-		return {};
+	return producer != request_consumer_ && requests_.holds(producer) &&
+	       replies_.backlog.empty();
+}
 
+Mailbox::Message Mailbox::take_request()
+{
+	const u32 producer = index_block(layout::request_index_block).host_index.observe();
 	const u8 *slot = requests_.slot(request_consumer_);
 	Message message(slot, slot + requests_.slot_size());
 	const bool was_full = requests_.next(producer) == request_consumer_;
@@ -85,6 +88,21 @@ std::optional<Mailbox::Message> Mailbox::take_request()
 			interrupts_.queue_advanced(queue_index::requests);
 	}
 	return message;
+}
+
+void Mailbox::reply(ByteView message)
+{
+	if (from_bytes<Header>(message).id == request::RnicQuery::id ||
+	    !std::exchange(spoil_next_reply_, false))
+		return post(replies_, message);
+
+	Message spoiled(message.begin(), message.end());
+	const unsigned way = spoiled_replies_++ % 3;
+	// Every handle, index and length; then the id and context too.
+	std::fill(spoiled.begin() + (way == 0 ? sizeof(Header) : 0), spoiled.end(), 0xff);
+	post(replies_, way == 2 ? message : spoiled);
+	if (way == 2)
+		bus_.publish<u16>(replies_.index_word, 0xffff);
 }
 
 void Mailbox::post(HostQueue &queue, ByteView message)

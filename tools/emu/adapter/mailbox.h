@@ -22,8 +22,11 @@ public:
 	void start(const request::Init &init);
 	void stop();
 
-	std::optional<Message> take_request();
-	void reply(ByteView message) { post(replies_, message); }
+	bool has_request() const;
+	Message take_request();
+	void reply(ByteView message);
+	// Each time in the next of several ways.
+	void spoil_next_reply() { spoil_next_reply_ = true; }
 	void post_event(ByteView message) { post(events_, message); }
 	// Takes back an object's events that have not reached the host's ring.
 	std::vector<Message> withdraw_events(ObjectType type, u32 handle);
@@ -50,6 +53,8 @@ private:
 	u32 request_consumer_ = 0;
 	u64 request_index_word_ = 0;
 	bool started_ = false;
+	bool spoil_next_reply_ = false;
+	unsigned spoiled_replies_ = 0;
 	HostQueue replies_;
 	HostQueue events_;
 	// The host consumes without a trap, so a full ring is polled.

@@ -26,7 +26,7 @@ QueuePair::QueuePair(Services &services, QpParts parts)
 	  work_task_(services.loop(), [this] { work(); }),
 	  receive_task_(services.loop(),
 			[this] { state_ == QpState::error ? flush() : receive_posted(); }),
-	  overflow_task_(services.loop(), [this] { overflowed(); }),
+	  overflow_task_(services.loop(), [this] { fail_fatally(); }),
 	  poll_timer_(services.loop(), [this] { work(); })
 {
 	++send_cq_.users;
@@ -156,7 +156,7 @@ void QueuePair::work()
 	unsigned count = 0;
 	for (; count < requests_per_turn && !blocked; ++count) {
 		if (!has_next_) {
-			if (!sq_.available())
+			if (!sq_.available() || services_.faults.due())
 				break;
 			fetch();
 		}
@@ -169,6 +169,7 @@ void QueuePair::work()
 
 void QueuePair::fetch()
 {
+	services_.faults.count_operation();
 	if (sq_.wide())
 		decode_wide(sq_.take(), next_);
 	else
@@ -301,7 +302,7 @@ void QueuePair::push(CompletionWriter &cq, Completion &completion, bool solicite
 		overflow_task_.schedule();
 }
 
-void QueuePair::overflowed()
+void QueuePair::fail_fatally()
 {
 	if (state_ == QpState::error || state_ == QpState::reset)
 		return;

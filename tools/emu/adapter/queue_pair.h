@@ -31,6 +31,8 @@ public:
 	const WorkReader &receive_queue() const { return rq_.queue(); }
 
 	Answer<> modify(const extended::QpModify &request);
+	// For a cause in the adapter itself.
+	void fail_fatally();
 
 protected:
 	enum class Start : u8 { started, blocked };
@@ -99,7 +101,6 @@ private:
 	void flush();
 	void give_up_shared_receive();
 	void reset();
-	void overflowed();
 
 	u64 context_;
 	u32 number_;

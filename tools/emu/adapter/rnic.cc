@@ -72,6 +72,47 @@ Answer<> Rnic::open_ports()
 	return {};
 }
 
+Census Rnic::census() const
+{
+	Census census = {{{"qps", qps_.size()},
+			  {"cqs", cqs_.size()},
+			  {"srqs", srqs_.size()},
+			  {"regions", services_.stags.region_count()},
+			  {"windows", services_.stags.window_count()},
+			  {"address_handles", address_handles_.size()},
+			  {"listeners", switchboard_.listener_count()}}};
+	for (const auto &[key, qp] : qps_)
+		if (const auto *connected = dynamic_cast<const ConnectedQp *>(qp.get()))
+			for (const net::Connection *connection : connected->connections())
+				census.connections.push_back(
+					{qp->number(), connection->local, connection->remote});
+	return census;
+}
+
+void Rnic::reset_connections()
+{
+	for (const auto &[key, qp] : qps_)
+		if (auto *connected = dynamic_cast<ConnectedQp *>(qp.get()))
+			connected->reset_connections();
+}
+
+void Rnic::fail_qps()
+{
+	for (const auto &[key, qp] : qps_)
+		if (qp->state() == QpState::ready_to_send ||
+		    qp->state() == QpState::ready_to_receive)
+			qp->fail_fatally();
+}
+
+// The card is not known to say anything.
+void Rnic::report_fatal_error()
+{
+	if (services_.extended)
+		services_.mailbox.post_event(
+			bytes_of(services_.event(EventId::adapter_fatal, ObjectType::adapter,
+						 handle, services_.rnic_context)));
+}
+
 bool Rnic::execute(ByteView message)
 {
 	namespace r = request;

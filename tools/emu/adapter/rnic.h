@@ -2,6 +2,7 @@
 // The open RNIC: owns the verbs objects, and carries out the requests on them.
 #pragma once
 
+#include "adapter/census.h"
 #include "adapter/connected_qp.h"
 #include "adapter/datagram_qp.h"
 #include "adapter/switchboard.h"
@@ -21,6 +22,12 @@ public:
 	// Carries out a request and replies. Returns false if it does not know the id.
 	bool execute(ByteView message);
 	void ring(u32 page, u32 queue) const { services_.queues.ring(page, queue); }
+
+	Census census() const;
+	// Injected faults.
+	void reset_connections();
+	void fail_qps();
+	void report_fatal_error();
 
 private:
 	template <typename... Requests>

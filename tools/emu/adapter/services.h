@@ -2,6 +2,7 @@
 // What the verbs objects of an open RNIC share.
 #pragma once
 
+#include "adapter/faults.h"
 #include "adapter/mailbox.h"
 #include "adapter/queue_table.h"
 #include "adapter/stag_table.h"
@@ -28,6 +29,7 @@ struct Hardware {
 	Interrupts &interrupts;
 	Mailbox &mailbox;
 	iwarp::Context &wire;
+	Faults &faults;
 };
 
 // Nanoseconds, which is the clock of completion timestamps.

@@ -42,6 +42,8 @@ public:
 	Answer<> add_pages(u32 stag, std::span<const Be<u64>> pages);
 	Answer<> add_pages(u32 stag, const extended::PageArray &pages);
 	bool is_valid(u32 stag) const;
+	u32 region_count() const { return region_count_; }
+	u32 window_count() const { return window_count_; }
 	Answer<u32> allocate(u32 pd, StagKind kind, u32 max_pages);
 	Answer<> deallocate(u32 stag);
 

@@ -22,6 +22,7 @@ public:
 	// Requests that the host has been told of stay open.
 	Answer<> stop_listening(u32 handle);
 	Answer<iwarp::Call> take(u32 request);
+	std::size_t listener_count() const { return listeners_.size(); }
 
 private:
 	struct Listener {

@@ -8,7 +8,11 @@
 
 namespace c2::emu {
 
-EventLoop::EventLoop() : epoll_(must(epoll_create1(EPOLL_CLOEXEC), "create an epoll set")) {}
+EventLoop::EventLoop()
+	: epoll_(must(epoll_create1(EPOLL_CLOEXEC), "create an epoll set")),
+	  essential_epoll_(must(epoll_create1(EPOLL_CLOEXEC), "create an epoll set"))
+{
+}
 
 EventLoop::~EventLoop()
 {
@@ -17,6 +21,12 @@ EventLoop::~EventLoop()
 
 void EventLoop::turn(std::optional<Duration> patience)
 {
+	if (paused_until_) {
+		const Duration left = *paused_until_ - Clock::now();
+		if (left > Duration::zero())
+			return serve(essential_epoll_, std::min(left, patience.value_or(left)));
+		resume();
+	}
 	if (!tasks_.empty() || !retired_.empty()) {
 		patience = Duration::zero();
 	} else if (!timers_.empty()) {
@@ -24,23 +34,23 @@ void EventLoop::turn(std::optional<Duration> patience)
 			std::max(timers_.begin()->first - Clock::now(), Duration::zero());
 		patience = std::min(next, patience.value_or(next));
 	}
-	wait(patience);
-	for (const epoll_event &event : std::span(ready_.data(), ready_count_))
-		if (auto *watch = static_cast<Watch *>(event.data.ptr))
-			watch->handler_(event.events);
-	ready_count_ = 0;
+	serve(epoll_, patience);
 	fire_timers();
 	run_tasks();
 	bury();
 }
 
-void EventLoop::wait(std::optional<Duration> patience)
+void EventLoop::serve(const Fd &epoll, std::optional<Duration> patience)
 {
 	const auto nanoseconds = std::chrono::nanoseconds(patience.value_or(Duration{})).count();
 	const timespec timeout = {nanoseconds / std::nano::den, nanoseconds % std::nano::den};
-	const int count = epoll_pwait2(epoll_.get(), ready_.data(), int(ready_.size()),
+	const int count = epoll_pwait2(epoll.get(), ready_.data(), int(ready_.size()),
 				       patience ? &timeout : nullptr, nullptr);
 	ready_count_ = count < 0 && errno == EINTR ? 0 : must(count, "wait for events");
+	for (const epoll_event &event : std::span(ready_.data(), ready_count_))
+		if (auto *watch = static_cast<Watch *>(event.data.ptr))
+			watch->handler_(event.events);
+	ready_count_ = 0;
 }
 
 void EventLoop::fire_timers()
@@ -81,8 +91,9 @@ void Watch::set(int fd, u32 events)
 	else if (events == events_)
 		return;
 	epoll_event event = {.events = events, .data = {.ptr = this}};
-	if (epoll_ctl(loop_.epoll_.get(), fd_ < 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, fd, &event) <
-	    0) {
+	const int operation = fd_ < 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD;
+	if (epoll_ctl(loop_.epoll_.get(), operation, fd, &event) < 0 ||
+	    (essential_ && epoll_ctl(loop_.essential_epoll_.get(), operation, fd, &event) < 0)) {
 		log("cannot watch a descriptor: {}", last_error().message());
 		return;
 	}
@@ -94,6 +105,8 @@ void Watch::stop()
 {
 	if (fd_ < 0)
 		return;
+	if (essential_)
+		epoll_ctl(loop_.essential_epoll_.get(), EPOLL_CTL_DEL, fd_, nullptr);
 	epoll_ctl(loop_.epoll_.get(), EPOLL_CTL_DEL, std::exchange(fd_, -1), nullptr);
 	for (epoll_event &event : std::span(loop_.ready_.data(), loop_.ready_count_))
 		if (event.data.ptr == this)

@@ -42,6 +42,11 @@ public:
 	// Waits for something to do, at most `patience`, and does it.
 	void turn(std::optional<Duration> patience = {});
 
+	// Until the time is up, or for good, only essential watches are served.
+	void pause(Clock::time_point until) { paused_until_ = until; }
+	void resume() { paused_until_.reset(); }
+	bool paused() const { return paused_until_.has_value(); }
+
 	// Destroys the object once its callback has returned.
 	template <typename T>
 	void retire(std::unique_ptr<T> object)
@@ -55,12 +60,14 @@ private:
 	friend class Timer;
 	friend class Watch;
 
-	void wait(std::optional<Duration> patience);
+	void serve(const Fd &epoll, std::optional<Duration> patience);
 	void fire_timers();
 	void run_tasks();
 	void bury();
 
 	Fd epoll_;
+	Fd essential_epoll_;
+	std::optional<Clock::time_point> paused_until_;
 	std::array<epoll_event, 64> ready_{};
 	int ready_count_ = 0;
 	std::multimap<Clock::time_point, Timer *> timers_;
@@ -77,6 +84,8 @@ public:
 	}
 	~Watch() { stop(); }
 
+	// Before set().
+	void make_essential() { essential_ = true; }
 	void set(int fd, u32 events);
 	void stop();
 
@@ -85,6 +94,7 @@ private:
 
 	EventLoop &loop_;
 	std::function<void(u32)> handler_;
+	bool essential_ = false;
 	int fd_ = -1;
 	u32 events_ = 0;
 };

@@ -37,7 +37,7 @@ Caller::Caller(Context &context, Options options, std::function<void(Outcome)> d
 	: context_(context), options_(std::move(options)), done_(std::move(done)),
 	  port_is_ours_(!options_.local.port),
 	  watch_(context.loop, [this](u32) { receiver_ ? receive_reply() : send_request(); }),
-	  timer_(context.loop, [this] { finish({std::unexpected(failure_)}); })
+	  timer_(context.loop, [this] { time_up(); })
 {
 	timer_.start(context.handshake_timeout);
 	dial();
@@ -61,6 +61,17 @@ void Caller::dial()
 	connection_ = std::move(*dialled);
 	options_.local = connection_.local;
 	watch_.set(connection_.fd.get(), EPOLLOUT);
+}
+
+void Caller::time_up()
+{
+	const Duration left = context_.last_answer + context_.handshake_timeout - Clock::now();
+	if (receiver_ && context_.last_answerer.address == options_.remote.address &&
+	    context_.last_answerer.port == options_.remote.port && left > Duration::zero() &&
+	    ++extensions_ < max_extensions)
+		timer_.start(context_.handshake_timeout);
+	else
+		finish({std::unexpected(failure_)});
 }
 
 void Caller::send_request()
@@ -98,13 +109,15 @@ void Caller::receive_reply()
 		if (options_.revision == options_.last_revision)
 			return finish({std::unexpected(Status::connection_reset)});
 		// A reset frees the pair of ports at once, for the next attempt.
-		const linger at_once = {.l_onoff = 1};
-		setsockopt(connection_.fd.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+		watch_.stop();
+		net::reset(std::move(connection_));
 		--options_.revision;
 		return dial();
 	}
 	case MpaReceiver::Result::done:
 		watch_.stop();
+		context_.last_answerer = options_.remote;
+		context_.last_answer = Clock::now();
 		MpaFrame reply = receiver_->frame();
 		return finish({agree(reply), std::move(reply.private_data)});
 	}

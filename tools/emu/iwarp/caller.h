@@ -35,6 +35,7 @@ public:
 
 private:
 	void dial();
+	void time_up();
 	void send_request();
 	void receive_reply();
 	std::expected<Link, Status> agree(const MpaFrame &reply);
@@ -46,6 +47,8 @@ private:
 	bool port_is_ours_;
 	net::Connection connection_;
 	std::optional<MpaReceiver> receiver_; // once the request has been sent
+	static constexpr unsigned max_extensions = 12;
+	unsigned extensions_ = 0;
 	Status failure_ = Status::timed_out;
 	Watch watch_;
 	Timer timer_;

@@ -28,6 +28,11 @@ struct Context {
 	WriterSpace writer_space;
 	// For TCP's and MPA's handshakes together.
 	Duration handshake_timeout = std::chrono::seconds(10);
+	// A listener that is working through a burst of calls is not given up.
+	Endpoint last_answerer{};
+	Clock::time_point last_answer;
+	// An injected fault.
+	bool spoil_next_frame = false;
 };
 
 } // namespace iwarp

@@ -119,6 +119,13 @@ void Stream::receive()
 	}
 }
 
+void Stream::reset()
+{
+	watch_.stop();
+	net::reset(std::move(link_.connection));
+	end({Ending::Kind::lost});
+}
+
 void Stream::give_up_waiting()
 {
 	send_terminate(Cause::no_buffer, true);
@@ -282,6 +289,10 @@ bool Stream::is_ready_send(const FrameHeader &header) const
 
 bool Stream::begin_frame(const FrameHeader &header)
 {
+	if (std::exchange(context_.spoil_next_frame, false)) {
+		++context_.counters[Counter::crc_errors];
+		return passed(std::unexpected(Cause::bad_crc));
+	}
 	if (!passed(validate(header)))
 		return false;
 	if (header.opcode == Opcode::read_response)

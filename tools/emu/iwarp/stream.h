@@ -32,6 +32,7 @@ public:
 	Stream(Context &context, User &user, Link link, StreamOptions options);
 	~Stream() { close(); }
 
+	const net::Connection &connection() const { return link_.connection; }
 	Requester &requester() { return requester_; }
 	// Frames fit a TCP segment, as RFC 5044 advises, until the peer is known to take any size.
 	void use_large_frames();
@@ -43,6 +44,8 @@ public:
 
 	// Ends the stream with the Terminate that the wait has put off.
 	void give_up_waiting();
+	// Ends the stream as if TCP had failed.
+	void reset();
 
 	// These end the stream without telling the user.
 	void close();

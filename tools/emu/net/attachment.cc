@@ -47,16 +47,20 @@ void tune_namespace()
 	tune("ipv4/tcp_retries2", "7");
 }
 
-// Returns the bridge's MTU.
-u32 enter_namespace(const std::string &bridge_name)
+std::string port_name()
 {
-	Netlink outside;
+	return std::format("c2emu{}", getpid());
+}
+
+// Returns the bridge's MTU.
+u32 enter_namespace(Netlink &outside, const std::string &bridge_name)
+{
 	const Netlink::Link bridge = outside.link(bridge_name);
 	if (!bridge.is_bridge)
 		throw std::runtime_error(bridge_name + " is not a bridge");
 	must(unshare(CLONE_NEWNET), "create a network namespace, which needs CAP_SYS_ADMIN");
 	tune_namespace();
-	outside.plug(bridge, std::format("c2emu{}", getpid()), uplink_name);
+	outside.plug(bridge, port_name(), uplink_name);
 	return bridge.mtu;
 }
 
@@ -74,9 +78,9 @@ Fd open_tap()
 } // namespace
 
 Attachment::Attachment(EventLoop &loop, Options options)
-	: options_(std::move(options)), wire_mtu_(enter_namespace(options_.bridge)),
-	  uplink_(netlink_.link(uplink_name).index), tap_(open_tap()),
-	  steering_(loop, uplink_name, tap_name, options_.rdma_mac),
+	: options_(std::move(options)), wire_mtu_(enter_namespace(outside_, options_.bridge)),
+	  port_(outside_.link(port_name()).index), uplink_(netlink_.link(uplink_name).index),
+	  tap_(open_tap()), steering_(loop, uplink_name, tap_name, options_.rdma_mac),
 	  link_watch_(loop, [this](u32) { follow_link(); })
 {
 	link_events_.subscribe_to_links();

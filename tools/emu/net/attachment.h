@@ -30,6 +30,7 @@ public:
 	unsigned interface_index() const override { return uplink_; }
 	int guest_frames() const override { return tap_.get(); }
 	bool link_up() const override { return link_up_; }
+	void set_cable(bool plugged) override { outside_.set_up(port_, plugged); }
 
 private:
 	using Prefix = std::pair<IpAddress, u8>;
@@ -39,7 +40,9 @@ private:
 	void follow_link();
 
 	Options options_;
+	Netlink outside_;
 	u32 wire_mtu_;
+	int port_; // on the bridge
 	// The members from here on are made in the new namespace.
 	Netlink netlink_;
 	Netlink link_events_;

@@ -123,6 +123,13 @@ std::error_code Netlink::set_mac(int index, const MacAddress &mac)
 	}));
 }
 
+std::error_code Netlink::set_up(int index, bool up)
+{
+	return error_of(change_link(socket_.get(), index, [&](rtnl_link *link) {
+		(up ? rtnl_link_set_flags : rtnl_link_unset_flags)(link, IFF_UP);
+	}));
+}
+
 std::error_code Netlink::set_mtu(int index, u32 mtu)
 {
 	return error_of(change_link(socket_.get(), index,

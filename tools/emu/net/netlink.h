@@ -31,6 +31,7 @@ public:
 	void subscribe_to_links();
 
 	int fd() const;
+	std::error_code set_up(int index, bool up);
 	std::error_code set_mac(int index, const MacAddress &mac);
 	std::error_code set_mtu(int index, u32 mtu);
 	std::error_code set_address(int index, const IpAddress &address, u8 prefix_length,

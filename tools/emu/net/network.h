@@ -56,6 +56,7 @@ public:
 	// shared attachment gives frames with work left to do. It does not block.
 	virtual int guest_frames() const = 0;
 	virtual bool link_up() const = 0;
+	virtual void set_cable(bool plugged) = 0;
 
 	std::function<void()> on_link_change;
 

@@ -102,6 +102,13 @@ Result<Connection> dial(Network &network, const Endpoint &local, const Endpoint 
 	return Connection{std::move(fd), bound, remote, std::move(claim)};
 }
 
+void reset(Connection connection)
+{
+	const linger at_once = {.l_onoff = 1};
+	setsockopt(connection.fd.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+	connection.fd = {};
+}
+
 Result<ListeningSocket> listen(Network &network, const ListenOptions &options)
 {
 	Fd fd = tcp_socket(options.traffic_class);

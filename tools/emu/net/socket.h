@@ -29,6 +29,9 @@ struct Connection {
 Result<Connection> dial(Network &network, const Endpoint &local, const Endpoint &remote,
 			u8 traffic_class);
 
+// Closes it with a TCP reset.
+void reset(Connection connection);
+
 struct ListenOptions {
 	Endpoint local;
 	bool ipv6_only = false;

@@ -12,6 +12,8 @@ class Function final : public vfio::Device, Bus {
 public:
 	Function(EventLoop &loop, net::Network &network, const AdapterOptions &options);
 
+	Adapter &adapter() { return adapter_; }
+
 	vfio::Region region(u32 index) const override;
 	void read(u32 region, u64 offset, std::span<u8> data) override;
 	void write(u32 region, u64 offset, ByteView data) override;

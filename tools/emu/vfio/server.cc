@@ -2,83 +2,26 @@
 #include "vfio/server.h"
 
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
 
 #include "base/log.h"
 
 namespace c2::emu::vfio {
-namespace {
-
-sockaddr_un address_of(const std::string &path)
-{
-	sockaddr_un address = {.sun_family = AF_UNIX};
-	if (path.size() >= sizeof address.sun_path)
-		throw std::runtime_error(std::format("the socket path {} is too long", path));
-	path.copy(address.sun_path, path.size());
-	return address;
-}
-
-Fd unix_socket()
-{
-	return Fd(must(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
-		       "create a socket"));
-}
-
-// Only a socket that a dead server left may be replaced.
-void check_replaceable(const std::filesystem::path &path)
-{
-	const auto status = std::filesystem::symlink_status(path);
-	if (!exists(status))
-		return;
-	if (!is_socket(status))
-		throw std::runtime_error(
-			std::format("{} exists and is not a socket", path.string()));
-	const sockaddr_un address = address_of(path);
-	if (connect(unix_socket().get(), reinterpret_cast<const sockaddr *>(&address),
-		    sizeof address) == 0 ||
-	    errno != ECONNREFUSED)
-		throw std::runtime_error(std::format("another server is using {}", path.string()));
-}
-
-} // namespace
 
 Server::Server(EventLoop &loop, Device &device, std::filesystem::path path)
-	: device_(device), path_(std::move(path)), listener_(unix_socket()),
-	  listener_watch_(loop, [this](u32) { accept_client(); }), client_watch_(loop, [this](u32) {
-		  if (!receive() || !serve_messages())
-			  drop_client();
-	  })
+	: device_(device), client_watch_(loop,
+					 [this](u32) {
+						 if (!receive() || !serve_messages())
+							 drop_client();
+					 }),
+	  listener_(loop, std::move(path), [this](Fd client) { take_client(std::move(client)); })
 {
-	check_replaceable(path_);
-	const std::string draft = std::format("{}.{}", path_.string(), getpid());
-	const sockaddr_un address = address_of(draft);
-	must(fchmod(listener_.get(), S_IRUSR | S_IWUSR), "restrict the socket");
-	must(bind(listener_.get(), reinterpret_cast<const sockaddr *>(&address), sizeof address),
-	     "create " + path_.string());
-	must(listen(listener_.get(), 1), "listen on " + path_.string());
-	std::filesystem::rename(draft, path_);
-	listener_watch_.set(listener_.get(), EPOLLIN);
+	client_watch_.make_essential();
 }
 
-Server::~Server()
+void Server::take_client(Fd client)
 {
-	unlink(path_.c_str());
-}
-
-void Server::accept_client()
-{
-	Fd client(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-	if (!client)
-		return;
-	if (client_) {
-		log("turned away a second client");
-		return;
-	}
-	// Replies are sent whole, so a client that stops reading must not stop the adapter for
-	// good.
-	const timeval patience = {.tv_sec = 5};
-	setsockopt(client.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+	if (client_)
+		return log("turned away a second client");
 	client_ = std::move(client);
 	session_.emplace(device_);
 	client_watch_.set(client_.get(), EPOLLIN);

@@ -2,32 +2,26 @@
 // Carries vfio-user over a UNIX socket, for one client at a time.
 #pragma once
 
-#include <filesystem>
-
-#include "base/event_loop.h"
+#include "base/unix_listener.h"
 #include "vfio/session.h"
 
 namespace c2::emu::vfio {
 
 class Server : Pinned {
 public:
-	// The socket appears only once it accepts connections, and is its owner's alone.
 	Server(EventLoop &loop, Device &device, std::filesystem::path path);
-	~Server();
 
 private:
-	void accept_client();
+	void take_client(Fd client);
 	void drop_client();
 	bool receive();
 	bool serve_messages();
 	bool send(const Session::Reply &reply);
 
 	Device &device_;
-	std::filesystem::path path_;
-	Fd listener_;
 	Fd client_;
-	Watch listener_watch_;
 	Watch client_watch_;
+	UnixListener listener_;
 	std::optional<Session> session_;
 
 	Bytes<std::size_t{4} * max_transfer> input_{};

@@ -6,7 +6,7 @@ namespace {
 
 static_assert(C2_PCI_VENDOR == pci_vendor && C2_PCI_DEVICE == pci_device &&
 	      C2_EXTENSION_SIGNATURE == extension_signature && C2_ADAPTER_PORT == adapter_port &&
-	      C2_MAX_MTU == ethernet::max_mtu);
+	      C2_MAX_MTU == ethernet::max_mtu && C2_MAX_COUNTERS >= counter_names.size());
 
 // The most that the driver takes on, whatever the adapter claims.
 constexpr u32 max_objects = 1 << 16;
@@ -16,14 +16,6 @@ constexpr u32 max_listeners = 4096;
 constexpr u32 max_device_memory = 4 << 20;
 // QP numbers 0 and 1 are special in InfiniBand.
 constexpr u32 first_qp_number = 2;
-
-constexpr std::array<const char *, std::size_t(Counter::count)> counter_names = {
-	"rx_bytes",	      "tx_bytes",	  "rx_messages",
-	"tx_messages",	      "terminates_sent",  "terminates_received",
-	"crc_errors",	      "connections_made", "connections_accepted",
-	"connections_failed", "rnr_waits",	  "datagrams_dropped",
-	"doorbells",	      "interrupts",
-};
 
 bool is_unicast(const MacAddress &mac)
 {
@@ -60,6 +52,9 @@ Result<Owned<Adapter>> Adapter::create(c2_host *host, const c2_resources &resour
 		return fail(C2_ENODEV);
 	}
 	auto adapter = TRY(make<Adapter>(host, resources));
+	// Whatever an earlier kernel, or an earlier life of this driver, left behind.
+	if (adapter->extended())
+		adapter->device.write(Register::reset, 1);
 	TRY(adapter->read_info());
 	return adapter;
 }
@@ -224,6 +219,20 @@ void Adapter::stop()
 	c2_stop_dma(host());
 }
 
+void Adapter::check_health()
+{
+	if (device.dead())
+		return;
+	if (device.read(Register::interrupt_disable) == Device::absent)
+		return device.give_up("it has left the bus");
+	{
+		const Mutex::Guard guard(control);
+		interrupts.look_for_lost(guard);
+	}
+	// One that is not answered gives the adapter up.
+	(void)verbs.call(request::RnicQuery{});
+}
+
 Result<> Adapter::read_counters(u64 *values)
 {
 	if (!properties_.counters)
@@ -263,9 +272,14 @@ const c2_properties *c2_adapter_properties(c2_adapter *adapter)
 	return &Adapter::of(adapter).properties();
 }
 
+void c2_adapter_check_health(c2_adapter *adapter)
+{
+	Adapter::of(adapter).check_health();
+}
+
 const char *c2_counter_name(unsigned int index)
 {
-	return counter_names[index];
+	return c2::counter_names[index];
 }
 
 int c2_adapter_read_counters(c2_adapter *adapter, uint64_t *values)

@@ -27,6 +27,7 @@ public:
 
 	Result<> start();
 	void stop();
+	void check_health();
 	Result<> read_counters(u64 *values);
 
 	c2_host *host() const { return device.host(); }

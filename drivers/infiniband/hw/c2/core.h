@@ -31,6 +31,7 @@ struct c2_listener;
 #define C2_ADAPTER_PORT 4793
 #define C2_MAX_MTU 9000
 #define C2_MAX_COMPLETION_VECTORS 8
+#define C2_MAX_COUNTERS 32
 
 enum { C2_VECTOR_CONTROL, C2_VECTOR_ETHERNET, C2_VECTOR_COMPLETION };
 
@@ -74,6 +75,8 @@ const struct c2_properties *c2_adapter_properties(struct c2_adapter *adapter);
 bool c2_adapter_line_interrupt(struct c2_adapter *adapter);
 void c2_adapter_vector_interrupt(struct c2_adapter *adapter, unsigned int vector);
 void c2_adapter_events(struct c2_adapter *adapter);
+/* Every second or two while it is started. */
+void c2_adapter_check_health(struct c2_adapter *adapter);
 
 const char *c2_counter_name(unsigned int index);
 int c2_adapter_read_counters(struct c2_adapter *adapter, uint64_t *values);

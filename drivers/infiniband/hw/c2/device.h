@@ -12,6 +12,9 @@ namespace c2::driver {
 
 class Device : Pinned {
 public:
+	// What a register of a card that has left the bus reads as.
+	static constexpr u32 absent = 0xffffffff;
+
 	Device(c2_host *host, const c2_resources &resources) : host_(host), resources_(resources) {}
 
 	c2_host *host() const { return host_; }

@@ -11,9 +11,6 @@ static_assert(C2_VECTOR_CONTROL == msix_vector::control &&
 	      C2_VECTOR_ETHERNET == msix_vector::ethernet &&
 	      C2_VECTOR_COMPLETION == msix_vector::first_completion);
 
-// What a register of a card that has left the bus reads as.
-constexpr u32 absent = 0xffffffff;
-
 // Clears each byte that is set, and then calls `use` with its index.
 template <typename Use>
 void for_each_set(std::span<SharedWord<u8>> bytes, Use &&use)
@@ -74,9 +71,10 @@ void Interrupts::disconnect(u32 queue)
 // Each status is acknowledged before the work is done, so that later work raises it again.
 bool Interrupts::handle_line()
 {
+	const SpinLock::Guard guard(line_lock_);
 	const Device &device = adapter_.device;
 	const u32 network = device.read(Register::network_status);
-	if (network == absent)
+	if (network == Device::absent)
 		return false;
 	if (network) {
 		device.write(Register::network_status, network);
@@ -112,6 +110,16 @@ void Interrupts::handle_vector(unsigned vector)
 		c2_schedule_poll(adapter_.host());
 	else
 		take_notices(*notice_maps_[vector - msix_vector::first_completion].as<NoticeMap>());
+}
+
+// Beside the real handlers, at worst it notifies a CQ twice.
+void Interrupts::look_for_lost(const Mutex::Guard &)
+{
+	const u32 vectors = adapter_.device.resources().vectors;
+	if (!vectors)
+		handle_line();
+	for (u32 vector = 0; vector < vectors; ++vector)
+		handle_vector(vector);
 }
 
 void Interrupts::take_notices(NoticeMap &map)

@@ -26,6 +26,8 @@ public:
 
 	bool handle_line();
 	void handle_vector(unsigned vector);
+	// Does what the handlers would. The control mutex keeps the CQs alive.
+	void look_for_lost(const Mutex::Guard &control);
 
 private:
 	void take_hints();
@@ -35,6 +37,7 @@ private:
 
 	Adapter &adapter_;
 	const SharedWord<u16> *hint_counter_ = nullptr;
+	SpinLock line_lock_{C2_LOCK_LINE};
 	u16 hints_taken_ = 0;
 	Array<Cq *> cqs_; // by queue index
 	std::array<DmaBuffer, C2_MAX_COMPLETION_VECTORS> notice_maps_;

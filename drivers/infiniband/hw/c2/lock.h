@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 // Locks. Their order, outermost first:
 //
-//   control, requests (mutexes); notify, poll, post, doorbell, table (spinlocks)
+//   control, requests (mutexes); line, notify, poll, post, doorbell, table (spinlocks)
 #pragma once
 
 #include "memory.h"

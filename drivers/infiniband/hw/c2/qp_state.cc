@@ -124,9 +124,10 @@ Result<> Qp::modify_managed(const Mutex::Guard &control, c2_qp_state from, c2_qp
 		return fail(C2_EINVAL);
 	if (to == C2_QPS_SQD) {
 		// An orderly close, whose end the adapter reports.
-		if (connection_.phase() != Connection::Phase::established || adapter_.device.dead())
-			return stop(control);
-		return request_state(QpState::closing);
+		if (connection_.phase() == Connection::Phase::established &&
+		    request_state(QpState::closing))
+			return {};
+		return stop(control);
 	}
 	if (from == C2_QPS_RESET && to == C2_QPS_INIT)
 		return request_state(QpState::idle);
@@ -187,14 +188,14 @@ Result<> Qp::request_state(QpState state)
 // To the error state. The adapter does not report a close that the host asked for in this way.
 Result<> Qp::stop(const Mutex::Guard &control)
 {
-	const Result<> stopped = failed_ ? Result<>{} : request_state(QpState::error);
-	if (adapter_.device.dead()) {
+	// Users wait for ever for the flush, and the connection manager for the end.
+	if (!failed_ && !request_state(QpState::error) && !request_state(QpState::error))
+		adapter_.device.give_up("it does not stop a QP");
+	if (adapter_.device.dead())
 		abandon(control);
-		return {};
-	}
-	// Even if the adapter refused: the connection manager waits for the end.
-	connection_closed(control);
-	return stopped;
+	else
+		connection_closed(control);
+	return {};
 }
 
 Result<> Qp::reset(const Mutex::Guard &control)

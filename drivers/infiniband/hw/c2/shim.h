@@ -84,6 +84,7 @@ uint64_t c2_next_page(struct c2_page_source *source);
 enum c2_lock_class {
 	C2_LOCK_CONTROL,
 	C2_LOCK_REQUESTS,
+	C2_LOCK_LINE,
 	C2_LOCK_TABLE,
 	C2_LOCK_DOORBELL,
 	C2_LOCK_POST,
@@ -159,6 +160,10 @@ enum c2_event {
 };
 
 void c2_notify(struct c2_host *host, enum c2_event event, void *owner);
+/* The adapter has been given up. Processes must learn of it before they are woken. */
+void c2_mark_dead(struct c2_host *host);
+/* Its users have been told; an extended adapter can now be created anew. */
+void c2_schedule_recovery(struct c2_host *host);
 void c2_notify_completion(void *cq_owner);
 void c2_notify_link(struct c2_host *host, bool up);
 

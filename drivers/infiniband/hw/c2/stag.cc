@@ -129,7 +129,7 @@ Result<> Stag::deallocate()
 	const auto reply = verbs_->call(request::StagDeallocate{.stag = value_});
 	if (!reply && reply.error() == C2_EBUSY)
 		return fail(C2_EBUSY);
-	verbs_ = nullptr;
+	std::exchange(verbs_, nullptr)->insist(reply);
 	return {};
 }
 

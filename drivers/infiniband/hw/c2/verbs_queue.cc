@@ -5,7 +5,7 @@ namespace c2::driver {
 namespace {
 
 constexpr u64 classic_timeout_ms = 60'000;
-constexpr u64 extended_timeout_ms = 15'000;
+constexpr u64 extended_timeout_ms = 5'000;
 // How long a lost interrupt can delay a reply.
 constexpr unsigned recheck_ms = 100;
 

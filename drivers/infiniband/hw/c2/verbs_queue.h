@@ -40,6 +40,14 @@ public:
 		return exchange(prepare(request), sizeof request, tail, nullptr);
 	}
 
+	// For the reply to a request that ends an object. The caller frees its memory whatever the
+	// adapter says, so an adapter that refuses must lose its DMA.
+	void insist(const Result<PlainReply> &reply)
+	{
+		if (!reply)
+			device_.give_up("it keeps an object that it was told to destroy");
+	}
+
 	// From the interrupt handler.
 	void wake() { news_.raise(); }
 
@@ -83,11 +91,10 @@ public:
 	}
 	u32 handle() const { return handle_; }
 
-	// Nothing could be done about a failure; a dead adapter has lost its DMA anyway.
 	void destroy()
 	{
 		if (VerbsQueue *verbs = std::exchange(verbs_, nullptr))
-			(void)verbs->call(Destroy{.object = handle_});
+			verbs->insist(verbs->call(Destroy{.object = handle_}));
 	}
 
 private:

@@ -18,13 +18,19 @@
 #define C2_PORT 1
 
 struct c2_host {
-	struct ib_device ib;
 	struct pci_dev *pci;
 	void __iomem *registers;
 	void __iomem *doorbells;
 	void __iomem *ram;
+	struct c2_resources resources;
+	/* These two are replaced by a reset, under RTNL and with nothing else running. */
 	struct c2_adapter *adapter;
 	const struct c2_properties *properties;
+	bool started;
+
+	spinlock_t device_lock;
+	struct c2_linux_device *device; /* null while it is not registered */
+	u32 *alive;			/* a page that processes map */
 
 	unsigned int irq_count;
 	struct c2_irq {
@@ -34,6 +40,8 @@ struct c2_host {
 
 	struct workqueue_struct *workqueue;
 	struct work_struct event_work;
+	struct delayed_work health_work;
+	struct work_struct recovery_work;
 
 	struct net_device *ethernet;
 	struct net_device *rdma_netdev; /* the same, or a classic adapter's second one */
@@ -42,7 +50,6 @@ struct c2_host {
 	struct sk_buff **arriving_end;
 	bool ethernet_open; /* under RTNL */
 	atomic_t port_up;
-	struct rdma_stat_desc *counters;
 
 	struct notifier_block ipv4_notifier;
 	struct notifier_block ipv6_notifier;
@@ -53,9 +60,15 @@ struct c2_host {
 	struct list_head changes;
 };
 
+struct c2_linux_device {
+	struct ib_device ib;
+	struct c2_host *host;
+	struct rdma_stat_desc counters[C2_MAX_COUNTERS];
+};
+
 static inline struct c2_host *c2_host_of(struct ib_device *device)
 {
-	return container_of(device, struct c2_host, ib);
+	return container_of(device, struct c2_linux_device, ib)->host;
 }
 
 static inline struct c2_adapter *c2_adapter_of(struct ib_device *device)
@@ -75,6 +88,7 @@ struct c2_linux_context {
 	struct ib_ucontext ib;
 	struct c2_context *core;
 	struct c2_mapping *doorbell;
+	struct c2_mapping *alive;
 };
 
 struct c2_linux_pd {
@@ -119,6 +133,8 @@ struct c2_linux_qp {
 /* pages.c. Without pages there is no mapping, and `abi` stays zero. */
 int c2_mapping_create(struct ib_ucontext *context, struct c2_pages *pages,
 		      struct c2_mapping **mapping, struct c2_abi_mapping *abi);
+int c2_mapping_create_alive(struct ib_ucontext *context, struct c2_mapping **mapping,
+			    struct c2_abi_mapping *abi);
 void c2_mapping_remove(struct c2_mapping *mapping);
 extern const struct ib_device_ops c2_mapping_ops;
 
@@ -134,6 +150,7 @@ extern const struct uapi_definition c2_uapi_definitions[];
 
 /* device.c */
 int c2_register_device(struct c2_host *host);
+void c2_unregister_device(struct c2_host *host);
 void c2_port_changed(struct c2_host *host);
 int c2_read_command(struct ib_udata *udata, void *command, size_t size);
 int c2_respond(struct ib_udata *udata, const void *response, size_t size);
@@ -142,11 +159,23 @@ int c2_respond(struct ib_udata *udata, const void *response, size_t size);
 int c2_poll(struct napi_struct *napi, int budget);
 netdev_tx_t c2_transmit(struct sk_buff *skb, struct net_device *netdev);
 
-/* netdev.c and network.c. What they set up ends with the PCI device. */
+/* netdev.c. The interfaces last as long as the PCI device is ours; these two need RTNL. */
+void c2_detach_netdev(struct c2_host *host);
+int c2_attach_netdev(struct c2_host *host);
 int c2_create_netdevs(struct c2_host *host);
 int c2_register_netdevs(struct c2_host *host);
+
+/* network.c */
+void c2_init_network(struct c2_host *host);
 int c2_follow_network(struct c2_host *host);
+void c2_unfollow_network(struct c2_host *host);
 void c2_apply_network_changes(struct c2_host *host);
+
+/* life.c */
+void c2_init_life(struct c2_host *host);
+int c2_start(struct c2_host *host);
+void c2_stop(struct c2_host *host);
+int c2_restart(struct c2_host *host);
 
 /* cm.c */
 int c2_reserve_adapter_port(struct c2_host *host);

@@ -26,12 +26,18 @@ int c2_respond(struct ib_udata *udata, const void *response, size_t size)
 }
 
 /* Nobody listens before the device is registered, or after. */
-static void dispatch(struct c2_host *host, const struct ib_event *event)
+static void dispatch(struct c2_host *host, enum ib_event_type type)
 {
-	if (!ib_device_try_get(&host->ib))
+	struct ib_event event = {.event = type, .element.port_num = C2_PORT};
+
+	spin_lock(&host->device_lock);
+	if (host->device && ib_device_try_get(&host->device->ib))
+		event.device = &host->device->ib;
+	spin_unlock(&host->device_lock);
+	if (!event.device)
 		return;
-	ib_dispatch_event(event);
-	ib_device_put(&host->ib);
+	ib_dispatch_event(&event);
+	ib_device_put(event.device);
 }
 
 void c2_notify(struct c2_host *host, enum c2_event kind, void *owner)
@@ -46,21 +52,23 @@ void c2_notify(struct c2_host *host, enum c2_event kind, void *owner)
 		[C2_EVENT_DEVICE_FATAL] = IB_EVENT_DEVICE_FATAL,
 		[C2_EVENT_GID_CHANGE] = IB_EVENT_GID_CHANGE,
 	};
-	struct ib_event event = {.device = &host->ib, .event = types[kind]};
+	struct ib_event event = {.event = types[kind]};
 
 	if (!owner) {
-		event.element.port_num = C2_PORT;
-		dispatch(host, &event);
+		dispatch(host, event.event);
 	} else if (kind == C2_EVENT_CQ_ERROR) {
 		event.element.cq = owner;
+		event.device = event.element.cq->device;
 		if (event.element.cq->event_handler)
 			event.element.cq->event_handler(&event, event.element.cq->cq_context);
 	} else if (kind == C2_EVENT_SRQ_LIMIT) {
 		event.element.srq = owner;
+		event.device = event.element.srq->device;
 		if (event.element.srq->event_handler)
 			event.element.srq->event_handler(&event, event.element.srq->srq_context);
 	} else {
 		event.element.qp = owner;
+		event.device = event.element.qp->device;
 		if (event.element.qp->event_handler)
 			event.element.qp->event_handler(&event, event.element.qp->qp_context);
 	}
@@ -73,12 +81,10 @@ static bool port_is_up(struct c2_host *host)
 
 void c2_port_changed(struct c2_host *host)
 {
-	struct ib_event event = {.device = &host->ib, .element.port_num = C2_PORT};
 	int up = port_is_up(host);
 
-	event.event = up ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR;
 	if (atomic_xchg(&host->port_up, up) != up)
-		dispatch(host, &event);
+		dispatch(host, up ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR);
 }
 
 static int c2_query_device(struct ib_device *device, struct ib_device_attr *attr,
@@ -188,6 +194,7 @@ static void c2_dealloc_ucontext(struct ib_ucontext *ib)
 {
 	struct c2_linux_context *context = c2_from(context, ib);
 
+	c2_mapping_remove(context->alive);
 	c2_mapping_remove(context->doorbell);
 	c2_context_destroy(context->core);
 }
@@ -207,7 +214,7 @@ static int c2_alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 		return err;
 	err = c2_mapping_create(ib, c2_context_doorbell(context->core), &context->doorbell,
 				&response.doorbell)
-		      ?: c2_respond(udata, &response, sizeof(response));
+		      ?: c2_mapping_create_alive(ib, &context->alive, &response.alive) ?: c2_respond(udata, &response, sizeof(response));
 	if (err)
 		c2_dealloc_ucontext(ib);
 	return err;
@@ -229,10 +236,9 @@ static int c2_dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 
 static struct rdma_hw_stats *c2_alloc_hw_port_stats(struct ib_device *device, u32 port)
 {
-	struct c2_host *host = c2_host_of(device);
-
 	/* A lifespan of 0, so that a count is never stale. */
-	return rdma_alloc_hw_stats_struct(host->counters, host->properties->counters, 0);
+	return rdma_alloc_hw_stats_struct(c2_from(device, device)->counters,
+					  c2_host_of(device)->properties->counters, 0);
 }
 
 static int c2_get_hw_stats(struct ib_device *device, struct rdma_hw_stats *stats, u32 port,
@@ -266,16 +272,10 @@ static const struct ib_device_ops c2_counter_ops = {
 	.get_hw_stats = c2_get_hw_stats,
 };
 
-static int extend(struct c2_host *host)
+static void extend(struct ib_device *device)
 {
-	struct ib_device *device = &host->ib;
-
-	host->counters = devm_kcalloc(&host->pci->dev, host->properties->counters,
-				      sizeof(*host->counters), GFP_KERNEL);
-	if (!host->counters)
-		return -ENOMEM;
-	for (u32 index = 0; index < host->properties->counters; index++)
-		host->counters[index].name = c2_counter_name(index);
+	for (u32 index = 0; index < c2_host_of(device)->properties->counters; index++)
+		c2_from(device, device)->counters[index].name = c2_counter_name(index);
 
 	ib_set_device_ops(device, &c2_counter_ops);
 	ib_set_device_ops(device, &c2_extended_memory_ops);
@@ -283,29 +283,10 @@ static int extend(struct c2_host *host)
 	ib_set_device_ops(device, &c2_extended_qp_ops);
 	ib_set_device_ops(device, &c2_extended_post_ops);
 	device->driver_def = c2_uapi_definitions;
-	return 0;
 }
 
-static void unregister(void *data)
+static void describe(struct c2_host *host, struct ib_device *device)
 {
-	struct c2_host *host = data;
-
-	ib_unregister_device(&host->ib);
-}
-
-/* The core does this itself only for a device that it has registered. */
-static void forget_netdev(void *data)
-{
-	struct c2_host *host = data;
-
-	ib_device_set_netdev(&host->ib, NULL, C2_PORT);
-}
-
-int c2_register_device(struct c2_host *host)
-{
-	struct ib_device *device = &host->ib;
-	int err = 0;
-
 	device->node_type = RDMA_NODE_RNIC;
 	device->phys_port_cnt = 1;
 	device->num_comp_vectors = host->properties->completion_vectors;
@@ -322,7 +303,7 @@ int c2_register_device(struct c2_host *host)
 	ib_set_device_ops(device, &c2_post_ops);
 	ib_set_device_ops(device, &c2_cm_ops);
 	if (host->properties->extended) {
-		err = extend(host);
+		extend(device);
 	} else {
 		/* Its addresses are its own, and a process's data path comes through here. */
 		device->iw_driver_flags = IW_F_NO_PORT_MAP;
@@ -331,9 +312,44 @@ int c2_register_device(struct c2_host *host)
 					   BIT_ULL(IB_USER_VERBS_CMD_POLL_CQ) |
 					   BIT_ULL(IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
 	}
+}
 
-	return err ?: ib_device_set_netdev(device, host->rdma_netdev, C2_PORT) ?:
-		       devm_add_action_or_reset(&host->pci->dev, forget_netdev, host) ?:
-		       ib_register_device(device, "c2_%d", &host->pci->dev) ?:
-		       devm_add_action_or_reset(&host->pci->dev, unregister, host);
+static struct c2_linux_device *swap_device(struct c2_host *host, struct c2_linux_device *device)
+{
+	spin_lock(&host->device_lock);
+	swap(host->device, device);
+	spin_unlock(&host->device_lock);
+	return device;
+}
+
+/* An ib_device can be registered only once, so each start of the adapter has its own. */
+int c2_register_device(struct c2_host *host)
+{
+	struct c2_linux_device *device = ib_alloc_device(c2_linux_device, ib);
+	int err;
+
+	if (!device)
+		return -ENOMEM;
+	device->host = host;
+	describe(host, &device->ib);
+	swap_device(host, device);
+	err = ib_device_set_netdev(&device->ib, host->rdma_netdev, C2_PORT)
+		      ?: ib_register_device(&device->ib, "c2_%d", &host->pci->dev);
+	if (err)
+		ib_dealloc_device(&swap_device(host, NULL)->ib);
+	else
+		ibdev_info(&device->ib, "%s adapter on %s\n",
+			   host->properties->extended ? "extended" : "classic",
+			   netdev_name(host->rdma_netdev));
+	return err;
+}
+
+void c2_unregister_device(struct c2_host *host)
+{
+	struct c2_linux_device *device = swap_device(host, NULL);
+
+	if (!device)
+		return;
+	ib_unregister_device(&device->ib);
+	ib_dealloc_device(&device->ib);
 }

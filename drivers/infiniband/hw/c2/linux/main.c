@@ -62,7 +62,6 @@ static int enable(struct c2_host *host, struct c2_resources *resources)
 	if (err)
 		return err;
 	dma_set_max_seg_size(&pci->dev, UINT_MAX);
-	pci_set_master(pci);
 
 	if (resources->extended)
 		vectors = pci_alloc_irq_vectors(
@@ -80,14 +79,14 @@ static irqreturn_t line_interrupt(int number, void *data)
 {
 	struct c2_irq *irq = data;
 
-	return IRQ_RETVAL(c2_adapter_line_interrupt(irq->host->adapter));
+	return IRQ_RETVAL(c2_adapter_line_interrupt(READ_ONCE(irq->host->adapter)));
 }
 
 static irqreturn_t vector_interrupt(int number, void *data)
 {
 	struct c2_irq *irq = data;
 
-	c2_adapter_vector_interrupt(irq->host->adapter, irq->vector);
+	c2_adapter_vector_interrupt(READ_ONCE(irq->host->adapter), irq->vector);
 	return IRQ_HANDLED;
 }
 
@@ -109,81 +108,95 @@ static int request_interrupts(struct c2_host *host, unsigned int vectors)
 	return 0;
 }
 
-static void run_events(struct work_struct *work)
-{
-	c2_adapter_events(container_of(work, struct c2_host, event_work)->adapter);
-}
-
 static void free_host(void *data)
 {
 	struct c2_host *host = data;
 
+	if (host->adapter)
+		c2_adapter_destroy(host->adapter);
 	if (host->workqueue)
 		destroy_workqueue(host->workqueue);
-	ib_dealloc_device(&host->ib);
 }
 
-static void destroy_adapter(void *data)
+static void stop(void *data)
 {
 	struct c2_host *host = data;
 
-	c2_adapter_destroy(host->adapter);
+	disable_work_sync(&host->recovery_work);
+	c2_stop(host);
 }
 
-static void stop_adapter(void *data)
-{
-	struct c2_host *host = data;
-
-	disable_work_sync(&host->event_work);
-	c2_adapter_stop(host->adapter);
-}
-
-static int start_adapter(struct c2_host *host)
+static int create_adapter(struct c2_host *host)
 {
 	struct device *dev = &host->pci->dev;
-	struct c2_resources resources;
-	int err;
+	int err = devm_add_action_or_reset(dev, free_host, host);
 
-	err = enable(host, &resources) ?: c2_adapter_create(host, &resources, &host->adapter) ?:
-		      devm_add_action_or_reset(dev, destroy_adapter, host);
 	if (err)
 		return err;
-	host->properties = c2_adapter_properties(host->adapter);
+	/* Storage reconnects through it. */
+	host->workqueue = alloc_workqueue(C2_NAME, WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
+	host->alive = (u32 *)devm_get_free_pages(dev, GFP_KERNEL | __GFP_ZERO, 0);
+	if (!host->workqueue || !host->alive)
+		return -ENOMEM;
+	err = c2_adapter_create(host, &host->resources, &host->adapter);
+	if (!err)
+		host->properties = c2_adapter_properties(host->adapter);
+	return err;
+}
 
-	/* The interrupt handlers use the Ethernet interface's NAPI, so that must outlast them. */
-	return c2_create_netdevs(host) ?: request_interrupts(host, resources.vectors) ?:
-		       devm_add_action_or_reset(dev, stop_adapter, host) ?:
-		       c2_adapter_start(host->adapter);
+/* A death that came while recovery was disabled has not been acted on. */
+static void allow_recovery(struct c2_host *host)
+{
+	enable_work(&host->recovery_work);
+	if (!READ_ONCE(*host->alive) && host->resources.extended)
+		c2_schedule_recovery(host);
 }
 
 static int c2_probe(struct pci_dev *pci, const struct pci_device_id *id)
 {
-	struct c2_host *host = ib_alloc_device(c2_host, ib);
+	struct c2_host *host = devm_kzalloc(&pci->dev, sizeof(*host), GFP_KERNEL);
 	int err;
 
 	if (!host)
 		return -ENOMEM;
 	host->pci = pci;
-	INIT_WORK(&host->event_work, run_events);
-	/* Storage reconnects through it. */
-	host->workqueue = alloc_workqueue(C2_NAME, WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
-	err = devm_add_action_or_reset(&pci->dev, free_host, host);
-	if (err || !host->workqueue)
-		return -ENOMEM;
+	pci_set_drvdata(pci, host);
+	spin_lock_init(&host->device_lock);
+	c2_init_life(host);
+	c2_init_network(host);
 
-	err = start_adapter(host) ?: c2_follow_network(host) ?: c2_register_netdevs(host) ?:
-		      c2_reserve_adapter_port(host) ?: c2_register_device(host);
+	/* The interrupt handlers use the Ethernet interface's NAPI, so that must outlast them. */
+	err = enable(host, &host->resources) ?: create_adapter(host) ?: c2_create_netdevs(host) ?:
+		request_interrupts(host, host->resources.vectors) ?: c2_start(host) ?: devm_add_action_or_reset(&pci->dev, stop, host);
 	if (err)
 		return dev_err_probe(&pci->dev, err, "cannot start the adapter\n");
-	ibdev_info(&host->ib, "%s adapter on %s\n",
-		   host->properties->extended ? "extended" : "classic",
-		   netdev_name(host->rdma_netdev));
+	allow_recovery(host);
 	return 0;
 }
+
+/* The adapter forgets everything in sleep, so its users are told that it has gone. */
+static int c2_suspend(struct device *dev)
+{
+	stop(dev_get_drvdata(dev));
+	return 0;
+}
+
+static int c2_resume(struct device *dev)
+{
+	int err = c2_restart(dev_get_drvdata(dev));
+
+	allow_recovery(dev_get_drvdata(dev));
+	return err;
+}
+
+static DEFINE_SIMPLE_DEV_PM_OPS(c2_pm_ops, c2_suspend, c2_resume);
 
 /* The next kernel must not find DMA running. */
 static void c2_shutdown(struct pci_dev *pci)
 {
+	struct c2_host *host = pci_get_drvdata(pci);
+
+	disable_work_sync(&host->recovery_work);
 	pci_clear_master(pci);
 }
 
@@ -195,5 +208,6 @@ static struct pci_driver c2_driver = {
 	.id_table = c2_ids,
 	.probe = c2_probe,
 	.shutdown = c2_shutdown,
+	.driver.pm = pm_sleep_ptr(&c2_pm_ops),
 };
 module_pci_driver(c2_driver);

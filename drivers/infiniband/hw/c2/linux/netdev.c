@@ -31,9 +31,7 @@ static int c2_open(struct net_device *netdev)
 	napi_enable(&host->napi);
 	netif_start_queue(netdev);
 	/* A frame may have come while NAPI was off. */
-	local_bh_disable();
-	napi_schedule(&host->napi);
-	local_bh_enable();
+	c2_schedule_poll(host);
 	if (host->rdma_netdev == netdev)
 		c2_port_changed(host);
 	return 0;
@@ -51,13 +49,31 @@ static void stop_rings(struct c2_host *host)
 	host->arriving = NULL;
 }
 
-static int c2_stop(struct net_device *netdev)
+static int c2_close(struct net_device *netdev)
 {
 	struct c2_host *host = c2_host_of_netdev(netdev);
 
 	stop_rings(host);
 	if (host->rdma_netdev == netdev)
 		c2_port_changed(host);
+	return 0;
+}
+
+void c2_detach_netdev(struct c2_host *host)
+{
+	netif_device_detach(host->ethernet);
+	stop_rings(host);
+}
+
+int c2_attach_netdev(struct c2_host *host)
+{
+	int err =
+		netif_running(host->ethernet) && !host->ethernet_open ? c2_open(host->ethernet) : 0;
+
+	if (err)
+		return err;
+	netif_device_attach(host->ethernet);
+	c2_notify_link(host, host->properties->link_up);
 	return 0;
 }
 
@@ -87,7 +103,7 @@ static void c2_transmit_timeout(struct net_device *netdev, unsigned int queue)
 
 static const struct net_device_ops ethernet_ops = {
 	.ndo_open = c2_open,
-	.ndo_stop = c2_stop,
+	.ndo_stop = c2_close,
 	.ndo_start_xmit = c2_transmit,
 	.ndo_change_mtu = c2_change_mtu,
 	.ndo_tx_timeout = c2_transmit_timeout,
@@ -217,8 +233,7 @@ int c2_register_netdevs(struct c2_host *host)
 	struct in_device *ipv4;
 	int err;
 
-	if (!host->properties->link_up)
-		netif_carrier_off(host->ethernet);
+	netif_carrier_off(host->ethernet);
 	err = devm_register_netdev(dev, host->ethernet);
 	if (err || host->rdma_netdev == host->ethernet)
 		return err;

@@ -138,19 +138,32 @@ static int route_changed(struct notifier_block *notifier, unsigned long event, v
 	return NOTIFY_DONE;
 }
 
-/* Unregistering a notifier that was never registered does no harm. */
-static void stop_following(void *data)
+/* The notifiers report only changes. An address that is queued twice does no harm. */
+static int queue_addresses(struct c2_host *host)
 {
-	struct c2_host *host = data;
+	struct inet6_ifaddr *address6;
+	struct in_ifaddr *address4;
+	struct inet6_dev *ipv6;
+	struct in_device *ipv4;
 
-	unregister_fib_notifier(dev_net(host->rdma_netdev), &host->route_notifier);
-	unregister_inet6addr_notifier(&host->ipv6_notifier);
-	unregister_inetaddr_notifier(&host->ipv4_notifier);
-	flush_work(&host->change_work);
+	rtnl_lock();
+	ipv4 = __in_dev_get_rtnl(host->rdma_netdev);
+	if (ipv4)
+		in_dev_for_each_ifa_rtnl(address4, ipv4)
+			ipv4_changed(&host->ipv4_notifier, NETDEV_UP, address4);
+	ipv6 = __in6_dev_get(host->rdma_netdev);
+	if (ipv6) {
+		read_lock_bh(&ipv6->lock);
+		list_for_each_entry(address6, &ipv6->addr_list, if_list)
+			if (!(address6->flags & IFA_F_TENTATIVE))
+				ipv6_changed(&host->ipv6_notifier, NETDEV_UP, address6);
+		read_unlock_bh(&ipv6->lock);
+	}
+	rtnl_unlock();
+	return 0;
 }
 
-/* Before the interface is registered, so that it has no addresses yet. */
-int c2_follow_network(struct c2_host *host)
+void c2_init_network(struct c2_host *host)
 {
 	INIT_WORK(&host->change_work, apply_work);
 	INIT_LIST_HEAD(&host->changes);
@@ -159,9 +172,22 @@ int c2_follow_network(struct c2_host *host)
 	host->ipv4_notifier.notifier_call = ipv4_changed;
 	host->ipv6_notifier.notifier_call = ipv6_changed;
 	host->route_notifier.notifier_call = route_changed;
+}
 
-	return devm_add_action_or_reset(&host->pci->dev, stop_following, host) ?:
-		       register_inetaddr_notifier(&host->ipv4_notifier) ?:
-		       register_inet6addr_notifier(&host->ipv6_notifier) ?:
-		       register_fib_notifier(dev_net(host->rdma_netdev), &host->route_notifier, NULL, NULL);
+int c2_follow_network(struct c2_host *host)
+{
+	int err = register_inetaddr_notifier(&host->ipv4_notifier) ?: register_inet6addr_notifier(&host->ipv6_notifier) ?: queue_addresses(host) ?:
+		register_fib_notifier(dev_net(host->rdma_netdev), &host->route_notifier, NULL, NULL);
+
+	c2_apply_network_changes(host);
+	return err;
+}
+
+/* Unregistering a notifier that was never registered does no harm. */
+void c2_unfollow_network(struct c2_host *host)
+{
+	unregister_fib_notifier(dev_net(host->rdma_netdev), &host->route_notifier);
+	unregister_inet6addr_notifier(&host->ipv6_notifier);
+	unregister_inetaddr_notifier(&host->ipv4_notifier);
+	flush_work(&host->change_work);
 }

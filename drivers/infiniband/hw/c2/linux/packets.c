@@ -101,7 +101,14 @@ void c2_packet_dropped(struct c2_host *host)
 
 void c2_schedule_poll(struct c2_host *host)
 {
+	/* From a task, the softirq would otherwise wait for the next interrupt. */
+	bool in_work = in_task() && !irqs_disabled();
+
+	if (in_work)
+		local_bh_disable();
 	napi_schedule(&host->napi);
+	if (in_work)
+		local_bh_enable();
 }
 
 int c2_poll(struct napi_struct *napi, int budget)

@@ -18,7 +18,7 @@ struct c2_pooled_pages {
 
 struct c2_mapping {
 	struct rdma_user_mmap_entry entry;
-	struct c2_pooled_pages *pooled;
+	struct c2_pooled_pages *pooled; /* null for the page that says "alive" */
 };
 
 struct c2_pool *c2_pool_create(struct c2_host *host, unsigned int bar, u64 offset, u64 size)
@@ -77,28 +77,40 @@ void c2_pages_put(struct c2_pages *pages)
 	kref_put(&container_of(pages, struct c2_pooled_pages, pages)->users, return_to_pool);
 }
 
-int c2_mapping_create(struct ib_ucontext *context, struct c2_pages *pages,
-		      struct c2_mapping **result, struct c2_abi_mapping *abi)
+static int create_mapping(struct ib_ucontext *context, struct c2_pooled_pages *pooled,
+			  struct c2_mapping **result, struct c2_abi_mapping *abi)
 {
-	struct c2_mapping *mapping;
+	struct c2_mapping *mapping = kzalloc(sizeof(*mapping), GFP_KERNEL);
 	int err;
 
-	if (!pages)
-		return 0;
-	mapping = kzalloc(sizeof(*mapping), GFP_KERNEL);
 	if (!mapping)
 		return -ENOMEM;
-	mapping->pooled = container_of(pages, struct c2_pooled_pages, pages);
-	err = rdma_user_mmap_entry_insert(context, &mapping->entry, pages->size);
+	mapping->pooled = pooled;
+	abi->length = pooled ? pooled->pages.size : PAGE_SIZE;
+	err = rdma_user_mmap_entry_insert(context, &mapping->entry, abi->length);
 	if (err) {
 		kfree(mapping);
 		return err;
 	}
-	kref_get(&mapping->pooled->users);
+	if (pooled)
+		kref_get(&pooled->users);
 	abi->offset = rdma_user_mmap_get_offset(&mapping->entry);
-	abi->length = pages->size;
 	*result = mapping;
 	return 0;
+}
+
+int c2_mapping_create(struct ib_ucontext *context, struct c2_pages *pages,
+		      struct c2_mapping **result, struct c2_abi_mapping *abi)
+{
+	return pages ? create_mapping(context, container_of(pages, struct c2_pooled_pages, pages),
+				      result, abi)
+		     : 0;
+}
+
+int c2_mapping_create_alive(struct ib_ucontext *context, struct c2_mapping **result,
+			    struct c2_abi_mapping *abi)
+{
+	return create_mapping(context, NULL, result, abi);
 }
 
 void c2_mapping_remove(struct c2_mapping *mapping)
@@ -116,8 +128,19 @@ static int c2_mmap(struct ib_ucontext *context, struct vm_area_struct *vma)
 	if (!entry)
 		return -EINVAL;
 	pooled = container_of(entry, struct c2_mapping, entry)->pooled;
-	err = rdma_user_mmap_io(context, vma, PHYS_PFN(pooled->pool->bar + pooled->pages.offset),
-				pooled->pages.size, pgprot_noncached(vma->vm_page_prot), entry);
+	if (pooled) {
+		err = rdma_user_mmap_io(
+			context, vma, PHYS_PFN(pooled->pool->bar + pooled->pages.offset),
+			pooled->pages.size, pgprot_noncached(vma->vm_page_prot), entry);
+	} else if (vma->vm_flags & VM_WRITE) {
+		err = -EPERM;
+	} else {
+		/* Once revoked, a mapping that cannot become writable reads as zero. */
+		vm_flags_clear(vma, VM_MAYWRITE);
+		err = rdma_user_mmap_io(context, vma,
+					PHYS_PFN(virt_to_phys(c2_host_of(context->device)->alive)),
+					PAGE_SIZE, vma->vm_page_prot, entry);
+	}
 	rdma_user_mmap_entry_put(entry);
 	return err;
 }
@@ -126,7 +149,8 @@ static void c2_mmap_free(struct rdma_user_mmap_entry *entry)
 {
 	struct c2_mapping *mapping = container_of(entry, struct c2_mapping, entry);
 
-	c2_pages_put(&mapping->pooled->pages);
+	if (mapping->pooled)
+		c2_pages_put(&mapping->pooled->pages);
 	kfree(mapping);
 }
 

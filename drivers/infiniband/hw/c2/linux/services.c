@@ -161,8 +161,3 @@ void c2_sync_interrupts(struct c2_host *host)
 	for (unsigned int vector = 0; vector < host->irq_count; vector++)
 		synchronize_irq(pci_irq_vector(host->pci, vector));
 }
-
-void c2_schedule_events(struct c2_host *host)
-{
-	queue_work(host->workqueue, &host->event_work);
-}

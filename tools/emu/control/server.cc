@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "control/server.h"
+
+#include <algorithm>
+#include <arpa/inet.h>
+#include <format>
+
+#include <nlohmann/json.hpp>
+
+namespace c2::emu::control {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::size_t max_clients = 16;
+constexpr std::size_t max_line = 4096;
+constexpr std::size_t max_scheduled = 1024;
+constexpr u64 max_delay_ms = 3'600'000;
+constexpr u64 max_after = u64{1} << 53;
+
+std::string text_of(const Endpoint &endpoint)
+{
+	const bool ipv4 = endpoint.address.is_ipv4();
+	std::array<char, INET6_ADDRSTRLEN> text{};
+	inet_ntop(ipv4 ? AF_INET : AF_INET6, &endpoint.address.bytes[ipv4 ? 12 : 0], text.data(),
+		  text.size());
+	return ipv4 ? std::format("{}:{}", text.data(), u16(endpoint.port))
+		    : std::format("[{}]:{}", text.data(), u16(endpoint.port));
+}
+
+Json status(Adapter &adapter)
+{
+	const Census census = adapter.census();
+	Json connections = Json::array();
+	for (const Census::Connection &connection : census.connections)
+		connections.push_back({{"qp", connection.qp},
+				       {"local", text_of(connection.local)},
+				       {"remote", text_of(connection.remote)}});
+	Json counters = {{"operations", adapter.faults().operations()}};
+	for (std::size_t index = 0; index < counter_names.size(); ++index)
+		counters[counter_names[index]] = adapter.wire().counters.values()[index];
+	return {{"state", adapter.condition()}, {"link_up", adapter.wire().network.link_up()},
+		{"objects", census.objects},	{"connections", connections},
+		{"counters", counters},		{"scheduled_faults", adapter.faults().scheduled()}};
+}
+
+Json refusal(const std::string &reason)
+{
+	return {{"error", reason}};
+}
+
+std::optional<u64> number(const Json &request, const char *name, u64 absent, u64 most)
+{
+	const auto field = request.find(name);
+	if (field == request.end() || field->is_null())
+		return absent;
+	if (!field->is_number_unsigned() || field->get<u64>() > most)
+		return {};
+	return field->get<u64>();
+}
+
+Json inject(Adapter &adapter, const Json &request)
+{
+	const Json kind = request.value("kind", Json());
+	const auto *name = std::ranges::find(Injection::names,
+					     kind.is_string() ? kind.get<std::string>() : "");
+	if (name == Injection::names.end())
+		return refusal("there is no fault of kind " + kind.dump());
+	const auto after = number(request, "after", 0, max_after);
+	const auto delay = number(request, "milliseconds", 1000, max_delay_ms);
+	if (!after)
+		return refusal("\"after\" must be a count of operations");
+	if (!delay)
+		return refusal(std::format("\"milliseconds\" must be a whole number up to {}",
+					   max_delay_ms));
+	if (*after && adapter.faults().scheduled() == max_scheduled)
+		return refusal(std::format("{} faults are waiting already", max_scheduled));
+
+	adapter.faults().schedule({Injection::Kind(name - Injection::names.begin()),
+				   std::chrono::milliseconds(*delay)},
+				  *after);
+	return Json::object();
+}
+
+} // namespace
+
+std::string answer(Adapter &adapter, std::string_view line)
+{
+	const Json request = Json::parse(line, nullptr, false);
+	if (!request.is_object())
+		return refusal("a request is one JSON object on one line").dump();
+	const Json command = request.value("command", Json());
+	if (command == "status")
+		return status(adapter).dump();
+	if (command == "fault")
+		return inject(adapter, request).dump();
+	return refusal("there is no command " + command.dump()).dump();
+}
+
+Server::Client::Client(Server &server, Fd fd)
+	: socket(std::move(fd)), watch(server.loop_, [this, &server](u32) {
+		  if (server.serve(*this))
+			  return;
+		  watch.stop();
+		  socket = {};
+		  server.loop_.retire(std::move(server.clients_.extract(this).mapped()));
+	  })
+{
+	watch.make_essential();
+	watch.set(socket.get(), EPOLLIN);
+}
+
+Server::Server(EventLoop &loop, Adapter &adapter, std::filesystem::path path)
+	: loop_(loop), adapter_(adapter), listener_(loop, std::move(path), [this](Fd socket) {
+		  if (clients_.size() == max_clients)
+			  return;
+		  auto client = std::make_unique<Client>(*this, std::move(socket));
+		  Client *key = client.get();
+		  clients_.emplace(key, std::move(client));
+	  })
+{
+}
+
+// Returns whether to keep the client.
+bool Server::serve(Client &client)
+{
+	std::array<char, max_line> part;
+	const ssize_t count = recv(client.socket.get(), part.data(), part.size(), MSG_DONTWAIT);
+	if (count <= 0)
+		return count < 0 && would_block();
+	client.input.append(part.data(), count);
+
+	for (std::size_t end; (end = client.input.find('\n')) != std::string::npos;
+	     client.input.erase(0, end + 1)) {
+		const std::string reply =
+			answer(adapter_, std::string_view(client.input).substr(0, end)) + '\n';
+		if (send(client.socket.get(), reply.data(), reply.size(), MSG_NOSIGNAL) !=
+		    ssize_t(reply.size()))
+			return false;
+	}
+	return client.input.size() < max_line;
+}
+
+} // namespace c2::emu::control
