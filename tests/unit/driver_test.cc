@@ -540,6 +540,7 @@ TEST_P(Probe, RefusesAnInfoBlockThatMakesNoSense)
 	};
 	for (const auto &fault : faults) {
 		c2_host host(GetParam());
+		host.hung = true; // so that no reset mends it
 		fault(*reinterpret_cast<AdapterInfo *>(host.device.ram().window(0)));
 		EXPECT_LT(host.probe(), 0);
 		EXPECT_EQ(host.warnings.size(), 1U);
