@@ -2,12 +2,14 @@
 """Two QEMU guests, a and b, with an RDMA device each."""
 
 import argparse
+import json
 import os
 import shlex
 from pathlib import Path
 
-from . import capture, client, kernel, lifecycle, state, tree
+from . import capture, client, faults, kernel, lifecycle, state, tree
 from .config import NODES, Config, Device, parse_devices, parse_memory
+from .guests import Guest
 from .steps import LabError, say
 
 _EPILOG = """environment:
@@ -53,7 +55,25 @@ def _parser() -> argparse.ArgumentParser:
     record.add_argument("file", type=Path, metavar="FILE", help="the pcap file to write")
     record.set_defaults(action=_capture)
 
-    commands.add_parser("status", help="show the guests and logs").set_defaults(action=_status)
+    kinds = [f"  {kind:19}{effect}" for kind, effect in faults.KINDS.items()]
+    fault = commands.add_parser(
+        "fault",
+        help="inject a fault into a guest's adapter",
+        epilog="\n".join(["kinds:", *kinds]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    fault.add_argument("node", choices=NODES)
+    fault.add_argument("kind", metavar="KIND")
+    fault.add_argument(
+        "--after", type=int, default=0, metavar="N", help="let N commands and work requests pass"
+    )
+    fault.add_argument("--milliseconds", type=int, metavar="M", help="how long a delay lasts")
+    fault.set_defaults(action=_fault)
+
+    status = commands.add_parser("status", help="show the guests, their adapters and their logs")
+    status.add_argument("--json", action="store_true", help="for programs to read")
+    status.set_defaults(action=_status)
+
     commands.add_parser("down", help="stop the lab").set_defaults(action=_down)
     return parser
 
@@ -92,13 +112,21 @@ def _capture(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _status(_: argparse.Namespace) -> int:
-    files = state.selected()
-    if not files.is_up():
-        print(f"lab {files.name}: down")
-        return 1
-    print(lifecycle.describe(files))
+def _fault(arguments: argparse.Namespace) -> int:
+    guest = Guest(state.selected(), arguments.node)
+    guest.fault(arguments.kind, arguments.after, arguments.milliseconds)
     return 0
+
+
+def _status(arguments: argparse.Namespace) -> int:
+    files = state.selected()
+    is_up = files.is_up()
+    if arguments.json:
+        details = lifecycle.details(files) if is_up else {}
+        print(json.dumps({"name": files.name, "up": is_up, **details}, indent=2))
+    else:
+        print(lifecycle.describe(files) if is_up else f"lab {files.name}: down")
+    return 0 if is_up else 1
 
 
 def _down(_: argparse.Namespace) -> int:

@@ -31,8 +31,7 @@ def socket_name(node: str) -> str:
 
 def connect(files: LabFiles, name: str) -> socket.socket:
     """Connect to one of the supervisor's sockets."""
-    if not files.is_up():
-        raise LabError("the lab is down: start it with 'tools/c2lab up'")
+    files.require_up()
     connection = socket.socket(socket.AF_UNIX)
     # The full path may be too long for a socket address.
     directory = os.open(files.runtime, os.O_PATH)

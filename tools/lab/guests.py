@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from . import client, lifecycle
+from . import client, faults, lifecycle
 from .config import NODES, Config, parse_devices
 from .paths import CHECKOUT
 from .state import LabFiles
@@ -137,6 +137,11 @@ class Guest:
         if self.run(["c2lab-await-listener", protocol, port], check=False).status:
             raise LabError(f"nothing listens on {protocol} port {port} after starting {server}")
         return server
+
+    def fault(self, kind: str, after: int = 0, milliseconds: int | None = None) -> None:
+        faults.inject(self._files, self.name, kind, after, milliseconds)
+        if kind == "plug":
+            self.run("until [ -e /sys/class/infiniband/c2_0 ]; do sleep 0.1; done; c2lab-setup")
 
     def kill_all(self) -> None:
         """End the commands that were started through this object."""

@@ -9,7 +9,8 @@ import signal
 import subprocess
 import time
 
-from . import build, host, tree
+from . import build, faults, host, tree
+from .client import Message
 from .config import Config
 from .paths import LAB
 from .state import LabFiles
@@ -48,8 +49,17 @@ def down(files: LabFiles) -> None:
             _stop(files)
 
 
+def details(files: LabFiles) -> Message:
+    """Return the supervisor's status, with each running adapter's own."""
+    status: Message = dict(files.read_status() or {})
+    for name, guest in status.get("guests", {}).items():
+        if guest["emulator_pid"]:
+            guest["adapter"] = faults.adapter_status(files, name)
+    return status
+
+
 def describe(files: LabFiles) -> str:
-    status = files.read_status()
+    status = details(files)
     if not status:
         return f"lab {files.name}: booting; log {files.log}"
     config = Config.from_json(files.config.read_text())
@@ -69,7 +79,16 @@ def describe(files: LabFiles) -> str:
         if node.device.emulated:
             log = files.emulator_log(node.name)
             lines.append(f"  c2emu      {_process(guest['emulator_pid'])}, log {log}")
+        for key, value in guest.get("adapter", {}).items():
+            for index, item in enumerate(value if isinstance(value, list) else [value]):
+                lines.append(f"  {'' if index else key:10} {_fields(item)}")
     return "\n".join(lines)
+
+
+def _fields(item: object) -> str:
+    if isinstance(item, dict):
+        return ", ".join(f"{key} {value}" for key, value in item.items())
+    return str(item)
 
 
 def _process(pid: int | None) -> str:

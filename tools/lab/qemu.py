@@ -19,6 +19,8 @@ _KERNEL_ARGUMENTS = (
 # Vector instructions newer than Westmere's cost more to emulate than they save.
 _CPU = {"kvm": "host", "tcg": "Westmere"}
 _TRIAL_SECONDS = 10
+_SLOT = "adapter-port"
+ADAPTER_ID = "adapter"
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,11 @@ class Machine:
     @property
     def adapter_socket(self) -> Path:
         return Path(f"{self.node.name}-c2emu.sock")
+
+    @property
+    def adapter_device(self) -> dict[str, object]:
+        socket = {"type": "unix", "path": str(self.adapter_socket)}
+        return {"driver": "vfio-user-pci", "id": ADAPTER_ID, "bus": _SLOT, "socket": socket}
 
     @property
     def tap(self) -> str:
@@ -99,8 +106,9 @@ class Machine:
 
     def _network(self) -> list[str]:
         if self.node.device.emulated:
-            socket = {"type": "unix", "path": str(self.adapter_socket)}
-            return ["-device", json.dumps({"driver": "vfio-user-pci", "socket": socket})]
+            # The root bus has no hot plug.
+            port = f"pcie-root-port,id={_SLOT},chassis=1"
+            return ["-device", port, "-device", json.dumps(self.adapter_device)]
         return [
             *("-netdev", f"tap,id=net,ifname={self.tap},script=no,downscript=no"),
             *("-device", f"virtio-net-pci,netdev=net,mac={self.node.mac},romfile="),

@@ -60,6 +60,10 @@ class LabFiles:
             pass
         return False
 
+    def require_up(self) -> None:
+        if not self.is_up():
+            raise LabError("the lab is down: start it with 'tools/c2lab up'")
+
     def read_status(self) -> Status | None:
         try:
             status: Status = json.loads(self._status.read_text())

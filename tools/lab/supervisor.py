@@ -7,6 +7,7 @@ namespace with them, so however it ends nothing is left.
 
 import asyncio
 import contextlib
+import json
 import os
 import signal
 import subprocess
@@ -16,17 +17,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-from qemu.qmp import QMPClient
+from qemu.qmp import QMPClient, QMPError
 
-from . import build, capture, client, initramfs, kernel
+from . import build, capture, client, faults, initramfs, kernel
 from .config import BRIDGE, MTU, Config, Device
-from .qemu import Machine
+from .qemu import ADAPTER_ID, Machine
 from .relay import LINE_LIMIT, Relay
 from .state import GuestStatus, LabFiles
 from .steps import Command, LabError, output, run_main, tail
 
 _START_SECONDS = 20
 _STOP_SECONDS = 3
+_UNPLUG_SECONDS = 60
 
 
 class Guest:
@@ -37,14 +39,18 @@ class Guest:
         self._files = files
         self._on_change = on_change
         self._processes: list[Process] = []
+        self._monitor = QMPClient(self._node.name)
+        self._emulator: tuple[Process, asyncio.Task[None]] | None = None
+        self._slot_lock = asyncio.Lock()
+        self._slot_empty = asyncio.Event()
 
     async def run(self, accelerator: str) -> None:
         if self._node.device.emulated:
-            emulator = await self._start_emulator()
-            await asyncio.gather(self._watch_emulator(emulator), self._run_qemu(accelerator))
+            await self._start_emulator()
+            await asyncio.start_unix_server(self._serve_slot, faults.slot_socket(self._node.name))
         else:
             _add_tap(self.machine.tap)
-            await self._run_qemu(accelerator)
+        await self._run_qemu(accelerator)
 
     async def stop(self) -> None:
         for process in reversed(self._processes):
@@ -56,20 +62,70 @@ class Guest:
                     process.kill()
             await process.wait()
 
-    async def _start_emulator(self) -> Process:
+    async def _start_emulator(self) -> None:
         socket = self.machine.adapter_socket
+        control = Path(faults.adapter_socket(self._node.name))
+        for stale in (socket, control):
+            stale.unlink(missing_ok=True)
         command: Command = [
             *(build.EMULATOR, "--socket", socket, "--bridge", BRIDGE, "--mac", self._node.mac),
+            *("--control", control),
             *(["--classic"] if self._node.device is Device.CLASSIC else []),
             *self.machine.config.emulator_options,
         ]
         log = self._files.emulator_log(self._node.name)
-        with log.open("w") as file:
+        with log.open("a") as file:
             emulator = await self._spawn(command, file)
-        if not await _listens(emulator, socket):
+        if not await _listens(emulator, socket, control):
             raise LabError(f"c2emu for guest {self._node.name} did not start:\n{tail(log)}")
         self.status["emulator_pid"] = emulator.pid
-        return emulator
+        self._emulator = emulator, asyncio.create_task(self._watch_emulator(emulator))
+
+    async def _end_emulator(self, request: signal.Signals) -> None:
+        if self._emulator:
+            process, watcher = self._emulator
+            with contextlib.suppress(ProcessLookupError):
+                process.send_signal(request)
+            await watcher
+
+    async def _serve_slot(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        actions = {"unplug": self._unplug, "plug": self._plug, "kill": self._kill}
+        with contextlib.closing(writer):
+            action = actions[json.loads(await reader.readline())["kind"]]
+            answer = {}
+            try:
+                async with self._slot_lock:
+                    await action()
+            except (LabError, QMPError) as error:
+                answer["error"] = f"guest {self._node.name}: {error}"
+            writer.write(json.dumps(answer).encode() + b"\n")
+
+    async def _kill(self) -> None:
+        if not self.status["emulator_pid"]:
+            raise LabError("its adapter is not running")
+        await self._end_emulator(signal.SIGKILL)
+
+    async def _unplug(self) -> None:
+        if self._slot_empty.is_set():
+            raise LabError("its adapter is unplugged already")
+        await self._monitor.execute("device_del", {"id": ADAPTER_ID})
+        try:
+            await asyncio.wait_for(self._slot_empty.wait(), _UNPLUG_SECONDS)
+        except TimeoutError:
+            raise LabError(f"it has not let go of its adapter in {_UNPLUG_SECONDS} s") from None
+        await self._end_emulator(signal.SIGTERM)
+
+    async def _plug(self) -> None:
+        if not self._slot_empty.is_set():
+            if self.status["emulator_pid"]:
+                raise LabError("it has a working adapter")
+            # QEMU cannot reconnect a device whose server has died.
+            await self._unplug()
+        await self._end_emulator(signal.SIGTERM)
+        await self._start_emulator()
+        await self._monitor.execute("device_add", self.machine.adapter_device)
+        self._slot_empty.clear()
+        self._on_change()
 
     async def _watch_emulator(self, emulator: Process) -> None:
         print(f"c2emu for guest {self._node.name} exited with {await emulator.wait()}", flush=True)
@@ -83,8 +139,7 @@ class Guest:
             raise LabError(f"QEMU for guest {self._node.name} did not start")
         self.status["qemu_pid"] = qemu.pid
 
-        monitor = QMPClient(self._node.name)
-        await monitor.connect(str(self.machine.monitor_socket))
+        await self._monitor.connect(str(self.machine.monitor_socket))
         reader, writer = await asyncio.open_unix_connection(
             self.machine.agent_socket, limit=LINE_LIMIT
         )
@@ -92,15 +147,17 @@ class Guest:
         await asyncio.start_unix_server(
             relay.serve_client, client.socket_name(self._node.name), limit=LINE_LIMIT
         )
-        restarts = asyncio.create_task(self._watch_restarts(monitor, relay))
-        await monitor.execute("cont")
+        events = asyncio.create_task(self._watch_events(relay))
+        await self._monitor.execute("cont")
         await relay.serve_agent(reader)
-        restarts.cancel()
+        events.cancel()
         self.status["qemu_pid"] = None
         self._enter("stopped", f"QEMU exited with {await qemu.wait()}")
 
-    async def _watch_restarts(self, monitor: QMPClient, relay: Relay) -> None:
-        async for event in monitor.events:
+    async def _watch_events(self, relay: Relay) -> None:
+        async for event in self._monitor.events:
+            if event["event"] == "DEVICE_DELETED":
+                self._slot_empty.set()
             agent_gone = event.get("data") == {"id": "agent", "open": False}
             if agent_gone or event["event"] == "RESET":
                 relay.guest_restarting()

@@ -21,3 +21,7 @@ target_link_libraries(verbs_test PRIVATE verbs_support GTest::gtest_main)
 
 set_target_properties(verbs_endpoint verbs_test
 	PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
+
+if(COMMAND unity_build)
+	unity_build(verbs_support verbs_test)
+endif()

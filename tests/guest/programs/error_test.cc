@@ -5,17 +5,17 @@
 namespace verbs {
 namespace {
 
-constexpr size_t size = 4096;
+constexpr size_t region_size = 4096;
 
 SUITE_ON_EACH_LINK(RemoteError);
 
 void expect_refusal(Link link, ibv_wr_opcode opcode, const Region &region, Remote target)
 {
 	const Pair pair(link);
-	Region local(size);
-	local.write(pattern(size));
+	Region local(region_size);
+	local.write(pattern(region_size));
 
-	const ibv_wc_status status = pair.client->perform(opcode, local.sge(size), target);
+	const ibv_wc_status status = pair.client->perform(opcode, local.sge(region_size), target);
 
 	// On standard iWARP a Write may have completed before its Terminate comes.
 	if (link == Link::gid || opcode == IBV_WR_RDMA_READ) {
@@ -27,7 +27,7 @@ void expect_refusal(Link link, ibv_wr_opcode opcode, const Region &region, Remot
 	EXPECT_TRUE(raised(pair.server->qp(), {IBV_EVENT_QP_ACCESS_ERR}));
 	EXPECT_NE(pair.client->state(), IBV_QPS_RTS);
 	EXPECT_TRUE(region.untouched());
-	EXPECT_EQ(local.read(size), pattern(size));
+	EXPECT_EQ(local.read(region_size), pattern(region_size));
 }
 
 void expect_refusals(Link link, const Region &region, Remote target)
@@ -40,35 +40,35 @@ void expect_refusals(Link link, const Region &region, Remote target)
 
 TEST_P(RemoteError, BadKey)
 {
-	const Region region(size);
+	const Region region(region_size);
 	expect_refusals(GetParam(), region, {region.address(), ibv_inc_rkey(region.mr()->rkey)});
 }
 
 TEST_P(RemoteError, RangeEndsOneByteLate)
 {
-	const Region region(size);
+	const Region region(region_size);
 	expect_refusal(GetParam(), IBV_WR_RDMA_READ, region, remote(region, 1));
-	expect_refusal(GetParam(), IBV_WR_RDMA_WRITE, region, remote(region, size - 1));
+	expect_refusal(GetParam(), IBV_WR_RDMA_WRITE, region, remote(region, region_size - 1));
 }
 
 TEST_P(RemoteError, RangeWrapsAround)
 {
-	const Region region(size);
+	const Region region(region_size);
 	expect_refusals(GetParam(), region, {UINT64_MAX - 8, region.mr()->rkey});
 }
 
 TEST_P(RemoteError, RegionOfAnotherDomain)
 {
 	const auto other = own(ibv_alloc_pd(context()), "ibv_alloc_pd");
-	const Region region(size, remote_access, other.get());
+	const Region region(region_size, remote_access, other.get());
 	expect_refusals(GetParam(), region, remote(region));
 }
 
 TEST_P(RemoteError, MissingPermission)
 {
-	const Region readable(size, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ);
+	const Region readable(region_size, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ);
 	expect_refusal(GetParam(), IBV_WR_RDMA_WRITE, readable, remote(readable));
-	const Region writable(size, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+	const Region writable(region_size, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
 	expect_refusal(GetParam(), IBV_WR_RDMA_READ, writable, remote(writable));
 }
 
@@ -77,8 +77,8 @@ SUITE_ON_EACH_LINK(LocalError);
 TEST_P(LocalError, BadKey)
 {
 	const Pair pair(GetParam());
-	const Region region(size);
-	ibv_sge sge = region.sge(size);
+	const Region region(region_size);
+	ibv_sge sge = region.sge(region_size);
 	sge.lkey = ibv_inc_rkey(sge.lkey);
 	EXPECT_EQ(pair.client->perform(IBV_WR_SEND, sge), IBV_WC_LOC_PROT_ERR);
 	EXPECT_NE(pair.client->state(), IBV_QPS_RTS);
@@ -87,18 +87,19 @@ TEST_P(LocalError, BadKey)
 TEST_P(LocalError, RangeEndsOneByteLate)
 {
 	const Pair pair(GetParam());
-	const Region region(size);
-	EXPECT_EQ(pair.client->perform(IBV_WR_SEND, region.sge(size, 1)), IBV_WC_LOC_PROT_ERR);
+	const Region region(region_size);
+	EXPECT_EQ(pair.client->perform(IBV_WR_SEND, region.sge(region_size, 1)),
+		  IBV_WC_LOC_PROT_ERR);
 }
 
 TEST_P(LocalError, ReceiveIntoReadOnlyRegion)
 {
 	const Pair pair(GetParam());
-	Region source(size);
-	source.write(pattern(size));
-	const Region sink(size, 0);
-	pair.server->receive(sink.sge(size));
-	pair.client->post(IBV_WR_SEND, source.sge(size));
+	Region source(region_size);
+	source.write(pattern(region_size));
+	const Region sink(region_size, 0);
+	pair.server->receive(sink.sge(region_size));
+	pair.client->post(IBV_WR_SEND, source.sge(region_size));
 	EXPECT_EQ(pair.server->next().status, IBV_WC_LOC_PROT_ERR);
 	EXPECT_TRUE(sink.untouched());
 }
@@ -106,9 +107,9 @@ TEST_P(LocalError, ReceiveIntoReadOnlyRegion)
 TEST_P(LocalError, ReceiveTooShort)
 {
 	const Pair pair(GetParam());
-	Region source(size);
-	source.write(pattern(size));
-	const Region sink(size);
+	Region source(region_size);
+	source.write(pattern(region_size));
+	const Region sink(region_size);
 	pair.server->receive(sink.sge(63));
 	pair.client->post(IBV_WR_SEND, source.sge(64));
 	EXPECT_EQ(pair.server->next().status, IBV_WC_LOC_LEN_ERR);
@@ -118,10 +119,10 @@ TEST_P(LocalError, ReceiveTooShort)
 TEST_P(LocalError, RequestsPostedInTheErrorStateAreFlushed)
 {
 	const Pair pair(GetParam());
-	const Region region(size);
+	const Region region(region_size);
 	pair.client->enter_error();
 
-	pair.client->receive(region.sge(size), 1);
+	pair.client->receive(region.sge(region_size), 1);
 	ibv_wc wc = pair.client->next();
 	EXPECT_EQ(wc.status, IBV_WC_WR_FLUSH_ERR);
 	EXPECT_EQ(wc.wr_id, 1U);
@@ -138,7 +139,7 @@ TEST_P(LocalError, RequestsPostedInTheErrorStateAreFlushed)
 TEST(NoReceive, EndsAStandardConnectionWithAnEventAtEachEnd)
 {
 	const Pair pair(Link::cm);
-	const Region region(size);
+	const Region region(region_size);
 	pair.server->receive(region.sge(8));
 	pair.client->post(IBV_WR_SEND, region.sge(8, 8));
 	pair.client->post(IBV_WR_SEND, region.sge(8, 8));
@@ -150,21 +151,21 @@ TEST(NoReceive, EndsAStandardConnectionWithAnEventAtEachEnd)
 TEST(ReceiverNotReady, SendWaitsForALateReceive)
 {
 	const Pair pair(Link::gid);
-	Region source(size);
-	source.write(pattern(size));
-	const Region sink(size);
-	pair.client->post(IBV_WR_SEND, source.sge(size));
+	Region source(region_size);
+	source.write(pattern(region_size));
+	const Region sink(region_size);
+	pair.client->post(IBV_WR_SEND, source.sge(region_size));
 	EXPECT_TRUE(pair.client->quiet());
 
-	pair.server->receive(sink.sge(size));
+	pair.server->receive(sink.sge(region_size));
 	EXPECT_EQ(pair.client->next().status, IBV_WC_SUCCESS);
 	EXPECT_EQ(pair.server->next().status, IBV_WC_SUCCESS);
-	EXPECT_EQ(sink.read(size), pattern(size));
+	EXPECT_EQ(sink.read(region_size), pattern(region_size));
 }
 
 TEST(ReceiverNotReady, SendFailsWhenItsRetriesRunOut)
 {
-	const Region region(size);
+	const Region region(region_size);
 	for (const uint8_t retries : Bytes{0, 3}) {
 		const Pair pair(Link::gid, {.rnr_retry = retries});
 		EXPECT_EQ(pair.client->perform(IBV_WR_SEND, region.sge(8)),

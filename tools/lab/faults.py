@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Injects faults, and asks an adapter about itself.
+
+An adapter's control socket and the supervisor's socket for each guest's slot both take a line of
+JSON and answer with one, which has an "error" if the request failed.
+"""
+
+import json
+
+from . import client
+from .client import Message
+from .config import Config
+from .state import LabFiles
+from .steps import LabError
+
+ADAPTER_KINDS = {
+    "link-down": "the link goes down",
+    "link-up": "the link comes back",
+    "reset-connections": "every connection is reset",
+    "qp-error": "connected QPs enter the error state",
+    "cq-overrun": "completion queues overrun",
+    "corrupt-crc": "an FPDU has a bad CRC, on a connection that uses CRCs",
+    "delay": "the adapter pauses for --milliseconds",
+    "fail-command": "the driver's next command fails",
+    "hang": "the firmware stops answering",
+    "lose-interrupt": "an interrupt is lost",
+    "bad-reply": "the driver gets a malformed reply",
+    "fatal": "the adapter reports a fatal error",
+}
+SLOT_KINDS = {
+    "unplug": "the adapter is removed from the guest",
+    "plug": "a new adapter takes the place of one that was unplugged or killed",
+    "kill": "the adapter's process dies",
+}
+KINDS = ADAPTER_KINDS | SLOT_KINDS
+
+_ANSWER_SECONDS = 90
+
+
+def adapter_socket(node: str) -> str:
+    return f"{node}-control.sock"
+
+
+def slot_socket(node: str) -> str:
+    return f"{node}-slot.sock"
+
+
+def inject(
+    files: LabFiles, node: str, kind: str, after: int = 0, milliseconds: int | None = None
+) -> None:
+    if kind not in KINDS:
+        raise LabError(f"unknown fault '{kind}': choose from {', '.join(KINDS)}")
+    if after < 0 or (milliseconds or 0) < 0:
+        raise LabError("--after and --milliseconds cannot be negative")
+    if after and kind in SLOT_KINDS:
+        raise LabError(f"'{kind}' happens at once, so it takes no --after")
+    if (kind == "delay") != (milliseconds is not None):
+        raise LabError("'delay' needs --milliseconds, and no other fault takes it")
+    _require_adapter(files, node)
+    if kind in SLOT_KINDS:
+        _ask(files, slot_socket(node), {"kind": kind})
+        return
+    request = {"command": "fault", "kind": kind, "after": after}
+    if milliseconds is not None:
+        request["milliseconds"] = milliseconds
+    _ask_adapter(files, node, request)
+
+
+def adapter_status(files: LabFiles, node: str) -> Message:
+    return _ask_adapter(files, node, {"command": "status"})
+
+
+def _require_adapter(files: LabFiles, name: str) -> None:
+    files.require_up()
+    nodes = Config.from_json(files.config.read_text()).nodes
+    device = next(node.device for node in nodes if node.name == name)
+    if not device.emulated:
+        raise LabError(f"guest {name} has {device}, and only c2 and classic can be given faults")
+
+
+def _ask_adapter(files: LabFiles, node: str, request: Message) -> Message:
+    status = files.read_status()
+    if not status or not status["guests"][node]["emulator_pid"]:
+        raise LabError(f"guest {node} has no adapter: give it one with 'c2lab fault {node} plug'")
+    return _ask(files, adapter_socket(node), request)
+
+
+def _ask(files: LabFiles, socket_name: str, request: Message) -> Message:
+    with client.connect(files, socket_name) as connection, connection.makefile("rb") as lines:
+        connection.settimeout(_ANSWER_SECONDS)
+        connection.sendall(json.dumps(request).encode() + b"\n")
+        line = lines.readline()
+    answer: Message = json.loads(line) if line else {"error": f"no answer on {socket_name}"}
+    if "error" in answer:
+        raise LabError(answer["error"])
+    return answer
