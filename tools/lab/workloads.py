@@ -22,11 +22,13 @@ def rping(server: Guest, client: Guest, count: int = 10, size: int = 64, host: s
     return converse(listener, client, ["rping", "-c", "-v", *options], timeout=60)
 
 
-def perftest(server: Guest, client: Guest, command: Sequence[object]) -> Result:
+def perftest(
+    server: Guest, client: Guest, command: Sequence[object], timeout: float = 60
+) -> Result:
     port = unused_port()
     argv = [*command, "--CPU-freq", "--port", port]
     listener = server.serve(argv, "rdma" if "-R" in command else "tcp", port)
-    return converse(listener, client, [*argv, server.name], timeout=120)
+    return converse(listener, client, [*argv, server.name], timeout)
 
 
 def perftest_rows(report: str) -> dict[int, list[float]]:

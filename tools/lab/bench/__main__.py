@@ -18,6 +18,7 @@ from .measures import Figures, Group, Measure
 from .subject import Setting, Subject
 
 _RESULTS = BUILD / "bench"
+_PEER_ATTEMPTS = 2
 _LABS = {
     report.C2: Lab("bench-c2", "c2"),
     report.PLAIN_PRIORITY: Lab("bench-c2-plain", "c2", ["--keep-priority"]),
@@ -67,15 +68,17 @@ class Run:
         if (subject.name, measure) in self._unable:
             return {}
         subject.apply(setting)
-        try:
-            return measure(subject)
-        except LabError as error:
-            say(f"{subject.name} has no figure, because: {error}")
-            self._unable.add((subject.name, measure))
-            return {}
-        finally:
-            for guest in subject.lab.guests:
-                guest.kill_all()
+        # On the peers, perftest now and then hangs or loses a race while it connects.
+        for _ in range(1 if subject.emulated else _PEER_ATTEMPTS):
+            try:
+                return measure(subject)
+            except LabError as error:
+                say(f"{subject.name} gave no figure: {error}")
+            finally:
+                for guest in subject.lab.guests:
+                    guest.kill_all()
+        self._unable.add((subject.name, measure))
+        return {}
 
     def _record(self, name: str, figures: Figures) -> None:
         say(f"  {name}: {_brief(figures)}")

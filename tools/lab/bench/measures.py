@@ -47,7 +47,8 @@ $client
 def _perftest(subject: Subject, program: str, size: int, *options: object) -> list[float]:
     events = ["-e"] if subject.setting.events and "write" not in program else []
     command = [program, "-s", size, *options, *events]
-    report = workloads.perftest(subject.lab.a, subject.lab.b, command).stdout
+    timeout = 120 if "-q" in options else 20
+    report = workloads.perftest(subject.lab.a, subject.lab.b, command, timeout).stdout
     return workloads.perftest_rows(report)[size]
 
 
@@ -192,7 +193,8 @@ def groups(quick: bool) -> list[Group]:
         Group("write latency", latencies(("write", 64)), lower_is_better=True),
         Group("read latency", latencies(("read", 64)), _ALL_SETTINGS, lower_is_better=True),
         Group("write bandwidth", [*writes, cpu_cost]),
-        Group("other bandwidth", bandwidths(("read", 64 * KIB), ("send", 64 * KIB)), _ALL_SETTINGS),
+        Group("read bandwidth", bandwidths(("read", 64 * KIB)), _ALL_SETTINGS),
+        Group("send bandwidth", bandwidths(("send", 64 * KIB)), _ALL_SETTINGS),
         Group("kernel", [guest_tcp, nvme, connections]),
     ]
 
