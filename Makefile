@@ -5,7 +5,7 @@ RELEASE = $(shell sed -n 's/.*UTS_RELEASE "\(.*\)"/\1/p' '$(KDIR)/include/genera
 MODULE_DIR = $(CURDIR)/build/modules/$(RELEASE)
 
 # All but "modules" run in the lab's Debian tree, which the first of them sets up.
-LAB = tools/lab/in-tree env PYTHONPATH=tools python3 -m
+PYTHON = tools/lab/in-tree env PYTHONPATH=tools python3
 
 .PHONY: help demo test test-all lint bench modules clean
 
@@ -19,13 +19,14 @@ help:
 	@echo 'make clean     stop the labs of this checkout and remove build/'
 
 demo:
-	@$(LAB) lab.demo
+	@$(PYTHON) -m lab.demo
 
 bench:
-	@$(LAB) lab.bench $(if $(QUICK),--quick)
+	@$(PYTHON) -m lab.bench $(if $(QUICK),--quick); status=$$?; \
+		$(PYTHON) tests/c2link/bench.py && exit $$status
 
 lint test test-all:
-	@$(LAB) lab.check $@
+	@$(PYTHON) -m lab.check $@
 
 # kbuild writes beside the sources, so give it a tree of links to them.
 modules:

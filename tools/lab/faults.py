@@ -18,7 +18,7 @@ ADAPTER_KINDS = {
     "link-up": "the link comes back",
     "reset-connections": "every connection is reset",
     "qp-error": "connected QPs enter the error state",
-    "cq-overrun": "completion queues overrun",
+    "cq-overrun": "the next completion overruns its CQ",
     "corrupt-crc": "an FPDU has a bad CRC, on a connection that uses CRCs",
     "delay": "the adapter pauses for --milliseconds",
     "fail-command": "the driver's next command fails",
