@@ -64,9 +64,10 @@ struct Behind : Base {
 		return reinterpret_cast<Verbs *>(static_cast<Base *>(this));
 	}
 
+private:
+	friend Object;
+
 	Behind() : Base{} {}
-	Behind(const Behind &) = delete;
-	Behind &operator=(const Behind &) = delete;
 };
 
 // It sleeps, since a guest often has one CPU; and it is not pthread's, since under emulation a call

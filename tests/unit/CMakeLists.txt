@@ -14,5 +14,7 @@ file(GLOB test_sources CONFIGURE_DEPENDS *.cc)
 add_executable(unit_test ${test_sources})
 target_link_libraries(unit_test PRIVATE c2_driver c2_emulator c2_warnings GTest::gtest rapidcheck)
 
+# RapidCheck uses std::aligned_storage.
+target_compile_options(unit_test PRIVATE -Wno-deprecated-declarations)
 unity_build(c2_driver unit_test)
 gtest_discover_tests(unit_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)

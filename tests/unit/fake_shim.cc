@@ -24,7 +24,7 @@ void might_sleep()
 
 bool may_take()
 {
-	if (fail_countdown && --fail_countdown == 0)
+	if (std::exchange(fail_countdown, larger(fail_countdown - 1, 0)) == 1)
 		return false;
 	++outstanding_resources;
 	return true;

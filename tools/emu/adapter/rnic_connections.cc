@@ -163,8 +163,7 @@ Answer<extended::AhCreate::Reply> Rnic::serve(const extended::AhCreate &request)
 {
 	if (address_handles_.size() == limits::address_handles)
 		return std::unexpected(Status::out_of_resources);
-	while (!++last_address_handle_ || address_handles_.contains(last_address_handle_))
-		;
+	advance_to_unused(last_address_handle_, address_handles_);
 	address_handles_[last_address_handle_] = {request.pd, request.path};
 	return extended::AhCreate::Reply{.ah = last_address_handle_};
 }

@@ -38,6 +38,16 @@ inline u64 adapter_clock()
 	return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
 }
 
+// Handles rotate, so that a stale one stays invalid for long, and are never 0.
+template <typename Map>
+u32 advance_to_unused(u32 &handle, const Map &taken)
+{
+	do
+		++handle;
+	while (handle == 0 || taken.contains(handle));
+	return handle;
+}
+
 struct Services : Hardware {
 	bool extended; // the host has opted in
 	u64 rnic_context;

@@ -12,14 +12,6 @@ constexpr std::size_t max_waiting = 4096;
 
 } // namespace
 
-template <typename Map>
-u32 Switchboard::unused_handle(const Map &map)
-{
-	while (!++last_handle_ || map.contains(last_handle_))
-		;
-	return last_handle_;
-}
-
 Answer<request::ListenCreate::Reply> Switchboard::listen(const Options &options)
 {
 	if (listeners_.size() == limits::listeners)
@@ -28,7 +20,7 @@ Answer<request::ListenCreate::Reply> Switchboard::listen(const Options &options)
 	if (!socket)
 		return std::unexpected(iwarp::status_of(socket.error()));
 
-	const u32 handle = unused_handle(listeners_);
+	const u32 handle = advance_to_unused(last_handle_, listeners_);
 	const u16 port = socket->local.port;
 	const iwarp::Acceptor::Options protocol = {options.wide ? iwarp::enhanced_revision : u8{0},
 						   services_.options.crc};
@@ -89,7 +81,7 @@ void Switchboard::report_waiting(u32 handle)
 		iwarp::Call &call = listener.waiting.front();
 		if (call.abandoned())
 			continue;
-		const u32 request = unused_handle(requests_);
+		const u32 request = advance_to_unused(last_handle_, requests_);
 		report(handle, listener, request, call);
 		requests_.emplace(request, Reported{handle, std::move(call)});
 		++listener.reported;

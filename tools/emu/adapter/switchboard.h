@@ -41,8 +41,6 @@ private:
 	void called(u32 handle, iwarp::Call call);
 	void report_waiting(u32 handle);
 	void report(u32 handle, const Listener &listener, u32 request, const iwarp::Call &call);
-	template <typename Map>
-	u32 unused_handle(const Map &map);
 
 	Services &services_;
 	std::map<u32, Listener> listeners_;

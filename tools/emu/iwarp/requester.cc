@@ -195,16 +195,14 @@ void Requester::blame(Ending &ending, const std::optional<UntaggedHeader> &offen
 		ending.culprit = questions_.front().tag;
 		ending.status = *question_failure_;
 	} else if (acknowledged_) {
-		// The peer acknowledges all that it carried out before it terminates.
-		if (!terminated && !questions_.empty() &&
-		    (unacknowledged_.empty() ||
-		     questions_.front().tag < unacknowledged_.front().tag))
-			ending.culprit = questions_.front().tag;
-		else if (!unacknowledged_.empty())
+		if (!unacknowledged_.empty())
 			ending.culprit = unacknowledged_.front().tag;
 		else if (unsent_ && !writer_.idle())
 			ending.culprit = writer_.first().tag;
-		else if (!questions_.empty())
+		// The peer acknowledges all that it carried out before it terminates. Otherwise the
+		// oldest request is to blame, which may be one that only lacks its response.
+		if (!questions_.empty() &&
+		    (!ending.culprit || (!terminated && questions_.front().tag < ending.culprit)))
 			ending.culprit = questions_.front().tag;
 		ending.status = terminated ? remote_status(ending.cause) : Status::retries_exceeded;
 	} else if (terminated) {

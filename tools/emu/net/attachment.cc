@@ -104,15 +104,15 @@ void Attachment::follow_link()
 void Attachment::restart(bool shared)
 {
 	for (const auto &[destination, length] : std::exchange(routes_, {}))
-		netlink_.set_route(uplink_, {destination, length}, false);
+		(void)netlink_.set_route(uplink_, {destination, length}, false);
 	for (const auto &[address, length] : std::exchange(addresses_, {}))
-		netlink_.set_address(uplink_, address, length, false);
-	netlink_.set_mac(uplink_, shared ? options_.host_mac : options_.rdma_mac);
-	netlink_.set_mtu(uplink_, wire_mtu_);
+		(void)netlink_.set_address(uplink_, address, length, false);
+	(void)netlink_.set_mac(uplink_, shared ? options_.host_mac : options_.rdma_mac);
+	(void)netlink_.set_mtu(uplink_, wire_mtu_);
 	steering_.take_datagrams(shared);
 	ioctl(tap_.get(), TUNSETOFFLOAD, shared ? TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6 : 0);
 	if (shared)
-		set_address(IpAddress::link_local(options_.host_mac), 64, true);
+		(void)set_address(IpAddress::link_local(options_.host_mac), 64, true);
 }
 
 std::error_code Attachment::set_address(const IpAddress &address, u8 prefix_length, bool present)
@@ -133,7 +133,7 @@ std::error_code Attachment::set_route(const Route &route, bool present)
 	if (!present) {
 		// It may have gone with the last address.
 		if (routes_.erase({route.destination, route.prefix_length}))
-			netlink_.set_route(uplink_, route, false);
+			(void)netlink_.set_route(uplink_, route, false);
 		return {};
 	}
 	if (routes_.size() >= max_prefixes)

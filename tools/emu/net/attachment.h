@@ -30,7 +30,7 @@ public:
 	unsigned interface_index() const override { return uplink_; }
 	int guest_frames() const override { return tap_.get(); }
 	bool link_up() const override { return link_up_; }
-	void set_cable(bool plugged) override { outside_.set_up(port_, plugged); }
+	void set_cable(bool plugged) override { (void)outside_.set_up(port_, plugged); }
 
 private:
 	using Prefix = std::pair<IpAddress, u8>;

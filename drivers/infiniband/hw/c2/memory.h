@@ -64,8 +64,16 @@ int hand_over(Result<Owned<T>> made, Handle **handle)
 	return code_of(made);
 }
 
+struct Free {
+	template <typename T>
+	void operator()(T *elements) const
+	{
+		c2_free(static_cast<void *>(elements));
+	}
+};
+
 template <typename T>
-using Array = Held<T[], c2_free>;
+using Array = std::unique_ptr<T[], Free>;
 
 // The elements start as zero bytes.
 template <typename T>
