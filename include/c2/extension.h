@@ -296,6 +296,16 @@ struct StagAllocate {
 	Bytes<3> reserved;
 };
 
+// Gives each of two ordinary regions the other's STag, so that a re-registration keeps its key.
+struct SwapStags {
+	static constexpr u8 id = 0xd8;
+	using Reply = PlainReply;
+	Header header;
+	Handle rnic;
+	Be<u32> first;
+	Be<u32> second;
+};
+
 struct AhCreate {
 	static constexpr u8 id = 0xcc;
 	Header header;

@@ -18,3 +18,7 @@ target_link_libraries(unit_test PRIVATE c2_driver c2_emulator c2_warnings GTest:
 target_compile_options(unit_test PRIVATE -Wno-deprecated-declarations)
 unity_build(c2_driver unit_test)
 gtest_discover_tests(unit_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+
+if(C2_FUZZ)
+	add_subdirectory(../fuzz fuzz)
+endif()

@@ -23,8 +23,9 @@ struct End {
 	{
 		if (qp)
 			c2_qp_destroy(qp);
-		if (mr)
-			c2_mr_destroy(mr);
+		// An adapter that claims windows on it must be given up first.
+		while (mr && c2_mr_destroy(mr))
+			host.hung = true;
 		if (cq)
 			c2_cq_destroy(cq);
 		if (pd)

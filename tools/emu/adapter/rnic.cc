@@ -124,9 +124,10 @@ bool Rnic::execute(ByteView message)
 	       (services_.extended &&
 		execute_any_of<x::Query, x::SetNoticeMap, x::CqCreate, x::CqResize, x::QpCreate,
 			       x::QpModify, x::SrqCreate, x::SrqLimit, x::SrqDestroy, x::MrRegister,
-			       x::MorePages, x::StagAllocate, x::AhCreate, x::AhQuery, x::AhDestroy,
-			       x::Membership, x::Connect, x::Listen, x::Accept, x::Reject,
-			       x::SetAddress, x::SetRoute, x::SetMtu, x::ReadCounters>(message));
+			       x::MorePages, x::SwapStags, x::StagAllocate, x::AhCreate, x::AhQuery,
+			       x::AhDestroy, x::Membership, x::Connect, x::Listen, x::Accept,
+			       x::Reject, x::SetAddress, x::SetRoute, x::SetMtu, x::ReadCounters>(
+			message));
 }
 
 template <typename... Requests>

@@ -53,6 +53,7 @@ private:
 	Answer<> serve(const request::StagDeallocate &request);
 	Answer<extended::StagReply> serve(const extended::MrRegister &request);
 	Answer<> serve(const extended::MorePages &request);
+	Answer<> serve(const extended::SwapStags &request);
 	Answer<extended::StagReply> serve(const extended::StagAllocate &request);
 
 	// rnic_queues.cc

@@ -88,6 +88,11 @@ Answer<extended::StagReply> Rnic::serve(const extended::MrRegister &request)
 		.transform(stag_reply);
 }
 
+Answer<> Rnic::serve(const extended::SwapStags &request)
+{
+	return services_.stags.swap(request.first, request.second);
+}
+
 Answer<> Rnic::serve(const extended::MorePages &request)
 {
 	return services_.stags.add_pages(request.stag, request.pages);

@@ -97,6 +97,18 @@ Answer<> StagTable::deallocate(u32 stag)
 	return {};
 }
 
+Answer<> StagTable::swap(u32 first, u32 second)
+{
+	Entry *one = find(first), *other = find(second);
+	if (!one || !other || one->kind || other->kind)
+		return std::unexpected(Status::bad_stag);
+	if (one->windows || other->windows)
+		return std::unexpected(Status::stag_in_use);
+	std::swap(one->stag, other->stag);
+	std::swap(entries_[first >> key_bits], entries_[second >> key_bits]);
+	return {};
+}
+
 Status StagTable::check(const Layout &layout, u32 max_pages) const
 {
 	if (layout.total_pages > max_pages)

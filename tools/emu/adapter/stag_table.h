@@ -46,6 +46,7 @@ public:
 	u32 window_count() const { return window_count_; }
 	Answer<u32> allocate(u32 pd, StagKind kind, u32 max_pages);
 	Answer<> deallocate(u32 stag);
+	Answer<> swap(u32 first, u32 second);
 
 	Status fast_register(const Accessor &by, u32 stag, u64 address,
 			     const FastRegisterOperands &operands);

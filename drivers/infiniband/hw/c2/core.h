@@ -137,6 +137,8 @@ int c2_mr_allocate_fast(struct c2_pd *pd, uint32_t max_pages, struct c2_mr **mr)
 int c2_mr_allocate_window(struct c2_pd *pd, uint32_t type, struct c2_mr **mr);
 /* Fails, and keeps the region, while windows are bound to it. */
 int c2_mr_destroy(struct c2_mr *mr);
+/* Of two registered regions of an extended adapter. */
+int c2_mr_swap_keys(struct c2_mr *mr, struct c2_mr *other);
 uint32_t c2_mr_key(struct c2_mr *mr);
 /* These three are for a fast region, and do not sleep. */
 void c2_mr_clear_pages(struct c2_mr *mr);

@@ -147,6 +147,11 @@ int c2_mr_destroy(c2_mr *mr)
 	return code_of(freed);
 }
 
+int c2_mr_swap_keys(c2_mr *mr, c2_mr *other)
+{
+	return code_of(mr->stag.swap_with(other->stag));
+}
+
 uint32_t c2_mr_key(c2_mr *mr)
 {
 	return mr->stag.value();

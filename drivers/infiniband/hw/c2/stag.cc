@@ -122,6 +122,13 @@ Result<Stag> Stag::allocate(Adapter &adapter, u32 pd, StagKind kind, u32 max_pag
 	return Stag(adapter.verbs, TRY(adapter.verbs.call(request)).stag);
 }
 
+Result<> Stag::swap_with(Stag &other)
+{
+	TRY(verbs_->call(extended::SwapStags{.first = value_, .second = other.value_}));
+	std::swap(value_, other.value_);
+	return {};
+}
+
 Result<> Stag::deallocate()
 {
 	if (!verbs_)

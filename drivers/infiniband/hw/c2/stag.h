@@ -32,6 +32,8 @@ public:
 	u32 value() const { return value_; }
 	// Fails only if windows are bound to it.
 	Result<> deallocate();
+	// Each region gets the other's value.
+	Result<> swap_with(Stag &other);
 
 private:
 	Stag(VerbsQueue &verbs, u32 value) : verbs_(&verbs), value_(value) {}

@@ -92,20 +92,41 @@ static struct ib_mr *c2_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64
 	return finish_mr(mr, c2_mr_register(c2_from(pd, pd)->core, &pinned, access, &mr->core));
 }
 
-/* The core swaps the new region for the old one, which is intact if this fails. */
+static int c2_dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
+{
+	struct c2_linux_mr *mr = c2_from(mr, ib);
+	int err = c2_mr_destroy(mr->core);
+
+	if (err)
+		return err;
+	ib_umem_release(mr->umem);
+	kfree(mr);
+	return 0;
+}
+
+/* A new region takes over the key, and the core ends the old one. That is intact if this fails. */
 static struct ib_mr *c2_rereg_user_mr(struct ib_mr *ib, int flags, u64 start, u64 length,
 				      u64 address, int access, struct ib_pd *pd,
 				      struct ib_udata *udata)
 {
 	struct c2_linux_mr *old = c2_from(mr, ib);
+	struct ib_mr *fresh;
+	int err;
 
 	if (!(flags & IB_MR_REREG_TRANS)) {
 		start = old->start;
 		length = ib->length;
 		address = ib->iova;
 	}
-	return c2_reg_user_mr(flags & IB_MR_REREG_PD ? pd : ib->pd, start, length, address,
-			      flags & IB_MR_REREG_ACCESS ? access : old->access, udata);
+	fresh = c2_reg_user_mr(flags & IB_MR_REREG_PD ? pd : ib->pd, start, length, address,
+			       flags & IB_MR_REREG_ACCESS ? access : old->access, udata);
+	if (IS_ERR(fresh))
+		return fresh;
+	err = c2_mr_swap_keys(c2_from(mr, fresh)->core, old->core);
+	if (!err)
+		return finish_mr(c2_from(mr, fresh), 0);
+	c2_dereg_mr(fresh, udata);
+	return ERR_PTR(err);
 }
 
 static struct ib_mr *c2_get_dma_mr(struct ib_pd *pd, int access)
@@ -136,18 +157,6 @@ static int c2_map_mr_sg(struct ib_mr *mr, struct scatterlist *list, int count, u
 {
 	c2_mr_clear_pages(c2_from(mr, mr)->core);
 	return ib_sg_to_pages(mr, list, count, offset, add_page);
-}
-
-static int c2_dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
-{
-	struct c2_linux_mr *mr = c2_from(mr, ib);
-	int err = c2_mr_destroy(mr->core);
-
-	if (err)
-		return err;
-	ib_umem_release(mr->umem);
-	kfree(mr);
-	return 0;
 }
 
 static int c2_alloc_mw(struct ib_mw *ib, struct ib_udata *udata)

@@ -1,0 +1,11 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+add_library(c2_fuzz_targets STATIC ../unit/fake_shim.cc ../unit/fuzz_targets.cc ../unit/host.cc)
+target_link_libraries(c2_fuzz_targets PUBLIC c2_driver c2_emulator GTest::gtest)
+unity_build(c2_fuzz_targets)
+
+foreach(target vfio queues wire driver)
+	add_executable(fuzz_${target} main.cc)
+	target_compile_definitions(fuzz_${target} PRIVATE C2_FUZZ_TARGET=fuzz_${target})
+	target_link_libraries(fuzz_${target} PRIVATE c2_fuzz_targets)
+	target_link_options(fuzz_${target} PRIVATE -fsanitize=fuzzer)
+endforeach()

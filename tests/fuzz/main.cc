@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// libFuzzer's entry to the target that C2_FUZZ_TARGET names.
+#include <gtest/gtest.h>
+
+#include "../unit/fuzz_targets.h"
+#include "../unit/isolation.h"
+
+#ifndef C2_FUZZ_TARGET
+#define C2_FUZZ_TARGET fuzz_wire
+#endif
+
+extern "C" int LLVMFuzzerInitialize(int *, char ***)
+{
+	c2::test::isolate_network();
+	return 0;
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const c2::u8 *data, std::size_t size)
+{
+	c2::test::C2_FUZZ_TARGET({data, size});
+	if (testing::Test::HasFailure())
+		std::abort();
+	return 0;
+}

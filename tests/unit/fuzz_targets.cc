@@ -1,0 +1,288 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "fuzz_targets.h"
+
+#include <algorithm>
+
+#include "adapter.h"
+#include "adapter/rnic.h"
+#include "end.h"
+#include "pci/function.h"
+#include "vfio/session.h"
+
+namespace c2::test {
+namespace {
+
+// Reads as zeroes once it has run out.
+class Input {
+public:
+	explicit Input(emu::ByteView bytes) : rest_(bytes) {}
+
+	bool empty() const { return rest_.empty(); }
+	emu::ByteView take(std::size_t count)
+	{
+		const emu::ByteView part = rest_.first(smaller(count, rest_.size()));
+		rest_ = rest_.subspan(part.size());
+		return part;
+	}
+	template <typename T = u8>
+	T next()
+	{
+		return emu::from_bytes<T>(take(sizeof(T)));
+	}
+	emu::ByteView chunk() { return take(next()); }
+
+private:
+	emu::ByteView rest_;
+};
+
+// Two connected QPs under the real driver.
+class Rig {
+public:
+	explicit Rig(bool extended) : host(extended)
+	{
+		const c2_cm_place listening = {local_endpoint(7000)};
+		const c2_cm_place calling = {local_endpoint(0), local_endpoint(7000)};
+		EXPECT_EQ(host.probe(), 0);
+		for (std::optional<End> &end : ends)
+			EXPECT_EQ(end.emplace(host).create(), 0);
+		const c2_cm_offer call = ends[0]->offer(), answer = ends[1]->offer();
+		EXPECT_EQ(c2_cm_listen(host.adapter, &listener_id_, &listening, 4, &listener_), 0);
+		EXPECT_EQ(c2_cm_connect(host.adapter, &ends[0]->id, &calling, &call), 0);
+		EXPECT_TRUE(host.run_until([&] { return !listener_id_.events.empty(); }));
+		EXPECT_EQ(c2_cm_accept(host.adapter, &ends[1]->id, listener_id_.events[0].request,
+				       &answer),
+			  0);
+		EXPECT_TRUE(host.run_until([&] { return !ends[0]->id.events.empty(); }));
+	}
+
+	~Rig()
+	{
+		c2_cm_stop_listening(listener_);
+		for (std::optional<End> &end : ends)
+			end.reset();
+		host.remove();
+		EXPECT_EQ(outstanding_resources, 0);
+	}
+
+	void post(Input &input)
+	{
+		const u8 choice = input.next();
+		const End &end = *ends[choice & 1];
+		const c2_sge sge = end.sge(input.next<u16>(), input.next<u16>());
+		c2_send_wr wr = {.opcode = input.next(),
+				 .flags = input.next() & ~u32{C2_SEND_INLINE},
+				 .address = End::base + input.next<u16>(),
+				 .key = input.next<u16>()};
+		wr.fast = input.next<decltype(wr.fast)>();
+		end.post(wr, sge, choice & 2 ? c2_qp_post_receive : c2_qp_post_send);
+	}
+
+	void run()
+	{
+		EXPECT_TRUE(host.run_until([] { return true; }));
+		std::array<c2_wc, 8> completions;
+		for (const std::optional<End> &end : ends) {
+			c2_cq_arm(end->cq, false);
+			c2_cq_poll(end->cq, completions.size(), completions.data());
+		}
+	}
+
+	c2_host host;
+	std::array<std::optional<End>, 2> ends;
+
+private:
+	c2_cm_id listener_id_;
+	c2_listener *listener_ = nullptr;
+};
+
+struct AnyRequest {
+	static inline u8 id;
+	Header header;
+};
+
+void send_any_request(c2_host &host, Input &input)
+{
+	// The places where requests have the RNIC's handle, after the header.
+	constexpr std::array<u32, 3> handle_places = {0, 8, 24};
+	AnyRequest::id = input.next();
+	const u32 place = handle_places[input.next() % handle_places.size()];
+	auto body = emu::from_bytes<Bytes<236 - sizeof(Header)>>(input.chunk());
+	std::ranges::copy(emu::bytes_of(emu::Rnic::handle), &body[place]);
+	(void)driver::Adapter::of(host.adapter).verbs.post(AnyRequest{}, body);
+}
+
+// The queues lie near the start of the pool or the heap.
+void scribble_on_queues(c2_host &host, Input &input)
+{
+	const u32 offset = (host.extended ? emu::layout::heap : emu::layout::pool) +
+			   input.next<u16>() % 0x6000;
+	std::ranges::copy(input.chunk(), host.device.ram().window(offset));
+	for (u16 queue = queue_index::first_free; queue < 16; ++queue) {
+		c2_register_write(&host, u32(Register::doorbell), Doorbell{queue, 0}.encode());
+		if (host.extended)
+			c2_doorbell_write(&host, 0, queue);
+	}
+}
+
+void scribble_on_host_memory(c2_host &host, Input &input)
+{
+	const auto &[start, size] =
+		*std::next(host.dma.begin(), input.next() % int(host.dma.size()));
+	const std::size_t offset = input.next<u16>() % size;
+	std::ranges::copy(input.take(smaller<std::size_t>(input.next(), size - offset)),
+			  reinterpret_cast<u8 *>(start + offset));
+}
+
+// Any STag covers the one buffer.
+class AnyUser final : public emu::iwarp::User, emu::iwarp::Memory {
+public:
+	bool ended = false;
+
+private:
+	using Fault = emu::iwarp::Fault;
+
+	Fault locate(const emu::iwarp::Segment &segment, emu::iwarp::Use,
+		     emu::Scatter *out) override
+	{
+		if (!fits(segment.address, segment.length, data_.size()))
+			return Fault::out_of_bounds;
+		if (out)
+			out->add(data_.data() + segment.address, segment.length);
+		return Fault::none;
+	}
+	Fault invalidate(u32 stag, bool) override
+	{
+		return stag % 2 ? Fault::bad_stag : Fault::none;
+	}
+	Memory &memory() override { return *this; }
+	Memory &receive_memory() override { return *this; }
+	void request_done(u64) override {}
+	const emu::iwarp::Buffer *receive_buffer() override
+	{
+		return receives_ ? &buffer_ : nullptr;
+	}
+	bool wait_for_receive() override { return std::exchange(receives_, 1) == 0; }
+	void receive_done(const emu::iwarp::Delivery &) override { --receives_; }
+	void message_arrived() override {}
+	void stream_progressed() override {}
+	void stream_ended(emu::iwarp::Stream &, const emu::iwarp::Ending &) override
+	{
+		EXPECT_FALSE(std::exchange(ended, true));
+	}
+
+	std::vector<u8> data_ = std::vector<u8>(4096);
+	emu::iwarp::Buffer buffer_ = {
+		.length = 300, .count = 2, .segments = {{{1, 100, 0}, {1, 200, 1000}}}};
+	unsigned receives_ = 2;
+};
+
+} // namespace
+
+void fuzz_vfio(emu::ByteView bytes)
+{
+	Input input(bytes);
+	emu::EventLoop loop;
+	Loopback network;
+	emu::pci::Function function(loop, network, {{2, 0, 0, 0, 0, 1}, input.next() % 2 == 0});
+	emu::vfio::Session session(function);
+	session.handle({.command = emu::vfio::Command::version}, Bytes<4>{}, {});
+	while (!input.empty()) {
+		const u8 choice = input.next();
+		emu::Fd file(memfd_create("guest", 0));
+		EXPECT_EQ(ftruncate(file.get(), 1 << 20), 0);
+		const auto &reply = session.handle({.command = emu::vfio::Command(choice % 16)},
+						   input.chunk(), {&file, choice / 128U});
+		EXPECT_EQ(emu::from_bytes<emu::vfio::MessageHeader>(reply.bytes).size,
+			  reply.bytes.size());
+		loop.turn(emu::Duration::zero());
+	}
+}
+
+void fuzz_queues(emu::ByteView bytes)
+{
+	Input input(bytes);
+	Rig rig(input.next() % 4 != 0);
+	while (!input.empty()) {
+		const u8 choice = input.next() % 3;
+		if (choice == 0)
+			send_any_request(rig.host, input);
+		else if (choice == 1)
+			scribble_on_queues(rig.host, input);
+		else
+			rig.post(input);
+		rig.run();
+	}
+}
+
+void fuzz_driver(emu::ByteView bytes)
+{
+	Input input(bytes);
+	Rig rig(input.next() % 2);
+	while (!input.empty()) {
+		const u8 choice = input.next() % 8;
+		if (choice < 4) {
+			scribble_on_host_memory(rig.host, input);
+		} else if (choice == 4) {
+			rig.post(input);
+		} else if (choice == 5) {
+			rig.host.events_scheduled = true;
+			rig.run();
+		} else if (choice == 6) {
+			c2_adapter_check_health(rig.host.adapter);
+		} else {
+			End(rig.host).create();
+		}
+	}
+}
+
+void fuzz_wire(emu::ByteView bytes)
+{
+	namespace iwarp = emu::iwarp;
+	Input input(bytes);
+	const u8 mode = input.next();
+	std::array<int, 2> fds{};
+	emu::must(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds.data()), "make sockets");
+	const emu::Fd peer(fds[0]);
+	emu::Fd own(fds[1]);
+	const auto feed = [&] {
+		const emu::ByteView part = input.chunk();
+		send(peer.get(), part.data(), part.size(), MSG_NOSIGNAL);
+	};
+
+	if (mode & 0x80) {
+		iwarp::MpaReceiver receiver(iwarp::request_key);
+		send(peer.get(), iwarp::request_key.data(), iwarp::request_key.size(), 0);
+		feed();
+		if (receiver.read(own) == iwarp::MpaReceiver::Result::done) {
+			EXPECT_LE(receiver.frame().private_data.size(),
+				  iwarp::MpaHeader::max_private_data);
+		}
+	}
+
+	emu::EventLoop loop;
+	Loopback network;
+	iwarp::Context context = {loop, network};
+	AnyUser user;
+	iwarp::Stream stream(context, user,
+			     {.connection = {std::move(own)},
+			      .initiator = bool(mode & 1),
+			      .crc = bool(mode & 2),
+			      .responder_waits = true,
+			      .ready = iwarp::ReadyMessage(mode >> 2 & 3),
+			      .ord = 4},
+			     {.extensions = bool(mode & 0x10), .acknowledged = bool(mode & 0x20)});
+	u64 tag = 0;
+	for (const auto operation :
+	     {iwarp::Operation::send, iwarp::Operation::read, iwarp::Operation::fetch_add})
+		stream.requester().post(
+			{.operation = operation,
+			 .buffer = {.length = 8, .count = 1, .segments = {{{0, 8, 0}}}}},
+			++tag);
+	stream.transmit();
+	while (!input.empty() && !user.ended) {
+		feed();
+		stream.resume();
+	}
+}
+
+} // namespace c2::test
