@@ -73,7 +73,10 @@ void ConnectedQp::forget_attributes()
 QueuePair::Started ConnectedQp::start(const WorkRequest &work, u64 tag)
 {
 	if (!stream_) {
-		dial(tag);
+		if (!dialler_)
+			dial();
+		if (!std::exchange(dialling_for_, tag))
+			dialler_->hurry(pairing_.dialling_time());
 		return Start::blocked;
 	}
 	if (work.is_beyond_iwarp() && !paired_) {
@@ -112,6 +115,7 @@ void ConnectedQp::disconnect()
 	drop(incoming_);
 	caller_.reset();
 	dialler_.reset();
+	dialling_for_.reset();
 	inquiry_.reset();
 	rnr_timer_.stop();
 	starved_ = false;
@@ -298,14 +302,22 @@ void ConnectedQp::stream_ended(iwarp::Stream &stream, const Ending &ending)
 
 // Paired connections.
 
-void ConnectedQp::dial(u64 tag)
+// So that the first request need not wait for the connection.
+void ConnectedQp::state_changed()
 {
-	if (dialler_)
-		return;
+	if (paired_ && state() == QpState::ready_to_send && !stream_ && !dialler_)
+		dial();
+}
+
+void ConnectedQp::dial()
+{
 	dialler_ = std::make_unique<PairDialler>(
 		services_, pairing_, number(), u16(larger(ord_, 1)),
-		[this, tag](std::optional<iwarp::Link> link) {
+		[this](std::optional<iwarp::Link> link) {
 			services_.loop().retire(std::move(dialler_));
+			const std::optional<u64> tag = std::exchange(dialling_for_, {});
+			if (!link && !tag)
+				return;
 			if (!link) {
 				++services_.wire.counters[Counter::connections_failed];
 				return fail(tag, Status::retries_exceeded);

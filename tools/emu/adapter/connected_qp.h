@@ -38,6 +38,7 @@ private:
 	bool all_sent() const override { return !stream_ || stream_->requester().all_sent(); }
 	bool reads_done() const override { return !stream_ || stream_->requester().all_answered(); }
 	void disconnect() override;
+	void state_changed() override;
 	void receive_posted() override;
 	Answer<> close() override;
 	void break_down(std::optional<u64> culprit, Status status) override;
@@ -56,7 +57,7 @@ private:
 	void called(iwarp::Caller::Outcome outcome, bool wide);
 	void inquire(const Endpoint &peer);
 	void learn_of_peer();
-	void dial(u64 tag);
+	void dial();
 	void standard_stream_ended(const iwarp::Ending &ending);
 	void report_refusal(iwarp::Cause cause);
 	void drop(std::unique_ptr<iwarp::Stream> &stream);
@@ -75,6 +76,7 @@ private:
 	bool paired_ = false;
 	Pairing pairing_;
 	std::unique_ptr<PairDialler> dialler_;
+	std::optional<u64> dialling_for_; // the request that waits
 	std::unique_ptr<iwarp::Stream> incoming_;
 	u8 peer_rnr_retry_ = 0;
 	bool starved_ = false;

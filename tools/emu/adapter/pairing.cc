@@ -5,13 +5,15 @@ namespace c2::emu {
 
 using namespace std::chrono_literals;
 
+// The usual settings give half a second, which does not cover ARP, TCP and a slow guest.
+constexpr Duration least_dialling_time = 2s;
+
 std::optional<Duration> Pairing::dialling_time() const
 {
 	if (timeout == 0)
 		return {};
-	// The usual settings give half a second, which does not cover ARP, TCP and a slow guest.
 	return larger<Duration>(4096ns * (std::int64_t{1} << (timeout & 31)) * (retry_count + 1),
-				2s);
+				least_dialling_time);
 }
 
 std::optional<Duration> Pairing::rnr_time(u8 peer_rnr_retry) const
@@ -40,9 +42,18 @@ PairDialler::PairDialler(Services &services, const Pairing &pairing, u32 own_qp,
 	append(options_.private_data, bytes_of(PairingRequest{.destination_qp = pairing.peer_qp,
 							      .source_qp = own_qp,
 							      .rnr_retry = pairing.rnr_retry}));
-	if (const auto time = pairing.dialling_time())
-		deadline_.start(*time);
+	deadline_.start(least_dialling_time);
 	dial();
+}
+
+void PairDialler::hurry(std::optional<Duration> time)
+{
+	deadline_.stop();
+	if (time)
+		deadline_.start(*time);
+	pause_ = 1ms;
+	if (retry_.running())
+		retry_.start({});
 }
 
 void PairDialler::dial()

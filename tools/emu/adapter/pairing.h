@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 // How QPs that were connected by GID and QP number find each other.
 //
-// Each such QP dials its own connection when it first has work, and sends its requests there; the
+// Each such QP dials its own connection when it is ready to send, and sends its requests there; the
 // responses and acknowledgements come back on it. So the two directions are as independent as on
 // RoCE, and a responder without a receive can simply stop reading.
 #pragma once
@@ -45,6 +45,9 @@ public:
 	PairDialler(Services &services, const Pairing &pairing, u32 own_qp, u16 ord,
 		    std::function<void(std::optional<iwarp::Link>)> done);
 
+	// A request is waiting: tries at once, and for that long from now.
+	void hurry(std::optional<Duration> time);
+
 private:
 	void dial();
 	void answered(iwarp::Caller::Outcome outcome);
@@ -54,7 +57,7 @@ private:
 	iwarp::Caller::Options options_;
 	std::function<void(std::optional<iwarp::Link>)> done_;
 	std::unique_ptr<iwarp::Caller> caller_;
-	Duration pause_ = std::chrono::milliseconds(1);
+	Duration pause_ = std::chrono::milliseconds(20);
 	Timer retry_;
 	Timer deadline_;
 };

@@ -6,12 +6,6 @@ namespace {
 
 // One QP's turn, so that others get theirs.
 constexpr unsigned requests_per_turn = 256;
-// Posts this close together make a stream, and a pause this long ends it. The guest may have to
-// wait for a core in between.
-constexpr Duration stream_gap = std::chrono::microseconds(250);
-constexpr Duration stream_pause = std::chrono::milliseconds(1);
-constexpr Duration shortest_poll = std::chrono::microseconds(20);
-constexpr Duration longest_poll = std::chrono::microseconds(160);
 
 } // namespace
 
@@ -26,8 +20,7 @@ QueuePair::QueuePair(Services &services, QpParts parts)
 	  work_task_(services.loop(), [this] { work(); }),
 	  receive_task_(services.loop(),
 			[this] { state_ == QpState::error ? flush() : receive_posted(); }),
-	  overflow_task_(services.loop(), [this] { fail_fatally(); }),
-	  poll_timer_(services.loop(), [this] { work(); })
+	  overflow_task_(services.loop(), [this] { fail_fatally(); })
 {
 	++send_cq_.users;
 	++receive_cq_.users;
@@ -39,6 +32,7 @@ QueuePair::QueuePair(Services &services, QpParts parts)
 QueuePair::~QueuePair()
 {
 	give_up_shared_receive();
+	services_.poller.forget(*this);
 	rq_.stop_waiting(receive_task_);
 	--send_cq_.users;
 	--receive_cq_.users;
@@ -81,6 +75,7 @@ Answer<> QueuePair::change_state(QpState next)
 		if (state_ != from && state_ != next)
 			return std::unexpected(Status::wrong_qp_state);
 		set_state(next);
+		state_changed();
 		return {};
 	};
 
@@ -104,44 +99,33 @@ Answer<> QueuePair::change_state(QpState next)
 	}
 }
 
-// A doorbell stops the guest for as long as dozens of posts take. So when one follows another with
-// nothing received in between, the QP stops asking for them and polls, until the posts pause.
 void QueuePair::doorbell()
 {
-	streaming_ = sq_.wide() && Clock::now() - last_work_ < stream_gap;
-	poll_interval_ = shortest_poll;
+	if (sq_.wide())
+		services_.poller.rang(*this);
 	work();
 }
 
-void QueuePair::expect_reaction()
+bool QueuePair::poll()
 {
-	if (!pending_.empty())
-		return;
-	last_work_ = {};
-	if (std::exchange(streaming_, false) && poll_timer_.running()) {
-		poll_timer_.stop();
-		rest(0);
-	}
+	// A QP that is blocked goes on by itself.
+	const u32 posted = has_next_ ? 0 : sq_.available();
+	if (posted)
+		work();
+	return posted > sq_.slot_count() / 2;
 }
 
-void QueuePair::rest(u32 taken)
+void QueuePair::doze()
 {
-	if (taken)
-		last_work_ = Clock::now();
-	else if (streaming_ && Clock::now() - last_work_ > stream_pause)
-		streaming_ = false;
-	if (!streaming_) {
-		if (!sq_.sleep())
-			work_task_.schedule();
-	} else if (sq_.available()) {
+	if (!has_next_ && !sq_.sleep())
 		work_task_.schedule();
-	} else {
-		// Each poll costs as much as a doorbell, so let more gather unless the queue fills.
-		poll_interval_ = taken > sq_.slot_count() / 2
-					 ? larger(poll_interval_ * 3 / 4, shortest_poll)
-					 : smaller(poll_interval_ * 5 / 4, longest_poll);
-		poll_timer_.start(poll_interval_);
-	}
+}
+
+// While requests are outstanding, what arrives is more likely to be part of a stream.
+void QueuePair::expect_reaction()
+{
+	if (pending_.empty())
+		SendPoller::expect_reaction(*this);
 }
 
 void QueuePair::work()
@@ -163,8 +147,12 @@ void QueuePair::work()
 		blocked = !begin();
 	}
 	transmit();
-	if (!blocked && may_send())
-		rest(count);
+	if (count)
+		services_.poller.worked(*this);
+	if (blocked || !may_send())
+		return;
+	if (SendPoller::polls(*this) ? sq_.available() > 0 : !sq_.sleep())
+		work_task_.schedule();
 }
 
 void QueuePair::fetch()

@@ -20,7 +20,7 @@ struct QpParts {
 	ReceiveReader *srq;
 };
 
-class QueuePair : Pinned {
+class QueuePair : Pinned, SendPoller::Queue {
 public:
 	virtual ~QueuePair();
 
@@ -53,6 +53,7 @@ protected:
 	virtual bool reads_done() const { return true; }
 	// Ends all traffic, for the error or the reset state.
 	virtual void disconnect() {}
+	virtual void state_changed() {}
 	virtual void receive_posted() {}
 	virtual Answer<> close() { return std::unexpected(Status::wrong_qp_state); }
 	// fail(), for a cause that neither the host nor the peer knows of yet.
@@ -67,7 +68,6 @@ protected:
 	void work();
 	void unblock();
 	void finish(u64 tag);
-	// Something came that the host may answer, so its next request should not wait.
 	void expect_reaction();
 	// Enters the error state. The culprit completes with the status, and all else as flushed.
 	void fail(std::optional<u64> culprit = {}, Status status = Status::flushed);
@@ -92,7 +92,8 @@ private:
 	Answer<> change_state(QpState next);
 	bool may_send() const;
 	void doorbell();
-	void rest(u32 taken);
+	bool poll() override;
+	void doze() override;
 	void fetch();
 	bool begin();
 	Started run_local(const WorkRequest &work, u64 tag);
@@ -112,11 +113,6 @@ private:
 	Task work_task_;
 	Task receive_task_;
 	Task overflow_task_;
-	// See doorbell().
-	Clock::time_point last_work_;
-	bool streaming_ = false;
-	Duration poll_interval_{};
-	Timer poll_timer_;
 
 	QpState state_ = QpState::idle;
 	u8 gate_ = 0;

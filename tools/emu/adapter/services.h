@@ -5,6 +5,7 @@
 #include "adapter/faults.h"
 #include "adapter/mailbox.h"
 #include "adapter/queue_table.h"
+#include "adapter/send_poller.h"
 #include "adapter/stag_table.h"
 
 namespace c2::emu {
@@ -53,6 +54,7 @@ struct Services : Hardware {
 	u64 rnic_context;
 	StagTable stags{bus, ram};
 	QueueTable queues;
+	SendPoller poller{wire.loop};
 
 	EventLoop &loop() const { return wire.loop; }
 

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "adapter/send_poller.h"
+
+namespace c2::emu {
+namespace {
+
+// Posts this close together make a stream.
+constexpr Duration stream_gap = std::chrono::microseconds(250);
+// A pause this long, for each queue that takes turns with it, ends a queue's part in it. The guest
+// may have to wait for a core in between.
+constexpr Duration stream_pause = std::chrono::milliseconds(1);
+constexpr Duration shortest_poll = std::chrono::microseconds(20);
+constexpr Duration longest_poll = std::chrono::microseconds(160);
+// Keeps the looking to a tenth of the time.
+constexpr Duration poll_per_queue = std::chrono::nanoseconds(500);
+
+} // namespace
+
+void SendPoller::rang(Queue &queue)
+{
+	if (std::exchange(queue.reacting_, false) || Clock::now() - last_work_ > stream_gap)
+		return;
+	queue.polled_ = true;
+	if (!std::exchange(queue.listed_, true))
+		queues_.push_back(&queue);
+	if (!timer_.running()) {
+		interval_ = shortest_poll;
+		timer_.start(interval_);
+	}
+}
+
+void SendPoller::expect_reaction(Queue &queue)
+{
+	queue.reacting_ = true;
+	if (std::exchange(queue.polled_, false))
+		queue.doze();
+}
+
+void SendPoller::forget(Queue &queue)
+{
+	if (queue.listed_)
+		std::erase(queues_, &queue);
+}
+
+void SendPoller::tick()
+{
+	const Clock::time_point oldest = Clock::now() - stream_pause * int(queues_.size());
+	bool filling = false;
+	std::erase_if(queues_, [&](Queue *queue) {
+		filling |= queue->polled_ && queue->poll();
+		if (queue->last_work_ < oldest && std::exchange(queue->polled_, false))
+			queue->doze();
+		queue->listed_ = queue->polled_;
+		return !queue->listed_;
+	});
+	// Waking up costs as much as a doorbell, so let more gather unless a queue fills.
+	interval_ = filling ? larger(interval_ * 3 / 4, shortest_poll)
+			    : smaller(interval_ * 5 / 4, longest_poll);
+	if (!queues_.empty())
+		timer_.start(interval_ + poll_per_queue * int(queues_.size()));
+}
+
+} // namespace c2::emu
