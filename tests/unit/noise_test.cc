@@ -12,10 +12,10 @@ namespace {
 class Noise : public testing::TestWithParam<std::pair<const char *, void (*)(emu::ByteView)>> {};
 
 INSTANTIATE_TEST_SUITE_P(, Noise,
-			 testing::Values(std::pair("Vfio", fuzz_vfio),
-					 std::pair("Queues", fuzz_queues),
-					 std::pair("Wire", fuzz_wire),
-					 std::pair("Driver", fuzz_driver)),
+			 testing::Values(std::pair("Vfio", &fuzz_vfio),
+					 std::pair("Queues", &fuzz_queues),
+					 std::pair("Wire", &fuzz_wire),
+					 std::pair("Driver", &fuzz_driver)),
 			 [](const auto &target) { return target.param.first; });
 
 TEST_P(Noise, DoesNoHarm)

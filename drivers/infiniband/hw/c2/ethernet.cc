@@ -188,6 +188,8 @@ bool Ethernet::receive_one()
 {
 	c2_host *host = device_.host();
 	c2_packet &buffer = receive_buffers_[receive_index_];
+	if (!buffer.handle)
+		return false;
 	c2_packet_borrow(host, &buffer, header_size);
 	if (snapshot<ReceiveHeader>(buffer.data).flags != ReceiveHeader::done) {
 		c2_packet_return(host, &buffer, header_size);
