@@ -7,6 +7,8 @@
 #include <rdma/rdma_cma.h>
 #include <unistd.h>
 
+#include <list>
+
 namespace c2link::detail {
 
 // Throws the Error that best fits errno.
@@ -65,35 +67,7 @@ protected:
 	~CmUser() = default;
 };
 
-class Queues;
-
-class VerbsReactor final : public Reactor {
-public:
-	VerbsReactor();
-
-	int fd() const override { return epoll_.get(); }
-	Time now() const override;
-	uint64_t random() override;
-	Owned<Link> dial(const Address &peer, Duration timeout) override;
-	Owned<Part> listen(Address &address, int backlog, Listening events) override;
-
-	Held<rdma_cm_id> make_id(CmUser &user);
-	void add(Queues &queues, int fd);
-	void remove(Queues &queues, int fd);
-
-private:
-	bool poll(Pass pass) override;
-	void wake_at(Time time) override;
-	void watch(int fd, void *token);
-	void take_cm_events();
-
-	Descriptor epoll_;
-	Descriptor timer_;
-	Time timer_set_for_ = Time::max();
-	Held<rdma_event_channel> cm_; // Opened at first use, so that a loop needs no device.
-	std::vector<Queues *> queues_;
-	bool spun_ = false;
-};
+class VerbsReactor;
 
 // The protection domain, memory regions and completion queue of one QP, which must go first.
 // A domain to each keeps one peer from using the keys that another was given.
@@ -122,6 +96,8 @@ public:
 	void take_event();
 	// Asks for an event, and returns whether there were completions that will not cause one.
 	bool arm();
+	// Lets go of the user and of its memory.
+	void disown() noexcept;
 
 private:
 	void release() noexcept override;
@@ -134,6 +110,50 @@ private:
 	Held<ibv_cq> cq_;
 	std::vector<Held<ibv_mr>> regions_;
 	bool armed_ = false;
+	bool disowned_ = false;
+};
+
+class VerbsReactor final : public Reactor {
+public:
+	VerbsReactor();
+
+	int fd() const override { return epoll_.get(); }
+	Time now() const override;
+	uint64_t random() override;
+	Owned<Link> dial(const Address &peer, Duration timeout) override;
+	Owned<Part> listen(Address &address, int backlog, Listening events) override;
+
+	Held<rdma_cm_id> make_id(CmUser &user);
+	// Keeps a connect that cannot be called off until it ends.
+	void abandon(Held<rdma_cm_id> id, Owned<Queues> queues);
+	void add(Queues &queues, int fd);
+	void remove(Queues &queues, int fd);
+
+private:
+	struct Abandoned final : CmUser {
+		Abandoned(VerbsReactor &owner, Owned<Queues> its_queues, Held<rdma_cm_id> its_id)
+			: reactor(owner), queues(std::move(its_queues)), id(std::move(its_id))
+		{
+		}
+		void on_cm_event(const Event &event) override;
+
+		VerbsReactor &reactor;
+		Owned<Queues> queues;
+		Held<rdma_cm_id> id;
+	};
+
+	bool poll(Pass pass) override;
+	void wake_at(Time time) override;
+	void watch(int fd, void *token);
+	void take_cm_events();
+
+	Descriptor epoll_;
+	Descriptor timer_;
+	Time timer_set_for_ = Time::max();
+	Held<rdma_event_channel> cm_; // Opened at first use, so that a loop needs no device.
+	std::vector<Queues *> queues_;
+	std::list<Abandoned> abandoned_;
+	bool spun_ = false;
 };
 
 } // namespace c2link::detail

@@ -13,6 +13,7 @@ namespace {
 constexpr uint64_t receive_flag = uint64_t{1} << 32;
 constexpr int wanted_read_depth = 16;
 constexpr uint8_t most_retries = 7;
+constexpr uint32_t ammasso = 0x18b8;
 // A flush does not say why. rdma_cm usually does, a moment later.
 constexpr Duration wait_for_cause = std::chrono::milliseconds(100);
 
@@ -27,7 +28,6 @@ Limits limits_of_device(ibv_context *device)
 	if (!is_iwarp(device))
 		return {56, 196, 148};
 	// An AMSO1100 without the extended interface.
-	constexpr uint32_t ammasso = 0x18b8;
 	ibv_device_attr attributes{};
 	if (ibv_query_device(device, &attributes) == 0 && attributes.vendor_id == ammasso &&
 	    !(attributes.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS))
@@ -38,12 +38,11 @@ Limits limits_of_device(ibv_context *device)
 class VerbsLink final : public Link, private CmUser, private Queues::User {
 public:
 	VerbsLink(VerbsReactor &reactor, const Address &peer, Duration timeout)
-		: Link(reactor), verbs_(reactor), id_(reactor.make_id(*this)),
+		: Link(reactor), verbs_(reactor), id_(reactor.make_id(*this)), destination_(peer),
 		  timeout_ms_(static_cast<int>(
 			  std::min<int64_t>(timeout.count() / 1000 + 1, INT32_MAX)))
 	{
-		check(rdma_resolve_addr(id_.get(), nullptr, SystemAddress(peer).get(), timeout_ms_),
-		      "rdma_resolve_addr");
+		check(resolve(), "rdma_resolve_addr");
 	}
 
 	VerbsLink(VerbsReactor &reactor, rdma_cm_id *request)
@@ -100,6 +99,9 @@ public:
 		param.responder_resources = std::min(device.max_qp_rd_atom, wanted_read_depth);
 		param.initiator_depth = std::min(device.max_qp_init_rd_atom, wanted_read_depth);
 		check(rdma_connect(id_.get(), &param), "rdma_connect");
+		// Destroying its QP ends a connect on c2. siw sleeps until the peer answers
+		// instead.
+		call_must_finish_ = is_iwarp(id_->verbs) && device.vendor_id != ammasso;
 	}
 
 	void accept(Bytes private_data) override
@@ -146,6 +148,15 @@ public:
 private:
 	enum class Phase : uint8_t { asked, connecting, established, ended };
 
+	// Linux can miss an ARP reply that comes very soon, and then looks again only at the
+	// timeout. So that is short, and we ask again until the attempt's own time is up.
+	int resolve()
+	{
+		constexpr int slice_ms = 100;
+		return rdma_resolve_addr(id_.get(), nullptr, SystemAddress(destination_).get(),
+					 slice_ms);
+	}
+
 	static ibv_sge piece(const Work &work)
 	{
 		return {reinterpret_cast<uintptr_t>(work.bytes.data()),
@@ -170,6 +181,8 @@ private:
 		if (phase_ == Phase::established)
 			rdma_disconnect(id_.get());
 		reject({});
+		if (call_must_finish_ && queues_)
+			verbs_.abandon(std::move(id_), std::move(queues_));
 		id_.reset();
 		queues_.reset();
 	}
@@ -234,6 +247,7 @@ private:
 
 	void on_cm_event(const Event &event) override
 	{
+		call_must_finish_ = false;
 		switch (event.type) {
 		case RDMA_CM_EVENT_ADDR_RESOLVED:
 			if (rdma_resolve_route(id_.get(), timeout_ms_) != 0)
@@ -252,6 +266,9 @@ private:
 			    event.private_data);
 			break;
 		case RDMA_CM_EVENT_ADDR_ERROR:
+			if (event.status == -ETIMEDOUT && resolve() == 0)
+				break;
+			[[fallthrough]];
 		case RDMA_CM_EVENT_ROUTE_ERROR:
 		case RDMA_CM_EVENT_UNREACHABLE:
 		case RDMA_CM_EVENT_CONNECT_ERROR:
@@ -301,10 +318,12 @@ private:
 	VerbsReactor &verbs_;
 	Owned<Queues> queues_;
 	Held<rdma_cm_id> id_;
+	Address destination_;
 	int timeout_ms_ = 0;
 	Limits limits_;
 	Phase phase_ = Phase::connecting;
 	uint32_t max_inline_ = 0;
+	bool call_must_finish_ = false;
 	bool sends_broken_ = false;
 	bool receives_broken_ = false;
 	Reason reason_ = Reason::disconnected;

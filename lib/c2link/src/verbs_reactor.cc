@@ -67,7 +67,7 @@ void check(int result, const char *action)
 		throw_errno(action);
 }
 
-// On iWARP, destroying an id waits for its connect to end, which destroying the QP brings about.
+// On iWARP, destroying an id waits for its connect to end, which destroying the QP may bring about.
 void Destroy::operator()(rdma_cm_id *id) const
 {
 	if (id->qp)
@@ -134,6 +134,20 @@ Held<rdma_cm_id> VerbsReactor::make_id(CmUser &user)
 	rdma_cm_id *id = nullptr;
 	check(rdma_create_id(cm_.get(), &id, &user, RDMA_PS_TCP), "rdma_create_id");
 	return Held<rdma_cm_id>(id);
+}
+
+void VerbsReactor::abandon(Held<rdma_cm_id> id, Owned<Queues> queues)
+{
+	queues->disown();
+	Abandoned &call = abandoned_.emplace_back(*this, std::move(queues), std::move(id));
+	call.id->context = static_cast<CmUser *>(&call);
+}
+
+void VerbsReactor::Abandoned::on_cm_event(const Event &event)
+{
+	if (event.type == RDMA_CM_EVENT_ESTABLISHED)
+		rdma_disconnect(id.get());
+	reactor.abandoned_.remove_if([this](const Abandoned &each) { return &each == this; });
 }
 
 void VerbsReactor::add(Queues &queues, int fd)
@@ -213,10 +227,16 @@ Queues::Queues(VerbsReactor &reactor, ibv_context *device, uint32_t entries, Use
 	verbs_.add(*this, channel_->fd);
 }
 
+void Queues::disown() noexcept
+{
+	if (!std::exchange(disowned_, true))
+		verbs_.remove(*this, channel_->fd);
+	regions_.clear();
+}
+
 void Queues::release() noexcept
 {
-	verbs_.remove(*this, channel_->fd);
-	regions_.clear();
+	disown();
 	cq_.reset();
 	channel_.reset();
 	pd_.reset();
@@ -243,13 +263,13 @@ const ibv_mr &Queues::register_memory(std::span<std::byte> memory, unsigned acce
 
 int Queues::poll()
 {
-	if (discarded())
+	if (disowned_)
 		return 0;
 	std::array<ibv_wc, batch> completions;
 	const int count = ibv_poll_cq(cq_.get(), batch, completions.data());
 	if (count < 0)
 		user_.on_device_lost();
-	for (int i = 0; i < count && !discarded(); i++)
+	for (int i = 0; i < count && !disowned_; i++)
 		user_.on_completion(completions[i]);
 	return std::max(count, 0);
 }
@@ -262,7 +282,7 @@ void Queues::drain()
 
 void Queues::take_event()
 {
-	if (discarded())
+	if (disowned_)
 		return;
 	ibv_cq *cq = nullptr;
 	void *context = nullptr;
@@ -277,7 +297,7 @@ void Queues::take_event()
 // Whatever comes after the request causes an event, so one queue's worth is all that has to go.
 bool Queues::arm()
 {
-	if (discarded() || armed_)
+	if (disowned_ || armed_)
 		return false;
 	armed_ = true;
 	if (ibv_req_notify_cq(cq_.get(), 0) != 0) {
@@ -287,7 +307,7 @@ bool Queues::arm()
 	const int count = poll();
 	if (count == batch)
 		drain();
-	return count > 0 || discarded();
+	return count > 0 || disowned_;
 }
 
 } // namespace detail
