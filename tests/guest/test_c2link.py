@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """c2link between two guests, on each kind of device. Its programs are in tests/c2link/."""
 
+import contextlib
 import os
 import random
 import shlex
@@ -20,6 +21,8 @@ DEVICE_TEST = build.PROGRAMS / "c2link_device_test"
 EXAMPLES = CHECKOUT / "lib/c2link/examples"
 PORTS = 16
 LONG = pytest.mark.long
+ADAPTER_MESSAGES = ("iw_c2 ", "infiniband c2_0")
+RXE_MESSAGE = "non-flush error status"
 
 # 'make test' boots the first kinds anyway.
 USUAL = ("c2", "classic", "c2,siw")
@@ -49,13 +52,30 @@ def remove_adapter(lab, guest):
     guest.run(["rmmod", "iw_c2"] if device.emulated else ["rdma", "link", "delete", f"{device}0"])
 
 
+@contextlib.contextmanager
+def suffering(lab, guest, fault):
+    """siw and rxe take no injected faults, and a classic adapter does not recover by itself."""
+    device = device_of(lab, guest)
+    if fault == "link" and device.emulated:
+        guest.fault("link-down")
+        yield
+        guest.fault("link-up")
+    elif fault == "adapter" and device == "c2":
+        guest.fault("fatal")
+        yield
+    else:
+        guest.run("ip link set eth0 down") if fault == "link" else remove_adapter(lab, guest)
+        yield
+        guest.run(["c2lab-setup"])
+
+
 def run_common_tests(lab):
     mixed = len(set(lab.config.devices)) > 1
     for here, there in [(lab.b, lab.a), (lab.a, lab.b)][: 1 + mixed]:
         port = unused_ports(4)
         before = resources(here)
         partner = Peer(there, "partner", there.name, port).process
-        result = here.run([DEVICE_TEST, here.name, there.name, port, "--gtest_brief=1"], 180)
+        result = here.run([DEVICE_TEST, here.name, there.name, port], 60)
         assert "[  PASSED  ]" in result.stdout and partner.status is None, partner
         partner.close()
         assert eventually(lambda: resources(here)["qp"] <= before["qp"])
@@ -68,7 +88,8 @@ def test_common(lab):
 
 @LONG
 @pytest.mark.lab(*OTHERS)
-def test_common_on_software_devices(lab):
+def test_common_on_software_devices(lab, expected_messages):
+    expected_messages.append(RXE_MESSAGE)
     run_common_tests(lab)
 
 
@@ -110,17 +131,13 @@ def send_through_faults(lab, each_port, faults):
         guest, victim = dice.choice(list(zip(lab.guests, ends)))
         breaks = victim.do().breaks
         a.do("s", share // 5), b.do("s", share)
-        if fault == "reset":
-            victim.do("r", dice.randrange(2))
-        elif fault == "link":
-            interfaces = "eth0 iw0" if device_of(lab, guest) == "classic" else "eth0"
-            guest.run(f"for each in {interfaces}; do ip link set $each down; done")
-        else:
-            remove_adapter(lab, guest)
-        victim.until(lambda now: now.breaks > breaks)
-        in_flight += b.do().unacknowledged > 0
-        if fault != "reset":
-            guest.run(["c2lab-setup"])
+        with contextlib.nullcontext() if fault == "reset" else suffering(lab, guest, fault):
+            if fault == "reset" and device_of(lab, guest).emulated and dice.randrange(2):
+                guest.fault("reset-connections")
+            elif fault == "reset":
+                victim.do("r", dice.randrange(2))
+            victim.until(lambda now: now.breaks > breaks)
+            in_flight += b.do().unacknowledged > 0
 
     a.until(lambda now: now.received == [1 + each_port] * PORTS)
     b.until(lambda now: now.received == [1 + share // 5 * len(faults)] * PORTS)
@@ -131,14 +148,16 @@ def send_through_faults(lab, each_port, faults):
 
 
 @pytest.mark.reconfigures
-def test_datagrams_survive_faults(lab):
+def test_datagrams_survive_faults(lab, expected_messages):
+    expected_messages += ADAPTER_MESSAGES
     send_through_faults(lab, 2500, ["reset", "link", "reset", "adapter"])
 
 
 @LONG
 @pytest.mark.reconfigures
 @pytest.mark.lab(*USUAL, *OTHERS)
-def test_million_datagrams_survive_100_faults(lab):
+def test_million_datagrams_survive_100_faults(lab, expected_messages):
+    expected_messages += [*ADAPTER_MESSAGES, RXE_MESSAGE]
     faults = ["reset"] * 70 + ["link"] * 20 + ["adapter"] * 10
     random.Random(1).shuffle(faults)
     send_through_faults(lab, 1_000_000 // PORTS, faults)
