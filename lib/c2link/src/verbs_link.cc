@@ -32,7 +32,8 @@ Limits limits_of_device(ibv_context *device)
 	if (ibv_query_device(device, &attributes) == 0 && attributes.vendor_id == ammasso &&
 	    !(attributes.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS))
 		return {200, 200, 0};
-	return {255, 255, 255};
+	// MPA revision 2 adds four bytes, and siw, at either end, fails on more than 255 in all.
+	return {251, 251, 251};
 }
 
 class VerbsLink final : public Link, private CmUser, private Queues::User {
