@@ -70,33 +70,40 @@ def suffering(lab, guest, fault):
         guest.run(["c2lab-setup"])
 
 
-def run_common_tests(lab):
-    mixed = len(set(lab.config.devices)) > 1
-    for here, there in [(lab.b, lab.a), (lab.a, lab.b)][: 1 + mixed]:
-        port = unused_ports(4)
-        before = resources(here)
-        partner = Peer(there, "partner", there.name, port).process
-        command = [DEVICE_TEST, here.name, there.name, port]
-        if mixed and device_of(lab, here) == "siw":
-            print("left out: siw at times reports c2's rejection without its private data")
-            command.append("--gtest_filter=-*.AreRejectedWithData")
-        result = here.run(command, 120)
-        assert "[  PASSED  ]" in result.stdout and partner.status is None, partner
-        partner.close()
-        assert eventually(lambda: resources(here)["qp"] <= before["qp"])
+def run_common_tests(here, there, *options):
+    port = unused_ports(4)
+    before = resources(here)
+    partner = Peer(there, "partner", there.name, port).process
+    result = here.run([DEVICE_TEST, here.name, there.name, port, *options], 120)
+    assert "[  PASSED  ]" in result.stdout and partner.status is None, partner
+    partner.close()
+    assert eventually(lambda: resources(here)["qp"] <= before["qp"])
 
 
-@pytest.mark.lab(*USUAL)
-def test_common(lab, expected_messages):
+@pytest.mark.lab("c2", "classic")
+def test_common(lab):
+    run_common_tests(lab.b, lab.a)
+
+
+@pytest.mark.lab("c2,siw")
+def test_common_from_siw_to_c2(lab, expected_messages):
+    """Two are left out, since siw at times reports c2's rejection without its private data."""
     expected_messages.append(SIW_MESSAGE)
-    run_common_tests(lab)
+    run_common_tests(lab.b, lab.a, "--gtest_filter=-*.AreRejectedWithData")
+
+
+@LONG
+@pytest.mark.skip(reason="with siw accepting, Linux 6.12 hits a BUG() in iw_cm's work handler")
+@pytest.mark.lab("c2,siw")
+def test_common_from_c2_to_siw(lab):
+    run_common_tests(lab.a, lab.b)
 
 
 @LONG
 @pytest.mark.lab(*OTHERS)
 def test_common_on_software_devices(lab, expected_messages):
     expected_messages += [RXE_MESSAGE, SIW_MESSAGE]
-    run_common_tests(lab)
+    run_common_tests(lab.b, lab.a)
 
 
 @dataclass
