@@ -29,6 +29,9 @@ CASES = list(all_cases())
 
 
 def run_case(guest, case):
+    if "Count." in case and any(resources(guest).values()):
+        # The kernel keeps a pool of CQs once storage has used the device.
+        guest.run("rmmod iw_c2; c2lab-setup")
     before = resources(guest) if COUNTS_OBJECTS.search(case) else None
     if case == "Memory.HugePages":
         guest.run("echo 3 >/proc/sys/vm/nr_hugepages")
