@@ -80,11 +80,12 @@ def run_common_tests(here, there, *options):
     assert eventually(lambda: resources(here)["qp"] <= before["qp"])
 
 
-@pytest.mark.lab("c2", "classic")
+@pytest.mark.lab("c2", pytest.param("classic", marks=LONG))
 def test_common(lab):
     run_common_tests(lab.b, lab.a)
 
 
+@LONG
 @pytest.mark.lab("c2,siw")
 def test_common_from_siw_to_c2(lab, expected_messages):
     """Two are left out, since siw at times reports c2's rejection without its private data."""

@@ -6,6 +6,8 @@ import json
 import re
 from pathlib import Path
 
+import pytest
+
 from lab.paths import BUILD, CHECKOUT
 
 LEAST_PASSES = 110
@@ -18,6 +20,7 @@ def documented_exceptions():
     return [pattern for cell in cells for pattern in re.findall(r"`(.+?)`", cell)]
 
 
+@pytest.mark.long
 def test_rdma_core_suite(lab):
     lab.a.run("echo 8 >/proc/sys/vm/nr_hugepages")
     runner = Path(__file__).with_name("rdma_core_runner.py")

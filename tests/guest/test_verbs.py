@@ -14,7 +14,7 @@ CLASSIC_ONLY = re.compile(r"Classic\.")
 ON_BOTH = re.compile(
     r"(Basic|RemoteError|LocalError)\..*/cm$|(Cm|Completion|Count|NoReceive|Registration|Size)\."
 )
-LONG = re.compile(r"Count\.(Regions|AddressHandles|Windows)|RegionOverFourGib")
+LONG = re.compile(r"Count\.(CompletionQueues|Regions|AddressHandles|Windows)|RegionOverFourGib")
 LONG_ON_CLASSIC = re.compile(r"Count\.|Cm\.BothSidesDisconnectAtOnce")
 COUNTS_OBJECTS = re.compile(r"Count\.|Scale\.|Cm\.BothSidesDisconnectAtOnce")
 

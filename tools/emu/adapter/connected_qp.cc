@@ -13,8 +13,14 @@ using Modify = extended::QpModify;
 // that paces itself by completions, as it may on InfiniBand, gets ahead of its peer's receives.
 constexpr Duration receive_grace = std::chrono::seconds(1);
 
+// Linux's siw starts to look for the ready-to-receive message only after it has sent its reply, and
+// misses one that comes back at once.
+constexpr Duration settling_time = std::chrono::milliseconds(50);
+
 ConnectedQp::ConnectedQp(Services &services, QpParts parts, u32 flags, DatagramPort *port)
 	: QueuePair(services, std::move(parts)), port_(port), flags_(flags),
+	  settling_(services.loop(),
+		    [this] { conclude_call(*std::exchange(answered_, {}), true); }),
 	  rnr_timer_(services.loop(), [this] { rnr_expired(); })
 {
 	if (!send_queue().wide())
@@ -114,6 +120,8 @@ void ConnectedQp::disconnect()
 	drop(stream_);
 	drop(incoming_);
 	caller_.reset();
+	answered_.reset();
+	settling_.stop();
 	dialler_.reset();
 	dialling_for_.reset();
 	inquiry_.reset();
@@ -150,6 +158,15 @@ void ConnectedQp::connect(iwarp::Caller::Options options, bool wide)
 }
 
 void ConnectedQp::called(iwarp::Caller::Outcome outcome, bool wide)
+{
+	if (!outcome.link || outcome.link->ready == iwarp::ReadyMessage::none || !inquiry_ ||
+	    inquiry_->answer() == true)
+		return conclude_call(std::move(outcome), wide);
+	answered_ = std::move(outcome);
+	settling_.start(settling_time);
+}
+
+void ConnectedQp::conclude_call(iwarp::Caller::Outcome outcome, bool wide)
 {
 	const Endpoint local = caller_->local();
 	const Endpoint remote = caller_->remote();
@@ -221,6 +238,8 @@ void ConnectedQp::learn_of_peer()
 		set_gate(gate::plain_peer);
 	else if (stream_)
 		stream_->use_large_frames();
+	else if (settling_.running())
+		settling_.start({});
 	unblock();
 }
 

@@ -55,6 +55,7 @@ private:
 	void stream_ended(iwarp::Stream &stream, const iwarp::Ending &ending) override;
 
 	void called(iwarp::Caller::Outcome outcome, bool wide);
+	void conclude_call(iwarp::Caller::Outcome outcome, bool wide);
 	void inquire(const Endpoint &peer);
 	void learn_of_peer();
 	void dial();
@@ -72,6 +73,9 @@ private:
 
 	std::unique_ptr<iwarp::Caller> caller_;
 	std::optional<DatagramPort::Inquiry> inquiry_;
+	// A call that has been answered, while the peer is given time to get ready.
+	std::optional<iwarp::Caller::Outcome> answered_;
+	Timer settling_;
 
 	bool paired_ = false;
 	Pairing pairing_;
