@@ -82,11 +82,18 @@ def test_counters_follow_the_traffic(lab):
 
 
 @both_levels
-def test_ethtool_names_the_driver_and_counts(lab):
+def test_ethtool_names_the_driver(lab):
     assert "driver: iw_c2" in lab.a.run(["ethtool", "-i", "eth0"]).stdout
-    before = lab.a.run(["ethtool", "-S", "eth0"]).stdout
-    lab.a.run(["ping", "-c1", "b-eth"])
-    assert lab.a.run(["ethtool", "-S", "eth0"]).stdout != before
+
+
+def test_ethtool_counts_rdma_traffic(lab):
+    def sent():
+        report = lab.a.run(["ethtool", "-S", "eth0"]).stdout
+        return int(re.search(r"rdma_tx_messages: (\d+)", report)[1])
+
+    before = sent()
+    workloads.rping(lab.a, lab.b)
+    assert sent() > before
 
 
 def test_tracepoints_fire(lab):
