@@ -32,7 +32,7 @@ void expect(bool condition, const char *fault)
 } // namespace
 
 ChannelCore::ChannelCore(Reactor &reactor, Channel &self, Channel::Handlers handlers,
-			 ChannelOptions options)
+			 const ChannelOptions &options)
 	: ConnectionCore(reactor, Layer::channel, options.connection), self_(self),
 	  handlers_(std::move(handlers)), send_depth_(options.send_depth),
 	  ours_(greeting_for(options)), theirs_(ours_),

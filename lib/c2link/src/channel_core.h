@@ -12,7 +12,7 @@ namespace c2link::detail {
 class ChannelCore final : public ConnectionCore {
 public:
 	ChannelCore(Reactor &reactor, Channel &self, Channel::Handlers handlers,
-		    ChannelOptions options);
+		    const ChannelOptions &options);
 
 	void meet(const wire::Greeting &peer);
 	size_t max_message() const { return std::min(ours_.max_message, theirs_.max_message); }

@@ -24,7 +24,9 @@ void expect_refusal(Link link, ibv_wr_opcode opcode, const Region &region, Remot
 	if (link == Link::cm) {
 		EXPECT_TRUE(raised_error(pair.client->qp()));
 	}
-	EXPECT_TRUE(raised(pair.server->qp(), {IBV_EVENT_QP_ACCESS_ERR}));
+	// A classic adapter, which has no address handles either, does not say why it terminated.
+	EXPECT_TRUE(raised(pair.server->qp(),
+			   {device_attr().max_ah ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_FATAL}));
 	EXPECT_NE(pair.client->state(), IBV_QPS_RTS);
 	EXPECT_TRUE(region.untouched());
 	EXPECT_EQ(local.read(region_size), pattern(region_size));

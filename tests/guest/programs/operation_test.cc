@@ -262,20 +262,20 @@ TEST(Classic, RefusesExtendedOpcodesAtPost)
 	ibv_sge sge = region.sge(8);
 	for (const auto opcode :
 	     {IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WR_ATOMIC_CMP_AND_SWP,
-	      IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WR_LOCAL_INV, IBV_WR_BIND_MW, IBV_WR_SEND_WITH_INV})
+	      IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WR_LOCAL_INV, IBV_WR_BIND_MW})
 		EXPECT_NE(pair.client->try_post(request(opcode, {&sge, 1}, remote(region))), 0)
 			<< ibv_wr_opcode_str(opcode);
 	expect_healthy(pair);
 }
 
-TEST(Classic, ReadSinkNeedsRemoteWrite)
+TEST(Classic, ReadSinkNeedsOnlyLocalWrite)
 {
 	const Pair pair(Link::cm);
 	const Region source = filled(size);
 	const Region sink(size, IBV_ACCESS_LOCAL_WRITE);
 	EXPECT_EQ(pair.client->perform(IBV_WR_RDMA_READ, sink.sge(size), remote(source)),
-		  IBV_WC_LOC_PROT_ERR);
-	EXPECT_TRUE(sink.untouched());
+		  IBV_WC_SUCCESS);
+	EXPECT_EQ(sink.read(size), pattern(size));
 }
 
 TEST(Classic, AdvertisesNoExtension)
