@@ -14,7 +14,9 @@ CLASSIC_ONLY = re.compile(r"Classic\.")
 ON_BOTH = re.compile(
     r"(Basic|RemoteError|LocalError)\..*/cm$|(Cm|Completion|Count|NoReceive|Registration|Size)\."
 )
-LONG = re.compile(r"Count\.(CompletionQueues|Regions|AddressHandles|Windows)|RegionOverFourGib")
+LONG = re.compile(
+    r"Count\.(CompletionQueues|Regions|AddressHandles|Windows)|RegionOverFourGib|LargestRegion"
+)
 LONG_ON_CLASSIC = re.compile(r"Count\.|Cm\.BothSidesDisconnectAtOnce")
 COUNTS_OBJECTS = re.compile(r"Count\.|Scale\.|Cm\.BothSidesDisconnectAtOnce")
 
@@ -33,7 +35,7 @@ def run_case(guest, case):
         # The kernel keeps a pool of CQs once storage has used the device.
         guest.run("rmmod iw_c2; c2lab-setup")
     before = resources(guest) if COUNTS_OBJECTS.search(case) else None
-    if case == "Memory.HugePages":
+    if case.endswith("HugePages"):
         guest.run("echo 3 >/proc/sys/vm/nr_hugepages")
     result = guest.run([PROGRAM, f"--gtest_filter={case}"], timeout=180)
     assert "[  PASSED  ] 1 test." in result.stdout

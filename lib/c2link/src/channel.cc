@@ -424,18 +424,18 @@ std::span<std::byte> Buffer::bytes() const
 	return pool_ ? pool_->payload(slot_) : std::span<std::byte>();
 }
 
-Channel::Channel(Loop &loop, const Address &peer, Handlers handlers, ChannelOptions options)
+Channel::Channel(Loop &loop, const Address &peer, Handlers handlers, const ChannelOptions &options)
 {
 	Access::create<ChannelCore>(*this, Access::reactor(loop), *this, std::move(handlers),
-				    std::move(options))
+				    options)
 		.dial(peer);
 }
 
-Channel::Channel(Request request, Handlers handlers, ChannelOptions options)
+Channel::Channel(Request request, Handlers handlers, const ChannelOptions &options)
 {
 	detail::Caller &caller = detail::Caller::of(request, Layer::channel);
 	auto &core = Access::create<ChannelCore>(*this, caller.reactor(), *this,
-						 std::move(handlers), std::move(options));
+						 std::move(handlers), options);
 	core.accept(std::move(caller.link));
 	core.meet(caller.greeting);
 }

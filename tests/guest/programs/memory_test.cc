@@ -100,6 +100,27 @@ TEST(Memory, RegionOverFourGib)
 	EXPECT_EQ(mapping.bytes()[0], 0) << "the offset was cut to 32 bits";
 }
 
+TEST(Memory, LargestRegionOfHugePages)
+{
+	// All but its end is one huge page many times over.
+	constexpr size_t piece = 2 * mib;
+	const size_t limit = device_attr().max_mr_size;
+	const Mapping mapping(limit + 2 * piece, MAP_NORESERVE);
+	const size_t skew = -reinterpret_cast<uintptr_t>(mapping.bytes().data()) % piece;
+	const auto bytes = mapping.bytes().subspan(skew, limit);
+	const int file = memfd_create("piece", MFD_HUGETLB);
+	ASSERT_EQ(ftruncate(file, piece), 0);
+	for (size_t offset = 0; offset + piece < limit; offset += piece)
+		ASSERT_NE(mmap(&bytes[offset], piece, PROT_READ | PROT_WRITE,
+			       MAP_SHARED | MAP_FIXED, file, 0),
+			  MAP_FAILED);
+	close(file);
+
+	EXPECT_EQ(ibv_reg_mr(pd(), bytes.data(), limit + 1, IBV_ACCESS_LOCAL_WRITE), nullptr);
+	EXPECT_EQ(errno, EINVAL);
+	expect_placement(bytes, limit - 2 * page, page);
+}
+
 TEST(Memory, HugePages)
 {
 	const Mapping mapping(6 * mib, MAP_HUGETLB);

@@ -53,8 +53,9 @@ public:
 		std::function<void(Channel &)> on_writable{};
 	};
 
-	Channel(Loop &loop, const Address &peer, Handlers handlers, ChannelOptions options = {});
-	Channel(Request request, Handlers handlers, ChannelOptions options = {});
+	Channel(Loop &loop, const Address &peer, Handlers handlers,
+		const ChannelOptions &options = {});
+	Channel(Request request, Handlers handlers, const ChannelOptions &options = {});
 
 	State state() const;
 	// The lesser of the two ends' limits, once connected.
