@@ -119,9 +119,8 @@ struct Query {
 		Be<u32> max_address_handles;
 		Be<u32> max_groups;
 		Be<u32> max_group_members;
-		Be<u32> max_addresses;
 		u8 link_up;
-		Bytes<7> reserved;
+		Bytes<11> reserved;
 	};
 };
 

@@ -7,7 +7,8 @@ import re
 
 import pytest
 
-from lab.guests import GuestTimeout, Lab
+from lab import build, kernel
+from lab.guests import GuestTimeout, Lab, Process
 from lab.steps import LabError, tail
 
 pytest.register_assert_rewrite("mpa", "probes", "storage")
@@ -24,6 +25,14 @@ def pytest_addoption(parser):
         default="c2",
         help="try the tests themselves on siw or rxe",
     )
+    parser.addoption("--kernel", type=kernel.parse, default=kernel.DEFAULT, help="as for c2lab up")
+    parser.addoption("--cpus", type=int, default=1, help="as for c2lab up")
+    parser.addoption("--iommu", action="store_true", help="as for c2lab up")
+    parser.addoption("--patience", type=float, default=1, help="multiply all timeouts by this")
+
+
+def pytest_configure(config):
+    Process.patience = config.getoption("patience")
 
 
 def pytest_generate_tests(metafunc):
@@ -43,7 +52,8 @@ def pytest_collection_modifyitems(config, items):
 class Labs:
     """At most one lab runs at a time. A kind is as for --device, then options for c2emu."""
 
-    def __init__(self):
+    def __init__(self, **options):
+        self._options = options
         self._kind = None
         self._lab = None
         self._broken = {}
@@ -54,7 +64,8 @@ class Labs:
         if kind != self._kind:
             self.discard()
             devices, *options = kind.split()
-            self._lab = Lab(os.environ.get("C2_LAB", "test"), devices, options)
+            name = os.environ.get("C2_LAB", "test")
+            self._lab = Lab(name, devices, emulator_options=options, **self._options)
             try:
                 self._lab.up()
             except LabError as error:
@@ -70,8 +81,9 @@ class Labs:
 
 
 @pytest.fixture(scope="session")
-def labs():
-    labs = Labs()
+def labs(pytestconfig):
+    build.user_space()
+    labs = Labs(**{name: pytestconfig.getoption(name) for name in ("kernel", "cpus", "iommu")})
     yield labs
     labs.discard()
 

@@ -71,7 +71,7 @@ bool c2_host::run_until(const std::function<bool()> &condition)
 	return false;
 }
 
-std::span<c2::u8> c2_host::memory_from(c2::u64 address)
+std::span<c2::u8> c2_host::memory_from(c2::u64 address, c2::emu::Dma)
 {
 	auto range = dma.upper_bound(address);
 	if (!bus_master || range == dma.begin())

@@ -33,7 +33,7 @@ struct c2_host final : c2::emu::Bus {
 	// The part of that which can happen while the driver sleeps.
 	void let_adapter_run();
 
-	std::span<c2::u8> memory_from(c2::u64 address) override;
+	std::span<c2::u8> memory_from(c2::u64 address, c2::emu::Dma) override;
 	bool uses_vectors() const override { return extended; }
 	void signal(unsigned vector) override { raised.insert(vector); }
 	void set_line(bool asserted) override { line = asserted; }

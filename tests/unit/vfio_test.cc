@@ -121,6 +121,21 @@ TEST(Vfio, MapsMustFitTheirFileAndNotOverlap)
 	EXPECT_EQ(client.map(0x11000, 0x2000, 0x2000), 0U);
 }
 
+TEST(GuestMemory, AReadOnlyRangeRefusesWritesAndSharesItsFile)
+{
+	const emu::Fd file(memfd_create("guest", 0));
+	ASSERT_EQ(ftruncate(file.get(), 0x2000), 0);
+	emu::pci::GuestMemory memory;
+	ASSERT_FALSE(memory.map({0x10000, 0x1000}, file, 0x1000, false));
+	ASSERT_FALSE(memory.map({0x20000, 0x2000}, file, 0, true));
+	EXPECT_TRUE(memory.from(0x10000, true).empty());
+	EXPECT_EQ(memory.from(0x10010, false).size(), 0xff0U);
+	EXPECT_EQ(memory.from(0x10000, false).data(), memory.from(0x21000, true).data());
+	memory.unmap({0x20000, 0x2000});
+	EXPECT_TRUE(memory.from(0x21000, false).empty());
+	EXPECT_EQ(memory.from(0x10000, false)[0], 0);
+}
+
 TEST(Vfio, ThePolledPagesAreNotMappable)
 {
 	Client client(true);

@@ -16,3 +16,5 @@ target_link_libraries(c2_emulator
 
 add_executable(c2emu main.cc)
 target_link_libraries(c2emu PRIVATE c2_emulator c2_warnings CLI11::CLI11)
+target_compile_definitions(c2emu PRIVATE C2_VERSION="${PROJECT_VERSION}")
+install(TARGETS c2emu)

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // c2emu: one AMSO1100 adapter for QEMU, over vfio-user.
 #include <csignal>
-#include <cstdio>
+#include <iostream>
+#include <pwd.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
@@ -13,6 +14,7 @@
 #include "control/server.h"
 #include "net/attachment.h"
 #include "pci/function.h"
+#include "vfio/qemu.h"
 #include "vfio/server.h"
 
 namespace c2::emu {
@@ -21,9 +23,12 @@ namespace {
 struct Options {
 	std::filesystem::path socket;
 	std::filesystem::path control;
+	std::string owner;
 	std::string bridge;
+	std::string interface;
 	AdapterOptions adapter;
 	bool keep_priority = false;
+	bool quiet = false;
 };
 
 MacAddress parse_mac(const std::string &text)
@@ -48,23 +53,48 @@ void describe(CLI::App &app, Options &options)
 		       "Where to create the socket for QEMU's vfio-user-pci")
 		->required()
 		->type_name("PATH");
-	app.add_option("--bridge", options.bridge, "The Linux bridge to plug the adapter into")
-		->required()
+	auto *wire = app.add_option_group("Network")->require_option(1);
+	wire->add_option("--bridge", options.bridge, "The Linux bridge to plug the adapter into")
+		->type_name("NAME");
+	wire->add_option("--interface", options.interface, "The Ethernet interface to share")
 		->type_name("NAME");
 	app.add_option_function<std::string>(
 		   "--mac",
 		   [&](const std::string &text) { options.adapter.host_mac = parse_mac(text); },
-		   "The Ethernet address, unique on the bridge")
+		   "The Ethernet address, unique on the network")
 		->required()
 		->type_name("MAC");
 	app.add_option("--control", options.control,
 		       "Where to create a socket for status and faults")
 		->type_name("PATH");
+	app.add_option("--owner", options.owner, "The user who may connect to the sockets")
+		->type_name("USER");
 	app.add_flag("--classic", options.adapter.classic,
 		     "Be the card as documented, with no extension");
 	app.add_flag("--crc", options.adapter.crc, "Ask every peer for MPA's CRC");
 	app.add_flag("--keep-priority", options.keep_priority,
 		     "Do not raise the scheduling priority");
+	app.add_flag("--quiet", options.quiet, "Do not check QEMU or print its arguments");
+	app.set_version_flag("--version", "c2emu " C2_VERSION);
+}
+
+void check(const Options &options)
+{
+	if (options.adapter.classic && !options.interface.empty())
+		throw std::runtime_error(
+			"a classic adapter has two MACs, and --interface passes one: use --bridge");
+	if (!options.quiet)
+		vfio::check_qemu_version();
+}
+
+void hand_over(const std::filesystem::path &socket, const std::string &owner)
+{
+	if (socket.empty() || owner.empty())
+		return;
+	const passwd *user = getpwnam(owner.c_str());
+	if (!user)
+		throw std::runtime_error("there is no user " + owner);
+	must(lchown(socket.c_str(), user->pw_uid, user->pw_gid), "give the socket to " + owner);
 }
 
 // Each connection takes a descriptor.
@@ -88,6 +118,7 @@ Fd catch_stop_signals()
 
 void run(const Options &options)
 {
+	check(options);
 	raise_descriptor_limit();
 	run_promptly(!options.keep_priority);
 	EventLoop loop;
@@ -97,13 +128,18 @@ void run(const Options &options)
 	signal_watch.make_essential();
 	signal_watch.set(signals.get(), EPOLLIN);
 
-	net::Attachment network(
-		loop, {options.bridge, options.adapter.host_mac, options.adapter.rdma_mac()});
+	const bool bridged = options.interface.empty();
+	net::Attachment network(loop, {bridged ? options.bridge : options.interface, bridged,
+				       options.adapter.host_mac, options.adapter.rdma_mac()});
 	pci::Function function(loop, network, options.adapter);
 	std::optional<control::Server> control;
 	if (!options.control.empty())
 		control.emplace(loop, function.adapter(), options.control);
 	const vfio::Server server(loop, function, options.socket);
+	hand_over(options.socket, options.owner);
+	hand_over(options.control, options.owner);
+	if (!options.quiet)
+		std::cout << vfio::qemu_arguments(options.socket) << '\n' << std::flush;
 	enter_sandbox();
 	while (!stopping)
 		loop.turn();

@@ -2,11 +2,13 @@
 """Builds c2 in the tree, and knows where the products land."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import kernel, tree
 from .config import Config, Device
-from .paths import BUILD, CHECKOUT
+from .kernel import Kernel
+from .paths import BUILD, CHECKOUT, INSTALLED
 from .steps import Command, locked, step
 
 USER = BUILD / "user"
@@ -16,23 +18,29 @@ EMULATOR = PROGRAMS / "c2emu"
 # libibverbs adds the suffix, which holds its provider ABI.
 PROVIDER_STEM = USER / "lib/libc2"
 
-
-def module_path() -> Path:
-    return BUILD / "modules" / kernel.default().release / "drivers/infiniband/hw/c2/iw_c2.ko"
+_USER_OPTIONS = ["-DC2_LINK=OFF" if INSTALLED else "-DC2_TESTS=ON"]
 
 
-def module_command(*variables: str) -> Command:
+def module_path(target: Kernel) -> Path:
+    return _module_directory(target) / "drivers/infiniband/hw/c2/iw_c2.ko"
+
+
+def module_command(target: Kernel, directory: Path) -> Command:
     make = ["make", f"-j{os.cpu_count()}", "--no-print-directory", "-C", str(CHECKOUT)]
-    return [*make, "modules", f"KDIR={kernel.default().headers}", *variables]
+    return [*make, "modules", f"KDIR={target.headers}", f"MODULE_DIR={directory}"]
 
 
-def module() -> None:
+def module(target: Kernel) -> None:
+    command = module_command(target, _module_directory(target))
     with locked(BUILD / "build.lock"):
-        step("building the driver", tree.command(module_command()))
+        step(
+            f"building the driver for Linux {target.release}",
+            tree.command(command, target.host_directories),
+        )
 
 
 def user_space() -> None:
-    _cmake("user space", USER, [])
+    _cmake("user space", USER, _USER_OPTIONS)
 
 
 def unit_tests() -> None:
@@ -41,16 +49,25 @@ def unit_tests() -> None:
 
 def for_lab(config: Config) -> list[Path]:
     """Bring what a lab needs up to date. Return the files that its guests load."""
+    tree.ensure()
+    tree.install(config.packages)
+    target = kernel.ensure(config.kernel)
+    products = [target.image] if target.directory else []
     if Device.SIW in config.devices:
-        kernel.default().ensure_siw()
+        target.ensure_siw()
     if not any(device.emulated for device in config.devices):
-        return []
-    user_space()
-    module()
-    return [EMULATOR, module_path(), *PROVIDER_STEM.parent.glob(f"{PROVIDER_STEM.name}-*.so")]
+        return products
+    _cmake("the emulator and the provider", USER, _USER_OPTIONS, ["c2emu", "c2_provider"])
+    module(target)
+    providers = PROVIDER_STEM.parent.glob(f"{PROVIDER_STEM.name}-*.so")
+    return [*products, EMULATOR, module_path(target), *providers]
 
 
-def _cmake(title: str, directory: Path, options: list[str]) -> None:
+def _module_directory(target: Kernel) -> Path:
+    return BUILD / "modules" / target.label
+
+
+def _cmake(title: str, directory: Path, options: list[str], targets: Sequence[str] = ()) -> None:
     with locked(BUILD / "build.lock"):
         if not (directory / "build.ninja").exists():
             configure: Command = [
@@ -58,4 +75,4 @@ def _cmake(title: str, directory: Path, options: list[str]) -> None:
                 *(f"-DRDMA_CORE_SOURCE={tree.RDMA_CORE_SOURCE}", *options),
             ]
             step(f"configuring {title}", tree.command(configure))
-        step(f"building {title}", tree.command(["ninja", "-C", directory]))
+        step(f"building {title}", tree.command(["ninja", "-C", directory, *targets]))

@@ -89,7 +89,7 @@ def main() -> int:
     if extent != "lint":
         _unit_tests(tally)
         _pytest(tally, "lab")
-    built = extent != "lint" and tally.attempt(build.user_space) and tally.attempt(build.module)
+    built = extent != "lint" and tally.attempt(build.user_space)
     # The guests leave much of the CPU idle, and clang-tidy takes minutes.
     with ThreadPoolExecutor(1) as background:
         tidy = background.submit(lint.clang_tidy)

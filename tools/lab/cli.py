@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""Two QEMU guests, a and b, with an RDMA device each."""
+"""QEMU guests named a, b and so on, with an RDMA device each."""
 
 import argparse
 import json
@@ -7,9 +7,10 @@ import os
 import shlex
 from pathlib import Path
 
-from . import capture, client, faults, kernel, lifecycle, state, tree
+from . import capture, client, faults, job, kernel, lifecycle, state, tree
 from .config import NODES, Config, Device, parse_devices, parse_memory
 from .guests import Guest
+from .paths import VERSION
 from .steps import LabError, say
 
 _EPILOG = """environment:
@@ -19,6 +20,33 @@ _EPILOG = """environment:
 """
 
 
+def _add_lab_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--device",
+        default="c2",
+        metavar="D[,D]",
+        help=f"{', '.join(Device)}; for all guests or one each (default: c2)",
+    )
+    add(
+        "--kernel",
+        default=kernel.DEFAULT,
+        metavar="K",
+        help=f"{', '.join(kernel.NAMES)}, or the directory of a built kernel",
+    )
+    add("--nodes", type=int, default=2, metavar="N", help=f"up to {len(NODES)} guests (default: 2)")
+    add("--cpus", type=int, default=1, metavar="N", help="to a guest (default: 1)")
+    add("--memory", default="1G", metavar="SIZE", help="to a guest (default: 1G)")
+    add("--iommu", action="store_true", help="put each device behind an emulated IOMMU")
+    add(
+        "--package",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="one more Debian package for the guests; may be repeated",
+    )
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="c2lab",
@@ -26,19 +54,20 @@ def _parser() -> argparse.ArgumentParser:
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    parser.add_argument("--version", action="version", version=f"c2lab {VERSION}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     up = commands.add_parser("up", help="set up, build and boot; return when RDMA works")
-    up.add_argument(
-        "--device",
-        default="c2",
-        metavar="D[,D]",
-        help=f"{', '.join(Device)}; for both guests or one each (default: c2)",
-    )
-    up.add_argument("--kernel", default="default", metavar="K", help="only 'default': Debian 13's")
-    up.add_argument("--cpus", type=int, default=1, metavar="N", help="to a guest (default: 1)")
-    up.add_argument("--memory", default="1G", metavar="SIZE", help="to a guest (default: 1G)")
+    _add_lab_options(up)
     up.set_defaults(action=_up)
+
+    once = commands.add_parser("exec", help="boot a lab, run a server and a client, and clean up")
+    once.add_argument("--server", required=True, metavar="COMMAND", help="for guest a's shell")
+    once.add_argument(
+        "--client", required=True, metavar="COMMAND", help="for guest b's, once the server listens"
+    )
+    _add_lab_options(once)
+    once.set_defaults(action=_exec)
 
     run = commands.add_parser(
         "run", help="run a command as root in a guest", usage="c2lab run NODE -- COMMAND..."
@@ -78,23 +107,34 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _up(arguments: argparse.Namespace) -> int:
-    kernel.check_name(arguments.kernel)
+def _config(arguments: argparse.Namespace) -> Config:
+    for name in arguments.package:
+        tree.check_package_name(name)
     if not 1 <= arguments.cpus <= 255:
         raise LabError(f"--cpus must be from 1 to 255, not {arguments.cpus}")
     try:
         emulator_options = shlex.split(os.environ.get("C2EMU_OPTIONS", ""))
     except ValueError as error:
         raise LabError(f"bad C2EMU_OPTIONS: {error}") from error
-    config = Config(
-        devices=parse_devices(arguments.device),
+    return Config(
+        devices=parse_devices(arguments.device, arguments.nodes),
+        directory=str(tree.working_directory()),
+        kernel=kernel.parse(arguments.kernel),
         cpus=arguments.cpus,
         memory_mib=parse_memory(arguments.memory),
-        directory=str(tree.working_directory()),
+        iommu=arguments.iommu,
+        packages=sorted(set(arguments.package)),
         emulator_options=emulator_options,
     )
-    lifecycle.up(state.selected(), config)
+
+
+def _up(arguments: argparse.Namespace) -> int:
+    lifecycle.up(state.selected(), _config(arguments))
     return 0
+
+
+def _exec(arguments: argparse.Namespace) -> int:
+    return job.run(_config(arguments), arguments.server, arguments.client)
 
 
 def _run(arguments: argparse.Namespace) -> int:

@@ -10,6 +10,7 @@ import socket
 import termios
 import threading
 import tty
+from concurrent.futures import Future
 from typing import Any
 
 from .state import LabFiles
@@ -45,26 +46,34 @@ def connect(files: LabFiles, name: str) -> socket.socket:
     return connection
 
 
+def connect_to_guest(files: LabFiles, name: str) -> socket.socket:
+    return connect(files, socket_name(files.read_config().node(name).name))
+
+
 class _Session:
     def __init__(self, files: LabFiles, node: str) -> None:
         self._node = node
         self._lock = threading.Lock()
         self._credit = threading.Semaphore(_WINDOW)
-        self._socket = connect(files, socket_name(node))
+        self._socket = connect_to_guest(files, node)
 
     def send(self, kind: str, **fields: object) -> None:
         # If the lab has gone, run() finds out and says so.
         with self._lock, contextlib.suppress(ConnectionError):
             self._socket.sendall(json.dumps({"type": kind, **fields}).encode() + b"\n")
 
-    def run(self, **request: object) -> int:
+    def run(self, with_input: bool = True, **request: object) -> int:
         self.send("start", **request)
-        threading.Thread(target=self._forward_input, daemon=True).start()
+        if with_input:
+            threading.Thread(target=self._forward_input, daemon=True).start()
+        else:
+            self.send("stdin", data="")
         with contextlib.suppress(ConnectionResetError):
             for line in self._socket.makefile("rb"):
                 if (status := self._handle(json.loads(line))) is not None:
                     return status
-        say("the lab went down")
+        if with_input:
+            say("the lab went down")
         return LAB_FAILURE
 
     def _handle(self, message: Message) -> int | None:
@@ -96,6 +105,18 @@ def run(files: LabFiles, node: str, argv: list[str]) -> int:
     # In the background of a terminal, find no input instead of being stopped.
     signal.signal(signal.SIGTTIN, signal.SIG_IGN)
     return _Session(files, node).run(argv=argv)
+
+
+def start(files: LabFiles, node: str, argv: list[str]) -> Future[int]:
+    """Run a command in the background, with no input."""
+    session = _Session(files, node)
+    status: Future[int] = Future()
+
+    def wait() -> None:
+        status.set_result(session.run(with_input=False, argv=argv))
+
+    threading.Thread(target=wait, daemon=True).start()
+    return status
 
 
 def shell(files: LabFiles, node: str) -> int:

@@ -5,12 +5,12 @@ import dataclasses
 import enum
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from .steps import LabError
 
-NODES = ("a", "b")
+NODES = tuple("abcdefgh")
 BRIDGE = "br0"
 MTU = 9000
 
@@ -51,14 +51,23 @@ class Node:
 @dataclass(frozen=True)
 class Config:
     devices: list[Device]
-    cpus: int
-    memory_mib: int
     directory: str
-    emulator_options: list[str]
+    kernel: str = "default"
+    cpus: int = 1
+    memory_mib: int = 1024
+    iommu: bool = False
+    packages: list[str] = field(default_factory=list)
+    emulator_options: list[str] = field(default_factory=list)
 
     @property
     def nodes(self) -> list[Node]:
         return [Node(NODES[i], i + 1, device) for i, device in enumerate(self.devices)]
+
+    def node(self, name: str) -> Node:
+        for node in self.nodes:
+            if node.name == name:
+                return node
+        raise LabError(f"the lab has no guest {name}: that takes --nodes {NODES.index(name) + 1}")
 
     def tcp_address(self, node: Node) -> str:
         """A classic adapter keeps its RDMA address from TCP, which then needs a second subnet."""
@@ -69,7 +78,7 @@ class Config:
     def host_cpus(self, node: Node, allowed: set[int]) -> list[int]:
         """Return a guest's own share of the host's CPUs, or all if a share would be too small."""
         cpus = sorted(allowed)
-        share = len(cpus) // len(NODES)
+        share = len(cpus) // len(self.devices)
         return cpus[(node.number - 1) * share:node.number * share] if share >= self.cpus else cpus
 
     def to_json(self) -> str:
@@ -81,15 +90,17 @@ class Config:
         return cls(**fields | {"devices": [Device(name) for name in fields["devices"]]})
 
 
-def parse_devices(text: str) -> list[Device]:
+def parse_devices(text: str, nodes: int = 2) -> list[Device]:
+    if not 1 <= nodes <= len(NODES):
+        raise LabError(f"--nodes must be from 1 to {len(NODES)}, not {nodes}")
     names = text.split(",")
     for name in names:
         if name not in list(Device):
             raise LabError(f"unknown device '{name}': choose from {', '.join(Device)}")
     if len(names) == 1:
-        names *= len(NODES)
-    if len(names) != len(NODES):
-        raise LabError(f"{len(names)} devices for {len(NODES)} guests: name one, or one for each")
+        names *= nodes
+    if len(names) != nodes:
+        raise LabError(f"{len(names)} devices for {nodes} guests: name one, or one for each")
     if Device.RXE in names and len(set(names)) > 1:
         raise LabError("rxe speaks RoCE and the other devices iWARP, so it pairs only with itself")
     return [Device(name) for name in names]

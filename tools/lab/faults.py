@@ -9,7 +9,6 @@ import json
 
 from . import client
 from .client import Message
-from .config import Config
 from .state import LabFiles
 from .steps import LabError
 
@@ -28,7 +27,7 @@ ADAPTER_KINDS = {
     "fatal": "the adapter reports a fatal error",
 }
 SLOT_KINDS = {
-    "unplug": "the adapter is removed from the guest",
+    "unplug": "the adapter is pulled out without warning",
     "plug": "a new adapter takes the place of one that was unplugged or killed",
     "kill": "the adapter's process dies",
 }
@@ -57,9 +56,12 @@ def inject(
     if (kind == "delay") != (milliseconds is not None):
         raise LabError("'delay' needs --milliseconds, and no other fault takes it")
     _require_adapter(files, node)
-    if kind in SLOT_KINDS:
-        _ask(files, slot_socket(node), {"kind": kind})
+    if kind == "kill" or (kind == "plug" and not is_running(files, node)):
+        _ask(files, slot_socket(node), {"kind": "kill" if kind == "kill" else "replace"})
         return
+    unplugged = adapter_status(files, node)["state"] == "unplugged"
+    if unplugged != (kind == "plug"):
+        raise _no_adapter(node) if unplugged else LabError(f"guest {node} has a working adapter")
     request = {"command": "fault", "kind": kind, "after": after}
     if milliseconds is not None:
         request["milliseconds"] = milliseconds
@@ -71,17 +73,24 @@ def adapter_status(files: LabFiles, node: str) -> Message:
 
 
 def _require_adapter(files: LabFiles, name: str) -> None:
-    files.require_up()
-    nodes = Config.from_json(files.config.read_text()).nodes
-    device = next(node.device for node in nodes if node.name == name)
+    device = files.read_config().node(name).device
     if not device.emulated:
         raise LabError(f"guest {name} has {device}, and only c2 and classic can be given faults")
 
 
-def _ask_adapter(files: LabFiles, node: str, request: Message) -> Message:
+def is_running(files: LabFiles, node: str) -> bool:
+    _require_adapter(files, node)
     status = files.read_status()
-    if not status or not status["guests"][node]["emulator_pid"]:
-        raise LabError(f"guest {node} has no adapter: give it one with 'c2lab fault {node} plug'")
+    return bool(status and status["guests"][node]["emulator_pid"])
+
+
+def _no_adapter(node: str) -> LabError:
+    return LabError(f"guest {node} has no adapter: give it one with 'c2lab fault {node} plug'")
+
+
+def _ask_adapter(files: LabFiles, node: str, request: Message) -> Message:
+    if not is_running(files, node):
+        raise _no_adapter(node)
     return _ask(files, adapter_socket(node), request)
 
 

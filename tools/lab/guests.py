@@ -9,10 +9,10 @@ import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from . import client, faults, lifecycle
-from .config import NODES, Config, parse_devices
+from .config import Config, parse_devices
 from .paths import CHECKOUT
 from .state import LabFiles
 from .steps import LabError
@@ -38,10 +38,13 @@ class Result:
 class Process:
     """A command in a guest. Closing it kills the command."""
 
+    # Multiplies every timeout, for guests that are slower than usual.
+    patience = 1.0
+
     def __init__(self, files: LabFiles, node: str, command: GuestCommand) -> None:
         argv = ["sh", "-ec", command] if isinstance(command, str) else list(map(str, command))
         self._title = f"{node}: {command if isinstance(command, str) else shlex.join(argv)}"
-        self._socket = client.connect(files, client.socket_name(node))
+        self._socket = client.connect_to_guest(files, node)
         self._sending = threading.Lock()
         self._changed = threading.Condition()
         self._streams = {"stdout": bytearray(), "stderr": bytearray()}
@@ -87,6 +90,7 @@ class Process:
         return self._streams[stream].decode(errors="replace")
 
     def _await(self, condition: Callable[[], bool], timeout: float) -> None:
+        timeout *= self.patience
         with self._changed:
             if not self._changed.wait_for(lambda: self.status is not None or condition(), timeout):
                 raise GuestTimeout(f"still waiting after {timeout} s for {self}")
@@ -139,9 +143,11 @@ class Guest:
         return server
 
     def fault(self, kind: str, after: int = 0, milliseconds: int | None = None) -> None:
+        if kind == "plug" and not faults.is_running(self._files, self.name):
+            self.run(["c2lab-slot", "emptied"])
         faults.inject(self._files, self.name, kind, after, milliseconds)
-        if kind == "plug":
-            self.run("until [ -e /sys/class/infiniband/c2_0 ]; do sleep 0.1; done; c2lab-setup")
+        if kind in ("unplug", "plug"):
+            self.run(["c2lab-slot", "filled" if kind == "plug" else "emptied"])
 
     def kill_all(self) -> None:
         """End the commands that were started through this object."""
@@ -150,16 +156,11 @@ class Guest:
 
 
 class Lab:
-    def __init__(self, name: str, devices: str, emulator_options: Sequence[str] = ()) -> None:
+    def __init__(self, name: str, devices: str, **options: Any) -> None:
+        """The options are fields of Config."""
         self.files = LabFiles(name)
-        self.config = Config(
-            devices=parse_devices(devices),
-            cpus=1,
-            memory_mib=1024,
-            directory=str(CHECKOUT),
-            emulator_options=list(emulator_options),
-        )
-        self.a, self.b = self.guests = [Guest(self.files, node) for node in NODES]
+        self.config = Config(parse_devices(devices), str(CHECKOUT), **options)
+        self.a, self.b = self.guests = [Guest(self.files, node.name) for node in self.config.nodes]
 
     def up(self) -> None:
         lifecycle.up(self.files, self.config)

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """Makes a guest's initramfs: what mounts the tree, and the files laid over it."""
 
-import lzma
+import re
 import shutil
 import subprocess
 import tempfile
@@ -10,16 +10,17 @@ from pathlib import Path
 from . import build
 from .config import MTU, Config, Node
 from .kernel import Kernel
-from .paths import CHECKOUT, LAB
+from .paths import BUILD, CHECKOUT, LAB
 from .steps import output
 
-_ROOT_MODULES = ("9pnet_virtio", "9p", "overlay")
+_ROOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay")
+_UNPACKERS = {".gz": "gzip", ".xz": "xz", ".zst": "zstd"}
 
 
 def shared_directories(config: Config) -> list[Path]:
     """Return the host's directories that a guest sees, outermost first."""
-    directory = Path(config.directory)
-    return [CHECKOUT] if directory.is_relative_to(CHECKOUT) else sorted([CHECKOUT, directory])
+    wanted = {CHECKOUT, BUILD, Path(config.directory)}
+    return sorted(directory for directory in wanted if wanted.isdisjoint(directory.parents))
 
 
 def hosts(config: Config) -> str:
@@ -40,7 +41,7 @@ def write(archive: Path, kernel: Kernel, config: Config, node: Node) -> None:
         shutil.copy(LAB / "guest/init", root)
         _add_modules(root / "modules", kernel)
         (root / "shares").write_text(_lines(list(map(str, shared_directories(config)))))
-        _add_overlay(root / "overlay", config, node)
+        _add_overlay(root / "overlay", kernel, config, node)
         names = _lines([str(path.relative_to(root)) for path in sorted(root.rglob("*"))])
         cpio = ["cpio", "--create", "--format=newc", "--owner=0:0", "--quiet"]
         subprocess.run(cpio, cwd=root, input=names.encode(), stdout=file, check=True)
@@ -49,13 +50,20 @@ def write(archive: Path, kernel: Kernel, config: Config, node: Node) -> None:
 def _add_modules(directory: Path, kernel: Kernel) -> None:
     """Number the modules in the order of loading. Unpacking is far cheaper here than in TCG."""
     directory.mkdir()
-    plan = output(["modprobe", "-S", kernel.release, "--show-depends", "--all", *_ROOT_MODULES])
-    paths = [line.split()[1] for line in plan.splitlines() if line.startswith("insmod")]
-    for index, path in enumerate(dict.fromkeys(paths)):
-        (directory / f"{index:02}.ko").write_bytes(lzma.decompress(Path(path).read_bytes()))
+    modprobe = ["modprobe", f"--dirname={kernel.root}", f"--set-version={kernel.release}"]
+    plan = output([*modprobe, "--show-depends", "--all", *_ROOT_MODULES])
+    paths = re.findall(r"^insmod (.*?\.ko(?:\.\w+)?) *$", plan, re.MULTILINE)
+    for index, path in enumerate(map(Path, dict.fromkeys(paths))):
+        (directory / f"{index:02}.ko").write_bytes(_unpack(path))
 
 
-def _add_overlay(root: Path, config: Config, node: Node) -> None:
+def _unpack(module: Path) -> bytes:
+    if module.suffix == ".ko":
+        return module.read_bytes()
+    return subprocess.check_output([_UNPACKERS[module.suffix], "--decompress", "--stdout", module])
+
+
+def _add_overlay(root: Path, kernel: Kernel, config: Config, node: Node) -> None:
     shutil.copytree(LAB / "guest/root", root)
     files = {
         "etc/hostname": f"{node.name}\n",
@@ -75,10 +83,14 @@ def _add_overlay(root: Path, config: Config, node: Node) -> None:
     if node.device.emulated:
         # Both name the build's own files, so that a guest always loads the latest.
         files["etc/libibverbs.d/c2.driver"] = f"driver {build.PROVIDER_STEM}\n"
-        files["etc/c2lab/module"] = str(build.module_path())
+        files["etc/c2lab/module"] = str(build.module_path(kernel))
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
+    if kernel.directory:
+        modules = Path("lib/modules", kernel.release)
+        (root / "usr" / modules).parent.mkdir(parents=True)
+        (root / "usr" / modules).symlink_to(kernel.root / modules)
 
 
 def _lines(lines: list[str]) -> str:

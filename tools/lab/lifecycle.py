@@ -9,14 +9,15 @@ import signal
 import subprocess
 import time
 
-from . import build, faults, host, tree
+from . import build, faults, host, kernel, tree
 from .client import Message
 from .config import Config
 from .paths import LAB
 from .state import LabFiles
 from .steps import LabError, locked, say, tail
 
-_BOOT_SECONDS = 180
+# To a guest
+_BOOT_SECONDS = 120
 _STOP_SECONDS = 10
 _POLL_SECONDS = 0.05
 
@@ -25,17 +26,16 @@ def up(files: LabFiles, config: Config) -> None:
     """Keep a lab that is sound and as asked for; replace any other."""
     if not all(device.emulated for device in config.devices):
         host.require_tun()
-    tree.ensure()
     products = "".join(f"{path} {path.stat().st_mtime_ns}\n" for path in build.for_lab(config))
     with locked(files.command_lock):
         if _is_sound(files, config) and files.products.read_text() == products:
             say("the lab is already up")
             return
         _stop(files)
-        say("booting " + " and ".join(f"{node.name} ({node.device})" for node in config.nodes))
+        say("booting " + ", ".join(f"{node.name} ({node.device})" for node in config.nodes))
         try:
             _start(files, config, products)
-            _wait_for_boot(files)
+            _wait_for_boot(files, _BOOT_SECONDS * len(config.nodes))
         except BaseException:
             _stop(files)
             raise
@@ -62,10 +62,11 @@ def describe(files: LabFiles) -> str:
     status = details(files)
     if not status:
         return f"lab {files.name}: booting; log {files.log}"
-    config = Config.from_json(files.config.read_text())
+    config = files.read_config()
     lines = [
         f"lab {files.name}: up, pid {status['pid']}, {status['accelerator'].upper()}, "
         f"{config.cpus} CPU and {config.memory_mib} MiB to a guest",
+        f"  kernel     {kernel.find(config.kernel).release}",
         f"  log        {files.log}",
         f"  directory  {config.directory}",
     ]
@@ -114,12 +115,12 @@ def _start(files: LabFiles, config: Config, products: str) -> None:
     files.products.write_text(products)
     command = [
         *("unshare", "--net", "env", f"PYTHONPATH={LAB.parent}"),
-        *("python3", "-P", "-m", "lab.supervisor", files.name),
+        *("python3", "-B", "-P", "-m", "lab.supervisor", files.name),
     ]
     with files.alive.open("w") as alive, files.log.open("a") as output:
         fcntl.flock(alive, fcntl.LOCK_EX)
         supervisor = subprocess.Popen(
-            tree.command(command),
+            tree.command(command, kernel.find(config.kernel).host_directories),
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -129,8 +130,8 @@ def _start(files: LabFiles, config: Config, products: str) -> None:
         files.pid.write_text(str(supervisor.pid))
 
 
-def _wait_for_boot(files: LabFiles) -> None:
-    deadline = time.monotonic() + _BOOT_SECONDS
+def _wait_for_boot(files: LabFiles, seconds: int) -> None:
+    deadline = time.monotonic() + seconds
     while files.is_up():
         status = files.read_status()
         guests = status["guests"] if status else {}
@@ -141,7 +142,7 @@ def _wait_for_boot(files: LabFiles) -> None:
         if guests and all(guest["state"] != "booting" for guest in guests.values()):
             return
         if time.monotonic() > deadline:
-            raise LabError(f"no boot in {_BOOT_SECONDS} s: see the logs in {files.directory}")
+            raise LabError(f"no boot in {seconds} s: see the logs in {files.directory}")
         time.sleep(_POLL_SECONDS)
     raise LabError(f"the lab did not start:\n{tail(files.log, 40)}")
 

@@ -102,9 +102,9 @@ def clang_tidy() -> None:
 def sparse() -> None:
     """Build the module afresh, since make repeats no warning of the compiler or of objtool."""
     with tempfile.TemporaryDirectory() as directory:
-        command = build.module_command("C=1", "W=1", f"MODULE_DIR={directory}")
+        command = [*build.module_command(kernel.find(), Path(directory)), "C=1", "W=1"]
         log = step("sparse, and the module's warnings", command)
-    headers = str(kernel.default().headers.resolve().parent)
+    headers = str(kernel.find().headers.resolve().parent)
     warnings = [
         line
         for line in log.splitlines()

@@ -12,7 +12,11 @@ def _cache() -> Path:
 
 
 LAB = Path(__file__).resolve().parent
+# An installed lab has c2's source too, without the tests. It must build the driver and the provider
+# for its guests' kernel and rdma-core, which need not be the host's.
 CHECKOUT = LAB.parent.parent
-BUILD = CHECKOUT / "build"
+INSTALLED = not (CHECKOUT / "tests").exists()
+VERSION = (CHECKOUT / "VERSION").read_text().strip()
 CACHE = _cache()
+BUILD = CACHE / f"build-{VERSION}" if INSTALLED else CHECKOUT / "build"
 TREE = CACHE / "trixie"

@@ -3,6 +3,7 @@
 
 import json
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,9 +19,16 @@ _KERNEL_ARGUMENTS = (
 )
 # Vector instructions newer than Westmere's cost more to emulate than they save.
 _CPU = {"kvm": "host", "tcg": "Westmere"}
+# In caching mode a guest reports each new mapping, which QEMU must pass on to the adapter.
+_IOMMU = "intel-iommu,caching-mode=on,intremap=off"
 _TRIAL_SECONDS = 10
-_SLOT = "adapter-port"
-ADAPTER_ID = "adapter"
+# QEMU can neither reconnect a vfio-user device nor, if it has MSI-X, delete one without aborting.
+# So each adapter that replaces a killed one takes a slot of its own.
+SLOTS = 8
+_PORT = (
+    "pcie-root-port,id=slot{0},slot={0},addr=10.{0},multifunction=on,"
+    "io-reserve=0,mem-reserve=32M,pref64-reserve=1G"
+)
 
 
 @dataclass(frozen=True)
@@ -47,10 +55,9 @@ class Machine:
     def adapter_socket(self) -> Path:
         return Path(f"{self.node.name}-c2emu.sock")
 
-    @property
-    def adapter_device(self) -> dict[str, object]:
+    def adapter_device(self, slot: int) -> dict[str, object]:
         socket = {"type": "unix", "path": str(self.adapter_socket)}
-        return {"driver": "vfio-user-pci", "id": ADAPTER_ID, "bus": _SLOT, "socket": socket}
+        return {"driver": "vfio-user-pci", "bus": f"slot{slot}", "socket": socket}
 
     @property
     def tap(self) -> str:
@@ -91,13 +98,15 @@ class Machine:
 
     def _base(self, accelerator: str, kernel_arguments: str) -> list[str]:
         memory = f"{self.config.memory_mib}M"
+        iommu = ["intel_iommu=on"] if self.config.iommu else []
         command = [
             *("qemu-system-x86_64", "-name", self.node.name, "-nodefaults", "-display", "none"),
             *("-machine", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off"),
             *("-accel", accelerator, "-cpu", _CPU[accelerator], "-smp", str(self.config.cpus)),
             *("-m", memory, "-object", f"memory-backend-memfd,id=ram,size={memory},share=on"),
+            *(["-device", _IOMMU] if self.config.iommu else []),
             *("-kernel", str(self.kernel.image), "-initrd", str(self.initramfs)),
-            *("-append", kernel_arguments),
+            *("-append", " ".join([kernel_arguments, *_clock_argument(), *iommu])),
             *_share("tree", TREE, "readonly=on"),
         ]
         for index, directory in enumerate(shared_directories(self.config)):
@@ -107,12 +116,20 @@ class Machine:
     def _network(self) -> list[str]:
         if self.node.device.emulated:
             # The root bus has no hot plug.
-            port = f"pcie-root-port,id={_SLOT},chassis=1"
-            return ["-device", port, "-device", json.dumps(self.adapter_device)]
+            devices = [*map(_PORT.format, range(SLOTS)), json.dumps(self.adapter_device(0))]
+            return [word for device in devices for word in ("-device", device)]
         return [
             *("-netdev", f"tap,id=net,ifname={self.tap},script=no,downscript=no"),
             *("-device", f"virtio-net-pci,netdev=net,mac={self.node.mac},romfile="),
         ]
+
+
+def _clock_argument() -> list[str]:
+    """A guest has an x86 host's TSC, and mismeasures its rate while the host is busy."""
+    found = re.search(r"^bogomips\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    if not found or os.uname().machine != "x86_64":
+        return []
+    return [f"tsc_early_khz={round(float(found[1]) * 500)}"]
 
 
 def _share(tag: str, directory: Path, access: str) -> list[str]:

@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 from typing import TypedDict
 
+from .config import Config
 from .paths import BUILD
 from .steps import LabError
 
@@ -62,7 +63,11 @@ class LabFiles:
 
     def require_up(self) -> None:
         if not self.is_up():
-            raise LabError("the lab is down: start it with 'tools/c2lab up'")
+            raise LabError("the lab is down: start it with 'c2lab up'")
+
+    def read_config(self) -> Config:
+        self.require_up()
+        return Config.from_json(self.config.read_text())
 
     def read_status(self) -> Status | None:
         try:

@@ -20,15 +20,14 @@ from typing import IO
 from qemu.qmp import QMPClient, QMPError
 
 from . import build, capture, client, faults, initramfs, kernel
-from .config import BRIDGE, MTU, Config, Device
-from .qemu import ADAPTER_ID, Machine
+from .config import BRIDGE, MTU, Device
+from .qemu import SLOTS, Machine
 from .relay import LINE_LIMIT, Relay
 from .state import GuestStatus, LabFiles
 from .steps import Command, LabError, output, run_main, tail
 
 _START_SECONDS = 20
 _STOP_SECONDS = 3
-_UNPLUG_SECONDS = 60
 
 
 class Guest:
@@ -42,7 +41,7 @@ class Guest:
         self._monitor = QMPClient(self._node.name)
         self._emulator: tuple[Process, asyncio.Task[None]] | None = None
         self._slot_lock = asyncio.Lock()
-        self._slot_empty = asyncio.Event()
+        self._slot = 0
 
     async def run(self, accelerator: str) -> None:
         if self._node.device.emulated:
@@ -67,11 +66,13 @@ class Guest:
         control = Path(faults.adapter_socket(self._node.name))
         for stale in (socket, control):
             stale.unlink(missing_ok=True)
+        options = self.machine.config.emulator_options
         command: Command = [
-            *(build.EMULATOR, "--socket", socket, "--bridge", BRIDGE, "--mac", self._node.mac),
-            *("--control", control),
+            *(build.EMULATOR, "--quiet", "--socket", socket, "--control", control),
+            *("--mac", self._node.mac),
+            *([] if "--interface" in options else ["--bridge", BRIDGE]),
             *(["--classic"] if self._node.device is Device.CLASSIC else []),
-            *self.machine.config.emulator_options,
+            *options,
         ]
         log = self._files.emulator_log(self._node.name)
         with log.open("a") as file:
@@ -81,15 +82,8 @@ class Guest:
         self.status["emulator_pid"] = emulator.pid
         self._emulator = emulator, asyncio.create_task(self._watch_emulator(emulator))
 
-    async def _end_emulator(self, request: signal.Signals) -> None:
-        if self._emulator:
-            process, watcher = self._emulator
-            with contextlib.suppress(ProcessLookupError):
-                process.send_signal(request)
-            await watcher
-
     async def _serve_slot(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        actions = {"unplug": self._unplug, "plug": self._plug, "kill": self._kill}
+        actions = {"kill": self._kill, "replace": self._replace}
         with contextlib.closing(writer):
             action = actions[json.loads(await reader.readline())["kind"]]
             answer = {}
@@ -101,30 +95,21 @@ class Guest:
             writer.write(json.dumps(answer).encode() + b"\n")
 
     async def _kill(self) -> None:
-        if not self.status["emulator_pid"]:
+        if not self._emulator or not self.status["emulator_pid"]:
             raise LabError("its adapter is not running")
-        await self._end_emulator(signal.SIGKILL)
+        process, watcher = self._emulator
+        with contextlib.suppress(ProcessLookupError):
+            process.kill()
+        await watcher
 
-    async def _unplug(self) -> None:
-        if self._slot_empty.is_set():
-            raise LabError("its adapter is unplugged already")
-        await self._monitor.execute("device_del", {"id": ADAPTER_ID})
-        try:
-            await asyncio.wait_for(self._slot_empty.wait(), _UNPLUG_SECONDS)
-        except TimeoutError:
-            raise LabError(f"it has not let go of its adapter in {_UNPLUG_SECONDS} s") from None
-        await self._end_emulator(signal.SIGTERM)
-
-    async def _plug(self) -> None:
-        if not self._slot_empty.is_set():
-            if self.status["emulator_pid"]:
-                raise LabError("it has a working adapter")
-            # QEMU cannot reconnect a device whose server has died.
-            await self._unplug()
-        await self._end_emulator(signal.SIGTERM)
+    async def _replace(self) -> None:
+        if self.status["emulator_pid"]:
+            raise LabError("its adapter is running")
+        if self._slot + 1 == SLOTS:
+            raise LabError(f"all {SLOTS} slots are used up: run 'c2lab down' and 'c2lab up'")
+        self._slot += 1
         await self._start_emulator()
-        await self._monitor.execute("device_add", self.machine.adapter_device)
-        self._slot_empty.clear()
+        await self._monitor.execute("device_add", self.machine.adapter_device(self._slot))
         self._on_change()
 
     async def _watch_emulator(self, emulator: Process) -> None:
@@ -156,8 +141,6 @@ class Guest:
 
     async def _watch_events(self, relay: Relay) -> None:
         async for event in self._monitor.events:
-            if event["event"] == "DEVICE_DELETED":
-                self._slot_empty.set()
             agent_gone = event.get("data") == {"id": "agent", "open": False}
             if agent_gone or event["event"] == "RESET":
                 relay.guest_restarting()
@@ -222,8 +205,8 @@ async def _supervise(files: LabFiles, machines: list[Machine], accelerator: str)
 def main() -> int:
     files = LabFiles(sys.argv[1])
     os.chdir(files.runtime)
-    config = Config.from_json(files.config.read_text())
-    machines = [Machine(kernel.default(), config, node) for node in config.nodes]
+    config = files.read_config()
+    machines = [Machine(kernel.find(config.kernel), config, node) for node in config.nodes]
     for machine in machines:
         initramfs.write(machine.initramfs, machine.kernel, config, machine.node)
     _add_bridge()

@@ -2,7 +2,9 @@
 """The cached Debian tree, which is both the toolchain and the guests' root file system."""
 
 import os
+import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from . import host
@@ -46,7 +48,7 @@ def inside() -> bool:
     return Path("/", _MARKER).exists()
 
 
-def command(argv: Command) -> Command:
+def command(argv: Command, also_sharing: Iterable[Path] = ()) -> Command:
     """Return a command line that runs argv in the tree, in the current directory."""
     if inside():
         return argv
@@ -59,7 +61,7 @@ def command(argv: Command) -> Command:
         "PYTHONNOUSERSITE=1",
         f"C2_CACHE={CACHE}",
         *("unshare", "--mount", LAB / "pivot", TREE),
-        *sorted({CACHE, CHECKOUT, working_directory()}),
+        *sorted({CACHE, CHECKOUT, working_directory(), *also_sharing}),
         "--",
         *argv,
     ]
@@ -77,23 +79,33 @@ def ensure() -> None:
     """Make the tree, or finish it, or add the packages that it lacks."""
     if inside():
         return
-    wanted = _packages()
     with locked(CACHE / "tree.lock"):
         if not (TREE / _MARKER).exists():
             _bootstrap()
-        installed = set(_INSTALLED.read_text().split()) if _INSTALLED.exists() else set()
-        if not wanted <= installed:
-            _copy_network_settings()
-            step(
-                f"installing {len(wanted - installed)} packages and their dependencies",
-                command(["sh", "-ec", _INSTALL, "sh", *sorted(wanted)]),
-            )
-            _INSTALLED.write_text("\n".join(sorted(wanted | installed)))
+    install(_packages())
+    with locked(CACHE / "tree.lock"):
         if not (TREE / RDMA_CORE_SOURCE.relative_to("/")).exists():
             step(
                 f"fetching rdma-core's source into the tree's {RDMA_CORE_SOURCE}",
                 command(["sh", "-ec", _FETCH_RDMA_CORE, "sh", RDMA_CORE_SOURCE]),
             )
+
+
+def check_package_name(name: str) -> None:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]+(/[a-z-]+)?", name) or name.endswith("-"):
+        raise LabError(f"bad package name '{name}': write it like tcpdump or tcpdump/SUITE")
+
+
+def install(packages: Iterable[str], preferred_suite: str = "") -> None:
+    with locked(CACHE / "tree.lock"):
+        installed = set(_INSTALLED.read_text().split()) if _INSTALLED.exists() else set()
+        if missing := sorted(set(packages) - installed):
+            if not inside():
+                _copy_network_settings()
+            options = ["--target-release", preferred_suite] if preferred_suite else []
+            names = ", ".join(missing) if len(missing) < 6 else f"{len(missing)} packages"
+            step(f"installing {names}", command(["sh", "-ec", _INSTALL, "sh", *options, *missing]))
+            _INSTALLED.write_text("\n".join(sorted(installed.union(missing))))
 
 
 def _packages() -> set[str]:

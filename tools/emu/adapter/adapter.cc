@@ -177,6 +177,15 @@ void Adapter::fire(const Injection &fault)
 		[[fallthrough]];
 	case Kind::hang:
 		return wire_.loop.pause(Clock::time_point::max());
+	case Kind::unplug:
+		in_slot_ = false;
+		wire_.network.set_cable(false);
+		return wire_.loop.pause(Clock::time_point::max());
+	case Kind::plug:
+		if (std::exchange(in_slot_, true))
+			return;
+		wire_.network.set_cable(true);
+		return reset();
 	}
 }
 
@@ -187,6 +196,8 @@ Census Adapter::census() const
 
 const char *Adapter::condition() const
 {
+	if (!in_slot_)
+		return "unplugged";
 	if (wire_.loop.paused())
 		return "stalled";
 	return rnic_ ? "open" : "closed";

@@ -29,6 +29,7 @@ public:
 	Faults &faults() { return faults_; }
 	Census census() const;
 	const char *condition() const;
+	bool in_slot() const { return in_slot_; }
 
 	// The access must lie within the BAR.
 	void read(unsigned bar, u64 offset, std::span<u8> data);
@@ -56,6 +57,7 @@ private:
 	// For what the host asked while the firmware was not listening.
 	std::set<std::pair<u32, u32>> unheard_doorbells_;
 	Task catch_up_;
+	bool in_slot_ = true;
 	std::unique_ptr<Rnic> rnic_;
 };
 

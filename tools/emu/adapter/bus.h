@@ -8,20 +8,23 @@
 
 namespace c2::emu {
 
+// What the adapter does to the host's memory.
+enum class Dma : u8 { read, write };
+
 class Bus {
 public:
 	// The host's memory from a bus address on, as far as it is contiguous here. Empty if DMA to
 	// that address is not possible. It is valid for the current event only.
-	virtual std::span<u8> memory_from(u64 address) = 0;
+	virtual std::span<u8> memory_from(u64 address, Dma direction) = 0;
 
 	virtual bool uses_vectors() const = 0;
 	virtual void signal(unsigned vector) = 0;
 	virtual void set_line(bool asserted) = 0;
 
-	bool locate(u64 address, u64 length, Scatter &out)
+	bool locate(u64 address, u64 length, Dma direction, Scatter &out)
 	{
 		while (length) {
-			const std::span<u8> memory = memory_from(address);
+			const std::span<u8> memory = memory_from(address, direction);
 			if (memory.empty())
 				return false;
 			const u64 part = smaller<u64>(memory.size(), length);
@@ -35,7 +38,7 @@ public:
 	bool read(u64 address, std::span<u8> to)
 	{
 		Scatter place;
-		if (!locate(address, to.size(), place))
+		if (!locate(address, to.size(), Dma::read, place))
 			return false;
 		place.copy_out(to.data(), 0, to.size());
 		return true;
@@ -44,7 +47,7 @@ public:
 	bool write(u64 address, ByteView from)
 	{
 		Scatter place;
-		if (!locate(address, from.size(), place))
+		if (!locate(address, from.size(), Dma::write, place))
 			return false;
 		place.fill(from.data());
 		return true;
@@ -54,7 +57,7 @@ public:
 	template <typename T>
 	void publish(u64 address, T value)
 	{
-		const std::span<u8> memory = memory_from(address);
+		const std::span<u8> memory = memory_from(address, Dma::write);
 		if (memory.size() >= sizeof(T) &&
 		    reinterpret_cast<std::uintptr_t>(memory.data()) % sizeof(T) == 0)
 			reinterpret_cast<SharedWord<T> *>(memory.data())->publish(value);

@@ -90,7 +90,8 @@ u32 EthernetPort::gather_frame()
 		    (flags != TransmitDescriptor::continued || !extended_))
 			break;
 		const auto descriptor = snapshot<TransmitDescriptor>(&transmit_descriptor(count));
-		found = found && bus_.locate(descriptor.address, descriptor.length, frame_);
+		found = found &&
+			bus_.locate(descriptor.address, descriptor.length, Dma::read, frame_);
 		if (flags == TransmitDescriptor::continued)
 			continue;
 		if (!found)
@@ -126,7 +127,8 @@ bool EthernetPort::gather_buffers()
 			return false;
 		const ReceiveDescriptor &buffer =
 			buffers_.emplace_back(snapshot<ReceiveDescriptor>(&shared));
-		if (!bus_.locate(buffer.address + sizeof(ReceiveHeader), buffer.capacity, frame_)) {
+		if (!bus_.locate(buffer.address + sizeof(ReceiveHeader), buffer.capacity,
+				 Dma::write, frame_)) {
 			buffers_.clear();
 			break;
 		}

@@ -23,11 +23,15 @@ struct Injection {
 		lose_interrupt,
 		bad_reply,
 		fatal,
+		unplug,
+		plug,
 	};
-	static constexpr std::array<std::string_view, 12> names = {
-		"link-down",   "link-up", "reset-connections", "qp-error", "cq-overrun",
-		"corrupt-crc", "delay",	  "fail-command",      "hang",	   "lose-interrupt",
-		"bad-reply",   "fatal",
+	static constexpr std::array<std::string_view, 14> names = {
+		"link-down",	  "link-up",	  "reset-connections",
+		"qp-error",	  "cq-overrun",	  "corrupt-crc",
+		"delay",	  "fail-command", "hang",
+		"lose-interrupt", "bad-reply",	  "fatal",
+		"unplug",	  "plug",
 	};
 
 	Kind kind;

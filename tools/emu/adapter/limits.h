@@ -17,7 +17,6 @@ inline constexpr u32 address_handles = 65536;
 inline constexpr u32 listeners = 4096;
 inline constexpr u32 groups = 256;
 inline constexpr u32 group_members = 64;
-inline constexpr u32 addresses = 32;
 // Connection requests that await the host's answer, on all listeners together.
 inline constexpr u32 calls = 8192;
 

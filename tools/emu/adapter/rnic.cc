@@ -205,7 +205,6 @@ Answer<extended::Query::Reply> Rnic::serve(const extended::Query &) const
 				      .max_address_handles = limits::address_handles,
 				      .max_groups = limits::groups,
 				      .max_group_members = limits::group_members,
-				      .max_addresses = limits::addresses,
 				      .link_up = services_.wire.network.link_up()};
 }
 

@@ -38,6 +38,11 @@ constexpr bool is_local(Use use)
 	return use == Use::local_read || use == Use::local_write;
 }
 
+constexpr Dma direction_of(Use use)
+{
+	return use == Use::local_read || use == Use::remote_read ? Dma::read : Dma::write;
+}
+
 } // namespace
 
 // Index 0 is never handed out.
@@ -280,7 +285,7 @@ Fault StagTable::locate(const Accessor &by, const iwarp::Segment &segment, Use u
 	if (segment.stag == 0) {
 		if (!by.stag_zero || !is_local(use))
 			return Fault::bad_stag;
-		return !out || bus_.locate(segment.address, segment.length, *out)
+		return !out || bus_.locate(segment.address, segment.length, direction_of(use), *out)
 			       ? Fault::none
 			       : Fault::out_of_bounds;
 	}
@@ -299,12 +304,12 @@ Fault StagTable::locate(const Accessor &by, const iwarp::Segment &segment, Use u
 		return Fault::out_of_bounds;
 
 	if (out && !gather(entry->region ? *entry->region : *entry, entry->region_offset + offset,
-			   segment.length, *out))
+			   segment.length, direction_of(use), *out))
 		return Fault::out_of_bounds;
 	return Fault::none;
 }
 
-bool StagTable::gather(const Entry &region, u64 offset, u64 length, Scatter &out)
+bool StagTable::gather(const Entry &region, u64 offset, u64 length, Dma direction, Scatter &out)
 {
 	offset += region.layout.first_byte_offset;
 	if (region.layout.flags & memory_flag::adapter_ram) {
@@ -316,7 +321,7 @@ bool StagTable::gather(const Entry &region, u64 offset, u64 length, Scatter &out
 	std::size_t page = offset >> std::countr_zero(page_size);
 	for (offset &= page_size - 1; length; offset = 0) {
 		const u64 part = smaller(page_size - offset, length);
-		if (!bus_.locate(region.pages[page++] + offset, part, out))
+		if (!bus_.locate(region.pages[page++] + offset, part, direction, out))
 			return false;
 		length -= part;
 	}

@@ -84,7 +84,7 @@ private:
 	Status check(const Layout &layout, u32 max_pages) const;
 	bool read_pages(Entry &region, const extended::PageArray &pages);
 	static void unbind(Entry &window);
-	bool gather(const Entry &region, u64 offset, u64 length, Scatter &out);
+	bool gather(const Entry &region, u64 offset, u64 length, Dma direction, Scatter &out);
 
 	Bus &bus_;
 	AdapterRam &ram_;

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "base/log.h"
+
 namespace c2::emu {
 namespace {
 
@@ -31,13 +33,16 @@ void check_replaceable(const std::filesystem::path &path)
 	if (!exists(status))
 		return;
 	if (!is_socket(status))
-		throw std::runtime_error(
-			std::format("{} exists and is not a socket", path.string()));
+		throw std::runtime_error(std::format(
+			"{} exists and is not a socket: choose another path", path.string()));
 	const sockaddr_un address = address_of(path);
 	if (connect(unix_socket().get(), reinterpret_cast<const sockaddr *>(&address),
 		    sizeof address) == 0 ||
 	    errno != ECONNREFUSED)
-		throw std::runtime_error(std::format("another server is using {}", path.string()));
+		throw std::runtime_error(
+			std::format("another server is using {}: stop it, or choose another path",
+				    path.string()));
+	log("replacing the stale socket {}", path.string());
 }
 
 } // namespace

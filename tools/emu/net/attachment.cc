@@ -52,16 +52,24 @@ std::string port_name()
 	return std::format("c2emu{}", getpid());
 }
 
-// Returns the bridge's MTU.
-u32 enter_namespace(Netlink &outside, const std::string &bridge_name)
+// Returns the wire's MTU.
+u32 enter_namespace(Netlink &outside, const Attachment::Options &options)
 {
-	const Netlink::Link bridge = outside.link(bridge_name);
-	if (!bridge.is_bridge)
-		throw std::runtime_error(bridge_name + " is not a bridge");
-	must(unshare(CLONE_NEWNET), "create a network namespace, which needs CAP_SYS_ADMIN");
+	const Netlink::Link wire = outside.link(options.wire);
+	if (options.wire_is_bridge && !wire.is_bridge)
+		throw std::runtime_error(options.wire +
+					 " is not a bridge: name it with --interface");
+	if (unshare(CLONE_NEWNET) < 0)
+		throw std::runtime_error(std::format("cannot create a network namespace ({}): run "
+						     "as root, or with CAP_SYS_ADMIN and "
+						     "CAP_NET_ADMIN",
+						     last_error().message()));
 	tune_namespace();
-	outside.plug(bridge, port_name(), uplink_name);
-	return bridge.mtu;
+	if (options.wire_is_bridge)
+		outside.plug(wire, port_name(), uplink_name);
+	else
+		outside.branch(wire, uplink_name);
+	return wire.mtu;
 }
 
 Fd open_tap()
@@ -78,9 +86,10 @@ Fd open_tap()
 } // namespace
 
 Attachment::Attachment(EventLoop &loop, Options options)
-	: options_(std::move(options)), wire_mtu_(enter_namespace(outside_, options_.bridge)),
-	  port_(outside_.link(port_name()).index), uplink_(netlink_.link(uplink_name).index),
-	  tap_(open_tap()), steering_(loop, uplink_name, tap_name, options_.rdma_mac),
+	: options_(std::move(options)), wire_mtu_(enter_namespace(outside_, options_)),
+	  port_(options_.wire_is_bridge ? outside_.link(port_name()).index : 0),
+	  uplink_(netlink_.link(uplink_name).index), tap_(open_tap()),
+	  steering_(loop, uplink_name, tap_name, options_.rdma_mac),
 	  link_watch_(loop, [this](u32) { follow_link(); })
 {
 	link_events_.subscribe_to_links();
@@ -90,6 +99,11 @@ Attachment::Attachment(EventLoop &loop, Options options)
 	netlink_.bring_up(netlink_.link(tap_name).index, ethernet::max_mtu);
 	netlink_.bring_up(uplink_, wire_mtu_);
 	follow_link();
+}
+
+void Attachment::set_cable(bool plugged)
+{
+	(void)(port_ ? outside_.set_up(port_, plugged) : netlink_.set_carrier(uplink_, plugged));
 }
 
 void Attachment::follow_link()

@@ -3,6 +3,8 @@
 //
 //   bridge ── veth ── "uplink" ─┬─ the host kernel's TCP and UDP, as the adapter's
 //                               └─ "guest", a tap ── the guest's Ethernet interface
+//
+// On a plain interface, "uplink" is a macvlan.
 #pragma once
 
 #include <set>
@@ -15,7 +17,8 @@ namespace c2::emu::net {
 class Attachment final : public Network {
 public:
 	struct Options {
-		std::string bridge;
+		std::string wire;
+		bool wire_is_bridge;
 		MacAddress host_mac;
 		MacAddress rdma_mac;
 	};
@@ -30,7 +33,7 @@ public:
 	unsigned interface_index() const override { return uplink_; }
 	int guest_frames() const override { return tap_.get(); }
 	bool link_up() const override { return link_up_; }
-	void set_cable(bool plugged) override { (void)outside_.set_up(port_, plugged); }
+	void set_cable(bool plugged) override;
 
 private:
 	using Prefix = std::pair<IpAddress, u8>;
@@ -42,7 +45,7 @@ private:
 	Options options_;
 	Netlink outside_;
 	u32 wire_mtu_;
-	int port_; // on the bridge
+	int port_; // on the bridge, if there is one
 	// The members from here on are made in the new namespace.
 	Netlink netlink_;
 	Netlink link_events_;

@@ -7,6 +7,7 @@
 #include <linux/if.h>
 #include <netlink/route/addr.h>
 #include <netlink/route/link.h>
+#include <netlink/route/link/macvlan.h>
 #include <netlink/route/link/veth.h>
 #include <netlink/route/route.h>
 
@@ -99,6 +100,19 @@ void Netlink::plug(const Link &bridge, const std::string &port_name, const std::
 	      "add a veth port to the bridge");
 }
 
+void Netlink::branch(const Link &interface, const std::string &name)
+{
+	const Owned<rtnl_link> link(rtnl_link_macvlan_alloc(), rtnl_link_put);
+	rtnl_link_set_name(link.get(), name.c_str());
+	rtnl_link_set_link(link.get(), interface.index);
+	rtnl_link_set_ns_pid(link.get(), getpid());
+	rtnl_link_macvlan_set_mode(link.get(), rtnl_link_macvlan_str2mode("bridge"));
+	// The guest's multicast groups are not known here.
+	rtnl_link_set_flags(link.get(), IFF_ALLMULTI);
+	check(rtnl_link_add(socket_.get(), link.get(), NLM_F_CREATE | NLM_F_EXCL),
+	      "add a macvlan to the interface, which must be Ethernet and on no bridge");
+}
+
 void Netlink::bring_up(int index, u32 mtu)
 {
 	check(change_link(socket_.get(), index,
@@ -128,6 +142,15 @@ std::error_code Netlink::set_up(int index, bool up)
 	return error_of(change_link(socket_.get(), index, [&](rtnl_link *link) {
 		(up ? rtnl_link_set_flags : rtnl_link_unset_flags)(link, IFF_UP);
 	}));
+}
+
+std::error_code Netlink::set_carrier(int index, bool present)
+{
+	nl_msg *message = nlmsg_alloc_simple(RTM_SETLINK, 0);
+	ifinfomsg link = {.ifi_index = index};
+	nlmsg_append(message, &link, sizeof link, NLMSG_ALIGNTO);
+	nla_put_u8(message, IFLA_PROTO_DOWN, !present);
+	return error_of(nl_send_sync(socket_.get(), message));
 }
 
 std::error_code Netlink::set_mtu(int index, u32 mtu)

@@ -26,12 +26,16 @@ public:
 	Link link(const std::string &name);
 	// Makes a veth pair with one end on the bridge and the other in this process's namespace.
 	void plug(const Link &bridge, const std::string &port_name, const std::string &peer_name);
+	// Makes a macvlan on the interface, in this process's namespace.
+	void branch(const Link &interface, const std::string &name);
 	void bring_up(int index, u32 mtu);
 	// After this, fd() turns readable when a link changes, and the object serves nothing else.
 	void subscribe_to_links();
 
 	int fd() const;
 	std::error_code set_up(int index, bool up);
+	// For a macvlan. Unlike set_up(), it keeps addresses and routes.
+	std::error_code set_carrier(int index, bool present);
 	std::error_code set_mac(int index, const MacAddress &mac);
 	std::error_code set_mtu(int index, u32 mtu);
 	std::error_code set_address(int index, const IpAddress &address, u8 prefix_length,

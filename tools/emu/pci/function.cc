@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "pci/function.h"
 
+#include <algorithm>
 #include <fcntl.h>
 #include <sys/eventfd.h>
 
@@ -37,7 +38,9 @@ vfio::Region Function::region(u32 index) const
 
 void Function::read(u32 region, u64 offset, std::span<u8> data)
 {
-	if (region == VFIO_PCI_CONFIG_REGION_INDEX)
+	if (!adapter_.in_slot())
+		std::ranges::fill(data, 0xff);
+	else if (region == VFIO_PCI_CONFIG_REGION_INDEX)
 		config_.read(offset, data);
 	else
 		adapter_.read(region, offset, data);
@@ -48,14 +51,14 @@ void Function::write(u32 region, u64 offset, ByteView data)
 	if (region == VFIO_PCI_CONFIG_REGION_INDEX) {
 		config_.write(offset, data);
 		update_line();
-	} else {
+	} else if (adapter_.in_slot()) {
 		adapter_.write(region, offset, data);
 	}
 }
 
-std::error_code Function::map(vfio::Area bus_range, const Fd &file, u64 file_offset)
+std::error_code Function::map(vfio::Area bus_range, const Fd &file, u64 file_offset, bool writable)
 {
-	return memory_.map(bus_range, file, file_offset);
+	return memory_.map(bus_range, file, file_offset, writable);
 }
 
 void Function::unmap(vfio::Area bus_range)
@@ -98,9 +101,10 @@ void Function::reset()
 		vector.pending = false;
 }
 
-std::span<u8> Function::memory_from(u64 address)
+std::span<u8> Function::memory_from(u64 address, Dma direction)
 {
-	return config_.bus_master() ? memory_.from(address) : std::span<u8>{};
+	return config_.bus_master() ? memory_.from(address, direction == Dma::write)
+				    : std::span<u8>{};
 }
 
 void Function::signal(unsigned number)

@@ -17,7 +17,8 @@ public:
 	vfio::Region region(u32 index) const override;
 	void read(u32 region, u64 offset, std::span<u8> data) override;
 	void write(u32 region, u64 offset, ByteView data) override;
-	std::error_code map(vfio::Area bus_range, const Fd &file, u64 file_offset) override;
+	std::error_code map(vfio::Area bus_range, const Fd &file, u64 file_offset,
+			    bool writable) override;
 	void unmap(vfio::Area bus_range) override;
 	u32 interrupt_count(u32 index) const override;
 	void connect_interrupt(u32 index, u32 number, Fd eventfd) override;
@@ -30,7 +31,7 @@ private:
 		bool pending = false;
 	};
 
-	std::span<u8> memory_from(u64 address) override;
+	std::span<u8> memory_from(u64 address, Dma direction) override;
 	bool uses_vectors() const override { return config_.msix_enabled(); }
 	void signal(unsigned vector) override;
 	void set_line(bool asserted) override;

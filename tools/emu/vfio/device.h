@@ -30,7 +30,8 @@ public:
 	virtual void read(u32 region, u64 offset, std::span<u8> data) = 0;
 	virtual void write(u32 region, u64 offset, ByteView data) = 0;
 
-	virtual std::error_code map(Area bus_range, const Fd &file, u64 file_offset) = 0;
+	virtual std::error_code map(Area bus_range, const Fd &file, u64 file_offset,
+				    bool writable) = 0;
 	virtual void unmap(Area bus_range) = 0;
 
 	virtual u32 interrupt_count(u32 index) const = 0;

@@ -38,7 +38,7 @@ struct Version {
 };
 
 struct DmaMap {
-	static constexpr u32 read_write = 3;
+	static constexpr u32 writable = 2;
 
 	u32 argsz;
 	u32 flags;

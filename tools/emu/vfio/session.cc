@@ -3,6 +3,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/log.h"
+#include "vfio/qemu.h"
+
 namespace c2::emu::vfio {
 namespace {
 
@@ -101,11 +104,17 @@ Session::Result Session::negotiate(const Version &version)
 
 Session::Result Session::map(const DmaMap &request, std::span<Fd> descriptors)
 {
-	// ROMs and BARs come without a descriptor or read-only. No DMA goes there.
-	if (descriptors.empty() || (request.flags & DmaMap::read_write) != DmaMap::read_write)
+	const bool writable = request.flags & DmaMap::writable;
+	// ROMs and BARs come without a descriptor too, but not at 0. No DMA goes to them.
+	if (descriptors.empty()) {
+		if (writable && request.address == 0 && !std::exchange(warned_of_ram_, true))
+			log("the guest's RAM is not shared, so the adapter cannot work: start QEMU "
+			    "with {}",
+			    shared_ram_arguments);
 		return {};
-	if (const auto error =
-		    device_.map({request.address, request.size}, descriptors[0], request.offset))
+	}
+	if (const auto error = device_.map({request.address, request.size}, descriptors[0],
+					   request.offset, writable))
 		return std::unexpected(std::errc(error.value()));
 	return {};
 }

@@ -38,6 +38,7 @@ private:
 	Device &device_;
 	std::array<Region, VFIO_PCI_NUM_REGIONS> regions_;
 	bool negotiated_ = false;
+	bool warned_of_ram_ = false;
 	Reply reply_;
 };
 

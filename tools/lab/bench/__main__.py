@@ -21,7 +21,7 @@ _RESULTS = BUILD / "bench"
 _PEER_ATTEMPTS = 2
 _LABS = {
     report.C2: Lab("bench-c2", "c2"),
-    report.PLAIN_PRIORITY: Lab("bench-c2-plain", "c2", ["--keep-priority"]),
+    report.PLAIN_PRIORITY: Lab("bench-c2-plain", "c2", emulator_options=["--keep-priority"]),
     **{name: Lab(f"bench-{name}", name) for name in report.PEERS},
 }
 
