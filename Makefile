@@ -4,17 +4,24 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 RELEASE = $(shell sed -n 's/.*UTS_RELEASE "\(.*\)"/\1/p' '$(KDIR)/include/generated/utsrelease.h')
 MODULE_DIR = $(CURDIR)/build/modules/$(RELEASE)
 
-# All but "modules" run in the lab's Debian tree, which the first of them sets up.
+PREFIX ?= /usr/local
+# libibverbs reads /etc/libibverbs.d alone.
+SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),/etc,$(PREFIX)/etc)
+RDMA_CORE_SOURCE ?= /usr/src/rdma-core
+
+# All but "modules" and "install" run in the lab's Debian tree, which the first of them sets up.
 PYTHON = tools/lab/in-tree env PYTHONPATH=tools python3
 
-.PHONY: help demo test test-all lint bench modules clean
+.PHONY: help demo test test-all lint bench deb modules install clean
 
 help:
 	@echo 'make demo      boot two guests and run RDMA between them'
 	@echo 'make test      lint, unit tests and guest tests'
-	@echo 'make test-all  the same, and the long guest tests'
+	@echo 'make test-all  the same, with long tests, other kernels, packages, fuzzers and soak'
 	@echo 'make lint      the static checks alone'
 	@echo 'make bench     c2 beside siw, rxe and host TCP; QUICK=1 for one round'
+	@echo 'make deb       Debian packages, in build/deb'
+	@echo 'make install   build and install; takes PREFIX=, DESTDIR=, RDMA_CORE_SOURCE='
 	@echo 'make modules   iw_c2.ko, for the running kernel or KDIR='
 	@echo 'make clean     stop the labs of this checkout and remove build/'
 
@@ -27,6 +34,16 @@ bench:
 
 lint test test-all:
 	@$(PYTHON) -m lab.check $@
+
+deb:
+	@$(PYTHON) -m lab.deb
+
+install:
+	cmake -S . -B build/install -DCMAKE_INSTALL_PREFIX='$(PREFIX)' -DBUILD_SHARED_LIBS=ON \
+		-DCMAKE_INSTALL_SYSCONFDIR='$(SYSCONFDIR)' \
+		-DRDMA_CORE_SOURCE='$(abspath $(RDMA_CORE_SOURCE))'
+	cmake --build build/install --parallel $$(nproc)
+	DESTDIR='$(DESTDIR)' cmake --install build/install
 
 # kbuild writes beside the sources, so give it a tree of links to them.
 modules:

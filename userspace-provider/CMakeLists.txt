@@ -2,7 +2,8 @@
 # A provider is built against rdma-core's private headers, which only its source has. Configuring
 # that source generates them.
 if(NOT EXISTS "${RDMA_CORE_SOURCE}/libibverbs/driver.h")
-	message(FATAL_ERROR "Set RDMA_CORE_SOURCE to the source of the installed rdma-core")
+	message(FATAL_ERROR "Set RDMA_CORE_SOURCE to the source of the installed rdma-core, "
+		"which on Debian 'apt-get source rdma-core' fetches")
 endif()
 file(STRINGS ${RDMA_CORE_SOURCE}/CMakeLists.txt abi_line REGEX "^set\\(IBVERBS_PABI_VERSION")
 string(REGEX MATCH "[0-9]+" provider_abi "${abi_line}")
@@ -22,6 +23,11 @@ if(NOT EXISTS ${rdma_core}/configured)
 endif()
 
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
+file(STRINGS ${IBVERBS_LINK_LIBRARIES} same_abi REGEX "^IBVERBS_PRIVATE_${provider_abi}$")
+if(NOT same_abi)
+	message(FATAL_ERROR "${RDMA_CORE_SOURCE} has provider ABI ${provider_abi}, and "
+		"${IBVERBS_LINK_LIBRARIES} has another: use the source of the installed rdma-core")
+endif()
 
 add_library(c2_provider MODULE
 	provider.c commands.c
@@ -35,3 +41,9 @@ target_compile_options(c2_provider PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-except
 target_compile_options(c2_provider PRIVATE $<$<COMPILE_LANGUAGE:C>:-Wno-unused-parameter>)
 target_link_options(c2_provider PRIVATE -Wl,--no-undefined -Wl,--as-needed)
 target_link_libraries(c2_provider PRIVATE c2_headers c2_warnings PkgConfig::IBVERBS)
+
+# libibverbs adds the suffix.
+file(CONFIGURE OUTPUT c2.driver CONTENT "driver ${CMAKE_INSTALL_FULL_LIBDIR}/libibverbs/libc2\n")
+install(TARGETS c2_provider DESTINATION ${CMAKE_INSTALL_LIBDIR}/libibverbs)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/c2.driver
+	DESTINATION ${CMAKE_INSTALL_FULL_SYSCONFDIR}/libibverbs.d)

@@ -17,17 +17,9 @@ inline const c2_sge *sges_of(const ibv_sge *list)
 
 constexpr int errno_of(PostResult result)
 {
-	switch (result) {
-	case PostResult::ok:
-		return 0;
-	case PostResult::full:
-		return ENOMEM;
-	case PostResult::invalid:
-		return EINVAL;
-	case PostResult::unsupported:
-		return EOPNOTSUPP;
-	}
-	return EINVAL;
+	static_assert(int(PostResult::full) == ENOMEM && int(PostResult::invalid) == EINVAL &&
+		      int(PostResult::unsupported) == EOPNOTSUPP);
+	return int(result);
 }
 
 class PostingEnd {

@@ -12,7 +12,8 @@
 
 namespace c2 {
 
-enum class PostResult : u8 { ok, full, invalid, unsupported };
+// The values are Linux's error numbers, which driver and provider pass on.
+enum class PostResult : u8 { ok = 0, full = 12, invalid = 22, unsupported = 95 };
 
 struct WorkRecord {
 	u64 wr_id;

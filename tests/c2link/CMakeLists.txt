@@ -1,27 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 # With C2_UNIT_TESTS, the tests on the simulated network; otherwise the guests' programs.
-# As a project of its own, with clang, it builds the fuzzer.
-cmake_minimum_required(VERSION 3.25)
-project(c2link_tests CXX)
-
 set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-set(library ${CMAKE_CURRENT_SOURCE_DIR}/../../lib/c2link)
 
-if(PROJECT_IS_TOP_LEVEL)
-	add_compile_options(-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
-	add_compile_definitions(_GLIBCXX_ASSERTIONS)
-	add_link_options(-fsanitize=fuzzer,address,undefined)
-	set(CMAKE_UNITY_BUILD ON)
-	add_subdirectory(${library} c2link)
-endif()
-
-include_directories(${library}/src)
+include_directories(${PROJECT_SOURCE_DIR}/lib/c2link/src)
 link_libraries(c2link::c2link $<TARGET_NAME_IF_EXISTS:c2_warnings>)
 
-if(PROJECT_IS_TOP_LEVEL)
-	add_executable(c2link_fuzzer fuzz.cc simulation.cc)
-	return()
+if(C2_FUZZ)
+	add_executable(fuzz_c2link fuzz.cc simulation.cc)
+	target_link_options(fuzz_c2link PRIVATE -fsanitize=fuzzer)
+	unity_build(fuzz_c2link)
 endif()
 
 find_package(GTest REQUIRED)

@@ -10,7 +10,7 @@ from lab.guests import Lab, converse
 from lab.steps import run_main, say
 
 _PEER = build.PROGRAMS / "c2link_peer"
-_ROUNDS = 5
+_ROUNDS = 3
 _PINGS = 2000
 _MIB = 2**20
 _MESSAGES = 500

@@ -11,7 +11,7 @@ from lab import build, kernel
 from lab.guests import GuestTimeout, Lab, Process
 from lab.steps import LabError, tail
 
-pytest.register_assert_rewrite("mpa", "probes", "storage")
+pytest.register_assert_rewrite("injection", "mpa", "probes", "storage")
 
 # What a healthy guest logs at warning level or above.
 EXPECTED_MESSAGES = ("hrtimer: ", "taints kernel", "tainting kernel")
@@ -42,11 +42,28 @@ def pytest_generate_tests(metafunc):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("long"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
-        items[:] = [item for item in items if not item.get_closest_marker("long")]
+    wanted = {
+        "long": config.getoption("long"),
+        "soak": config.getoption("markexpr") == "soak",
+        "debug_kernel": config.getoption("kernel") == kernel.DEBUG,
+    }
+    left_out = [i for i in items if not all(wanted.get(m.name, True) for m in i.iter_markers())]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
     # Boot each kind of lab once.
     items.sort(key=lambda item: item.callspec.params["lab_kind"])
+
+
+def leaks(lab):
+    """The driver goes first, so that what only it still points to counts too."""
+    script = """
+        [ ! -d /sys/module/iw_c2 ] || rmmod iw_c2
+        cd /sys/kernel/debug
+        sleep 6; echo scan >kmemleak; echo scan >kmemleak; cat kmemleak
+        [ "$(cat dma-api/error_count)" = 0 ] || echo "DMA API errors"
+    """
+    scans = [guest.start(script) for guest in lab.guests]
+    return "".join(scan.wait(timeout=120).stdout for scan in scans)
 
 
 class Labs:
@@ -57,12 +74,13 @@ class Labs:
         self._kind = None
         self._lab = None
         self._broken = {}
+        self.leaks = ""
 
     def get(self, kind):
         if kind in self._broken:
             pytest.fail(self._broken[kind], pytrace=False)
         if kind != self._kind:
-            self.discard()
+            self.retire()
             devices, *options = kind.split()
             name = os.environ.get("C2_LAB", "test")
             self._lab = Lab(name, devices, emulator_options=options, **self._options)
@@ -73,6 +91,14 @@ class Labs:
                 pytest.fail(str(error), pytrace=False)
             self._kind = kind
         return self._lab
+
+    def retire(self):
+        """End a lab in which all has gone well, so far as a look for leaks agrees."""
+        try:
+            if self._lab and self._lab.config.kernel == kernel.DEBUG:
+                self.leaks += leaks(self._lab)
+        finally:
+            self.discard()
 
     def discard(self):
         if self._lab:
@@ -85,7 +111,8 @@ def labs(pytestconfig):
     build.user_space()
     labs = Labs(**{name: pytestconfig.getoption(name) for name in ("kernel", "cpus", "iommu")})
     yield labs
-    labs.discard()
+    labs.retire()
+    assert not labs.leaks, labs.leaks
 
 
 @pytest.hookimpl(wrapper=True)

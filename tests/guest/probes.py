@@ -7,13 +7,14 @@ import subprocess
 import time
 
 from lab import build
+from lab.guests import Process
 from lab.paths import CHECKOUT
 
 IBV_WR_SEND = 2
 
 
 def eventually(condition, seconds=20):
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + seconds * Process.patience
     while not condition():
         if time.monotonic() > deadline:
             return False

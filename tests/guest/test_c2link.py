@@ -70,11 +70,11 @@ def suffering(lab, guest, fault):
         guest.run(["c2lab-setup"])
 
 
-def run_common_tests(here, there, *options):
+def run_common_tests(here, there):
     port = unused_ports(4)
     before = resources(here)
     partner = Peer(there, "partner", there.name, port).process
-    result = here.run([DEVICE_TEST, here.name, there.name, port, *options], 120)
+    result = here.run([DEVICE_TEST, here.name, there.name, port], 120)
     assert "[  PASSED  ]" in result.stdout and partner.status is None, partner
     partner.close()
     assert eventually(lambda: resources(here)["qp"] <= before["qp"])
@@ -88,15 +88,14 @@ def test_common(lab):
 @LONG
 @pytest.mark.lab("c2,siw")
 def test_common_from_siw_to_c2(lab, expected_messages):
-    """Two are left out, since siw at times reports c2's rejection without its private data."""
     expected_messages.append(SIW_MESSAGE)
-    run_common_tests(lab.b, lab.a, "--gtest_filter=-*.AreRejectedWithData")
+    run_common_tests(lab.b, lab.a)
 
 
 @LONG
-@pytest.mark.skip(reason="with siw accepting, Linux 6.12 hits a BUG() in iw_cm's work handler")
 @pytest.mark.lab("c2,siw")
-def test_common_from_c2_to_siw(lab):
+def test_common_from_c2_to_siw(lab, expected_messages):
+    expected_messages.append(SIW_MESSAGE)
     run_common_tests(lab.a, lab.b)
 
 

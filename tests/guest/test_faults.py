@@ -3,11 +3,11 @@
 
 import json
 import subprocess
-import time
 
 import pytest
 
-from lab import build, faults, services, workloads
+from injection import DRIVER_MESSAGES, KINDS, RESETS, assert_works, inject_and_recover, start_pair
+from lab import faults, services, workloads
 from lab.paths import CHECKOUT
 from lab.steps import LabError
 from probes import IBV_WR_SEND, connected, counters, eventually
@@ -15,53 +15,16 @@ from probes import IBV_WR_SEND, connected, counters, eventually
 pytestmark = [pytest.mark.reconfigures, pytest.mark.long]
 
 A = "192.0.2.1"
-KINDS = [kind for kind in faults.KINDS if kind not in ("link-up", "plug")]
-RESETS = ("hang", "fatal")
 # The others leave a connection as it is, unless they meet a command.
 END_CONNECTIONS = ("reset-connections", "qp-error", *RESETS, "unplug", "kill")
+MAY_REMOVE_THE_DEVICE = ("cq-overrun", "bad-reply", *RESETS, "unplug", "kill")
+NVME_MESSAGES = ["nvme", "I/O error"]
 WITH_CRC = "c2,classic"
 
 
 @pytest.fixture(autouse=True)
 def faults_are_logged(expected_messages):
-    expected_messages += ["iw_c2 ", "infiniband c2_0"]
-
-
-def registration(guest):
-    """Return what changes when the RDMA device is registered anew."""
-    return guest.run(["stat", "-c", "%i", "/sys/class/infiniband/c2_0/"], check=False).stdout
-
-
-def inject_and_recover(guest, kind):
-    before = registration(guest)
-    guest.fault(kind, milliseconds=300 if kind == "delay" else None)
-    if kind == "link-down":
-        assert eventually(lambda: "PORT_DOWN" in guest.run(["ibv_devinfo"]).stdout)
-        guest.fault("link-up")
-    elif kind in ("unplug", "kill"):
-        guest.fault("plug")
-    elif kind in RESETS:
-        assert eventually(lambda: registration(guest) not in ("", before), seconds=40)
-    elif kind in ("fail-command", "bad-reply"):
-        # Either waits for a command, so give it one to meet.
-        guest.run([build.PROGRAMS / "verbs_endpoint"], check=False)
-    else:
-        time.sleep(0.5)
-    assert eventually(lambda: "PORT_ACTIVE" in guest.run(["ibv_devinfo"], check=False).stdout)
-
-
-def assert_works(lab):
-    for guest in lab.guests:
-        guest.kill_all()
-    assert workloads.rping(lab.a, lab.b, count=3).stdout.count("ping data") == 3
-
-
-def start_pair(lab, server, client, port):
-    before = counters(lab.a)["rx_messages"]
-    lab.a.serve(server, "rdma", port)
-    process = lab.b.start(client)
-    assert eventually(lambda: counters(lab.a)["rx_messages"] > before + 100), process
-    return process
+    expected_messages += DRIVER_MESSAGES
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -85,21 +48,54 @@ def test_under_perftest(lab, kind):
     assert_works(lab)
 
 
+def fio(disk, *options):
+    return [
+        *("fio", "--name=verify", f"--filename={disk}", "--thread", "--output-format=json"),
+        *("--ioengine=libaio", "--direct=1", "--bs=16k", "--verify=crc32c"),
+        *("--verify_state_save=0", *options),
+    ]
+
+
+def start_writing(lab, command):
+    before = counters(lab.a)["rx_bytes"]
+    process = lab.b.start(command)
+    assert eventually(lambda: counters(lab.a)["rx_bytes"] > before + (1 << 19))
+    return process
+
+
+def job_of(result):
+    (job,) = json.loads(result.stdout[result.stdout.index("{"):])["jobs"]
+    return job
+
+
 @pytest.mark.parametrize("kind", KINDS)
-def test_under_nvme_no_acknowledged_write_is_lost(lab, kind, expected_messages):
-    expected_messages += ["nvme", "I/O error"]
+def test_under_nvme(lab, kind, expected_messages):
+    """Linux deletes the disk of a host whose device goes, so such faults strike the target."""
+    expected_messages += NVME_MESSAGES
     with services.nvme_target(lab.a, A), services.nvme_disk(lab.b, A) as disk:
         lab.b.run("echo 1 >/sys/class/nvme/nvme0/reconnect_delay")
-        before = counters(lab.a)["rx_bytes"]
-        fio = lab.b.start([
-            *("fio", "--name=verify", f"--filename={disk}", "--size=8m", "--rate=,2m", "--thread"),
-            *("--ioengine=libaio", "--iodepth=8", "--direct=1", "--rw=randwrite", "--bs=16k"),
-            *("--verify=crc32c", "--verify_state_save=0", "--output-format=json"),
-        ])
-        assert eventually(lambda: counters(lab.a)["rx_bytes"] > before + (1 << 19))
-        inject_and_recover(lab.b, kind)
-        (job,) = json.loads(fio.wait(timeout=120).stdout)["jobs"]
+        options = ["--rw=randwrite", "--size=8m", "--rate=,2m", "--iodepth=8"]
+        writer = start_writing(lab, fio(disk, *options))
+        inject_and_recover(lab.a if kind in MAY_REMOVE_THE_DEVICE else lab.b, kind)
+        job = job_of(writer.wait(timeout=120))
         assert job["read"]["io_bytes"] == job["write"]["io_bytes"] == 8 << 20
+    assert_works(lab)
+
+
+@pytest.mark.parametrize("kind", ["cq-overrun", "fatal", "kill"])
+def test_nvme_host_that_loses_its_device_keeps_what_was_acknowledged(lab, kind, expected_messages):
+    expected_messages += NVME_MESSAGES
+    with services.nvme_target(lab.a, A):
+        with services.nvme_disk(lab.b, A) as disk:
+            lab.a.run("dd if=/dev/zero of=/dev/ram0 bs=1M count=16 oflag=direct")
+            writer = start_writing(lab, fio(disk, "--rw=write", "--size=16m", "--rate=,256k"))
+            inject_and_recover(lab.b, kind)
+            job = job_of(writer.wait(timeout=120, check=False))
+        acknowledged = job["write"]["io_bytes"]
+        assert job["error"] and acknowledged
+        with services.nvme_disk(lab.b, A) as disk:
+            check = job_of(lab.b.run(fio(disk, "--rw=read", f"--size={acknowledged}")))
+        assert check["read"]["io_bytes"] == acknowledged
     assert_works(lab)
 
 

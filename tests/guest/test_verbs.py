@@ -12,10 +12,10 @@ from probes import eventually, resources
 PROGRAM = build.PROGRAMS / "verbs_test"
 CLASSIC_ONLY = re.compile(r"Classic\.")
 ON_BOTH = re.compile(
-    r"(Basic|RemoteError|LocalError)\..*/cm$|(Cm|Completion|Count|NoReceive|Registration|Size)\."
+    r"(Basic|RemoteError|LocalError)\..*/cm$|(Cm|Completion|Count|NoReceive|Registration|Size|Threads)\."
 )
 LONG = re.compile(
-    r"Count\.(CompletionQueues|Regions|AddressHandles|Windows)|RegionOverFourGib|LargestRegion"
+    r"Count\.(CompletionQueues|Regions|AddressHandles|Windows|Multicast)|OverFourGib|\.Largest"
 )
 LONG_ON_CLASSIC = re.compile(r"Count\.|Cm\.BothSidesDisconnectAtOnce")
 COUNTS_OBJECTS = re.compile(r"Count\.|Scale\.|Cm\.BothSidesDisconnectAtOnce")
@@ -27,7 +27,8 @@ def all_cases():
         yield from (suite + line.split()[0] for line in names.splitlines())
 
 
-CASES = list(all_cases())
+# test_checks.py runs those.
+CASES = [case for case in all_cases() if not case.startswith("Starved.")]
 
 
 def run_case(guest, case):

@@ -200,7 +200,7 @@ TEST_P(Driver, AnOverrunCqRaisesAnEvent)
 		ASSERT_EQ(a->post({.opcode = C2_WR_SEND}, a->sge(1)), 0);
 	}
 	EXPECT_TRUE(saw(C2_EVENT_CQ_ERROR, &b->notifications));
-	EXPECT_TRUE(saw(C2_EVENT_QP_FATAL, &*b));
+	EXPECT_TRUE(GetParam() ? saw(C2_EVENT_DEVICE_FATAL, nullptr) : saw(C2_EVENT_QP_FATAL, &*b));
 	EXPECT_EQ(next_event(b->id).kind, c2_cm_event::C2_CM_CLOSE);
 }
 
@@ -308,6 +308,37 @@ TEST_P(Driver, FastRegistersOnlyOnAnExtendedAdapter)
 
 	ASSERT_EQ(a->post(write, a->sge(4)), 0);
 	EXPECT_TRUE(saw(C2_EVENT_QP_ACCESS_ERROR, &*b));
+	EXPECT_EQ(c2_mr_destroy(fast), 0);
+}
+
+TEST_P(Driver, TheLongestFastPageListIsReachedAndEnforced)
+{
+	const u32 limit = c2_adapter_properties(host.adapter)->max_fast_pages;
+	c2_mr *fast = nullptr;
+	EXPECT_LT(c2_mr_allocate_fast(b->pd, limit + 1, &fast), 0);
+	ASSERT_EQ(limit, GetParam() ? 512U : 0U);
+	if (!limit)
+		return;
+	ASSERT_EQ(c2_mr_allocate_fast(b->pd, limit, &fast), 0);
+	connect();
+	for (u32 page = 1; page <= limit; ++page)
+		ASSERT_EQ(c2_mr_add_page(fast, b->memory.bus + (page == limit ? 8192 : 4096)), 0);
+	EXPECT_EQ(c2_mr_add_page(fast, b->memory.bus), -C2_ENOMEM);
+	const u32 key = c2_mr_key(fast), length = limit * 4096;
+	c2_send_wr registration = {
+		.wr_id = 1,
+		.opcode = C2_WR_REG_MR,
+		.key = key,
+		.fast = {.length = length, .page_size = 4096, .access = all_access}};
+	c2_mr_describe_pages(fast, &registration);
+	ASSERT_EQ(b->post(registration, {}), 0);
+	EXPECT_EQ(b->outcome(), is(1, C2_WC_SUCCESS));
+
+	a->data()[0] = 0x5a;
+	ASSERT_EQ(
+		a->post({.opcode = C2_WR_RDMA_WRITE, .address = length - 1, .key = key}, a->sge(1)),
+		0);
+	EXPECT_TRUE(host.run_until([&] { return b->data()[3 * 4096 - 1] == 0x5a; }));
 	EXPECT_EQ(c2_mr_destroy(fast), 0);
 }
 

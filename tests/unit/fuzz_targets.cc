@@ -2,12 +2,14 @@
 #include "fuzz_targets.h"
 
 #include <algorithm>
+#include <format>
+#include <sys/un.h>
 
 #include "adapter.h"
 #include "adapter/rnic.h"
 #include "end.h"
 #include "pci/function.h"
-#include "vfio/session.h"
+#include "vfio/server.h"
 
 namespace c2::test {
 namespace {
@@ -176,6 +178,53 @@ private:
 	unsigned receives_ = 2;
 };
 
+class VfioClient {
+public:
+	explicit VfioClient(const std::string &path)
+	{
+		sockaddr_un address = {.sun_family = AF_UNIX};
+		path.copy(address.sun_path, sizeof address.sun_path - 1);
+		emu::must(connect(socket_.get(), reinterpret_cast<const sockaddr *>(&address),
+				  sizeof address),
+			  "connect");
+		emu::must(ftruncate(memory_.get(), 1 << 20), "size the guest's memory");
+	}
+
+	// A header with no size gets the right one.
+	void send(emu::vfio::MessageHeader header, emu::ByteView body, bool with_memory) const
+	{
+		if (!header.size)
+			header.size = u32(sizeof header + body.size());
+		std::array<iovec, 2> parts = {
+			{{&header, sizeof header}, {const_cast<u8 *>(body.data()), body.size()}}};
+		msghdr message = {.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+		std::vector<u8> control;
+		if (with_memory) {
+			emu::append(control, emu::bytes_of(cmsghdr{CMSG_LEN(sizeof(int)),
+								   SOL_SOCKET, SCM_RIGHTS}));
+			emu::append(control, emu::bytes_of(memory_.get()));
+		}
+		message.msg_control = control.data();
+		message.msg_controllen = control.size();
+		sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
+	}
+
+	void check_replies() const
+	{
+		for (emu::vfio::MessageHeader header;
+		     recv(socket_.get(), &header, sizeof header, MSG_PEEK) > 0;) {
+			ASSERT_GE(header.size, sizeof header);
+			std::vector<u8> reply(header.size);
+			ASSERT_EQ(recv(socket_.get(), reply.data(), reply.size(), 0),
+				  ssize_t(reply.size()));
+		}
+	}
+
+private:
+	emu::Fd socket_{socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0)};
+	emu::Fd memory_{memfd_create("guest", 0)};
+};
+
 } // namespace
 
 void fuzz_vfio(emu::ByteView bytes)
@@ -184,17 +233,21 @@ void fuzz_vfio(emu::ByteView bytes)
 	emu::EventLoop loop;
 	Loopback network;
 	emu::pci::Function function(loop, network, {{2, 0, 0, 0, 0, 1}, input.next() % 2 == 0});
-	emu::vfio::Session session(function);
-	session.handle({.command = emu::vfio::Command::version}, Bytes<4>{}, {});
+	const auto path = std::filesystem::temp_directory_path() / std::format("c2-{}", getpid());
+	const emu::vfio::Server server(loop, function, path);
+	const VfioClient client(path);
+	std::filesystem::remove(path);
+	client.send({.command = emu::vfio::Command::version}, Bytes<4>{}, false);
 	while (!input.empty()) {
-		const u8 choice = input.next();
-		emu::Fd file(memfd_create("guest", 0));
-		EXPECT_EQ(ftruncate(file.get(), 1 << 20), 0);
-		const auto &reply = session.handle({.command = emu::vfio::Command(choice % 16)},
-						   input.chunk(), {&file, choice / 128U});
-		EXPECT_EQ(emu::from_bytes<emu::vfio::MessageHeader>(reply.bytes).size,
-			  reply.bytes.size());
 		loop.turn(emu::Duration::zero());
+		const u8 choice = input.next();
+		const auto header = choice % 16 == 15
+					    ? input.next<emu::vfio::MessageHeader>()
+					    : emu::vfio::MessageHeader{
+						      .command = emu::vfio::Command(choice % 16)};
+		client.send(header, input.chunk(), choice & 0x80);
+		loop.turn(emu::Duration::zero());
+		client.check_replies();
 	}
 }
 

@@ -13,6 +13,7 @@ from .steps import Command, locked, step
 
 USER = BUILD / "user"
 UNIT = BUILD / "unit"
+FUZZ = BUILD / "fuzz"
 PROGRAMS = USER / "bin"
 EMULATOR = PROGRAMS / "c2emu"
 # libibverbs adds the suffix, which holds its provider ABI.
@@ -47,6 +48,11 @@ def unit_tests() -> None:
     _cmake("the unit tests", UNIT, ["-DC2_UNIT_TESTS=ON"])
 
 
+def fuzzers(targets: Sequence[str]) -> None:
+    clang = ["-DCMAKE_C_COMPILER=clang-19", "-DCMAKE_CXX_COMPILER=clang++-19"]
+    _cmake("the fuzzers", FUZZ, ["-DC2_UNIT_TESTS=ON", "-DC2_FUZZ=ON", *clang], targets)
+
+
 def for_lab(config: Config) -> list[Path]:
     """Bring what a lab needs up to date. Return the files that its guests load."""
     tree.ensure()
@@ -68,7 +74,7 @@ def _module_directory(target: Kernel) -> Path:
 
 
 def _cmake(title: str, directory: Path, options: list[str], targets: Sequence[str] = ()) -> None:
-    with locked(BUILD / "build.lock"):
+    with locked(directory.with_suffix(".lock")):
         if not (directory / "build.ninja").exists():
             configure: Command = [
                 *("cmake", "-S", CHECKOUT, "-B", directory, "-G", "Ninja"),

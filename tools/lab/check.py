@@ -16,6 +16,11 @@ from .paths import BUILD, CHECKOUT
 from .steps import Command, LabError, run_main, say
 
 _REPORTS = BUILD / "reports"
+_GUEST_VARIANTS = {
+    "latest": "--kernel latest --cpus 2 --iommu --patience 4",
+    "debug": "--kernel debug --patience 4",
+    "soak": "-m soak",
+}
 
 
 @dataclass
@@ -74,9 +79,10 @@ def _unit_tests(tally: Tally) -> None:
         tally.run_suite(ctest, report)
 
 
-def _pytest(tally: Tally, suite: str, *options: str) -> None:
-    report = _REPORTS / f"{suite}.xml"
-    tally.run_suite(["pytest", f"tests/{suite}", f"--junit-xml={report}", *options], report)
+def _pytest(tally: Tally, suite: str, variant: str = "", options: str = "") -> None:
+    report = _REPORTS / f"{suite}{variant and '-'}{variant}.xml"
+    command = ["pytest", f"tests/{suite}", f"--junit-xml={report}", *options.split()]
+    tally.run_suite(command, report)
 
 
 def main() -> int:
@@ -94,8 +100,12 @@ def main() -> int:
     with ThreadPoolExecutor(1) as background:
         tidy = background.submit(lint.clang_tidy)
         if built:
-            _pytest(tally, "guest", *(["--long"] if extent == "test-all" else []))
+            _pytest(tally, "guest", options="--long" if extent == "test-all" else "")
         tally.check(tidy.result, "clang_tidy")
+    if built and extent == "test-all":
+        for variant, options in _GUEST_VARIANTS.items():
+            _pytest(tally, "guest", variant, options)
+        _pytest(tally, "system")
     print(tally.summary())
     return 1 if tally.failures else 0
 

@@ -156,11 +156,12 @@ class Guest:
 
 
 class Lab:
-    def __init__(self, name: str, devices: str, **options: Any) -> None:
+    def __init__(self, name: str, devices: str, nodes: int = 2, **options: Any) -> None:
         """The options are fields of Config."""
         self.files = LabFiles(name)
-        self.config = Config(parse_devices(devices), str(CHECKOUT), **options)
-        self.a, self.b = self.guests = [Guest(self.files, node.name) for node in self.config.nodes]
+        self.config = Config(parse_devices(devices, nodes), str(CHECKOUT), **options)
+        self.guests = [Guest(self.files, node.name) for node in self.config.nodes]
+        self.a, self.b = self.guests[0], self.guests[-1]
 
     def up(self) -> None:
         lifecycle.up(self.files, self.config)

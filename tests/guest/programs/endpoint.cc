@@ -5,6 +5,9 @@
 
 #include <arpa/inet.h>
 
+#include <algorithm>
+#include <chrono>
+#include <deque>
 #include <iostream>
 #include <list>
 #include <map>
@@ -53,13 +56,14 @@ public:
 	{
 		using Command = std::string (Endpoint::*)(Arguments &);
 		static const std::map<std::string, Command> commands{
-			{"listen", &Endpoint::listen},	     {"request", &Endpoint::take_request},
-			{"accept", &Endpoint::accept},	     {"connect", &Endpoint::connect},
-			{"event", &Endpoint::event},	     {"disconnect", &Endpoint::disconnect},
-			{"receive", &Endpoint::receive},     {"post", &Endpoint::post},
-			{"poll", &Endpoint::poll},	     {"state", &Endpoint::state},
-			{"failed", &Endpoint::failed},	     {"join", &Endpoint::join},
-			{"multicast", &Endpoint::multicast}, {"idle", &Endpoint::idle},
+			{"listen", &Endpoint::listen},	 {"request", &Endpoint::take_request},
+			{"accept", &Endpoint::accept},	 {"connect", &Endpoint::connect},
+			{"event", &Endpoint::event},	 {"disconnect", &Endpoint::disconnect},
+			{"receive", &Endpoint::receive}, {"post", &Endpoint::post},
+			{"poll", &Endpoint::poll},	 {"compete", &Endpoint::compete},
+			{"state", &Endpoint::state},	 {"failed", &Endpoint::failed},
+			{"join", &Endpoint::join},	 {"multicast", &Endpoint::multicast},
+			{"idle", &Endpoint::idle},
 		};
 		Arguments arguments(line);
 		const auto command = commands.find(take<std::string>(arguments));
@@ -183,6 +187,40 @@ private:
 				return "failed";
 		}
 		return "ok";
+	}
+
+	// compete COUNT: that many QPs stream 64 KiB Writes for two seconds. It answers with the
+	// least that one completed, in percent of the mean.
+	std::string compete(Arguments &arguments)
+	{
+		constexpr size_t window = 4;
+		constexpr size_t length = 65536;
+		const auto count = take<size_t>(arguments);
+		const auto cq = make_cq(static_cast<int>(count * window));
+		const Region region(2 * length);
+		const QpOptions options{.depth = window, .cq = cq.get()};
+		std::deque<Pair> pairs;
+		while (pairs.size() < count)
+			pairs.emplace_back(Link::gid, options, options);
+
+		ibv_sge sge = region.sge(length);
+		ibv_send_wr wr = request(IBV_WR_RDMA_WRITE, {&sge, 1}, remote(region, length));
+		for (size_t i = 0; i < count * window; i++) {
+			wr.wr_id = i % count;
+			pairs[wr.wr_id].client->post(wr);
+		}
+		std::vector<size_t> done(count);
+		size_t total = 0;
+		const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+		for (; std::chrono::steady_clock::now() < end; total++) {
+			const ibv_wc wc = completion(cq.get());
+			if (wc.status != IBV_WC_SUCCESS)
+				return "failed";
+			wr.wr_id = wc.wr_id;
+			done[wr.wr_id]++;
+			pairs[wr.wr_id].client->post(wr);
+		}
+		return std::to_string(100 * std::ranges::min(done) * count / total);
 	}
 
 	void adopt(CmId id)

@@ -169,6 +169,29 @@ TEST(ExtendedSize, MulticastMembers)
 		EXPECT_EQ(ibv_detach_mcast(end.qp(), &address, 0), 0);
 }
 
+// Each group full, which leaves no attachment that the other two limits would allow.
+TEST(ExtendedCount, MulticastAttachments)
+{
+	const ibv_device_attr device = device_attr();
+	const auto cq = make_cq(1);
+	std::list<End> ends;
+	int attached = 0;
+	for (int member = 0; member <= device.max_mcast_qp_attach; member++) {
+		ends.emplace_back(QpOptions{.type = IBV_QPT_UD, .depth = 1, .cq = cq.get()});
+		for (int i = 0; i <= device.max_mcast_grp; i++) {
+			const ibv_gid address = group(i);
+			attached += ibv_attach_mcast(ends.back().qp(), &address, 0) == 0;
+		}
+	}
+	EXPECT_EQ(attached, device.max_total_mcast_qp_attach);
+	ends.pop_back();
+	for (const End &end : ends)
+		for (int i = 0; i < device.max_mcast_grp; i++) {
+			const ibv_gid address = group(i);
+			ASSERT_EQ(ibv_detach_mcast(end.qp(), &address, 0), 0);
+		}
+}
+
 TEST(Scale, FourThousandConnectedQpsAllCarryTraffic)
 {
 	constexpr size_t count = 4096;

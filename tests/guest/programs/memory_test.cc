@@ -83,38 +83,67 @@ TEST(Registration, LockedMemoryLimitGivesEnomem)
 	ASSERT_EQ(seteuid(0), 0);
 }
 
+constexpr size_t four_gib = 4096 * mib;
+
+// The guest has less memory than these tests register, so it is one piece many times over.
+void fill_with_one_piece(std::span<uint8_t> bytes, size_t piece, unsigned flags = 0)
+{
+	const int file = memfd_create("piece", flags);
+	check(ftruncate(file, static_cast<off_t>(piece)), "ftruncate");
+	for (size_t offset = 0; offset + piece <= bytes.size(); offset += piece)
+		check(mmap(&bytes[offset], piece, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+			   file, 0) == MAP_FAILED
+			      ? -1
+			      : 0,
+		      "mmap");
+	close(file);
+}
+
+TEST(Memory, LargestMessage)
+{
+	ibv_port_attr port{};
+	ASSERT_EQ(ibv_query_port(context(), 1, &port), 0);
+	ASSERT_EQ(port.max_msg_sz, four_gib - 1);
+	constexpr size_t piece = 16 * mib;
+	const Mapping source(four_gib, MAP_NORESERVE);
+	const Mapping sink(four_gib, MAP_NORESERVE);
+	fill_with_one_piece(source.bytes(), piece);
+	fill_with_one_piece(sink.bytes().first(four_gib - piece), piece);
+	std::ranges::copy(pattern(piece), source.bytes().begin());
+	const auto from = own(try_register(source.bytes()), "ibv_reg_mr");
+	const auto to = own(try_register(sink.bytes()), "ibv_reg_mr");
+
+	const Pair pair(Link::cm, {.sges = 2});
+	const auto address = reinterpret_cast<uintptr_t>(from->addr);
+	std::array<ibv_sge, 2> sges{
+		{{address, port.max_msg_sz, from->lkey}, {address, 1, from->lkey}}};
+	pair.server->receive({reinterpret_cast<uintptr_t>(to->addr), port.max_msg_sz, to->lkey});
+	EXPECT_EQ(pair.client->try_post(request(IBV_WR_SEND, sges)), EINVAL);
+	pair.client->post(IBV_WR_SEND, sges[0]);
+	const ibv_wc received = poll_for(pair.server->cq(), 6 * patience_ms).value_or(ibv_wc{});
+	EXPECT_EQ(received.byte_len, port.max_msg_sz);
+	Bytes end = pattern(piece);
+	end.back() = 0;
+	EXPECT_TRUE(std::ranges::equal(sink.bytes().last(piece), end));
+}
+
 TEST(Memory, RegionOverFourGib)
 {
-	// The guest has less memory than that, so most of the region is one piece many times over.
 	constexpr size_t piece = 16 * mib;
-	constexpr size_t four_gib = 4096 * mib;
 	const Mapping mapping(four_gib + piece, MAP_NORESERVE);
-	const int file = memfd_create("piece", 0);
-	ASSERT_EQ(ftruncate(file, piece), 0);
-	for (size_t offset = 0; offset < four_gib; offset += piece)
-		ASSERT_NE(mmap(&mapping.bytes()[offset], piece, PROT_READ | PROT_WRITE,
-			       MAP_SHARED | MAP_FIXED, file, 0),
-			  MAP_FAILED);
-	close(file);
+	fill_with_one_piece(mapping.bytes().first(four_gib), piece);
 	expect_placement(mapping.bytes(), four_gib - page, 3 * page);
 	EXPECT_EQ(mapping.bytes()[0], 0) << "the offset was cut to 32 bits";
 }
 
 TEST(Memory, LargestRegionOfHugePages)
 {
-	// All but its end is one huge page many times over.
 	constexpr size_t piece = 2 * mib;
 	const size_t limit = device_attr().max_mr_size;
 	const Mapping mapping(limit + 2 * piece, MAP_NORESERVE);
 	const size_t skew = -reinterpret_cast<uintptr_t>(mapping.bytes().data()) % piece;
 	const auto bytes = mapping.bytes().subspan(skew, limit);
-	const int file = memfd_create("piece", MFD_HUGETLB);
-	ASSERT_EQ(ftruncate(file, piece), 0);
-	for (size_t offset = 0; offset + piece < limit; offset += piece)
-		ASSERT_NE(mmap(&bytes[offset], piece, PROT_READ | PROT_WRITE,
-			       MAP_SHARED | MAP_FIXED, file, 0),
-			  MAP_FAILED);
-	close(file);
+	fill_with_one_piece(bytes.first(limit - 1), piece, MFD_HUGETLB);
 
 	EXPECT_EQ(ibv_reg_mr(pd(), bytes.data(), limit + 1, IBV_ACCESS_LOCAL_WRITE), nullptr);
 	EXPECT_EQ(errno, EINVAL);

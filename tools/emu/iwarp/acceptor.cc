@@ -77,7 +77,9 @@ void Call::reject(ByteView private_data) &&
 {
 	MpaFrame frame = reply(private_data);
 	frame.reject = true;
-	context_->lingerer.close(std::move(connection_), frame.encode(reply_key));
+	// Linux's siw loses the private data if the end of the stream comes with it.
+	context_->lingerer.close(std::move(connection_), frame.encode(reply_key),
+				 net::Lingerer::First::peer);
 }
 
 class Acceptor::Greeting {

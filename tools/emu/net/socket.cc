@@ -147,9 +147,9 @@ Result<Connection> accept(Network &network, const ListeningSocket &listener)
 
 class Lingerer::Closing {
 public:
-	Closing(Lingerer &owner, Connection connection, std::vector<u8> last_words)
+	Closing(Lingerer &owner, Connection connection, std::vector<u8> last_words, First to_close)
 		: owner_(owner), connection_(std::move(connection)), unsent_(std::move(last_words)),
-		  watch_(owner.loop_, [this](u32) { proceed(); }),
+		  to_close_(to_close), watch_(owner.loop_, [this](u32) { proceed(); }),
 		  timer_(owner.loop_, [this] { end(); })
 	{
 		timer_.start(linger_time);
@@ -158,7 +158,7 @@ public:
 	void proceed()
 	{
 		const int fd = connection_.fd.get();
-		if (!shut_ && !speak())
+		if (!said_all_ && !speak())
 			return end();
 		if (!peer_shut_) {
 			const ssize_t count = recv(fd, nullptr, 1 << 20, MSG_TRUNC);
@@ -166,9 +166,9 @@ public:
 				return end();
 			peer_shut_ = count == 0;
 		}
-		if (shut_ && peer_shut_)
+		if (said_all_ && peer_shut_)
 			return end();
-		watch_.set(fd, (shut_ ? 0 : u32{EPOLLOUT}) | (peer_shut_ ? 0 : u32{EPOLLIN}));
+		watch_.set(fd, (said_all_ ? 0 : u32{EPOLLOUT}) | (peer_shut_ ? 0 : u32{EPOLLIN}));
 	}
 
 private:
@@ -182,8 +182,8 @@ private:
 				return would_block();
 			unsent_.erase(unsent_.begin(), unsent_.begin() + count);
 		}
-		shut_ = unsent_.empty();
-		return !shut_ || shutdown(fd, SHUT_WR) == 0;
+		said_all_ = unsent_.empty();
+		return !said_all_ || to_close_ == First::peer || shutdown(fd, SHUT_WR) == 0;
 	}
 
 	void end()
@@ -197,7 +197,8 @@ private:
 	Lingerer &owner_;
 	Connection connection_;
 	std::vector<u8> unsent_;
-	bool shut_ = false;
+	First to_close_;
+	bool said_all_ = false;
 	bool peer_shut_ = false;
 	Watch watch_;
 	Timer timer_;
@@ -206,9 +207,10 @@ private:
 Lingerer::Lingerer(EventLoop &loop) : loop_(loop) {}
 Lingerer::~Lingerer() = default;
 
-void Lingerer::close(Connection connection, std::vector<u8> last_words)
+void Lingerer::close(Connection connection, std::vector<u8> last_words, First to_close)
 {
-	auto owned = std::make_unique<Closing>(*this, std::move(connection), std::move(last_words));
+	auto owned = std::make_unique<Closing>(*this, std::move(connection), std::move(last_words),
+					       to_close);
 	Closing *closing = owned.get();
 	closing_.emplace(closing, std::move(owned));
 	closing->proceed();

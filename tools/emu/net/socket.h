@@ -54,7 +54,9 @@ public:
 	explicit Lingerer(EventLoop &loop);
 	~Lingerer();
 
-	void close(Connection connection, std::vector<u8> last_words);
+	enum class First : u8 { we, peer };
+
+	void close(Connection connection, std::vector<u8> last_words, First to_close = First::we);
 
 private:
 	class Closing;

@@ -10,6 +10,7 @@ import os
 import re
 from pathlib import Path
 
+from .. import build
 from ..guests import Lab
 from ..paths import BUILD
 from ..steps import LabError, run_main, say
@@ -110,6 +111,7 @@ def main() -> int:
     parser.add_argument("--quick", action="store_true", help="one round, and fewer sizes")
     quick = parser.parse_args().quick
     rounds = 1 if quick else 3
+    build.user_space()
     # All the labs stay up, so that each measure runs on every device within seconds.
     with contextlib.ExitStack() as stack:
         for lab in _LABS.values():

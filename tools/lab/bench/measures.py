@@ -46,7 +46,9 @@ $client
 
 def _perftest(subject: Subject, program: str, size: int, *options: object) -> list[float]:
     events = ["-e"] if subject.setting.events and "write" not in program else []
-    command = [program, "-s", size, *options, *events]
+    # On RoCE perftest needs no rdma_cm, with which it loses races while it connects.
+    connection = ["-x", 1] if subject.name == "rxe" or "-q" in options else ["-R"]
+    command = [program, "-s", size, *connection, *options, *events]
     timeout = 120 if "-q" in options else 20
     report = workloads.perftest(subject.lab.a, subject.lab.b, command, timeout).stdout
     return workloads.perftest_rows(report)[size]
@@ -54,7 +56,7 @@ def _perftest(subject: Subject, program: str, size: int, *options: object) -> li
 
 def latency(verb: str, size: int, subject: Subject) -> Figures:
     iterations = min(5000 if subject.emulated else 500, max(20, 16 * MIB // size))
-    row = _perftest(subject, f"ib_{verb}_lat", size, "-R", "-n", iterations)
+    row = _perftest(subject, f"ib_{verb}_lat", size, "-n", iterations)
     return {f"{verb}_latency_{size}": row[3], f"{verb}_p99_{size}": row[6]}
 
 
@@ -64,7 +66,7 @@ def _stream_length(size: int, subject: Subject) -> int:
 
 
 def bandwidth(verb: str, size: int, subject: Subject) -> Figures:
-    row = _perftest(subject, f"ib_{verb}_bw", size, "-R", "-N", "-n", _stream_length(size, subject))
+    row = _perftest(subject, f"ib_{verb}_bw", size, "-N", "-n", _stream_length(size, subject))
     return {f"{verb}_bandwidth_{size}": row[2], f"{verb}_rate_{size}": row[3] * 1000}
 
 
@@ -73,7 +75,7 @@ def cpu_cost(subject: Subject) -> Figures:
 
     def cost(iterations: int) -> float:
         before = subject.cpu_seconds()
-        _perftest(subject, "ib_write_bw", MIB, "-R", "-N", "-n", iterations)
+        _perftest(subject, "ib_write_bw", MIB, "-N", "-n", iterations)
         return subject.cpu_seconds() - before
 
     length = _stream_length(MIB, subject)
@@ -122,10 +124,19 @@ def guest_tcp(subject: Subject) -> Figures:
 
 def many_qps(subject: Subject) -> Figures:
     def total(qps: int) -> float:
-        options = ["-x", 1, "-N", "-q", qps, "-n", 32768 // qps, "-t", max(4, 128 // qps)]
+        options = ["-N", "-q", qps, "-n", 32768 // qps, "-t", max(4, 128 // qps)]
         return _perftest(subject, "ib_write_bw", 64 * KIB, *options)[2]
 
     return {"many_qps": 100 * total(1024) / total(1)}
+
+
+def fairness(subject: Subject) -> Figures:
+    process = subject.lab.a.start([build.PROGRAMS / "verbs_endpoint"])
+    process.write(b"compete 1024\n")
+    process.write(b"")
+    if not (answer := process.wait(timeout=120).stdout.strip()).isdigit():
+        raise LabError(f"no figure from {process}")
+    return {"fairness": float(answer)}
 
 
 def idle_qps(subject: Subject) -> Figures:
@@ -200,4 +211,4 @@ def groups(quick: bool) -> list[Group]:
 
 
 # There is nothing to compare these with.
-C2_ONLY: list[Measure] = [idle, idle_qps, many_qps]
+C2_ONLY: list[Measure] = [idle, idle_qps, many_qps, fairness]

@@ -49,6 +49,7 @@ ROWS = (
     Row("connections", "Connections a second", False, 1),
     Row("guest_tcp", "Guest TCP, MiB/s (peers: virtio-net)", False, 0.5),
     Row("many_qps", "Bandwidth of 1,024 QPs, % of one's", False, 70, ()),
+    Row("fairness", "The slowest of 1,024 QPs, % of the mean", False, 25, ()),
     Row("idle_qps", f"Latency beside {IDLE_QPS:,} idle QPs, % of alone", True, 120, ()),
     Row("memory", "Emulator memory, MiB", True, 64, ()),
     Row("memory_loaded", "The same with those QPs", True, 64 + IDLE_QPS * 64 / KIB, ()),

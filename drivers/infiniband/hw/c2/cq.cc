@@ -181,6 +181,15 @@ void Cq::notify()
 	c2_notify_completion(owner_);
 }
 
+// The kernel's users share their CQs, never replace one, and wait without end for a QP to drain.
+// Only a reset frees them. On a classic adapter a CQ that is not bypassed may be a process's.
+void Cq::report_overrun() const
+{
+	c2_notify(adapter_.host(), C2_EVENT_CQ_ERROR, owner_);
+	if (adapter_.extended() && !bypassed_)
+		adapter_.device.give_up("a CQ of the kernel's has overrun");
+}
+
 } // namespace c2::driver
 
 using namespace c2::driver;

@@ -37,6 +37,7 @@ public:
 	int poll(int count, void *array);
 	bool arm(bool solicited_only);
 	void notify();
+	void report_overrun() const;
 
 	// Completes the queue's requests as flushed, after all that the adapter has written.
 	void flush(Orphans &orphans);

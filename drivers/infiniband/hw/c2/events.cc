@@ -61,7 +61,7 @@ void Events::dispatch(const Mutex::Guard &control, const Message &message)
 		return Listener::handle_event(adapter_, control, message);
 	case ObjectType::cq:
 		if (const Cq *cq = adapter_.cqs.find(control, event.context))
-			c2_notify(adapter_.host(), C2_EVENT_CQ_ERROR, cq->owner());
+			cq->report_overrun();
 		return;
 	case ObjectType::srq:
 		if (const Srq *srq = adapter_.srqs.find(control, event.context);

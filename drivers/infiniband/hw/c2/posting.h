@@ -10,17 +10,9 @@ namespace c2::driver {
 
 constexpr int code_of(PostResult result)
 {
-	switch (result) {
-	case PostResult::ok:
-		return 0;
-	case PostResult::full:
-		return -C2_ENOMEM;
-	case PostResult::invalid:
-		return -C2_EINVAL;
-	case PostResult::unsupported:
-		return -C2_EOPNOTSUPP;
-	}
-	return -C2_EINVAL;
+	static_assert(int(PostResult::full) == C2_ENOMEM && int(PostResult::invalid) == C2_EINVAL &&
+		      int(PostResult::unsupported) == C2_EOPNOTSUPP);
+	return -int(result);
 }
 
 constexpr u32 size_of(const c2_queue_info &queue)

@@ -55,12 +55,11 @@ static int bind_placeholder(struct c2_host *host, int type, struct sockaddr_stor
 		return err;
 	socket->sk->sk_ipv6only = ipv6_only && address->ss_family == AF_INET6;
 	err = sock_bindtoindex(socket->sk, host->rdma_netdev->ifindex, true)
-		      ?: kernel_bind(socket, (struct sockaddr *)address, sizeof(*address));
+		      ?: kernel_bind(socket, (struct c2_sockaddr *)address, sizeof(*address));
 	if (err == -EADDRINUSE && type == SOCK_STREAM) {
-		/* Connections that are left from a listener that has gone do not stand in the way.
-		 */
+		/* The connections of a listener that has gone do not stand in the way. */
 		socket->sk->sk_reuse = SK_CAN_REUSE;
-		err = kernel_bind(socket, (struct sockaddr *)address, sizeof(*address));
+		err = kernel_bind(socket, (struct c2_sockaddr *)address, sizeof(*address));
 		socket->sk->sk_reuse = SK_NO_REUSE;
 	}
 	if (err)

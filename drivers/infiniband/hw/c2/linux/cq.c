@@ -74,7 +74,7 @@ static int c2_create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 	return c2_cq_create(host->adapter, attr->cqe, attr->comp_vector, NULL, ib, &cq->core);
 }
 
-static int c2_resize_cq(struct ib_cq *ib, int entries, struct ib_udata *udata)
+static int c2_resize_cq(struct ib_cq *ib, c2_cq_size entries, struct ib_udata *udata)
 {
 	struct c2_linux_cq *cq = c2_from(cq, ib);
 	struct c2_page_source source;
@@ -107,5 +107,5 @@ const struct ib_device_ops c2_cq_ops = {
 };
 
 const struct ib_device_ops c2_extended_cq_ops = {
-	.resize_cq = c2_resize_cq,
+	.resize_user_cq = c2_resize_cq,
 };

@@ -93,7 +93,7 @@ static int c2_query_device(struct ib_device *device, struct ib_device_attr *attr
 	const struct c2_host *host = c2_host_of(device);
 	const struct c2_properties *p = host->properties;
 
-	if (udata->inlen || udata->outlen)
+	if (udata && (udata->inlen || udata->outlen))
 		return -EINVAL;
 	*attr = (struct ib_device_attr){
 		.fw_ver = (u64)p->firmware[0] << 32 | p->firmware[1] << 16 | p->firmware[2],
@@ -265,7 +265,7 @@ static const struct ib_device_ops c2_device_ops = {
 
 	INIT_RDMA_OBJ_SIZE(ib_ucontext, c2_linux_context, ib),
 	INIT_RDMA_OBJ_SIZE(ib_pd, c2_linux_pd, ib),
-};
+	C2_OWN_PORT_EVENTS};
 
 static const struct ib_device_ops c2_counter_ops = {
 	.alloc_hw_port_stats = c2_alloc_hw_port_stats,

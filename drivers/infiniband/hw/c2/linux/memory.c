@@ -43,7 +43,7 @@ struct ib_umem *c2_pin(struct ib_device *device, u64 start, u64 length, u64 addr
 		return ERR_PTR(-EINVAL);
 	if (!length)
 		return NULL;
-	umem = ib_umem_get(device, start, length, access);
+	umem = ib_umem_get_va(device, start, length, access);
 	if (IS_ERR(umem))
 		return umem;
 
@@ -71,8 +71,8 @@ static struct ib_mr *finish_mr(struct c2_linux_mr *mr, int err)
 	return &mr->ib;
 }
 
-static struct ib_mr *c2_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 address,
-				    int access, struct ib_udata *udata)
+static struct ib_mr *register_region(struct ib_pd *pd, u64 start, u64 length, u64 address,
+				     int access)
 {
 	struct c2_linux_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL);
 	struct c2_page_source source;
@@ -90,6 +90,12 @@ static struct ib_mr *c2_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64
 	mr->ib.iova = address;
 	mr->ib.length = length;
 	return finish_mr(mr, c2_mr_register(c2_from(pd, pd)->core, &pinned, access, &mr->core));
+}
+
+static struct ib_mr *c2_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 address,
+				    int access, C2_DMA_HANDLE struct ib_udata *udata)
+{
+	return register_region(pd, start, length, address, access);
 }
 
 static int c2_dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
@@ -118,8 +124,8 @@ static struct ib_mr *c2_rereg_user_mr(struct ib_mr *ib, int flags, u64 start, u6
 		length = ib->length;
 		address = ib->iova;
 	}
-	fresh = c2_reg_user_mr(flags & IB_MR_REREG_PD ? pd : ib->pd, start, length, address,
-			       flags & IB_MR_REREG_ACCESS ? access : old->access, udata);
+	fresh = register_region(flags & IB_MR_REREG_PD ? pd : ib->pd, start, length, address,
+				flags & IB_MR_REREG_ACCESS ? access : old->access);
 	if (IS_ERR(fresh))
 		return fresh;
 	err = c2_mr_swap_keys(c2_from(mr, fresh)->core, old->core);

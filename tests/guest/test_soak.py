@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Half an hour of random faults and of connections, after which no memory has grown."""
+
+import os
+import random
+import re
+import time
+from pathlib import Path
+
+import pytest
+
+from injection import DRIVER_MESSAGES, KINDS, assert_works, inject_and_recover, start_pair
+from lab import faults, workloads
+from lab.guests import converse
+
+pytestmark = [pytest.mark.reconfigures, pytest.mark.soak]
+
+SECONDS = int(os.environ.get("C2_SOAK_SECONDS", 1800))
+CONNECTIONS = 10000 * SECONDS // 1800
+BATCH = 200
+# At 10,000 connections, that is some 200 bytes to each.
+SLACK_KIB = 2048
+# A killed emulator would take its leaks with it.
+SURVIVABLE = [kind for kind in KINDS if kind != "kill"]
+
+
+def kib(text, *fields):
+    return sum(int(re.search(rf"^{name}:\s+(\d+)", text, re.MULTILINE)[1]) for name in fields)
+
+
+def memory(lab):
+    used = {}
+    for guest in lab.guests:
+        info = guest.run("sleep 3; echo 3 >/proc/sys/vm/drop_caches; cat /proc/meminfo").stdout
+        used[f"guest {guest.name}"] = kib(info, "SUnreclaim", "VmallocUsed", "Percpu")
+        pid = lab.files.read_status()["guests"][guest.name]["emulator_pid"]
+        used[f"c2emu {guest.name}"] = kib(Path(f"/proc/{pid}/status").read_text(), "RssAnon")
+    return used
+
+
+def connections(lab):
+    return faults.adapter_status(lab.files, "a")["counters"]["connections_accepted"]
+
+
+def one_round(lab, victim, kind):
+    port = workloads.unused_port()
+    options = ["-a", "a", "-p", port, "-V", "-S", 4096]
+    start_pair(lab, ["rping", "-s", *options], ["rping", "-c", *options], port)
+    inject_and_recover(victim, kind)
+    assert_works(lab)
+
+    port = workloads.unused_port()
+    command = ["ucmatose", "-p", port, "-c", BATCH, "-C", 1]
+    converse(lab.a.serve(command, "rdma", port), lab.b, [*command, "-s", "a"], timeout=120)
+
+
+def test_memory_stays_flat(lab, expected_messages, capsys):
+    expected_messages += DRIVER_MESSAGES
+    chance = random.Random(1)
+    deadline = time.monotonic() + SECONDS
+    # Caches and pools fill first.
+    for guest in lab.guests:
+        for kind in ("fatal", "unplug"):
+            one_round(lab, guest, kind)
+    before, first, rounds = memory(lab), connections(lab), 0
+    while time.monotonic() < deadline or connections(lab) - first < CONNECTIONS:
+        one_round(lab, chance.choice(lab.guests), chance.choice(SURVIVABLE))
+        rounds += 1
+    after = memory(lab)
+    with capsys.disabled():
+        print(f"\n{rounds} faults and {connections(lab) - first} connections")
+        for name in before:
+            print(f"{name}: {before[name]} KiB, then {after[name]} KiB")
+    assert all(after[name] < before[name] + SLACK_KIB for name in before)

@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The module for another architecture."""
+
+from lab import build, kernel, tree
+from lab.steps import output, step
+
+# Unpacked only: installing them would take a second architecture's compiler along.
+FETCH_HEADERS = """
+mkdir -p lists/partial
+options="-o APT::Architectures=arm64 -o Dir::State::Lists=$PWD/lists -o Dir::Cache=$PWD"
+apt-get $options update
+apt-get $options download "linux-headers-$1:arm64"
+dpkg-deb --extract linux-headers-*.deb .
+for shared in /usr/src/linux-headers-*-common; do ln -s "$shared" usr/src; done
+ln -s /usr/lib/linux-kbuild-* usr/lib
+"""
+
+
+def test_the_module_cross_compiles_for_arm64(tmp_path):
+    tree.install(["g++-aarch64-linux-gnu"])
+    release = kernel.find().release.replace("amd64", "arm64")
+    step("fetching arm64 headers", ["sh", "-ec", FETCH_HEADERS, "sh", release], cwd=tmp_path)
+    target = kernel.Kernel(release, tmp_path / f"usr/src/linux-headers-{release}")
+    command = build.module_command(target, tmp_path / "module")
+    log = step("cross-compiling", [*command, "ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-"])
+    assert "warning" not in log.lower()
+    (module,) = (tmp_path / "module").rglob("iw_c2.ko")
+    assert "AArch64" in output(["readelf", "--file-header", module])

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Runs the libFuzzer targets side by side, and prints the coverage of what each is for."""
+
+import json
+import os
+import re
+import subprocess
+
+import pytest
+
+from lab import build, tree
+from lab.paths import CHECKOUT
+from lab.steps import output, tail
+
+SECONDS = int(os.environ.get("C2_FUZZ_SECONDS", 600))
+SUBJECTS = {
+    "fuzz_vfio": "tools/emu/vfio/s* tools/emu/pci/*",
+    "fuzz_queues": "tools/emu/adapter/*",
+    "fuzz_wire": "tools/emu/iwarp/frame_* tools/emu/iwarp/res* tools/emu/iwarp/stream.* "
+    "tools/emu/iwarp/req* tools/emu/iwarp/mpa.*",
+    "fuzz_driver": "drivers/infiniband/hw/c2/[ev]e[nr]* drivers/infiniband/hw/c2/cq.* "
+    "drivers/infiniband/hw/c2/interrupts.* include/c2/completion*",
+    "fuzz_c2link": "lib/c2link/src/wire.* lib/c2link/src/channel.* lib/c2link/src/session.*",
+}
+
+
+def directory_of(target):
+    return build.FUZZ / "runs" / target
+
+
+@pytest.fixture(scope="module")
+def runs():
+    tree.install(["llvm-19"])
+    build.fuzzers(list(SUBJECTS))
+    started = {}
+    for target in SUBJECTS:
+        directory = directory_of(target)
+        (directory / "corpus").mkdir(parents=True, exist_ok=True)
+        command = [build.FUZZ / "bin" / target, f"-max_total_time={SECONDS}", "-timeout=120"]
+        with (directory / "log").open("w") as log:
+            started[target] = subprocess.Popen(
+                [*command, "-len_control=0", "-max_len=1024", "corpus"], cwd=directory, stderr=log
+            )
+    yield started
+    for process in started.values():
+        process.kill()
+        process.wait()
+
+
+def line_coverage(target):
+    raw, merged = (directory_of(target) / name for name in ("default.profraw", "profile"))
+    output(["llvm-profdata-19", "merge", raw, "-o", merged])
+    sources = [path for pattern in SUBJECTS[target].split() for path in CHECKOUT.glob(pattern)]
+    export = ["llvm-cov-19", "export", "--summary-only", f"--instr-profile={merged}"]
+    report = json.loads(output([*export, build.FUZZ / "bin" / target, *sources]))
+    return report["data"][0]["totals"]["lines"]
+
+
+@pytest.mark.parametrize("target", SUBJECTS)
+def test_runs_clean(runs, target, capsys):
+    log = directory_of(target) / "log"
+    assert runs[target].wait(SECONDS + 300) == 0, tail(log, 60)
+    (count,) = re.findall(r"^Done (\d+) runs", log.read_text(errors="replace"), re.MULTILINE)
+    lines = line_coverage(target)
+    with capsys.disabled():
+        print(f"\n{target}: {count} inputs, {lines['percent']:.0f}% of {lines['count']} lines")
+    assert lines["percent"] > 30, "the target no longer reaches its subject"

@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Labs of other shapes than the guest tests' own."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from lab import workloads
+from lab.guests import Guest, Lab
+from lab.paths import BUILD, CHECKOUT
+from lab.state import LabFiles
+
+C2LAB = CHECKOUT / "tools/c2lab"
+
+# The arguments are processes in the two labs' network namespaces. It lasts until its input ends.
+ROUTER = """
+echo 1 >/proc/sys/net/ipv4/ip_forward
+for side in 1 2; do
+    ip link add side$side mtu 9000 up type veth peer name wan mtu 9000 netns "$1"
+    ip address add 10.0.$side.254/24 dev side$side
+    shift
+done
+echo ready
+cat
+"""
+
+
+def test_exec_returns_the_status_of_a_failed_server(tmp_path):
+    server, client = "rping -s -C 1; exit 7", "rping -c -a a -C 1 && hostname >seen"
+    command = [C2LAB, "exec", "--server", server, "--client", client]
+    with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.DEVNULL) as job:
+        assert job.wait() == 7
+    assert (tmp_path / "seen").read_text() == "b\n"
+    assert not (BUILD / f"lab/exec-{job.pid}").exists()
+
+
+def test_exec_cleans_up_after_ctrl_c(tmp_path):
+    command = [C2LAB, "exec", "--server", "rping -s", "--client", "echo running; sleep 600"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as job:
+        assert job.stdout.readline() == b"running\n"
+        guests = LabFiles(f"exec-{job.pid}").read_status()["guests"].values()
+        job.send_signal(signal.SIGINT)
+        assert job.wait(60) == 128 + signal.SIGINT
+    pids = [guest[name] for guest in guests for name in ("qemu_pid", "emulator_pid")]
+    assert not any(Path(f"/proc/{pid}").exists() for pid in pids)
+
+
+def test_eight_guests_with_one_more_package():
+    def c2lab(*arguments):
+        return subprocess.check_output([C2LAB, *arguments], env=os.environ | {"C2_LAB": "eight"})
+
+    try:
+        c2lab("up", "--nodes", "8", "--memory", "512M", "--package", "hello")
+        assert c2lab("run", "h", "--", "hello") == b"Hello, world!\n"
+        guests = [Guest(LabFiles("eight"), name) for name in "abcdefgh"]
+        for guest in guests[1:]:
+            assert workloads.rping(guests[0], guest, count=2).stdout.count("ping data") == 2
+    finally:
+        c2lab("down")
+
+
+def test_two_hosts_with_a_router_between_them():
+    """Each lab is a host. One adapter is on a bridge, the other on a plain interface."""
+    near = Lab("near", "c2", nodes=1)
+    far = Lab("far", "c2", nodes=1, emulator_options=["--interface", "br0"])
+    with contextlib.ExitStack() as stack:
+        pids = [str(stack.enter_context(lab.running()).files.read_status()["pid"])
+                for lab in (near, far)]
+        command = ["unshare", "--net", "sh", "-ec", ROUTER, "sh", *pids]
+        router = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert stack.enter_context(router).stdout.readline() == b"ready\n"
+        for side, (pid, lab) in enumerate(zip(pids, (near, far)), 1):
+            plug = "ip link set wan master br0 up".split()
+            subprocess.run(["nsenter", "--net", "--target", pid, *plug], check=True)
+            lab.a.run(f"""
+                ip address flush dev eth0 scope global
+                ip address add 10.0.{side}.1/24 dev eth0
+                ip route add default via 10.0.{side}.254
+            """)
+        assert "ttl=63" in near.a.run("ping -c 1 -w 20 10.0.2.1").stdout
+        for server, client, host in (near, far, "10.0.1.1"), (far, near, "10.0.2.1"):
+            report = workloads.rping(server.a, client.a, count=5, size=60000, host=host).stdout
+            assert report.count("ping data") == 5
+        for fault, state in ("link-down", "PORT_DOWN"), ("link-up", "PORT_ACTIVE"):
+            far.a.fault(fault)
+            far.a.run(f"until ibv_devinfo | grep {state}; do sleep 0.1; done")

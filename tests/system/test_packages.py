@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The Debian packages, as a user who has nothing else gets them."""
+
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from lab import deb, tree
+from lab.paths import CHECKOUT
+from lab.steps import step
+
+HERE = Path(__file__).parent
+GUEST_PACKAGES = ("c2-dkms", "c2-provider", "c2emu", "libc2link0.1", "libc2link-dev")
+# A system that boots, what those packages need, and rping.
+GUEST_SYSTEM = """
+    systemd-sysv udev kmod procps iproute2 linux-image-amd64 linux-headers-amd64
+    dkms g++ rdma-core rdmacm-utils ibverbs-utils libibverbs-dev librdmacm-dev pkgconf
+    libisal2 libnftables1 libnl-route-3-200 libseccomp2
+""".split()
+KERNEL_ARGUMENTS = (
+    "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off no_timer_check "
+    "tsc=reliable panic=-1 systemd.mask=serial-getty@ttyS0.service"
+)
+UNIT = """
+[Unit]
+After=multi-user.target
+SuccessAction=poweroff-force
+FailureAction=poweroff-force
+[Service]
+Type=oneshot
+ExecStart=/root/clean-guest
+StandardOutput=tty
+TTYPath=/dev/ttyS0
+"""
+# One c2emu serves both boots, with the arguments that it prints.
+TWO_BOOTS = """
+ip link add br0 up type bridge
+mkfifo arguments
+"$1" --socket c2.sock --bridge br0 --mac 02:c2:00:00:00:01 >arguments &
+trap "kill $!" EXIT
+read -r arguments <arguments
+for seconds in 2400 600; do eval "timeout $seconds $2 $arguments"; done
+"""
+
+
+@pytest.fixture(scope="module")
+def packages():
+    return {path.name.partition("_")[0]: path for path in deb.packages()}
+
+
+def unpack(package, directory):
+    subprocess.run(["dpkg-deb", "--extract", package, directory], check=True)
+    return directory / "usr/bin"
+
+
+def test_lintian_finds_no_error(packages):
+    tree.install(["lintian"])
+    step("lintian", ["lintian", "--allow-root", "--fail-on", "error", *packages.values()])
+
+
+def test_the_provider_is_tied_to_its_rdma_core(packages):
+    depends = subprocess.check_output(["dpkg-deb", "--field", packages["c2-provider"], "Depends"])
+    assert b"libibverbs1 (>= " in depends and b"libibverbs1 (<< " in depends
+
+
+def test_the_installed_lab_runs_a_program_of_the_user(packages, tmp_path):
+    c2lab = unpack(packages["c2lab"], tmp_path / "system") / "c2lab"
+    files = sorted((tmp_path / "system").rglob("*"))
+    work = tmp_path / "work"
+    work.mkdir()
+    for name in ("rping", "ibv_devices"):
+        shutil.copy(shutil.which(name), work / f"my-{name}")
+    client = "./my-ibv_devices && ./my-rping -c -a a -C 2 -V -v"
+    command = [c2lab, "exec", "--server", "./my-rping -s -C 2 -V", "--client", client]
+    report = subprocess.check_output(command, cwd=work, stdin=subprocess.DEVNULL, text=True)
+    assert "c2_0" in report and report.count("ping data") == 2
+    assert sorted((tmp_path / "system").rglob("*")) == files
+
+
+def make_guest(packages, directory):
+    tree.install(["mmdebstrap", "e2fsprogs"])
+    root = directory / "root"
+    mirror = next(w for w in Path("/etc/apt/sources.list").read_text().split() if "://" in w)
+    settings = map("--aptopt={}".format, Path("/etc/apt/apt.conf.d").glob("*mmdebstrap"))
+    bootstrap = ["mmdebstrap", "--mode=unshare", "--variant=apt", "--dpkgopt=force-unsafe-io"]
+    include = f"--include={','.join(GUEST_SYSTEM)}"
+    step("making a clean Debian", [*bootstrap, *settings, include, tree.SUITE, root, mirror])
+    for source in (HERE / "clean-guest", *(packages[name] for name in GUEST_PACKAGES)):
+        shutil.copy(source, root / "root")
+    (root / "etc/systemd/system/check.service").write_text(UNIT)
+    (root / "etc/systemd/system/default.target").symlink_to("check.service")
+    wants = root / "etc/systemd/system/check.service.wants"
+    wants.mkdir()
+    (wants / "multi-user.target").symlink_to("/usr/lib/systemd/system/multi-user.target")
+    step("making its disk", ["mke2fs", "-t", "ext4", "-d", root, directory / "disk", "4G"])
+    for name in ("vmlinuz", "initrd.img"):
+        shutil.copy(root / name, directory)
+    shutil.rmtree(root)
+
+
+def test_dkms_builds_the_driver_and_it_loads_at_boot(packages, tmp_path):
+    make_guest(packages, tmp_path)
+    qemu = [
+        *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-machine", "q35"),
+        *("-cpu", "Westmere", "-serial", "stdio", "-no-reboot"),
+        *("-drive", "file=disk,format=raw,if=virtio,cache=unsafe"),
+        *("-kernel", "vmlinuz", "-initrd", "initrd.img", "-append", KERNEL_ARGUMENTS),
+    ]
+    c2emu = unpack(packages["c2emu"], tmp_path / "host") / "c2emu"
+    log = CHECKOUT / "build/clean-guest.log"
+    with log.open("w") as console:
+        command = ["unshare", "--net", "sh", "-ec", TWO_BOOTS, "sh", c2emu, shlex.join(qemu)]
+        subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, stdout=console)
+    (tmp_path / "disk").unlink()
+    text = log.read_text(errors="replace")
+    assert "\nc2-test: installed" in text and "\nc2-test: passed" in text, text[-4000:]
