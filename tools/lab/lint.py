@@ -16,6 +16,7 @@ from .steps import LabError, say, step
 
 _SOURCE_DIRECTORIES = (".ci", "drivers", "include", "lib", "tests", "tools", "userspace-provider")
 _MAX_LINES = 600
+_MAX_COLUMNS = 100
 _TIDY_CONFIG = CHECKOUT / ".clang-tidy"
 _LICENCE = re.compile(r"SPDX-License-Identifier: .*GPL-2\.0.* OR BSD-2-Clause")
 
@@ -42,12 +43,14 @@ def _shell() -> list[Path]:
 
 
 def conventions() -> None:
-    say("checking licences and file lengths")
+    say("checking licences and file sizes")
     findings = []
     for path in (*_c_family(), *_python(), *_shell()):
         lines = path.read_text().splitlines()
         if not any(map(_LICENCE.search, lines[:2])):
             findings.append(f"{path}: no SPDX line")
+        if any(len(line.expandtabs()) > _MAX_COLUMNS for line in lines):
+            findings.append(f"{path}: wider than {_MAX_COLUMNS} columns")
         if len(lines) > _MAX_LINES:
             findings.append(f"{path}: longer than {_MAX_LINES} lines")
     if findings:

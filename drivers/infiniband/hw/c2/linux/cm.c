@@ -54,8 +54,9 @@ static int bind_placeholder(struct c2_host *host, int type, struct sockaddr_stor
 	if (err)
 		return err;
 	socket->sk->sk_ipv6only = ipv6_only && address->ss_family == AF_INET6;
-	err = sock_bindtoindex(socket->sk, host->rdma_netdev->ifindex, true)
-		      ?: kernel_bind(socket, (struct c2_sockaddr *)address, sizeof(*address));
+	err = sock_bindtoindex(socket->sk, host->rdma_netdev->ifindex, true);
+	if (!err)
+		err = kernel_bind(socket, (struct c2_sockaddr *)address, sizeof(*address));
 	if (err == -EADDRINUSE && type == SOCK_STREAM) {
 		/* The connections of a listener that has gone do not stand in the way. */
 		socket->sk->sk_reuse = SK_CAN_REUSE;

@@ -47,11 +47,13 @@ static int create_bypassed(struct c2_linux_cq *cq, const struct ib_cq_init_attr 
 	if (IS_ERR(umem))
 		return PTR_ERR(umem);
 	cq->umem = umem;
-	err = c2_cq_create(c2_adapter_of(cq->ib.device), attr->cqe, attr->comp_vector, &pinned, &cq->ib,
-			   &cq->core) ?:
-		      c2_mapping_create(&c2_context_of(udata)->ib, c2_cq_pages(cq->core), &cq->mapping,
-					&response.index_block) ?:
-		      ib_copy_to_udata(udata, &response, min(sizeof(response), udata->outlen));
+	err = c2_cq_create(c2_adapter_of(cq->ib.device), attr->cqe, attr->comp_vector, &pinned,
+			   &cq->ib, &cq->core);
+	if (!err)
+		err = c2_mapping_create(&c2_context_of(udata)->ib, c2_cq_pages(cq->core),
+					&cq->mapping, &response.index_block);
+	if (!err)
+		err = ib_copy_to_udata(udata, &response, min(sizeof(response), udata->outlen));
 	if (err)
 		c2_destroy_cq(&cq->ib, udata);
 	return err;

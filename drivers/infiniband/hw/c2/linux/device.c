@@ -213,8 +213,11 @@ static int c2_alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 	if (err)
 		return err;
 	err = c2_mapping_create(ib, c2_context_doorbell(context->core), &context->doorbell,
-				&response.doorbell)
-		      ?: c2_mapping_create_alive(ib, &context->alive, &response.alive) ?: c2_respond(udata, &response, sizeof(response));
+				&response.doorbell);
+	if (!err)
+		err = c2_mapping_create_alive(ib, &context->alive, &response.alive);
+	if (!err)
+		err = c2_respond(udata, &response, sizeof(response));
 	if (err)
 		c2_dealloc_ucontext(ib);
 	return err;
@@ -333,8 +336,9 @@ int c2_register_device(struct c2_host *host)
 	device->host = host;
 	describe(host, &device->ib);
 	swap_device(host, device);
-	err = ib_device_set_netdev(&device->ib, host->rdma_netdev, C2_PORT)
-		      ?: ib_register_device(&device->ib, "c2_%d", &host->pci->dev);
+	err = ib_device_set_netdev(&device->ib, host->rdma_netdev, C2_PORT);
+	if (!err)
+		err = ib_register_device(&device->ib, "c2_%d", &host->pci->dev);
 	if (err)
 		ib_dealloc_device(&swap_device(host, NULL)->ib);
 	else

@@ -46,16 +46,23 @@ int c2_start(struct c2_host *host)
 		return err;
 	host->started = true;
 	WRITE_ONCE(*host->alive, 1);
-	if (host->ethernet->reg_state == NETREG_UNINITIALIZED)
-		err = c2_register_netdevs(host) ?: c2_reserve_adapter_port(host);
+	if (host->ethernet->reg_state == NETREG_UNINITIALIZED) {
+		err = c2_register_netdevs(host);
+		if (!err)
+			err = c2_reserve_adapter_port(host);
+	}
 	rtnl_lock();
-	err = err ?: c2_attach_netdev(host);
+	if (!err)
+		err = c2_attach_netdev(host);
 	rtnl_unlock();
 
 	enable_and_queue_work(host->workqueue, &host->event_work);
 	enable_delayed_work(&host->health_work);
 	queue_delayed_work(host->workqueue, &host->health_work, HEALTH_INTERVAL);
-	err = err ?: c2_follow_network(host) ?: c2_register_device(host);
+	if (!err)
+		err = c2_follow_network(host);
+	if (!err)
+		err = c2_register_device(host);
 	if (err)
 		c2_stop(host);
 	return err;

@@ -42,9 +42,13 @@ static int enable(struct c2_host *host, struct c2_resources *resources)
 	int vectors = -ENOSPC;
 	int err;
 
-	err = pcim_enable_device(pci) ?: map_bar(pci, BAR_REGISTERS, &host->registers) ?:
-		      map_bar(pci, BAR_DOORBELLS, &host->doorbells) ?:
-		      map_bar(pci, BAR_RAM, &host->ram);
+	err = pcim_enable_device(pci);
+	if (!err)
+		err = map_bar(pci, BAR_REGISTERS, &host->registers);
+	if (!err)
+		err = map_bar(pci, BAR_DOORBELLS, &host->doorbells);
+	if (!err)
+		err = map_bar(pci, BAR_RAM, &host->ram);
 	if (err)
 		return err;
 
@@ -56,9 +60,9 @@ static int enable(struct c2_host *host, struct c2_resources *resources)
 	resources->extended = has_extension(pci);
 
 	/* The card has only been seen with its rings below 4 GiB. */
-	err = dma_set_mask(&pci->dev, DMA_BIT_MASK(64))
-		      ?: dma_set_coherent_mask(&pci->dev,
-					       DMA_BIT_MASK(resources->extended ? 64 : 32));
+	err = dma_set_mask(&pci->dev, DMA_BIT_MASK(64));
+	if (!err)
+		err = dma_set_coherent_mask(&pci->dev, DMA_BIT_MASK(resources->extended ? 64 : 32));
 	if (err)
 		return err;
 	dma_set_max_seg_size(&pci->dev, UINT_MAX);
@@ -166,8 +170,17 @@ static int c2_probe(struct pci_dev *pci, const struct pci_device_id *id)
 	c2_init_network(host);
 
 	/* The interrupt handlers use the Ethernet interface's NAPI, so that must outlast them. */
-	err = enable(host, &host->resources) ?: create_adapter(host) ?: c2_create_netdevs(host) ?:
-		request_interrupts(host, host->resources.vectors) ?: c2_start(host) ?: devm_add_action_or_reset(&pci->dev, stop, host);
+	err = enable(host, &host->resources);
+	if (!err)
+		err = create_adapter(host);
+	if (!err)
+		err = c2_create_netdevs(host);
+	if (!err)
+		err = request_interrupts(host, host->resources.vectors);
+	if (!err)
+		err = c2_start(host);
+	if (!err)
+		err = devm_add_action_or_reset(&pci->dev, stop, host);
 	if (err)
 		return dev_err_probe(&pci->dev, err, "cannot start the adapter\n");
 	allow_recovery(host);

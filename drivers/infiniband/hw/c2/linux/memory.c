@@ -200,9 +200,11 @@ static struct ib_dm *c2_alloc_dm(struct ib_device *device, struct ib_ucontext *c
 
 	if (!dm)
 		return ERR_PTR(-ENOMEM);
-	err = c2_dm_create(c2_adapter_of(device), attr->length, attr->alignment, &dm->core) ?:
-		      c2_mapping_create(context, c2_dm_pages(dm->core), &dm->mapping, &mapping) ?:
-		      uverbs_copy_to(attrs, C2_ATTR_ALLOC_DM_MAPPING, &mapping, sizeof(mapping));
+	err = c2_dm_create(c2_adapter_of(device), attr->length, attr->alignment, &dm->core);
+	if (!err)
+		err = c2_mapping_create(context, c2_dm_pages(dm->core), &dm->mapping, &mapping);
+	if (!err)
+		err = uverbs_copy_to(attrs, C2_ATTR_ALLOC_DM_MAPPING, &mapping, sizeof(mapping));
 	if (!err)
 		return &dm->ib;
 	c2_dealloc_dm(&dm->ib, attrs);

@@ -22,9 +22,10 @@ void c2_notify_link(struct c2_host *host, bool up)
 static int c2_open(struct net_device *netdev)
 {
 	struct c2_host *host = c2_host_of_netdev(netdev);
-	int err = c2_network_set_mtu(host->adapter, netdev->mtu)
-			  ?: c2_ethernet_open(host->adapter, netdev->mtu);
+	int err = c2_network_set_mtu(host->adapter, netdev->mtu);
 
+	if (!err)
+		err = c2_ethernet_open(host->adapter, netdev->mtu);
 	if (err)
 		return err;
 	host->ethernet_open = true;

@@ -139,7 +139,7 @@ static int route_changed(struct notifier_block *notifier, unsigned long event, v
 }
 
 /* The notifiers report only changes. An address that is queued twice does no harm. */
-static int queue_addresses(struct c2_host *host)
+static void queue_addresses(struct c2_host *host)
 {
 	struct inet6_ifaddr *address6;
 	struct in_ifaddr *address4;
@@ -160,7 +160,6 @@ static int queue_addresses(struct c2_host *host)
 		read_unlock_bh(&ipv6->lock);
 	}
 	rtnl_unlock();
-	return 0;
 }
 
 void c2_init_network(struct c2_host *host)
@@ -176,9 +175,14 @@ void c2_init_network(struct c2_host *host)
 
 int c2_follow_network(struct c2_host *host)
 {
-	int err = register_inetaddr_notifier(&host->ipv4_notifier) ?: register_inet6addr_notifier(&host->ipv6_notifier) ?: queue_addresses(host) ?:
-		register_fib_notifier(dev_net(host->rdma_netdev), &host->route_notifier, NULL, NULL);
+	int err = register_inetaddr_notifier(&host->ipv4_notifier);
 
+	if (!err)
+		err = register_inet6addr_notifier(&host->ipv6_notifier);
+	if (err)
+		return err;
+	queue_addresses(host);
+	err = register_fib_notifier(dev_net(host->rdma_netdev), &host->route_notifier, NULL, NULL);
 	c2_apply_network_changes(host);
 	return err;
 }

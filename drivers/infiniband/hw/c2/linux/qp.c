@@ -156,8 +156,9 @@ static int c2_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr, struct i
 
 	response.sq = abi_queue(&info.sq);
 	response.rq = abi_queue(&info.rq);
-	err = c2_mapping_create(&c2_context_of(udata)->ib, pages, &qp->mapping, &response.queues)
-		      ?: c2_respond(udata, &response, sizeof(response));
+	err = c2_mapping_create(&c2_context_of(udata)->ib, pages, &qp->mapping, &response.queues);
+	if (!err)
+		err = c2_respond(udata, &response, sizeof(response));
 	if (err)
 		c2_destroy_qp(ib, udata);
 	return err;
@@ -276,8 +277,9 @@ static int c2_create_srq(struct ib_srq *ib, struct ib_srq_init_attr *init, struc
 	if (!pages)
 		return 0;
 	response.rq = abi_queue(&info);
-	err = c2_mapping_create(&c2_context_of(udata)->ib, pages, &srq->mapping, &response.queue)
-		      ?: c2_respond(udata, &response, sizeof(response));
+	err = c2_mapping_create(&c2_context_of(udata)->ib, pages, &srq->mapping, &response.queue);
+	if (!err)
+		err = c2_respond(udata, &response, sizeof(response));
 	if (err)
 		c2_destroy_srq(ib, udata);
 	return err;
@@ -316,8 +318,9 @@ static int c2_create_user_ah(struct ib_ah *ib, struct rdma_ah_init_attr *init,
 	int err;
 
 	c2_apply_network_changes(c2_host_of(ib->device));
-	err = read_path(init->ah_attr, &path, &ah->gid_index)
-		      ?: c2_ah_create(c2_from(pd, ib->pd)->core, &path, &ah->handle);
+	err = read_path(init->ah_attr, &path, &ah->gid_index);
+	if (!err)
+		err = c2_ah_create(c2_from(pd, ib->pd)->core, &path, &ah->handle);
 	if (err)
 		return err;
 	response.handle = ah->handle;
