@@ -95,7 +95,7 @@ class Labs:
     def retire(self):
         """End a lab in which all has gone well, so far as a look for leaks agrees."""
         try:
-            if self._lab and self._lab.config.kernel == kernel.DEBUG:
+            if self._kind and self._lab.config.kernel == kernel.DEBUG:
                 self.leaks += leaks(self._lab)
         finally:
             self.discard()

@@ -19,14 +19,19 @@ def test_the_cxx_is_instrumented():
 
 @pytest.fixture
 def failing_allocations(lab, expected_messages):
-    expected_messages += DRIVER_MESSAGES
+    expected_messages += [*DRIVER_MESSAGES, "dma-debug disabled"]
     lab.a.run("""
         cd /sys/kernel/debug
-        for kind in failslab fail_page_alloc; do echo 0 >$kind/verbose; done
+        for kind in failslab fail_page_alloc; do
+            echo 0 >$kind/verbose
+            echo N >$kind/ignore-gfp-wait
+        done
+        echo 0 >fail_page_alloc/min-order
     """)
 
 
-@pytest.mark.lab("c2", "classic")
+# The DMA checks end when an allocation of theirs fails, so the option asks for a lab of its own.
+@pytest.mark.lab("c2 --crc", "classic --crc")
 def test_failing_each_allocation_of_each_create_verb(lab, failing_allocations):
     result = lab.a.run([build.PROGRAMS / "verbs_test", "--gtest_filter=Starved.*"], timeout=300)
     assert "[  PASSED  ] 1 test." in result.stdout

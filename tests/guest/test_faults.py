@@ -19,7 +19,6 @@ A = "192.0.2.1"
 END_CONNECTIONS = ("reset-connections", "qp-error", *RESETS, "unplug", "kill")
 MAY_REMOVE_THE_DEVICE = ("cq-overrun", "bad-reply", *RESETS, "unplug", "kill")
 NVME_MESSAGES = ["nvme", "I/O error"]
-WITH_CRC = "c2,classic"
 
 
 @pytest.fixture(autouse=True)
@@ -70,9 +69,12 @@ def job_of(result):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_under_nvme(lab, kind, expected_messages):
-    """Linux deletes the disk of a host whose device goes, so such faults strike the target."""
+    """Linux deletes the disk of a host whose device goes, so such faults strike the target.
+
+    Only a target on the wildcard address listens again on the device that comes back.
+    """
     expected_messages += NVME_MESSAGES
-    with services.nvme_target(lab.a, A), services.nvme_disk(lab.b, A) as disk:
+    with services.nvme_target(lab.a, "0.0.0.0"), services.nvme_disk(lab.b, A) as disk:
         lab.b.run("echo 1 >/sys/class/nvme/nvme0/reconnect_delay")
         options = ["--rw=randwrite", "--size=8m", "--rate=,2m", "--iodepth=8"]
         writer = start_writing(lab, fio(disk, *options))
@@ -119,14 +121,13 @@ def test_fault_waits_for_its_count(lab):
     assert client.ask("failed") == "yes"
 
 
-@pytest.mark.lab(WITH_CRC)
 def test_corrupt_crc_is_detected(lab):
     def errors():
         return sum(faults.adapter_status(lab.files, n)["counters"]["crc_errors"] for n in "ab")
 
     server, client = connected(lab.b, lab.a, workloads.unused_port())
     before = errors()
-    lab.a.fault("corrupt-crc")
+    lab.b.fault("corrupt-crc")
     client.do("post", IBV_WR_SEND)
     assert server.completion().startswith("0: ")
     assert errors() == before + 1

@@ -22,10 +22,12 @@ GUEST_SYSTEM = """
 """.split()
 KERNEL_ARGUMENTS = (
     "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off no_timer_check "
-    "tsc=reliable panic=-1 systemd.mask=serial-getty@ttyS0.service"
+    "tsc=reliable panic=-1 systemd.mask=serial-getty@ttyS0.service systemd.firstboot=off "
+    "systemd.unit=check.service"
 )
 UNIT = """
 [Unit]
+Wants=multi-user.target
 After=multi-user.target
 SuccessAction=poweroff-force
 FailureAction=poweroff-force
@@ -91,10 +93,6 @@ def make_guest(packages, directory):
     for source in (HERE / "clean-guest", *(packages[name] for name in GUEST_PACKAGES)):
         shutil.copy(source, root / "root")
     (root / "etc/systemd/system/check.service").write_text(UNIT)
-    (root / "etc/systemd/system/default.target").symlink_to("check.service")
-    wants = root / "etc/systemd/system/check.service.wants"
-    wants.mkdir()
-    (wants / "multi-user.target").symlink_to("/usr/lib/systemd/system/multi-user.target")
     step("making its disk", ["mke2fs", "-t", "ext4", "-d", root, directory / "disk", "4G"])
     for name in ("vmlinuz", "initrd.img"):
         shutil.copy(root / name, directory)

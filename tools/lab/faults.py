@@ -18,7 +18,7 @@ ADAPTER_KINDS = {
     "reset-connections": "every connection is reset",
     "qp-error": "connected QPs enter the error state",
     "cq-overrun": "the next completion overruns its CQ",
-    "corrupt-crc": "an FPDU has a bad CRC, on a connection that uses CRCs",
+    "corrupt-crc": "the next frame that arrives has a bad CRC",
     "delay": "the adapter pauses for --milliseconds",
     "fail-command": "the driver's next command fails",
     "hang": "the firmware stops answering",

@@ -33,9 +33,11 @@ def up(files: LabFiles, config: Config) -> None:
             return
         _stop(files)
         say("booting " + ", ".join(f"{node.name} ({node.device})" for node in config.nodes))
+        # Any other kernel may be full of checks.
+        debians = config.kernel in (kernel.DEFAULT, kernel.LATEST)
         try:
             _start(files, config, products)
-            _wait_for_boot(files, _BOOT_SECONDS * len(config.nodes))
+            _wait_for_boot(files, _BOOT_SECONDS * len(config.nodes) * (1 if debians else 4))
         except BaseException:
             _stop(files)
             raise
