@@ -31,7 +31,7 @@ def endless_rping(lab):
 
 def interrupts(guest):
     lines = guest.run(["cat", "/proc/interrupts"]).stdout.splitlines()
-    return sum(int(line.split()[1]) for line in lines if "c2" in line)
+    return sum(int(n) for line in lines if "c2" in line for n in line.split()[1:] if n.isdigit())
 
 
 def pinned_pages(guest):

@@ -66,13 +66,16 @@ def test_perftest_through_the_kernel(lab, program):
     assert perftest_sizes(lab.a, lab.b, f"{program} -R -n 5 -s {size}") == [size]
 
 
-# With an odd count, ib_send_bw -e never sleeps for want of a credit, from which nothing wakes it.
 @pytest.mark.long
 @pytest.mark.lab("c2", "classic")
 @pytest.mark.parametrize("program", PERFTEST)
 @placements
 def test_perftest_with_every_size(lab, program, client):
-    assert perftest_sizes(lab.a, getattr(lab, client), f"{program} -R -n 21 -a") == ALL_SIZES
+    # It sleeps for good if it lacks a credit, and needs none only for an odd count of one size.
+    runs = [f"-s {size}" for size in ALL_SIZES] if program == "ib_send_bw -e" else ["-a"]
+    commands = (f"{program} -R -n 21 {sizes}" for sizes in runs)
+    found = [perftest_sizes(lab.a, getattr(lab, client), command) for command in commands]
+    assert sum(found, []) == ALL_SIZES
 
 
 @pytest.mark.lab("c2,siw")

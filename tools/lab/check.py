@@ -17,7 +17,8 @@ from .steps import Command, LabError, run_main, say
 
 _REPORTS = BUILD / "reports"
 _GUEST_VARIANTS = {
-    "latest": "--kernel latest --cpus 2 --iommu --patience 4",
+    "latest": "--kernel latest",
+    "iommu": "--cpus 2 --iommu --patience 4",
     "debug": "--kernel debug --patience 4",
     "soak": "-m soak",
 }
