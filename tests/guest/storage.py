@@ -25,16 +25,23 @@ def verify_with_fio(guest, path):
 def nfs_server(guest):
     guest.run("""
         modprobe --all nfsd rpcrdma
-        mkdir -p /tmp/export /var/lib/nfs/v4recovery
+        mkdir -p /tmp/export /run/rpc_pipefs
+        mountpoint -q /run/rpc_pipefs || mount -t rpc_pipefs none /run/rpc_pipefs
         mount -t nfsd nfsd /proc/fs/nfsd
         exportfs -o rw,fsid=0,no_root_squash,insecure '192.0.2.0/24:/tmp/export'
     """)
-    mountd = guest.start(["rpc.mountd", "--foreground", "--no-nfs-version", 3])
+    daemons = [
+        guest.start(["nfsdcld", "--foreground"]),
+        guest.start(["rpc.mountd", "--foreground", "--no-nfs-version", 3]),
+    ]
+    guest.run("until [ -s /var/lib/nfs/nfsdcld/main.sqlite ]; do sleep 0.1; done")
     guest.run(["rpc.nfsd", "--rdma=20049", "--no-nfs-version", 3, "--grace-time", 10, 2])
-    guest.run("echo Y >/proc/fs/nfsd/v4_end_grace")
+    # With no clients to wait for, there may be no grace period to end.
+    guest.run("echo Y >/proc/fs/nfsd/v4_end_grace", check=False)
     yield
-    mountd.close()
     guest.run("rpc.nfsd 0; exportfs -ua; umount --lazy /proc/fs/nfsd; rm -r /tmp/export")
+    for daemon in daemons:
+        daemon.close()
 
 
 @contextlib.contextmanager

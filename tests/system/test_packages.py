@@ -103,7 +103,7 @@ def test_dkms_builds_the_driver_and_it_loads_at_boot(packages, tmp_path):
     make_guest(packages, tmp_path)
     qemu = [
         *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-machine", "q35"),
-        *("-cpu", "Westmere", "-serial", "stdio", "-no-reboot"),
+        *("-cpu", "Westmere", "-smp", "2", "-serial", "stdio", "-no-reboot"),
         *("-drive", "file=disk,format=raw,if=virtio,cache=unsafe"),
         *("-kernel", "vmlinuz", "-initrd", "initrd.img", "-append", KERNEL_ARGUMENTS),
     ]
@@ -112,6 +112,6 @@ def test_dkms_builds_the_driver_and_it_loads_at_boot(packages, tmp_path):
     with log.open("w") as console:
         command = ["unshare", "--net", "sh", "-ec", TWO_BOOTS, "sh", c2emu, shlex.join(qemu)]
         subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, stdout=console)
-    (tmp_path / "disk").unlink()
     text = log.read_text(errors="replace")
     assert "\nc2-test: installed" in text and "\nc2-test: passed" in text, text[-4000:]
+    (tmp_path / "disk").unlink()
