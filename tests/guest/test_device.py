@@ -41,7 +41,7 @@ def test_rdma_res_shows_live_objects(lab):
 @pytest.mark.parametrize("host", ["a-eth", "a-ip6"])
 def test_ping_with_full_frames(lab, host):
     report = lab.b.run(["ping", "-c3", "-i0.01", "-w10", "-Mdo", "-s8952", host]).stdout
-    assert " 3 received" in report
+    assert report.count("8960 bytes from") >= 3
 
 
 @both_levels

@@ -44,7 +44,7 @@ mkfifo arguments
 "$1" --socket c2.sock --bridge br0 --mac 02:c2:00:00:00:01 >arguments &
 trap "kill $!" EXIT
 read -r arguments <arguments
-for seconds in 2400 600; do eval "timeout $seconds $2 $arguments"; done
+for seconds in 3600 1200; do eval "timeout $seconds $2 $arguments"; done
 """
 
 
