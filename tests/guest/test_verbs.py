@@ -12,7 +12,8 @@ from probes import eventually, resources
 PROGRAM = build.PROGRAMS / "verbs_test"
 CLASSIC_ONLY = re.compile(r"Classic\.")
 ON_BOTH = re.compile(
-    r"(Basic|RemoteError|LocalError)\..*/cm$|(Cm|Completion|Count|NoReceive|Registration|Size|Threads)\."
+    r"(Basic|RemoteError|LocalError)\..*/cm$|"
+    r"(Cm|Completion|Count|NoReceive|Registration|Size|Threads)\."
 )
 LONG = re.compile(
     r"Count\.(CompletionQueues|Regions|AddressHandles|Windows|Multicast)|OverFourGib|\.Largest"

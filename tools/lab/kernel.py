@@ -2,7 +2,6 @@
 """The guests' kernels: Debian's two, one with the kernel's own checks, and the user's."""
 
 import hashlib
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -177,7 +176,5 @@ def _install_modules(kernel: Kernel) -> None:
         if index.exists() and all(p.stat().st_mtime < index.stat().st_mtime for p in products):
             return
         make = ["make", "-C", str(kernel.headers), f"INSTALL_MOD_PATH={kernel.root}"]
-        step(
-            "installing the kernel's modules",
-            tree.command([*make, "INSTALL_MOD_STRIP=1", "modules_install"], kernel.host_directories),
-        )
+        make += ["INSTALL_MOD_STRIP=1", "modules_install"]
+        step("installing the kernel's modules", tree.command(make, kernel.host_directories))
