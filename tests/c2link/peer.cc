@@ -163,11 +163,15 @@ void group(Loop &loop, const Address &here, const Arguments &arguments)
 	});
 }
 
-ChannelOptions options_for(uint32_t size, bool whole)
+ChannelOptions options_for(const Arguments &arguments, bool whole)
 {
-	// Buffers that hold a whole message let it be sent and read where it lies.
-	return whole && size > ChannelOptions().buffer_size ? ChannelOptions{8, 8, size, size}
-							    : ChannelOptions{.max_message = size};
+	const auto size = static_cast<uint32_t>(std::stoi(arguments.at(0)));
+	if (!whole || size <= ChannelOptions().buffer_size)
+		return {.max_message = size};
+	// Buffers that hold a whole message let it be sent and read where it lies. Few of them stay
+	// in the cache, but a program that sleeps needs more to cover its waking up.
+	const uint32_t depth = std::stoi(arguments.at(1)) ? 2 : 8;
+	return {depth, depth, size, size};
 }
 
 // Short messages are returned, which for long ones happens only to an empty one at the end.
@@ -186,8 +190,7 @@ void serve(Loop &loop, const Address &here, const Arguments &arguments)
 	std::optional<Channel> channel;
 	const Listener listener(loop, here, Layer::channel, [&](Request request) {
 		const bool whole = !request.private_data().empty();
-		channel.emplace(std::move(request), handlers,
-				options_for(std::stoi(arguments.at(0)), whole));
+		channel.emplace(std::move(request), handlers, options_for(arguments, whole));
 	});
 	loop.run(Duration(std::stoi(arguments.at(1))));
 }
@@ -203,7 +206,7 @@ void measure(Loop &loop, const Address &server, const Arguments &arguments, bool
 		else
 			throw Error(status.reason, status.detail);
 	};
-	ChannelOptions options = options_for(std::stoi(arguments.at(0)), whole);
+	ChannelOptions options = options_for(arguments, whole);
 	options.connection.private_data = bytes_of(whole ? "whole" : "");
 	const Channel channel(loop, server, handlers, options);
 	loop.run(Duration(std::stoi(arguments.at(1))));

@@ -30,6 +30,8 @@ def hosts(config: Config) -> str:
             f"{node.rdma_address} {node.name}",
             f"{config.tcp_address(node)} {node.name}-eth",
             f"{node.ipv6_address} {node.name}-ip6",
+            f"{node.ipv6_address} {node.name}-dual",
+            f"{config.tcp_address(node)} {node.name}-dual",
         ]
     return _lines(lines)
 

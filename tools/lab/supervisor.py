@@ -180,6 +180,9 @@ async def _listens(process: Process, *sockets: Path) -> bool:
 def _add_bridge() -> None:
     output(["ip", "link", "add", BRIDGE, "type", "bridge", "mcast_snooping", "0"])
     output(["ip", "link", "set", BRIDGE, "mtu", str(MTU), "up"])
+    # Where br_netfilter is loaded, it would take every frame through this namespace's empty tables.
+    for switch in Path("/proc/sys/net/bridge").glob("bridge-nf-call-*"):
+        switch.write_text("0")
 
 
 def _add_tap(name: str) -> None:

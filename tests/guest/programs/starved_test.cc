@@ -39,25 +39,26 @@ void starve(const char *verb, Make make, End end = {})
 
 TEST(Starved, EachCreateVerb)
 {
+	ibv_pd *const domain = pd();
 	const auto cq = make_cq(1);
 	Bytes memory(1 << 20);
 	starve("open", [] { return ibv_open_device(context()->device); }, ibv_close_device);
 	starve("PD", [] { return ibv_alloc_pd(context()); });
 	starve("CQ", [] { return ibv_create_cq(context(), 1000, nullptr, nullptr, 0); });
-	starve("MR", [&] { return ibv_reg_mr(pd(), memory.data(), memory.size(), 0); });
+	starve("MR", [&] { return ibv_reg_mr(domain, memory.data(), memory.size(), 0); });
 	starve("QP", [&] {
 		ibv_qp_init_attr attr = init_attr({}, cq.get());
-		return ibv_create_qp(pd(), &attr);
+		return ibv_create_qp(domain, &attr);
 	});
 	if (!device_attr().max_srq)
 		return;
-	starve("SRQ", [] {
+	starve("SRQ", [&] {
 		ibv_srq_init_attr init{.attr = {.max_wr = 16, .max_sge = 1}};
-		return ibv_create_srq(pd(), &init);
+		return ibv_create_srq(domain, &init);
 	});
-	starve("MW", [] { return ibv_alloc_mw(pd(), IBV_MW_TYPE_2); });
+	starve("MW", [&] { return ibv_alloc_mw(domain, IBV_MW_TYPE_2); });
 	ibv_ah_attr route = route_to(gid(1), 1);
-	starve("AH", [&] { return ibv_create_ah(pd(), &route); });
+	starve("AH", [&] { return ibv_create_ah(domain, &route); });
 	starve("DM", [] {
 		ibv_alloc_dm_attr attr{.length = 4096};
 		return ibv_alloc_dm(context(), &attr);

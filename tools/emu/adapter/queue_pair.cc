@@ -121,10 +121,11 @@ void QueuePair::doze()
 		work_task_.schedule();
 }
 
-// While requests are outstanding, what arrives is more likely to be part of a stream.
+// While requests are outstanding, what arrives is more likely to be part of a stream. So is the
+// last of several Reads, which all come back before a guest on the same core can post more.
 void QueuePair::expect_reaction()
 {
-	if (pending_.empty())
+	if (pending_.empty() && !reads_overlap_)
 		SendPoller::expect_reaction(*this);
 }
 
@@ -147,8 +148,10 @@ void QueuePair::work()
 		blocked = !begin();
 	}
 	transmit();
-	if (count)
+	if (count) {
 		services_.poller.worked(*this);
+		reads_overlap_ = pending_.size() > 1 && !reads_done();
+	}
 	if (blocked || !may_send())
 		return;
 	if (SendPoller::polls(*this) ? sq_.available() > 0 : !sq_.sleep())

@@ -122,6 +122,7 @@ private:
 	u32 finished_silently_ = 0;
 	WorkRequest next_{};
 	bool has_next_ = false;
+	bool reads_overlap_ = false;
 	Receive receive_{};
 	bool has_receive_ = false;
 };

@@ -8,6 +8,7 @@ import functools
 import json
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .. import build
@@ -115,7 +116,9 @@ def main() -> int:
     # All the labs stay up, so that each measure runs on every device within seconds.
     with contextlib.ExitStack() as stack:
         for lab in _LABS.values():
-            stack.enter_context(lab.running())
+            stack.callback(lab.down)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(Lab.up, _LABS.values()))
         subjects = [Subject(name, lab) for name, lab in _LABS.items()]
         run = Run(subjects, measures.groups(quick))
         say("finding each peer's best settings")

@@ -18,6 +18,8 @@ Figures = dict[str, float]
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 PLOT_SIZES = (64, KIB, 8 * KIB, 64 * KIB, MIB)
 IDLE_QPS = 4000
+# With 100, cmtime cannot create its QPs on siw.
+_CONNECTIONS = 64
 
 _PINNING = (Setting(), Setting(pinned=False))
 _ALL_SETTINGS = (*_PINNING, Setting(events=True), Setting(pinned=False, events=True))
@@ -96,19 +98,17 @@ def nvme(subject: Subject) -> Figures:
 
 
 def connections(subject: Subject) -> Figures:
-    """cmtime's second part, without QPs, cannot work on iWARP, so it is ended before that."""
-    lab, port, count = subject.lab, workloads.unused_port(), 100
-    command = ["stdbuf", "-oL", "cmtime", "-p", port, "-c", count]
-    with services.port_mapper(lab.a), services.port_mapper(lab.b):
-        try:
-            lab.a.serve([*command, "-b", "a"], "tcp", port)
-            client = lab.b.start([*command, "-s", "a"])
-            while not (line := client.read_line(timeout=20)).startswith("full connect"):
-                pass
-        finally:
-            for guest in lab.guests:
-                guest.kill_all()
-    return {"connections": count * 1e6 / float(line.split()[-5])}
+    """cmtime's second part, without QPs, cannot work on iWARP, so it is left unfinished."""
+    lab, port = subject.lab, workloads.unused_port()
+    # cmtime wants one port for both TCP and RDMA, which iWARP cannot give on one address. With a
+    # name that has both, its TCP takes IPv4 and its RDMA IPv6. rxe is quicker on IPv4.
+    host = "a" if subject.name == "rxe" else "a-dual"
+    command = ["stdbuf", "-oL", "cmtime", "-p", port, "-c", _CONNECTIONS]
+    lab.a.serve([*command, "-b", host], "tcp", port)
+    client = lab.b.start([*command, "-s", host])
+    while not (line := client.read_line(timeout=20)).startswith("full connect"):
+        pass
+    return {"connections": _CONNECTIONS * 1e6 / float(line.split()[-5])}
 
 
 def _iperf_mib(report: str) -> float:
@@ -123,8 +123,14 @@ def guest_tcp(subject: Subject) -> Figures:
 
 
 def many_qps(subject: Subject) -> Figures:
+    # Without a pattern, perftest takes 17 s under TCG to fill its buffers at random.
+    pattern = "/tmp/pattern"
+    for guest in subject.lab.guests:
+        guest.run(f"echo 0x01234567,0x89abcdef >{pattern}")
+
     def total(qps: int) -> float:
-        options = ["-N", "-q", qps, "-n", 32768 // qps, "-t", max(4, 128 // qps)]
+        counts = ["-q", qps, "-n", 8 * GIB // (64 * KIB) // qps, "-t", max(4, 128 // qps)]
+        options = ["-N", *counts, f"--payload_file_path={pattern}"]
         return _perftest(subject, "ib_write_bw", 64 * KIB, *options)[2]
 
     return {"many_qps": 100 * total(1024) / total(1)}
