@@ -10,7 +10,8 @@ from lab.guests import Lab, converse
 from lab.steps import run_main, say
 
 _PEER = build.PROGRAMS / "c2link_peer"
-_ROUNDS = 5
+# A shared host changes pace by half from one run to the next, so the medians need many.
+_ROUNDS = 9
 _PINGS = 2000
 _MIB = 2**20
 _MESSAGES = 1001

@@ -97,12 +97,23 @@ def test_device_is_removed_under_an_nfs_mount(lab, expected_messages):
         assert lab.a.run(["cat", "/tmp/export/file"]).stdout == "before\nafter\n"
 
 
+def reboot(_):
+    return "reboot -f"
+
+
+def kexec(lab):
+    """Nothing resets the adapter in between."""
+    initramfs = lab.files.runtime / "a.cpio"
+    return f"kexec --force --reuse-cmdline --initrd={initramfs} /boot/vmlinuz-$(uname -r)"
+
+
 @both_levels
-def test_guest_reboots_in_mid_transfer(lab):
+@pytest.mark.parametrize("way", [reboot, pytest.param(kexec, marks=pytest.mark.long)])
+def test_guest_reboots_in_mid_transfer(lab, way):
     boot = ["cat", "/proc/sys/kernel/random/boot_id"]
     before = lab.a.run(boot).stdout
     _, client = endless_rping(lab)
-    assert lab.a.run(["reboot", "-f"], check=False).status == LAB_FAILURE
+    assert lab.a.run(way(lab), check=False).status == LAB_FAILURE
     assert lab.a.run(boot, timeout=120).stdout != before
     assert eventually(lambda: "DISCONNECT EVENT" in str(client)), client
     assert workloads.rping(lab.a, lab.b, count=3).stdout.count("ping data") == 3

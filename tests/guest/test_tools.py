@@ -39,6 +39,14 @@ def test_ucmatose(lab, client):
     assert "data transfers complete" in result.stdout
 
 
+def test_cmtime(lab):
+    """Its second part, without QPs, cannot work on iWARP."""
+    port = workloads.unused_port()
+    command = ["cmtime", "-p", port, "-c", 8]
+    lab.a.serve([*command, "-b", "a-dual"], "tcp", port)
+    assert "full connect" in lab.b.run([*command, "-s", "a-dual"], check=False).stdout
+
+
 @placements
 def test_rdma_server_and_client(lab, client):
     port = workloads.unused_port()

@@ -55,8 +55,8 @@ def inject(
         raise LabError(f"'{kind}' happens at once, so it takes no --after")
     if (kind == "delay") != (milliseconds is not None):
         raise LabError("'delay' needs --milliseconds, and no other fault takes it")
-    _require_adapter(files, node)
-    if kind == "kill" or (kind == "plug" and not is_running(files, node)):
+    running = is_running(files, node)
+    if kind == "kill" or (kind == "plug" and not running):
         _ask(files, slot_socket(node), {"kind": "kill" if kind == "kill" else "replace"})
         return
     unplugged = adapter_status(files, node)["state"] == "unplugged"
@@ -72,14 +72,11 @@ def adapter_status(files: LabFiles, node: str) -> Message:
     return _ask_adapter(files, node, {"command": "status"})
 
 
-def _require_adapter(files: LabFiles, name: str) -> None:
-    device = files.read_config().node(name).device
-    if not device.emulated:
-        raise LabError(f"guest {name} has {device}, and only c2 and classic can be given faults")
-
-
 def is_running(files: LabFiles, node: str) -> bool:
-    _require_adapter(files, node)
+    """Whether the guest's c2emu runs. It is an error to ask of a guest that never has one."""
+    device = files.read_config().node(node).device
+    if not device.emulated:
+        raise LabError(f"guest {node} has {device}, and only c2 and classic can be given faults")
     status = files.read_status()
     return bool(status and status["guests"][node]["emulator_pid"])
 

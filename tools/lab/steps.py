@@ -24,7 +24,8 @@ class LabError(Exception):
 
 
 def say(message: str) -> None:
-    print(f"c2lab: {message}", file=sys.stderr, flush=True)
+    # In one write, since threads may speak at once.
+    print(f"c2lab: {message}\n", end="", file=sys.stderr, flush=True)
 
 
 def tail(path: Path, lines: int = 20) -> str:
