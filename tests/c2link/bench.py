@@ -14,7 +14,7 @@ _PEER = build.PROGRAMS / "c2link_peer"
 _ROUNDS = 9
 _PINGS = 2000
 _MIB = 2**20
-_MESSAGES = 1001
+_MESSAGES = 2001
 _SPIN_MICROSECONDS = 10_000
 
 
@@ -37,7 +37,7 @@ def figures(lab: Lab, spin: bool) -> dict[str, float]:
         "latency": lambda: _channel(lab, "latency", 64, _PINGS, spin),
         "ib_send_bw": lambda: _perftest(lab, "ib_send_bw", _MIB, _MESSAGES, 2, spin),
         "in-place": lambda: _channel(lab, "in-place", _MIB, _MESSAGES, spin),
-        "copied": lambda: _channel(lab, "copied", _MIB, _MESSAGES // 20, spin),
+        "copied": lambda: _channel(lab, "copied", _MIB, _MESSAGES // 40, spin),
     }
     rounds = [{name: run() for name, run in runs.items()} for _ in range(_ROUNDS)]
     for name in runs:

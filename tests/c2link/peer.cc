@@ -165,13 +165,11 @@ void group(Loop &loop, const Address &here, const Arguments &arguments)
 
 ChannelOptions options_for(const Arguments &arguments, bool whole)
 {
-	const auto size = static_cast<uint32_t>(std::stoi(arguments.at(0)));
-	if (!whole || size <= ChannelOptions().buffer_size)
-		return {.max_message = size};
-	// Buffers that hold a whole message let it be sent and read where it lies. Few of them stay
-	// in the cache, but a program that sleeps needs more to cover its waking up.
-	const uint32_t depth = std::stoi(arguments.at(1)) ? 2 : 8;
-	return {depth, depth, size, size};
+	ChannelOptions options{.max_message = static_cast<uint32_t>(std::stoi(arguments.at(0)))};
+	// Buffers that hold a whole message let it be sent and read where it lies.
+	if (whole)
+		options.buffer_size = std::max(options.buffer_size, options.max_message);
+	return options;
 }
 
 // Short messages are returned, which for long ones happens only to an empty one at the end.
