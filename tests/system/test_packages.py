@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from lab import deb, tree
-from lab.paths import CHECKOUT
+from lab.paths import CACHE, CHECKOUT, fingerprint
 from lab.steps import step
 
 HERE = Path(__file__).parent
@@ -80,6 +80,8 @@ def test_the_installed_lab_runs_a_program_of_the_user(packages, tmp_path):
     report = subprocess.check_output(command, cwd=work, stdin=subprocess.DEVNULL, text=True)
     assert "c2_0" in report and report.count("ping data") == 2
     assert sorted((tmp_path / "system").rglob("*")) == files
+    (own_build,) = CACHE.glob(f"build-*-{fingerprint(tmp_path / 'system/usr/share/c2')}")
+    shutil.rmtree(own_build)
 
 
 def make_guest(packages, directory):

@@ -1,13 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The guests' kernels: Debian's two, one with the kernel's own checks, and the user's."""
 
-import hashlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from . import tree
-from .paths import BUILD, CACHE, LAB, TREE
+from .paths import BUILD, CACHE, LAB, TREE, fingerprint
 from .steps import LabError, locked, output, step
 
 DEFAULT, LATEST, DEBUG = NAMES = ("default", "latest", "debug")
@@ -71,7 +70,7 @@ class Kernel:
         """Tells it from other kernels of the same release."""
         if not self.directory:
             return self.release
-        return f"{self.release}-{hashlib.sha256(bytes(self.directory)).hexdigest()[:8]}"
+        return f"{self.release}-{fingerprint(self.directory)}"
 
     @property
     def image(self) -> Path:
