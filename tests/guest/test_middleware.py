@@ -42,6 +42,16 @@ def test_open_mpi_over_libfabric(lab):
     assert "failed" not in report
 
 
+def qperf(guest, port, test):
+    """Its server gives out a port before it listens there, so a quick client may be refused."""
+    for _ in range(5):
+        result = guest.run(["qperf", "a", "-lp", port, "-cm1", "-t", 1, test], check=False)
+        if "Event rejected" not in result.stdout + result.stderr:
+            break
+    assert result.status == 0, result
+    return result.stdout
+
+
 def test_qperf(lab):
     tests = [
         *("rc_bw", "rc_bi_bw", "rc_lat", "rc_rdma_read_bw", "rc_rdma_read_lat"),
@@ -51,8 +61,7 @@ def test_qperf(lab):
     port = workloads.unused_port()
     lab.a.serve(["qperf", "-lp", port], "tcp", port)
     with carrying(lab, 1 << 20):
-        result = lab.b.run(["qperf", "a", "-lp", port, "-cm1", "-t", 1, *tests], timeout=120)
-    lines = result.stdout.splitlines()
+        lines = "".join(qperf(lab.b, port, test) for test in tests).splitlines()
     assert [line[:-1] for line in lines if line.endswith(":")] == tests
     assert sum("=" in line for line in lines) == len(tests)
 

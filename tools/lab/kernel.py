@@ -45,15 +45,17 @@ depmod "$release"
 _BUILD_DEBUG = """
 series=$1 config=$2
 [ -e unpacked ] || { unpack "$series" && touch unpacked; }
-# Two regions may share a page, which the DMA checks would report of any RDMA driver.
-sed -i 's/dma_attr = 0;/dma_attr = DMA_ATTR_SKIP_CPU_SYNC;/' drivers/infiniband/core/umem.c
+# The DMA checks would report two things of Linux's own, under any RDMA driver: mappings that share
+# a cache line, which does no harm on x86, and isert's sync of a header that it has yet to map.
+sed -i 's/(rc == -EEXIST && !(attrs/(0 \\&\\& !(attrs/' kernel/dma/debug.c
+sed -i '/^.ib_dma_sync_single_for_cpu(ib_dev, tx_desc/s/ib_dma/if (0) &/' \\
+    drivers/infiniband/ulp/isert/ib_isert.c
 make KCONFIG_ALLCONFIG="$config" allnoconfig
 if grep ^CONFIG "$config" | grep -vxFf .config; then
     echo "The kernel does not take those options."
     exit 1
 fi
 make -j"$(nproc)" bzImage modules
-cp "$config" built.config
 """
 
 
@@ -156,8 +158,8 @@ def _install_latest() -> None:
 def _build_debug() -> None:
     directory = _directory_of(DEBUG)
     with locked(CACHE / "debug-kernel.lock"):
-        built = directory / "built.config"
-        if built.exists() and built.read_text() == _DEBUG_CONFIG.read_text():
+        built, recipe = directory / "recipe", _BUILD_DEBUG + _DEBUG_CONFIG.read_text()
+        if built.exists() and built.read_text() == recipe:
             return
         tree.install(_BUILD_PACKAGES)
         directory.mkdir(exist_ok=True)
@@ -166,6 +168,7 @@ def _build_debug() -> None:
             "building the debug kernel (once; 20 minutes of CPU time)",
             tree.command(["env", f"--chdir={directory}", *script]),
         )
+        built.write_text(recipe)
 
 
 def _install_modules(kernel: Kernel) -> None:
