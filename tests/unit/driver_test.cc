@@ -7,6 +7,7 @@
 
 #include "end.h"
 #include "hex.h"
+#include "qp.h"
 
 namespace c2::test {
 namespace {
@@ -188,6 +189,20 @@ TEST_P(Driver, AReadWithAKeyOfAnotherPdIsTerminated)
 		  0);
 	EXPECT_EQ(a->outcome(), is(1, C2_WC_REM_ACCESS_ERR));
 	EXPECT_TRUE(saw(GetParam() ? C2_EVENT_QP_ACCESS_ERROR : C2_EVENT_QP_FATAL, &*b));
+}
+
+TEST_P(Driver, AClassicQpIsInErrorFromItsTerminateOnThoughItsCloseIsYetToCome)
+{
+	connect();
+	driver::Message message{};
+	message.bytes[offsetof(Header, id)] = u8(EventId::terminate_received);
+	driver::Qp::of(a->qp).handle_event(
+		driver::Mutex::Guard(driver::Adapter::of(host.adapter).control), message);
+	EXPECT_TRUE(saw(C2_EVENT_QP_REQUEST_ERROR, &*a));
+	c2_qp_attr attr{};
+	c2_qp_query(a->qp, &attr);
+	// An extended adapter shows the state itself, and this event was not its own.
+	EXPECT_EQ(attr.state, GetParam() ? C2_QPS_RTS : C2_QPS_ERR);
 }
 
 TEST_P(Driver, AnOverrunCqRaisesAnEvent)

@@ -70,6 +70,7 @@ private:
 	c2_qp_attr attributes_{};
 	bool paired_ = false; // connected by GID
 	bool failed_ = false; // where the adapter does not show the state
+	bool doomed_ = false; // the same, between an error event and the close that follows it
 	bool retired_ = false;
 
 	// Unless a process posts itself.

@@ -67,7 +67,7 @@ c2_qp_state verbs_state(QpState state)
 // checks each change again.
 c2_qp_state Qp::state() const
 {
-	if (failed_)
+	if (failed_ || doomed_)
 		return C2_QPS_ERR;
 	if (pages_)
 		return verbs_state(QpState{
@@ -281,7 +281,11 @@ void Qp::abandon(const Mutex::Guard &control)
 void Qp::handle_event(const Mutex::Guard &control, const Message &message)
 {
 	const Header &header = message.as<Header>();
-	const auto notify = [&](c2_event event) { c2_notify(adapter_.host(), event, owner()); };
+	// Whoever hears of an error must find the QP in the error state.
+	const auto notify = [&](c2_event event) {
+		doomed_ = !adapter_.extended();
+		c2_notify(adapter_.host(), event, owner());
+	};
 
 	switch (EventId{header.id}) {
 	case EventId::connect_result:
