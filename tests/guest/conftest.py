@@ -14,7 +14,11 @@ from lab.steps import LabError, tail
 pytest.register_assert_rewrite("injection", "mpa", "probes", "storage")
 
 # What a healthy guest logs at warning level or above.
-EXPECTED_MESSAGES = ("hrtimer: ", "taints kernel", "tainting kernel")
+EXPECTED_MESSAGES = (
+    *("hrtimer: ", "taints kernel", "tainting kernel"),
+    # The NVMe host fails, unsent, a keep-alive that falls due while it disconnects.
+    *("long keepalive RTT", "nvme_keep_alive_end_io error=4"),
+)
 
 
 def pytest_addoption(parser):

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """libfabric, Open MPI, qperf and rsockets. The counters show that each really used RDMA."""
 
+import pytest
+
 from lab import workloads
 from lab.guests import converse
 from probes import carrying
@@ -42,16 +44,7 @@ def test_open_mpi_over_libfabric(lab):
     assert "failed" not in report
 
 
-def qperf(guest, port, test):
-    """Its server gives out a port before it listens there, so a quick client may be refused."""
-    for _ in range(5):
-        result = guest.run(["qperf", "a", "-lp", port, "-cm1", "-t", 1, test], check=False)
-        if "Event rejected" not in result.stdout + result.stderr:
-            break
-    assert result.status == 0, result
-    return result.stdout
-
-
+@pytest.mark.reconfigures
 def test_qperf(lab):
     tests = [
         *("rc_bw", "rc_bi_bw", "rc_lat", "rc_rdma_read_bw", "rc_rdma_read_lat"),
@@ -60,8 +53,16 @@ def test_qperf(lab):
     ]
     port = workloads.unused_port()
     lab.a.serve(["qperf", "-lp", port], "tcp", port)
+    # The server gives out a port before it listens there. Unrefused, an early SYN comes again.
+    lab.a.run(f"""
+        nft add table ip test
+        nft add chain ip test output '{{ type filter hook output priority 0; }}'
+        nft add rule ip test output tcp sport != {port} tcp flags rst drop
+    """)
     with carrying(lab, 1 << 20):
-        lines = "".join(qperf(lab.b, port, test) for test in tests).splitlines()
+        command = ["qperf", "a", "-lp", port, "-cm1", "-t", 1, "-to", 30, *tests]
+        lines = lab.b.run(command, timeout=120).stdout.splitlines()
+    lab.a.run(["nft", "delete", "table", "ip", "test"])
     assert [line[:-1] for line in lines if line.endswith(":")] == tests
     assert sum("=" in line for line in lines) == len(tests)
 
