@@ -216,7 +216,7 @@ void Adapter::stop()
 	if (std::exchange(initialised_, false))
 		(void)verbs.post(request::Term{});
 	device.write(Register::interrupt_disable, 1);
-	c2_stop_dma(host());
+	device.retire();
 }
 
 void Adapter::check_health()

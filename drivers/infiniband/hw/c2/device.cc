@@ -48,4 +48,10 @@ void Device::give_up(const char *reason)
 	c2_schedule_events(host_);
 }
 
+void Device::retire()
+{
+	dead_.store(true);
+	c2_stop_dma(host_);
+}
+
 } // namespace c2::driver

@@ -42,6 +42,8 @@ public:
 	bool dead() const { return dead_.load(); }
 	// From here on the adapter can do no DMA, so memory that it knows of may be freed.
 	void give_up(const char *reason);
+	// The same, when nothing is wrong.
+	void retire();
 
 private:
 	c2_host *host_;

@@ -174,6 +174,7 @@ void c2_apply_network_changes(struct c2_host *host);
 /* life.c */
 void c2_init_life(struct c2_host *host);
 int c2_start(struct c2_host *host);
+void c2_halt(struct c2_host *host);
 void c2_stop(struct c2_host *host);
 int c2_restart(struct c2_host *host);
 

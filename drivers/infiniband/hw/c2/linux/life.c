@@ -68,6 +68,17 @@ int c2_start(struct c2_host *host)
 	return err;
 }
 
+/* Leaves the adapter ready for the next driver, whoever may still be using it. */
+void c2_halt(struct c2_host *host)
+{
+	disable_delayed_work_sync(&host->health_work);
+	disable_work_sync(&host->event_work);
+	rtnl_lock();
+	c2_detach_netdev(host);
+	rtnl_unlock();
+	c2_adapter_stop(host->adapter);
+}
+
 void c2_stop(struct c2_host *host)
 {
 	if (!host->started)
@@ -76,12 +87,7 @@ void c2_stop(struct c2_host *host)
 	/* Its users need events, and a check on the adapter's health, until the last has gone. */
 	c2_unregister_device(host);
 	c2_unfollow_network(host);
-	disable_delayed_work_sync(&host->health_work);
-	disable_work_sync(&host->event_work);
-	rtnl_lock();
-	c2_detach_netdev(host);
-	rtnl_unlock();
-	c2_adapter_stop(host->adapter);
+	c2_halt(host);
 }
 
 /* After c2_stop(). If this fails, the old adapter object stays, stopped. */

@@ -204,13 +204,14 @@ static int c2_resume(struct device *dev)
 
 static DEFINE_SIMPLE_DEV_PM_OPS(c2_pm_ops, c2_suspend, c2_resume);
 
-/* The next kernel must not find DMA running. */
+/* The next kernel must not find DMA running, and has no way to reset a classic adapter. */
 static void c2_shutdown(struct pci_dev *pci)
 {
 	struct c2_host *host = pci_get_drvdata(pci);
 
 	disable_work_sync(&host->recovery_work);
-	pci_clear_master(pci);
+	if (host->started)
+		c2_halt(host);
 }
 
 static const struct pci_device_id c2_ids[] = {{PCI_DEVICE(C2_PCI_VENDOR, C2_PCI_DEVICE)}, {}};
