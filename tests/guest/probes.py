@@ -11,6 +11,7 @@ from lab.guests import Process
 from lab.paths import CHECKOUT
 
 IBV_WR_SEND = 2
+IBV_WR_SEND_WITH_IMM = 3
 
 
 def eventually(condition, seconds=20):
@@ -97,3 +98,15 @@ def connected(server_guest, client_guest, port, host=None):
     server.accept(receives=4)
     assert server.ask("event") == client.ask("event") == "RDMA_CM_EVENT_ESTABLISHED"
     return server, client
+
+
+@contextlib.contextmanager
+def dropping(guest, hook, match=""):
+    """The guest's firewall drops the IPv4 packets that match, at "input" or "output"."""
+    guest.run(f"""
+        nft add table ip test
+        nft add chain ip test {hook} '{{ type filter hook {hook} priority 0; }}'
+        nft add rule ip test {hook} {match} drop
+    """)
+    yield
+    guest.run(["nft", "delete", "table", "ip", "test"])

@@ -5,7 +5,7 @@ import pytest
 
 import mpa
 from lab import workloads
-from probes import IBV_WR_SEND, Endpoint, connected
+from probes import IBV_WR_SEND, IBV_WR_SEND_WITH_IMM, Endpoint, connected, dropping
 
 IMMEDIATE_AND_ATOMIC_OPCODES = (1, 3, 5, 6)
 
@@ -24,18 +24,25 @@ def test_closed_port_rejects(lab):
 @pytest.mark.reconfigures
 def test_unanswered_connect_is_unreachable(lab):
     """One port drops the SYN; the other takes the connection but sends no MPA reply."""
-    ports = dropping, mute = workloads.unused_port(), workloads.unused_port()
-    lab.b.run(f"""
-        nft add table ip test
-        nft add chain ip test input '{{ type filter hook input priority 0; }}'
-        nft add rule ip test input tcp dport {dropping} drop
-    """)
+    ports = deaf, mute = workloads.unused_port(), workloads.unused_port()
     mpa.Peer.listen(lab.b, mute)
     clients = [Endpoint(lab.a) for _ in ports]
-    for client, port in zip(clients, ports):
-        client.do("connect", "b", port)
-    assert [client.ask("event") for client in clients] == ["RDMA_CM_EVENT_UNREACHABLE"] * 2
-    lab.b.run(["nft", "delete", "table", "ip", "test"])
+    with dropping(lab.b, "input", f"tcp dport {deaf}"):
+        for client, port in zip(clients, ports):
+            client.do("connect", "b", port)
+        assert [client.ask("event") for client in clients] == ["RDMA_CM_EVENT_UNREACHABLE"] * 2
+
+
+def test_listener_that_comes_after_the_first_syn_is_known_for_c2(lab):
+    port = workloads.unused_port()
+    server, client = Endpoint(lab.a), Endpoint(lab.b)
+    with dropping(lab.a, "input", f"tcp dport {port}"):
+        client.do("connect", "a", port)
+        server.do("listen", "a", port)
+    server.accept(receives=1)
+    assert server.ask("event") == client.ask("event") == "RDMA_CM_EVENT_ESTABLISHED"
+    client.do("post", IBV_WR_SEND_WITH_IMM)
+    assert server.completion() == "received 8"
 
 
 def test_server_may_send_first(lab):

@@ -5,7 +5,7 @@ import pytest
 
 from lab import workloads
 from lab.guests import converse
-from probes import carrying
+from probes import carrying, dropping
 
 # mpirun starts its daemon through this instead of ssh.
 REMOTE_SHELL = """#!/bin/sh
@@ -54,15 +54,9 @@ def test_qperf(lab):
     port = workloads.unused_port()
     lab.a.serve(["qperf", "-lp", port], "tcp", port)
     # The server gives out a port before it listens there. Unrefused, an early SYN comes again.
-    lab.a.run(f"""
-        nft add table ip test
-        nft add chain ip test output '{{ type filter hook output priority 0; }}'
-        nft add rule ip test output tcp sport != {port} tcp flags rst drop
-    """)
-    with carrying(lab, 1 << 20):
+    with dropping(lab.a, "output", f"tcp sport != {port} tcp flags rst"), carrying(lab, 1 << 20):
         command = ["qperf", "a", "-lp", port, "-cm1", "-t", 1, "-to", 30, *tests]
         lines = lab.b.run(command, timeout=120).stdout.splitlines()
-    lab.a.run(["nft", "delete", "table", "ip", "test"])
     assert [line[:-1] for line in lines if line.endswith(":")] == tests
     assert sum("=" in line for line in lines) == len(tests)
 

@@ -159,6 +159,8 @@ void ConnectedQp::connect(iwarp::Caller::Options options, bool wide)
 
 void ConnectedQp::called(iwarp::Caller::Outcome outcome, bool wide)
 {
+	if (outcome.link && inquiry_)
+		inquiry_->renew();
 	if (!outcome.link || outcome.link->ready == iwarp::ReadyMessage::none || !inquiry_ ||
 	    inquiry_->answer() == true)
 		return conclude_call(std::move(outcome), wide);
@@ -178,7 +180,6 @@ void ConnectedQp::conclude_call(iwarp::Caller::Outcome outcome, bool wide)
 		++services_.wire.counters[Counter::connections_made];
 	} else {
 		inquiry_.reset();
-		set_gate(0);
 		set_state(QpState::idle);
 		++services_.wire.counters[Counter::connections_failed];
 	}
@@ -234,11 +235,12 @@ void ConnectedQp::learn_of_peer()
 {
 	if (!inquiry_ || !inquiry_->answer())
 		return;
-	if (inquiry_->answer() == false)
-		set_gate(gate::plain_peer);
-	else if (stream_)
+	const bool ours = inquiry_->answer() == true;
+	if (stream_ && ours)
 		stream_->use_large_frames();
-	else if (settling_.running())
+	else if (stream_)
+		set_gate(gate::plain_peer);
+	else if (ours && settling_.running())
 		settling_.start({});
 	unblock();
 }

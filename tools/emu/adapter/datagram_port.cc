@@ -37,6 +37,16 @@ DatagramPort::Inquiry::~Inquiry()
 	port_.inquiries_.erase(this);
 }
 
+void DatagramPort::Inquiry::renew()
+{
+	attempts_ = 0;
+	if (answer_ != false || refused_)
+		return;
+	answer_.reset();
+	port_.inquiries_.insert(this);
+	ask();
+}
+
 void DatagramPort::Inquiry::ask()
 {
 	++attempts_;
@@ -215,8 +225,10 @@ void DatagramPort::settle(const IpAddress &address, std::optional<u16> port, boo
 {
 	for (auto next = inquiries_.begin(); next != inquiries_.end();) {
 		Inquiry &inquiry = **next++;
-		if (inquiry.peer_.address == address && (!port || inquiry.peer_.port == *port))
-			inquiry.settle(answer);
+		if (inquiry.peer_.address != address || (port && inquiry.peer_.port != *port))
+			continue;
+		inquiry.refused_ = !port;
+		inquiry.settle(answer);
 	}
 }
 

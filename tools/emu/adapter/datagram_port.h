@@ -49,6 +49,8 @@ public:
 		~Inquiry();
 
 		std::optional<bool> answer() const { return answer_; }
+		// Once connected: the link or the listener may have come up since the last "no".
+		void renew();
 
 	private:
 		friend class DatagramPort;
@@ -61,6 +63,7 @@ public:
 		std::function<void()> on_answer_;
 		std::optional<bool> answer_;
 		unsigned attempts_ = 0;
+		bool refused_ = false;
 		Timer timer_;
 	};
 
