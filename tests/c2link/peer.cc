@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 
 namespace {
@@ -76,6 +77,22 @@ void obey(Loop &loop, const std::function<std::string(char, uint64_t)> &command)
 	}
 }
 
+// Counts back from the newest, past calls that were given up and have yet to end.
+void break_connection(uint64_t age)
+{
+	std::vector<ibv_qp *> live;
+	for (const rdma_cm_id *id : connections) {
+		ibv_qp_attr attributes{};
+		ibv_qp_init_attr unused{};
+		if (ibv_query_qp(id->qp, &attributes, IBV_QP_STATE, &unused) == 0 &&
+		    attributes.qp_state == IBV_QPS_RTS)
+			live.insert(live.begin(), id->qp);
+	}
+	ibv_qp_attr attributes{.qp_state = IBV_QPS_ERR};
+	if (!live.empty())
+		ibv_modify_qp(live[age % live.size()], &attributes, IBV_QP_STATE);
+}
+
 void flows(Loop &loop, const Address &here, const Arguments &arguments)
 {
 	const Address peer(arguments.at(0), here.port);
@@ -97,10 +114,8 @@ void flows(Loop &loop, const Address &here, const Arguments &arguments)
 		if (command == 's') {
 			for (Flow &flow : all)
 				flow.send(number);
-		} else if (command == 'r' && !connections.empty()) {
-			ibv_qp_attr attributes{.qp_state = IBV_QPS_ERR};
-			ibv_modify_qp(connections[number % connections.size()]->qp, &attributes,
-				      IBV_QP_STATE);
+		} else if (command == 'r') {
+			break_connection(number);
 		} else if (command == 'p') {
 			all.front().reading = number == 0;
 			all.front().read();
@@ -294,6 +309,7 @@ int main(int argc, char **argv)
 try {
 	if (argc < 4)
 		throw std::invalid_argument(c2link::test::usage);
+	std::signal(SIGPIPE, SIG_IGN); // siw raises it
 	c2link::test::run(argv[1], {argv[2], static_cast<uint16_t>(std::stoi(argv[3]))},
 			  {argv + 4, argv + argc});
 } catch (const std::exception &error) {

@@ -14,7 +14,7 @@ import pytest
 
 from lab import build, workloads
 from lab.paths import BUILD, CHECKOUT
-from probes import eventually, resources
+from probes import dropping, eventually, resources
 
 PEER = build.PROGRAMS / "c2link_peer"
 DEVICE_TEST = build.PROGRAMS / "c2link_device_test"
@@ -48,11 +48,6 @@ def device_of(lab, guest):
     return lab.config.devices[lab.guests.index(guest)]
 
 
-def remove_adapter(lab, guest):
-    device = device_of(lab, guest)
-    guest.run(["rmmod", "iw_c2"] if device.emulated else ["rdma", "link", "delete", f"{device}0"])
-
-
 @contextlib.contextmanager
 def suffering(lab, guest, fault):
     """siw and rxe take no injected faults, and a classic adapter does not recover by itself."""
@@ -61,11 +56,15 @@ def suffering(lab, guest, fault):
         guest.fault("link-down")
         yield
         guest.fault("link-up")
+    elif fault == "link" and device == "rxe":
+        # Its QP 1 would fail for good at the first send on an interface that is down.
+        with dropping(guest, "input"):
+            yield
     elif fault == "adapter" and device == "c2":
         guest.fault("fatal")
         yield
     else:
-        guest.run("ip link set eth0 down") if fault == "link" else remove_adapter(lab, guest)
+        guest.run("ip link set eth0 down" if fault == "link" else "rmmod iw_c2")
         yield
         guest.run(["c2lab-setup"])
 
@@ -142,6 +141,9 @@ def send_through_faults(lab, each_port, faults):
         for end in ends:
             end.until(lambda now: now.state == "connected")
         guest, victim = dice.choice(list(zip(lab.guests, ends)))
+        # Linux does not let siw or rxe go while a program has it open.
+        if fault == "adapter" and not device_of(lab, guest).emulated:
+            fault = "link"
         breaks = victim.do().breaks
         a.do("s", share // 5), b.do("s", share)
         with contextlib.nullcontext() if fault == "reset" else suffering(lab, guest, fault):
@@ -150,7 +152,8 @@ def send_through_faults(lab, each_port, faults):
             elif fault == "reset":
                 victim.do("r", dice.randrange(2))
             victim.until(lambda now: now.breaks > breaks)
-            in_flight += b.do().unacknowledged > 0
+            # The other end may be stuck in siw's connect until the fault is over.
+            in_flight += victim.do().unacknowledged > 0
 
     a.until(lambda now: now.received == [1 + each_port] * PORTS)
     b.until(lambda now: now.received == [1 + share // 5 * len(faults)] * PORTS)
@@ -196,7 +199,7 @@ def test_removal_completes_each_send(lab):
     Peer(lab.a, "partner", "a", port)
     client = lab.b.start([PEER, "stuck", "a", port])
     assert client.read_line() == "full"
-    remove_adapter(lab, lab.b)
+    lab.b.run(["rmmod", "iw_c2"])
     outcome = client.read_line()
     lab.b.run(["c2lab-setup"])
     assert outcome == "37 of 37 completed: the RDMA device was removed"

@@ -11,11 +11,14 @@ namespace detail {
 namespace {
 
 constexpr uint64_t receive_flag = uint64_t{1} << 32;
+constexpr uint64_t nudge_id = uint64_t{1} << 33;
 constexpr int wanted_read_depth = 16;
 constexpr uint8_t most_retries = 7;
 constexpr uint32_t ammasso = 0x18b8;
 // A flush does not say why. rdma_cm usually does, a moment later.
 constexpr Duration wait_for_cause = std::chrono::milliseconds(100);
+constexpr Duration first_nudge = std::chrono::milliseconds(250);
+constexpr Duration last_nudge = std::chrono::seconds(8);
 
 bool is_iwarp(const ibv_context *device)
 {
@@ -66,6 +69,10 @@ public:
 				    "the depths exceed this device's limit of " +
 					    std::to_string(device.max_qp_wr) +
 					    " work requests, of which c2link needs 2");
+		nudges_ = phase_ == Phase::connecting && is_iwarp(id_->verbs) &&
+			  device.vendor_id != ammasso &&
+			  std::cmp_less(send_depth, device.max_qp_wr);
+		send_depth += nudges_;
 		queues_ = make_part<Queues>(verbs_, id_->verbs, send_depth + receive_depth,
 					    static_cast<Queues::User &>(*this));
 		// Nor does any verb report how much a device takes inline.
@@ -100,9 +107,9 @@ public:
 		param.responder_resources = std::min(device.max_qp_rd_atom, wanted_read_depth);
 		param.initiator_depth = std::min(device.max_qp_init_rd_atom, wanted_read_depth);
 		check(rdma_connect(id_.get(), &param), "rdma_connect");
-		// Destroying its QP ends a connect on c2. siw sleeps until the peer answers
-		// instead.
-		call_must_finish_ = is_iwarp(id_->verbs) && device.vendor_id != ammasso;
+		// A calling siw sleeps until the peer answers, and a called one brings its kernel
+		// down if the caller leaves between the reply and the ready-to-receive message.
+		call_must_finish_ = is_iwarp(id_->verbs);
 	}
 
 	void accept(Bytes private_data) override
@@ -204,6 +211,25 @@ private:
 			post_failed(error);
 	}
 
+	// A called siw overlooks what arrives right behind its reply, until more comes. So a caller
+	// that has heard nothing sends empty Writes. A c2 adapter pauses instead, by itself.
+	void nudge()
+	{
+		ibv_send_wr request{};
+		request.wr_id = nudge_id;
+		request.opcode = IBV_WR_RDMA_WRITE;
+		request.send_flags = IBV_SEND_SIGNALED;
+		ibv_send_wr *bad = nullptr;
+		if (nudges_)
+			ibv_post_send(id_->qp, &request, &bad);
+	}
+
+	void plan_nudge()
+	{
+		if (nudges_ && nudge_delay_ <= last_nudge)
+			nudge_.start(std::exchange(nudge_delay_, 2 * nudge_delay_));
+	}
+
 	// The usual cause is a QP that has just left its connection.
 	void post_failed(int error)
 	{
@@ -229,8 +255,11 @@ private:
 		// Nothing counts after a gap.
 		bool &broken = is_receive ? receives_broken_ : sends_broken_;
 		broken |= wc.status != IBV_WC_SUCCESS;
+		nudges_ &= !is_receive;
 		if (!broken && is_receive)
 			events()->received(id, wc.byte_len);
+		else if (!broken && wc.wr_id == nudge_id)
+			plan_nudge();
 		else if (!broken)
 			events()->sent(id);
 		else if (wc.status == IBV_WC_LOC_LEN_ERR)
@@ -260,6 +289,7 @@ private:
 			break;
 		case RDMA_CM_EVENT_ESTABLISHED:
 			phase_ = Phase::established;
+			plan_nudge();
 			events()->established(event.private_data);
 			break;
 		case RDMA_CM_EVENT_REJECTED:
@@ -325,10 +355,13 @@ private:
 	Phase phase_ = Phase::connecting;
 	uint32_t max_inline_ = 0;
 	bool call_must_finish_ = false;
+	bool nudges_ = false;
+	Duration nudge_delay_ = first_nudge;
 	bool sends_broken_ = false;
 	bool receives_broken_ = false;
 	Reason reason_ = Reason::disconnected;
 	std::string detail_;
+	Alarm nudge_{*this, [this] { nudge(); }};
 	Alarm failure_{*this, [this] { end(reason_, detail_); }};
 };
 
