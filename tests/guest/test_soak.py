@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from injection import DRIVER_MESSAGES, KINDS, assert_works, inject_and_recover, start_pair
-from lab import faults, workloads
+from lab import workloads
 from lab.guests import converse
 
 pytestmark = [pytest.mark.reconfigures, pytest.mark.soak]
@@ -38,11 +38,8 @@ def memory(lab):
     return used
 
 
-def connections(lab):
-    return faults.adapter_status(lab.files, "a")["counters"]["connections_accepted"]
-
-
 def one_round(lab, victim, kind):
+    """A fault under load, then BATCH connections, of which each must carry a message."""
     port = workloads.unused_port()
     options = ["-a", "a", "-p", port, "-V", "-S", 4096]
     start_pair(lab, ["rping", "-s", *options], ["rping", "-c", *options], port)
@@ -62,13 +59,13 @@ def test_memory_stays_flat(lab, expected_messages, capsys):
     for guest in lab.guests:
         for kind in ("fatal", "unplug"):
             one_round(lab, guest, kind)
-    before, first, rounds = memory(lab), connections(lab), 0
-    while time.monotonic() < deadline or connections(lab) - first < CONNECTIONS:
+    before, rounds = memory(lab), 0
+    while time.monotonic() < deadline or rounds * BATCH < CONNECTIONS:
         one_round(lab, chance.choice(lab.guests), chance.choice(SURVIVABLE))
         rounds += 1
     after = memory(lab)
     with capsys.disabled():
-        print(f"\n{rounds} faults and {connections(lab) - first} connections")
+        print(f"\n{rounds} faults and {rounds * BATCH} connections")
         for name in before:
             print(f"{name}: {before[name]} KiB, then {after[name]} KiB")
     assert all(after[name] < before[name] + SLACK_KIB for name in before)
