@@ -29,6 +29,12 @@ def endless_rping(lab):
     return server, client
 
 
+def learns_of_the_end(rping):
+    """A failed completion can make rping exit before its other thread prints the CM's event."""
+    pattern = "DISCONNECT EVENT|device removal|rping (client|server) failed"
+    return eventually(lambda: re.search(pattern, str(rping)))
+
+
 def interrupts(guest):
     lines = guest.run(["cat", "/proc/interrupts"]).stdout.splitlines()
     return sum(int(n) for line in lines if "c2" in line for n in line.split()[1:] if n.isdigit())
@@ -48,7 +54,7 @@ def test_killed_process_leaks_nothing(lab, victim):
     processes = endless_rping(lab)
     assert pinned_pages(lab.guests[victim]) > 0
     processes[victim].close()
-    assert eventually(lambda: "DISCONNECT EVENT" in str(processes[1 - victim]))
+    assert learns_of_the_end(processes[1 - victim]), processes[1 - victim]
     processes[1 - victim].close()
     assert eventually(lambda: not any(any(held.values()) for held in holdings())), holdings()
     workloads.rping(lab.a, lab.b)
@@ -70,7 +76,7 @@ def test_device_is_removed_under_rping(lab):
     lab.b.run(UNBIND)
     assert lab.b.run(["ls", "/sys/class/infiniband"]).stdout == ""
     assert eventually(lambda: "IBV_EVENT_DEVICE_FATAL" in str(watcher)), watcher
-    assert eventually(lambda: re.search("device removal|DISCONNECT EVENT", str(client))), client
+    assert learns_of_the_end(client), client
     lab.b.kill_all()
     lab.b.run(RELOAD)
     workloads.rping(lab.a, lab.b)
@@ -115,5 +121,5 @@ def test_guest_reboots_in_mid_transfer(lab, way):
     _, client = endless_rping(lab)
     assert lab.a.run(way(lab), check=False).status == LAB_FAILURE
     assert lab.a.run(boot, timeout=120).stdout != before
-    assert eventually(lambda: "DISCONNECT EVENT" in str(client)), client
+    assert learns_of_the_end(client), client
     assert workloads.rping(lab.a, lab.b, count=3).stdout.count("ping data") == 3
