@@ -23,6 +23,8 @@ COUNTS_OBJECTS = re.compile(r"Count\.|Scale\.|Cm\.BothSidesDisconnectAtOnce")
 
 
 def all_cases():
+    if not PROGRAM.exists():
+        pytest.fail(f"{PROGRAM} is missing: 'make test' builds it", pytrace=False)
     listing = subprocess.check_output([PROGRAM, "--gtest_list_tests"], text=True)
     for suite, names in re.findall(r"^(\w+\.)\n((?:  .*\n)+)", listing, re.MULTILINE):
         yield from (suite + line.split()[0] for line in names.splitlines())
