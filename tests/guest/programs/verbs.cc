@@ -25,6 +25,20 @@ void destroyed(int result, const char *what)
 	std::_Exit(EXIT_FAILURE);
 }
 
+std::vector<ibv_async_event> seen;
+
+// The union's pointers all lie in one place.
+bool concerns(const ibv_async_event &event, const void *object)
+{
+	return event.element.qp == object;
+}
+
+// The next object may get the same address.
+void forget_events(const void *object)
+{
+	std::erase_if(seen, [&](const ibv_async_event &event) { return concerns(event, object); });
+}
+
 } // namespace
 
 void Destroy::operator()(ibv_ah *ah) const
@@ -39,6 +53,7 @@ void Destroy::operator()(ibv_comp_channel *channel) const
 
 void Destroy::operator()(ibv_cq *cq) const
 {
+	forget_events(cq);
 	destroyed(ibv_destroy_cq(cq), "ibv_destroy_cq");
 }
 
@@ -64,18 +79,20 @@ void Destroy::operator()(ibv_pd *pd) const
 
 void Destroy::operator()(ibv_qp *qp) const
 {
+	forget_events(qp);
 	destroyed(ibv_destroy_qp(qp), "ibv_destroy_qp");
 }
 
 void Destroy::operator()(ibv_srq *srq) const
 {
+	forget_events(srq);
 	destroyed(ibv_destroy_srq(srq), "ibv_destroy_srq");
 }
 
 void Destroy::operator()(rdma_cm_id *id) const
 {
 	if (id->qp)
-		destroyed(ibv_destroy_qp(std::exchange(id->qp, nullptr)), "ibv_destroy_qp");
+		(*this)(std::exchange(id->qp, nullptr));
 	destroyed(rdma_destroy_id(id), "rdma_destroy_id");
 }
 
@@ -137,10 +154,8 @@ ibv_ah_attr route_to(const ibv_gid &destination, int source_index)
 
 bool raised(const void *object, std::initializer_list<ibv_event_type> types, int timeout_ms)
 {
-	static std::vector<ibv_async_event> seen;
 	const auto wanted = [&](const ibv_async_event &event) {
-		// The union's pointers all lie in one place.
-		return event.element.qp == object && std::ranges::contains(types, event.event_type);
+		return concerns(event, object) && std::ranges::contains(types, event.event_type);
 	};
 	while (std::ranges::none_of(seen, wanted)) {
 		if (!readable(context()->async_fd, timeout_ms))
