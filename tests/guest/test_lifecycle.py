@@ -92,6 +92,22 @@ def test_removal_reaches_a_listener(lab):
     lab.a.run(RELOAD)
 
 
+def test_removal_overtakes_the_last_cm_id(lab):
+    """The remover preempts rdma_cm as soon as that wakes it, with a GID still to be put."""
+    preempt = "/sys/kernel/debug/sched/preempt"
+    model = re.search(r"\((\w+)\)", lab.a.run(f"cat {preempt}", check=False).stdout)
+    if not model:
+        pytest.skip("this kernel's preemption model is fixed")
+    port = workloads.unused_port()
+    server = lab.a.serve(["rping", "-s", "-a", "a", "-p", port], "rdma", port)
+    lab.a.run(f"echo full >{preempt}")
+    lab.a.run(["chrt", "--fifo", 50, "sh", "-c", UNBIND])
+    lab.a.run(f"echo {model[1]} >{preempt}")
+    assert eventually(lambda: "device removal" in str(server)), server
+    lab.a.kill_all()
+    lab.a.run(RELOAD)
+
+
 def test_device_is_removed_under_an_nfs_mount(lab, expected_messages):
     expected_messages += ["NFSD: ", "rpcrdma: ", "nfs: server"]
     with storage.nfs_server(lab.a), storage.nfs_mount(lab.b, "192.0.2.1") as directory:

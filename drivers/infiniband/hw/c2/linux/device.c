@@ -348,6 +348,17 @@ int c2_register_device(struct c2_host *host)
 	return err;
 }
 
+/*
+ * cma_release_dev() lets a removal go on, and only then puts its GID, whose release needs the
+ * device. It does not sleep in between, so a Tasks RCU grace period outlasts it even if it is
+ * preempted there. The release itself runs on ib_wq.
+ */
+static void wait_for_last_gid(void)
+{
+	synchronize_rcu_tasks();
+	flush_workqueue(ib_wq);
+}
+
 void c2_unregister_device(struct c2_host *host)
 {
 	struct c2_linux_device *device = swap_device(host, NULL);
@@ -355,5 +366,6 @@ void c2_unregister_device(struct c2_host *host)
 	if (!device)
 		return;
 	ib_unregister_device(&device->ib);
+	wait_for_last_gid();
 	ib_dealloc_device(&device->ib);
 }
