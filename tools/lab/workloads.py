@@ -5,9 +5,12 @@ import itertools
 from collections.abc import Sequence
 
 from .guests import Guest, Result, converse
+from .steps import LabError, say
 
 # A port stays taken for a while after its connection, so each run has its own.
 _ports = itertools.count(20000)
+
+_PERFTEST_TRIES = 3
 
 
 def unused_port() -> int:
@@ -25,10 +28,27 @@ def rping(server: Guest, client: Guest, count: int = 10, size: int = 64, host: s
 def perftest(
     server: Guest, client: Guest, command: Sequence[object], timeout: float = 60
 ) -> Result:
-    port = unused_port()
-    argv = [*command, "--CPU-freq", "--port", port]
-    listener = server.serve(argv, "rdma" if "-R" in command else "tcp", port)
-    return converse(listener, client, [*argv, server.name], timeout)
+    for tries in itertools.count(1):
+        port = unused_port()
+        argv = [*command, "--CPU-freq", "--port", port]
+        listener = server.serve(argv, "rdma" if "-R" in command else "tcp", port)
+        try:
+            result = converse(listener, client, [*argv, server.name], timeout)
+            break
+        except LabError as error:
+            if tries == _PERFTEST_TRIES or not _called_too_soon(str(error)):
+                raise
+            listener.close()
+            say("perftest's client called before its server listened: running it again")
+    return result
+
+
+def _called_too_soon(report: str) -> bool:
+    """With -R, the server listens for the second connection after it has told the client to call.
+
+    The first connection fails with other words.
+    """
+    return "RDMA_CM_EVENT_REJECTED; error: -111" in report and "connect RDMA CM events" in report
 
 
 def perftest_rows(report: str) -> dict[int, list[float]]:
