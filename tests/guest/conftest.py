@@ -167,6 +167,7 @@ def show_logs(lab):
         for log in lab.files.console_log(node.name), lab.files.emulator_log(node.name):
             with contextlib.suppress(FileNotFoundError):
                 print(f"{log.name}:\n{tail(log, 30)}")
+    print(f"{lab.files.log.name}:\n{tail(lab.files.log, 10)}")
 
 
 @pytest.fixture(autouse=True)
