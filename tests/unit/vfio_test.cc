@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // The vfio-user session and the PCI function, with the test as a client that is sometimes bad.
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #include <gtest/gtest.h>
 
 #include "hex.h"
 #include "loopback.h"
 #include "pci/function.h"
-#include "vfio/session.h"
+#include "vfio/server.h"
 
 namespace c2::test {
 namespace {
@@ -146,6 +148,71 @@ TEST(Vfio, ThePolledPagesAreNotMappable)
 	EXPECT_EQ(emu::from_bytes<Areas>(std::span(client.reply).subspan(48)),
 		  (Areas{0, 0x11000, 0x12000, 0x08001000 - 0x12000, 0x08002000,
 			 0x10000000 - 0x08002000}));
+}
+
+struct VfioServer : testing::Test {
+	~VfioServer() override { std::filesystem::remove(path); }
+
+	emu::Fd connect() const
+	{
+		emu::Fd client(socket(AF_UNIX, SOCK_STREAM, 0));
+		sockaddr_un address = {.sun_family = AF_UNIX};
+		path.copy(address.sun_path, sizeof address.sun_path - 1);
+		EXPECT_EQ(::connect(client.get(), reinterpret_cast<const sockaddr *>(&address),
+				    sizeof address),
+			  0);
+		return client;
+	}
+
+	static void send_zeros(const emu::Fd &client, std::size_t count)
+	{
+		const std::vector<u8> zeros(count);
+		EXPECT_EQ(send(client.get(), zeros.data(), count, MSG_DONTWAIT), ssize_t(count));
+	}
+
+	// Not ECONNRESET, on which QEMU aborts.
+	static bool reads_the_end(const emu::Fd &client)
+	{
+		u8 byte = 0;
+		return recv(client.get(), &byte, 1, MSG_DONTWAIT) == 0;
+	}
+
+	void turn() { loop.turn(emu::Duration::zero()); }
+
+	emu::EventLoop loop;
+	Loopback network;
+	emu::pci::Function function{loop, network, {{2, 0, 0, 0, 0, 1}, false}};
+	std::string path = std::filesystem::temp_directory_path() / std::format("c2-{}", getpid());
+	std::optional<emu::vfio::Server> server{std::in_place, loop, function, path};
+};
+
+TEST_F(VfioServer, ExitLeavesNothingUnread)
+{
+	const emu::Fd client = connect();
+	turn();
+	send_zeros(client, 16);
+	server.reset();
+	EXPECT_TRUE(reads_the_end(client));
+}
+
+TEST_F(VfioServer, ASecondClientReadsTheEnd)
+{
+	const emu::Fd first = connect();
+	turn();
+	const emu::Fd second = connect();
+	send_zeros(second, 16);
+	turn();
+	EXPECT_TRUE(reads_the_end(second));
+	EXPECT_FALSE(reads_the_end(first));
+}
+
+TEST_F(VfioServer, ADroppedClientReadsTheEnd)
+{
+	const emu::Fd client = connect();
+	turn();
+	send_zeros(client, std::size_t{5} * emu::vfio::max_transfer);
+	turn();
+	EXPECT_TRUE(reads_the_end(client));
 }
 
 } // namespace

@@ -98,9 +98,25 @@ class Guest:
         if not self._emulator or not self.status["emulator_pid"]:
             raise LabError("its adapter is not running")
         process, watcher = self._emulator
-        with contextlib.suppress(ProcessLookupError):
-            process.kill()
-        await watcher
+        # QEMU aborts if the adapter dies with one of its requests unread.
+        await self._monitor.execute("stop")
+        try:
+            await self._let_adapter_catch_up()
+            with contextlib.suppress(ProcessLookupError):
+                process.kill()
+            await watcher
+        finally:
+            await self._monitor.execute("cont")
+
+    async def _let_adapter_catch_up(self) -> None:
+        """It has one thread, so it answers a new client after reading what QEMU sent before."""
+        with contextlib.suppress(OSError):
+            async with asyncio.timeout(_STOP_SECONDS):
+                control = faults.adapter_socket(self._node.name)
+                reader, writer = await asyncio.open_unix_connection(control)
+                with contextlib.closing(writer):
+                    writer.write(b'{"command": "status"}\n')
+                    await reader.read(1)
 
     async def _replace(self) -> None:
         if self.status["emulator_pid"]:

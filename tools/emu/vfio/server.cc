@@ -6,6 +6,19 @@
 #include "base/log.h"
 
 namespace c2::emu::vfio {
+namespace {
+
+// A socket that is closed with bytes unread gives its peer ECONNRESET, on which QEMU aborts.
+void hang_up(Fd client)
+{
+	if (!client || shutdown(client.get(), SHUT_RD) < 0)
+		return;
+	Bytes<4096> unread;
+	while (recv(client.get(), unread.data(), unread.size(), MSG_DONTWAIT) > 0) {
+	}
+}
+
+} // namespace
 
 Server::Server(EventLoop &loop, Device &device, std::filesystem::path path)
 	: device_(device), client_watch_(loop,
@@ -18,10 +31,18 @@ Server::Server(EventLoop &loop, Device &device, std::filesystem::path path)
 	client_watch_.make_essential();
 }
 
+Server::~Server()
+{
+	client_watch_.stop();
+	hang_up(std::move(client_));
+}
+
 void Server::take_client(Fd client)
 {
-	if (client_)
-		return log("turned away a second client");
+	if (client_) {
+		log("turned away a second client");
+		return hang_up(std::move(client));
+	}
 	client_ = std::move(client);
 	session_.emplace(device_);
 	client_watch_.set(client_.get(), EPOLLIN);
@@ -30,7 +51,7 @@ void Server::take_client(Fd client)
 void Server::drop_client()
 {
 	client_watch_.stop();
-	client_ = {};
+	hang_up(std::move(client_));
 	session_.reset();
 	input_size_ = 0;
 	descriptors_.clear();

@@ -10,6 +10,7 @@ namespace c2::emu::vfio {
 class Server : Pinned {
 public:
 	Server(EventLoop &loop, Device &device, std::filesystem::path path);
+	~Server();
 
 private:
 	void take_client(Fd client);
