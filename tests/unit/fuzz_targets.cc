@@ -3,12 +3,12 @@
 
 #include <algorithm>
 #include <format>
-#include <sys/un.h>
 
 #include "adapter.h"
 #include "adapter/rnic.h"
 #include "end.h"
 #include "pci/function.h"
+#include "unix_client.h"
 #include "vfio/server.h"
 
 namespace c2::test {
@@ -180,13 +180,8 @@ private:
 
 class VfioClient {
 public:
-	explicit VfioClient(const std::string &path)
+	explicit VfioClient(const std::string &path) : socket_(connect_to(path))
 	{
-		sockaddr_un address = {.sun_family = AF_UNIX};
-		path.copy(address.sun_path, sizeof address.sun_path - 1);
-		emu::must(connect(socket_.get(), reinterpret_cast<const sockaddr *>(&address),
-				  sizeof address),
-			  "connect");
 		emu::must(ftruncate(memory_.get(), 1 << 20), "size the guest's memory");
 	}
 
@@ -221,7 +216,7 @@ public:
 	}
 
 private:
-	emu::Fd socket_{socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0)};
+	emu::Fd socket_;
 	emu::Fd memory_{memfd_create("guest", 0)};
 };
 

@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // The vfio-user session and the PCI function, with the test as a client that is sometimes bad.
 #include <sys/mman.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
 #include <gtest/gtest.h>
 
 #include "hex.h"
 #include "loopback.h"
 #include "pci/function.h"
+#include "unix_client.h"
 #include "vfio/server.h"
 
 namespace c2::test {
@@ -153,17 +152,6 @@ TEST(Vfio, ThePolledPagesAreNotMappable)
 struct VfioServer : testing::Test {
 	~VfioServer() override { std::filesystem::remove(path); }
 
-	emu::Fd connect() const
-	{
-		emu::Fd client(socket(AF_UNIX, SOCK_STREAM, 0));
-		sockaddr_un address = {.sun_family = AF_UNIX};
-		path.copy(address.sun_path, sizeof address.sun_path - 1);
-		EXPECT_EQ(::connect(client.get(), reinterpret_cast<const sockaddr *>(&address),
-				    sizeof address),
-			  0);
-		return client;
-	}
-
 	static void send_zeros(const emu::Fd &client, std::size_t count)
 	{
 		const std::vector<u8> zeros(count);
@@ -188,7 +176,7 @@ struct VfioServer : testing::Test {
 
 TEST_F(VfioServer, ExitLeavesNothingUnread)
 {
-	const emu::Fd client = connect();
+	const emu::Fd client = connect_to(path);
 	turn();
 	send_zeros(client, 16);
 	server.reset();
@@ -197,9 +185,9 @@ TEST_F(VfioServer, ExitLeavesNothingUnread)
 
 TEST_F(VfioServer, ASecondClientReadsTheEnd)
 {
-	const emu::Fd first = connect();
+	const emu::Fd first = connect_to(path);
 	turn();
-	const emu::Fd second = connect();
+	const emu::Fd second = connect_to(path);
 	send_zeros(second, 16);
 	turn();
 	EXPECT_TRUE(reads_the_end(second));
@@ -208,7 +196,7 @@ TEST_F(VfioServer, ASecondClientReadsTheEnd)
 
 TEST_F(VfioServer, ADroppedClientReadsTheEnd)
 {
-	const emu::Fd client = connect();
+	const emu::Fd client = connect_to(path);
 	turn();
 	send_zeros(client, std::size_t{5} * emu::vfio::max_transfer);
 	turn();

@@ -110,13 +110,9 @@ class Guest:
 
     async def _let_adapter_catch_up(self) -> None:
         """It has one thread, so it answers a new client after reading what QEMU sent before."""
-        with contextlib.suppress(OSError):
-            async with asyncio.timeout(_STOP_SECONDS):
-                control = faults.adapter_socket(self._node.name)
-                reader, writer = await asyncio.open_unix_connection(control)
-                with contextlib.closing(writer):
-                    writer.write(b'{"command": "status"}\n')
-                    await reader.read(1)
+        answer = asyncio.to_thread(faults.adapter_status, self._files, self._node.name)
+        with contextlib.suppress(LabError, OSError):
+            await asyncio.wait_for(answer, _STOP_SECONDS)
 
     async def _replace(self) -> None:
         if self.status["emulator_pid"]:
