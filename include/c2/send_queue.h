@@ -221,7 +221,7 @@ private:
 			header.sge_count = 1;
 			work.length = sizeof(u64);
 			*after<AtomicOperands>(work) = {
-				{wr.sges[0].lkey, sizeof(u64), wr.sges[0].addr},
+				{wr.sges[0].lkey, wr.sges[0].length, wr.sges[0].addr},
 				wr.atomic.compare_add,
 				wr.atomic.swap};
 			return PostResult::ok;
