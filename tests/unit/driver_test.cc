@@ -5,91 +5,15 @@
 
 #include <gtest/gtest.h>
 
-#include "end.h"
 #include "hex.h"
 #include "qp.h"
+#include "two_ends.h"
 
 namespace c2::test {
 namespace {
 
-std::pair<u64, u32> is(u64 wr_id, u32 status)
-{
-	return {wr_id, status};
-}
-
-class Driver : public testing::TestWithParam<bool> {
-protected:
-	void SetUp() override
-	{
-		ASSERT_EQ(host.probe(), 0);
-		ASSERT_EQ(a->create(), 0);
-		ASSERT_EQ(b->create(), 0);
-		ASSERT_EQ(c2_cm_listen(host.adapter, &listener_id, &listening, 4, &listener), 0);
-	}
-
-	void TearDown() override
-	{
-		if (listener)
-			c2_cm_stop_listening(listener);
-		a.reset();
-		b.reset();
-		host.remove();
-		EXPECT_EQ(outstanding_resources, 0);
-		EXPECT_EQ(listener_id.references, 0);
-	}
-
-	c2_cm_id::Event next_event(c2_cm_id &id)
-	{
-		if (!host.run_until([&] { return !id.events.empty(); })) {
-			ADD_FAILURE() << "no event";
-			return {};
-		}
-		c2_cm_id::Event event = id.events.front();
-		id.events.pop_front();
-		return event;
-	}
-
-	c2_cm_id::Event call(u16 port = 7000)
-	{
-		const c2_cm_place place = {local_endpoint(0), local_endpoint(port)};
-		const c2_cm_offer offer = a->offer("hello");
-		EXPECT_EQ(c2_cm_connect(host.adapter, &a->id, &place, &offer), 0);
-		return next_event(port == 7000 ? listener_id : a->id);
-	}
-
-	void connect()
-	{
-		const auto request = call();
-		EXPECT_EQ(request.data, "hello");
-		const c2_cm_offer offer = b->offer("welcome");
-		ASSERT_EQ(c2_cm_accept(host.adapter, &b->id, request.request, &offer), 0);
-		EXPECT_EQ(next_event(b->id).kind, c2_cm_event::C2_CM_ESTABLISHED);
-		const auto reply = next_event(a->id);
-		ASSERT_EQ(std::tuple(reply.kind, reply.status, reply.data),
-			  std::tuple(c2_cm_event::C2_CM_REPLY, 0, "welcome"));
-	}
-
-	static int modify(End &end, u32 state)
-	{
-		const c2_qp_attr attr = {.state = state};
-		return c2_qp_modify(end.qp, &attr, C2_QP_STATE);
-	}
-
-	bool saw(c2_event event, void *owner)
-	{
-		return host.run_until(
-			[&] { return std::ranges::count(host.events, std::pair(event, owner)); });
-	}
-
-	c2_host host{GetParam()};
-	std::optional<End> a{host}, b{host};
-	const c2_cm_place listening = {local_endpoint(7000)};
-	c2_cm_id listener_id;
-	c2_listener *listener = nullptr;
-};
-
-INSTANTIATE_TEST_SUITE_P(, Driver, testing::Bool(),
-			 [](const auto &level) { return level.param ? "Extended" : "Classic"; });
+using Driver = TwoEnds;
+INSTANTIATE_TEST_SUITE_P(, Driver, testing::Bool(), level_name);
 
 TEST_P(Driver, SendsWritesAndReads)
 {
@@ -129,6 +53,26 @@ TEST_P(Driver, NotifiesOnceForEachArming)
 		EXPECT_EQ(b->notifications, flags ? 1 : 0);
 	}
 	EXPECT_EQ(a->notifications, 0);
+}
+
+TEST_P(Driver, ArmingForSolicitedCompletionsLeavesAnArmingForAnyStanding)
+{
+	connect();
+	c2_cq_arm(b->cq, false);
+	for (int round = 0; round < 2; ++round) {
+		c2_cq_arm(b->cq, true);
+		ASSERT_EQ(b->receive(1), 0);
+		ASSERT_EQ(a->post({.opcode = C2_WR_SEND}, a->sge(1)), 0);
+		b->completion();
+		EXPECT_EQ(b->notifications, 1);
+	}
+}
+
+TEST_P(Driver, AResetLeavesNoReceivePostedOrIsRefused)
+{
+	ASSERT_EQ(modify(*a, C2_QPS_RESET), 0);
+	ASSERT_EQ(b->receive(1), 0);
+	EXPECT_EQ(modify(*b, C2_QPS_RESET), GetParam() ? 0 : -C2_EOPNOTSUPP);
 }
 
 TEST_P(Driver, ClosingGivesEachSideOneEventAndFlushesEvenLatePosts)

@@ -42,8 +42,8 @@ struct End {
 		const c2_pinned pinned = {base, region_size, 4096, 0, region_size / 4096, &pages};
 		error = error ? error : c2_pd_create(host.adapter, nullptr, &pd);
 		error = error ? error
-			      : c2_cq_create(host.adapter, cq_entries, 0, nullptr, &notifications,
-					     &cq);
+			      : c2_cq_create(host.adapter, nullptr, cq_entries, 0, nullptr,
+					     &notifications, &cq);
 		error = error ? error : c2_mr_register(pd, &pinned, all_access, &mr);
 		const c2_qp_init init = {cq, cq, nullptr, false, true, 8, 2, 0, 8, 2};
 		return error ? error : c2_qp_create(pd, &init, this, &qp);

@@ -55,7 +55,8 @@ void free_dma(c2_host *host, void *memory)
 namespace test = c2::test;
 
 struct c2_pool {
-	uint64_t next;
+	uint64_t start, end;
+	std::map<uint64_t, uint64_t> taken;
 };
 
 void c2_warn(c2_host *host, const char *format, ...)
@@ -114,28 +115,40 @@ void c2_dma_free(c2_host *host, const c2_dma *dma)
 	test::free_dma(host, dma->cpu);
 }
 
-c2_pool *c2_pool_create(c2_host *, unsigned int, uint64_t offset, uint64_t)
+c2_pool *c2_pool_create(c2_host *, unsigned int, uint64_t offset, uint64_t size)
 {
-	return test::may_take() ? new c2_pool{offset} : nullptr;
+	return test::may_take() ? new c2_pool{offset, offset + size} : nullptr;
 }
 
 void c2_pool_destroy(c2_pool *pool)
 {
+	EXPECT_TRUE(pool->taken.empty());
 	--test::outstanding_resources;
 	delete pool;
 }
 
-c2_pages *c2_pages_get(c2_pool *pool, uint64_t size)
+// First fit, as Linux's is.
+int c2_pool_alloc(c2_pool *pool, uint64_t size, c2_pages *pages)
 {
 	size = c2::round_up(size, 4096);
-	return test::may_take() ? new c2_pages{std::exchange(pool->next, pool->next + size), size}
-				: nullptr;
+	uint64_t offset = pool->start;
+	for (const auto &[start, end] : pool->taken) {
+		if (start - offset >= size)
+			break;
+		offset = end;
+	}
+	if (pool->end - offset < size)
+		return -C2_ENOMEM;
+	++test::outstanding_resources;
+	pool->taken.emplace(offset, offset + size);
+	*pages = {pool, offset, size};
+	return 0;
 }
 
-void c2_pages_put(c2_pages *pages)
+void c2_pool_free(const c2_pages *pages)
 {
 	--test::outstanding_resources;
-	delete pages;
+	pages->pool->taken.erase(pages->offset);
 }
 
 uint64_t c2_next_page(c2_page_source *source)
@@ -216,6 +229,8 @@ void c2_doorbell_write(c2_host *host, uint64_t offset, uint32_t value)
 
 void c2_stop_dma(c2_host *host)
 {
+	if (host->before_dma_stops)
+		host->before_dma_stops();
 	host->let_adapter_run();
 	host->bus_master = false;
 }
@@ -339,6 +354,8 @@ void c2_cm_put(c2_cm_id *id)
 int c2_cm_notify(c2_cm_id *id, const c2_cm_event *event)
 {
 	EXPECT_GT(id->references, 0);
+	if (event->private_data_length && id->short_of_memory)
+		return -C2_ENOMEM;
 	id->events.push_back(
 		{*event, {event->private_data, event->private_data + event->private_data_length}});
 	return 0;

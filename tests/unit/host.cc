@@ -3,8 +3,9 @@
 
 using namespace std::chrono_literals;
 
-c2_host::c2_host(bool extended)
-	: extended(extended), device(loop, *this, network, {{2, 0, 0, 0, 0, 1}, !extended})
+c2_host::c2_host(bool extended, c2::u8 last_byte_of_mac)
+	: extended(extended),
+	  device(loop, *this, network, {{2, 0, 0, 0, 0, last_byte_of_mac}, !extended})
 {
 	c2::test::current_host = this;
 }
@@ -41,10 +42,28 @@ void c2_host::remove()
 	raised.clear();
 }
 
+// Makes the newest request one that the adapter's fail-command fault does not spare.
+void c2_host::refuse_new_request()
+{
+	const c2::QueueGeometry queue =
+		c2::snapshot<c2::AdapterInfo>(device.ram().window(0)).requests;
+	const c2::u32 producer =
+		reinterpret_cast<c2::IndexBlock *>(device.ram().window(queue.index_block))
+			->host_index.observe();
+	if (std::exchange(requests_seen, producer) == producer || !requests_to_refuse)
+		return;
+	const c2::u32 newest = (producer + queue.slot_count - 1) % queue.slot_count;
+	c2::u8 *slot = device.ram().window(queue.first_slot + newest * queue.slot_size);
+	reinterpret_cast<c2::Header *>(slot)->id = c2::request::CqCreate::id;
+	device.faults().fail_next_request = true;
+	--requests_to_refuse;
+}
+
 void c2_host::let_adapter_run()
 {
 	if (hung)
 		return;
+	refuse_new_request();
 	// The driver's writes to these pages do not trap here.
 	for (const c2::u64 page : c2::emu::Adapter::watched_pages) {
 		const c2::u8 unchanged = *device.ram().at(page);

@@ -15,6 +15,7 @@ struct c2_cm_id {
 	};
 
 	int references = 0;
+	bool short_of_memory = false; // to copy private data
 	std::deque<Event> events;
 };
 
@@ -23,7 +24,7 @@ struct c2_page_source {
 };
 
 struct c2_host final : c2::emu::Bus {
-	explicit c2_host(bool extended);
+	explicit c2_host(bool extended, c2::u8 last_byte_of_mac = 1);
 	~c2_host();
 
 	int probe();
@@ -32,6 +33,7 @@ struct c2_host final : c2::emu::Bus {
 	[[nodiscard]] bool run_until(const std::function<bool()> &condition);
 	// The part of that which can happen while the driver sleeps.
 	void let_adapter_run();
+	void refuse_new_request();
 
 	std::span<c2::u8> memory_from(c2::u64 address, c2::emu::Dma) override;
 	bool uses_vectors() const override { return extended; }
@@ -47,7 +49,11 @@ struct c2_host final : c2::emu::Bus {
 	// Bus addresses are pointers, and the adapter reaches only these ranges.
 	std::map<c2::u64, std::size_t> dma;
 	bool bus_master = true;
+	std::function<void()> before_dma_stops;
 	bool hung = false;
+	// The next ones are refused for want of resources, whatever they ask for.
+	unsigned requests_to_refuse = 0;
+	c2::u32 requests_seen = 0;
 	bool line = false;
 	std::set<unsigned> raised;
 	bool events_scheduled = false;

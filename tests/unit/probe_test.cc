@@ -2,14 +2,13 @@
 // The driver's start, when memory, commands or the adapter's description of itself fail it.
 #include <gtest/gtest.h>
 
-#include "end.h"
+#include "two_ends.h"
 
 namespace c2::test {
 namespace {
 
 class Probe : public testing::TestWithParam<bool> {};
-INSTANTIATE_TEST_SUITE_P(, Probe, testing::Bool(),
-			 [](const auto &level) { return level.param ? "Extended" : "Classic"; });
+INSTANTIATE_TEST_SUITE_P(, Probe, testing::Bool(), level_name);
 
 TEST_P(Probe, FailingEachAllocationInTurnLeaksNothing)
 {

@@ -22,6 +22,15 @@ bool is_unicast(const MacAddress &mac)
 	return !(mac[0] & 1) && mac != MacAddress{};
 }
 
+// Fibonacci hashing, which takes neighbouring MACs far apart.
+u32 hash_of(std::span<const u8> mac)
+{
+	u64 value = 0;
+	for (const u8 byte : mac)
+		value = value << 8 | byte;
+	return u32(value * 0x9e3779b97f4a7c15 >> 40);
+}
+
 // Returns what is wrong, if anything is.
 const char *check(const AdapterInfo &info, bool extended)
 {
@@ -130,10 +139,10 @@ Result<> Adapter::learn_limits()
 	p.max_cqe = smaller<u32>(limits.max_cq_depth, max_queue_depth);
 	p.max_pd = smaller<u32>(limits.max_pds, max_objects);
 	p.max_mr = limits.max_mrs;
-	// The one page size that the card is known to take. Unaligned, a region needs a page more.
+	// The one page size that the card is known to take. Its largest region must start a page.
 	p.page_sizes = 4096;
 	max_region_pages_ = classic_max_pages;
-	p.max_mr_size = (max_region_pages_ - 1) * p.page_sizes;
+	p.max_mr_size = max_region_pages_ * p.page_sizes;
 	if (extended()) {
 		p.max_srq = smaller<u32>(limits.max_srqs, max_objects);
 		p.max_mw = limits.max_windows;
@@ -159,12 +168,9 @@ Result<> Adapter::learn_extension()
 		return fail(C2_ENODEV);
 	}
 	TRY(device.window(offer.heap, offer.heap_size));
-	heap = Pool(
-		c2_pool_create(host(), bar::ram, u64{window_origin} + offer.heap, offer.heap_size));
-	doorbells = Pool(c2_pool_create(host(), bar::doorbells, 0, doorbells_size));
-	if (!heap || !doorbells)
-		return fail(C2_ENOMEM);
-	kernel_doorbell = TRY(take_pages(doorbells, doorbell_page::size));
+	TRY(heap.init(host(), u64{window_origin} + offer.heap, offer.heap_size));
+	TRY(doorbells.init(host(), bar::doorbells, 0, doorbells_size));
+	kernel_doorbell = TRY(doorbells.take(doorbell_page::size));
 
 	p.link_up = offer.link_up;
 	p.completion_vectors = TRY(interrupts.start_vectors());
@@ -175,6 +181,7 @@ Result<> Adapter::learn_extension()
 	p.max_sge = p.max_read_sge = max_sge;
 	p.max_cqe = smaller<u32>(offer.max_cq_depth, max_cq_depth);
 	p.max_mr -= cq_regions;
+	// Unaligned, a region needs a page more.
 	max_region_pages_ = offer.max_region_pages;
 	p.max_mr_size = (max_region_pages_ - 1) * p.page_sizes;
 	p.page_sizes = 0xfffff000;
@@ -200,7 +207,10 @@ Result<> Adapter::make_tables()
 	TRY(cqs.init(p.max_cq, 1, ~0U));
 	TRY(srqs.init(p.max_srq, 1, ~0U));
 	TRY(listeners.init(max_listeners, 1, ~0U));
-	return qps.init(p.max_qp, first_qp_number, multicast_qp);
+	TRY(qps.init(p.max_qp, first_qp_number, multicast_qp));
+	// So that a program which takes its own QP's number for its peer's does not work by chance.
+	qps.skip(hash_of(p.rdma_mac));
+	return {};
 }
 
 u64 Adapter::qp_index_words(u32 number) const

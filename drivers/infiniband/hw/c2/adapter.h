@@ -7,6 +7,7 @@
 #include "id_table.h"
 #include "interrupts.h"
 #include "network.h"
+#include "pages.h"
 #include "verbs_queue.h"
 
 struct c2_adapter {};
@@ -56,7 +57,7 @@ public:
 	Quota device_memory;
 
 	// An extended adapter's.
-	Pool heap;
+	Heap heap;
 	Pool doorbells;
 	Pages kernel_doorbell;
 

@@ -44,5 +44,5 @@ int c2_ah_query(c2_adapter *adapter, uint32_t ah, c2_path *path)
 
 void c2_ah_destroy(c2_adapter *adapter, uint32_t ah)
 {
-	(void)Adapter::of(adapter).verbs.call(extended::AhDestroy{.object = ah});
+	Adapter::of(adapter).verbs.release(extended::AhDestroy{.object = ah});
 }

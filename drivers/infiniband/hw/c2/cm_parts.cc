@@ -73,10 +73,10 @@ PrivateData wire_private_data(std::span<const u8> bytes)
 Result<> reject(Adapter &adapter, u32 request, std::span<const u8> private_data)
 {
 	if (adapter.extended())
-		TRY(adapter.verbs.call(extended::Reject{
+		TRY(adapter.verbs.call_with_retry(extended::Reject{
 			.request = request, .private_data = wire_private_data(private_data)}));
 	else
-		TRY(adapter.verbs.call(request::Reject{.object = request}));
+		TRY(adapter.verbs.call_with_retry(request::Reject{.object = request}));
 	return {};
 }
 

@@ -110,10 +110,10 @@ Result<> Connection::accept(u32 qp, c2_cm_id *id, u32 request, const c2_cm_offer
 	return {};
 }
 
-void Connection::answered(const Mutex::Guard &, const Message &result)
+Result<> Connection::answered(const Mutex::Guard &, const Message &result)
 {
 	if (phase_ != Phase::calling)
-		return;
+		return {};
 	const Status status = result.as<Header>().status;
 	c2_cm_event event = read_cm_event(result);
 	event.kind = c2_cm_event::C2_CM_REPLY;
@@ -122,11 +122,19 @@ void Connection::answered(const Mutex::Guard &, const Message &result)
 		ord_ = event.ord;
 		ird_ = event.ird;
 	}
-	c2_cm_notify(id_.get(), &event);
-	if (event.status)
+
+	// Linux may lack the memory to copy private data. An event without any cannot fail.
+	const int error = c2_cm_notify(id_.get(), &event);
+	if (error) {
+		const c2_cm_event failure = {.kind = c2_cm_event::C2_CM_REPLY,
+					     .status = event.status ? event.status : error};
+		c2_cm_notify(id_.get(), &failure);
+	}
+	if (event.status || error)
 		detach();
 	else
 		phase_ = Phase::established;
+	return result_of(event.status ? 0 : error);
 }
 
 void Connection::end(const Mutex::Guard &)

@@ -21,7 +21,8 @@ public:
 
 	Result<> connect(u32 qp, c2_cm_id *id, c2_cm_place place, const c2_cm_offer &offer);
 	Result<> accept(u32 qp, c2_cm_id *id, u32 request, const c2_cm_offer &offer);
-	void answered(const Mutex::Guard &control, const Message &result);
+	// Fails if the connection stands in the adapter, but Linux could not be told of it.
+	Result<> answered(const Mutex::Guard &control, const Message &result);
 	// Sends whichever event is still owed.
 	void end(const Mutex::Guard &control);
 

@@ -2,7 +2,7 @@
 /*
  * All that Linux asks of the driver's C++. Functions that return int return 0 or a negative
  * c2_errno. All may sleep, except the interrupt handlers, the Ethernet data path, posting, polling,
- * arming and c2_qp_owner().
+ * arming and c2_qp_find().
  */
 #ifndef C2_CORE_H
 #define C2_CORE_H
@@ -107,6 +107,11 @@ void c2_ethernet_transmit(struct c2_adapter *adapter, const struct c2_packet *pi
 void c2_ethernet_flush(struct c2_adapter *adapter);
 int c2_ethernet_poll(struct c2_adapter *adapter, int budget);
 
+/* A mapping holds the pages that an object describes. They return to their pool with the last. */
+
+void c2_pages_get(struct c2_pages *pages);
+void c2_pages_put(struct c2_pages *pages);
+
 /* Contexts and PDs. A null context is the kernel's. */
 
 int c2_context_create(struct c2_adapter *adapter, struct c2_context **context);
@@ -137,25 +142,30 @@ int c2_mr_allocate_fast(struct c2_pd *pd, uint32_t max_pages, struct c2_mr **mr)
 int c2_mr_allocate_window(struct c2_pd *pd, uint32_t type, struct c2_mr **mr);
 /* Fails, and keeps the region, while windows are bound to it. */
 int c2_mr_destroy(struct c2_mr *mr);
-/* Of two registered regions of an extended adapter. */
-int c2_mr_swap_keys(struct c2_mr *mr, struct c2_mr *other);
+/*
+ * On an extended adapter, puts `fresh` in the place of a registered region, under its key. It
+ * destroys the old region, or `fresh` if it fails.
+ */
+int c2_mr_replace(struct c2_mr **mr, struct c2_mr *fresh);
 uint32_t c2_mr_key(struct c2_mr *mr);
 /* These three are for a fast region, and do not sleep. */
 void c2_mr_clear_pages(struct c2_mr *mr);
 int c2_mr_add_page(struct c2_mr *mr, uint64_t address);
 void c2_mr_describe_pages(struct c2_mr *mr, struct c2_send_wr *wr);
 
-int c2_dm_create(struct c2_adapter *adapter, uint64_t length, uint32_t log_alignment,
-		 struct c2_dm **dm);
+int c2_dm_create(struct c2_adapter *adapter, struct c2_context *context, uint64_t length,
+		 uint32_t log_alignment, struct c2_dm **dm);
 void c2_dm_destroy(struct c2_dm *dm);
 struct c2_pages *c2_dm_pages(struct c2_dm *dm);
 
 /* CQs. One with the process's own memory is polled there. */
 
 size_t c2_cq_memory_size(uint32_t entries);
-int c2_cq_create(struct c2_adapter *adapter, uint32_t entries, uint32_t vector,
-		 const struct c2_pinned *memory, void *owner, struct c2_cq **cq);
+int c2_cq_create(struct c2_adapter *adapter, struct c2_context *context, uint32_t entries,
+		 uint32_t vector, const struct c2_pinned *memory, void *owner, struct c2_cq **cq);
 int c2_cq_resize(struct c2_cq *cq, uint32_t entries, const struct c2_pinned *memory);
+/* Once this returns, the owner is notified no more. It can still poll and arm. */
+void c2_cq_silence(struct c2_cq *cq);
 void c2_cq_destroy(struct c2_cq *cq);
 struct c2_pages *c2_cq_pages(struct c2_cq *cq);
 int c2_cq_poll(struct c2_cq *cq, int count, void *array);
@@ -249,7 +259,8 @@ int c2_qp_create(struct c2_pd *pd, const struct c2_qp_init *init, void *owner, s
 void c2_qp_retire(struct c2_qp *qp);
 void c2_qp_destroy(struct c2_qp *qp);
 struct c2_pages *c2_qp_describe(struct c2_qp *qp, struct c2_qp_info *info);
-void *c2_qp_owner(struct c2_adapter *adapter, uint32_t number);
+/* Returns the QP's owner, or null. It calls `hold` while the QP cannot be retired. */
+void *c2_qp_find(struct c2_adapter *adapter, uint32_t number, void (*hold)(void *owner));
 int c2_qp_modify(struct c2_qp *qp, const struct c2_qp_attr *attr, uint32_t mask);
 void c2_qp_query(struct c2_qp *qp, struct c2_qp_attr *attr);
 int c2_qp_post_send(struct c2_qp *qp, const void **list);

@@ -11,8 +11,8 @@ constexpr u32 head_offset = 4096 - sizeof(CqHead);
 
 } // namespace
 
-Result<Owned<Cq>> Cq::create(Adapter &adapter, u32 entries, u32 vector, const c2_pinned *memory,
-			     void *owner)
+Result<Owned<Cq>> Cq::create(Adapter &adapter, c2_context *context, u32 entries, u32 vector,
+			     const c2_pinned *memory, void *owner)
 {
 	const c2_properties &limits = adapter.properties();
 	if (!entries || entries > limits.max_cqe || vector >= limits.completion_vectors ||
@@ -21,7 +21,7 @@ Result<Owned<Cq>> Cq::create(Adapter &adapter, u32 entries, u32 vector, const c2
 
 	auto cq = TRY(make<Cq>(adapter, owner));
 	TRY(adapter.cqs.reserve(cq->entry_));
-	TRY(cq->create_in_adapter(entries + 1, vector, memory));
+	TRY(cq->create_in_adapter(context, entries + 1, vector, memory));
 	cq->entry_.publish(*cq);
 	return cq;
 }
@@ -34,7 +34,8 @@ Result<Stag> Cq::register_memory(const c2_pinned &memory, u32 slot_count)
 	return Stag::register_pinned(adapter_, cq_memory_pd, memory, memory_flag::local_write);
 }
 
-Result<> Cq::create_in_adapter(u32 slot_count, u32 vector, const c2_pinned *memory)
+Result<> Cq::create_in_adapter(c2_context *context, u32 slot_count, u32 vector,
+			       const c2_pinned *memory)
 {
 	// A process's region is addressed from zero.
 	HostMemory head = {};
@@ -50,7 +51,7 @@ Result<> Cq::create_in_adapter(u32 slot_count, u32 vector, const c2_pinned *memo
 
 	request::CqCreate::Reply reply;
 	if (adapter_.extended()) {
-		pages_ = TRY(take_pages(adapter_.heap, sizeof(IndexBlock)));
+		pages_ = TRY(adapter_.heap.take(sizeof(IndexBlock), quota_of(context)));
 		const u32 index_block = Device::window_offset(*pages_);
 		reply = TRY(adapter_.verbs.call(extended::CqCreate{.vector = vector,
 								   .context = entry_.id(),
@@ -170,7 +171,12 @@ bool Cq::arm(bool solicited_only)
 	if (bypassed_)
 		return false;
 	armed_.store(true);
-	queue_.arm(solicited_only);
+	if (!solicited_only)
+		armed_for_any_.store(true);
+	// A request for any completion stands until it is met. The card does not show whether it
+	// has been.
+	const bool stands = !adapter_.extended() && armed_for_any_.load();
+	queue_.arm(solicited_only && !stands);
 	return !queue_.empty() || orphans_.load();
 }
 
@@ -178,7 +184,15 @@ void Cq::notify()
 {
 	const SpinLock::Guard guard(notify_lock_);
 	armed_.store(false);
-	c2_notify_completion(owner_);
+	armed_for_any_.store(false);
+	if (!silenced_)
+		c2_notify_completion(owner_);
+}
+
+void Cq::silence()
+{
+	const SpinLock::Guard guard(notify_lock_);
+	silenced_ = true;
 }
 
 // The kernel's users share their CQs, never replace one, and wait without end for a QP to drain.
@@ -199,15 +213,21 @@ size_t c2_cq_memory_size(uint32_t entries)
 	return c2::CompletionQueue::memory_size(entries + 1);
 }
 
-int c2_cq_create(c2_adapter *adapter, uint32_t entries, uint32_t vector, const c2_pinned *memory,
-		 void *owner, c2_cq **cq)
+int c2_cq_create(c2_adapter *adapter, c2_context *context, uint32_t entries, uint32_t vector,
+		 const c2_pinned *memory, void *owner, c2_cq **cq)
 {
-	return hand_over(Cq::create(Adapter::of(adapter), entries, vector, memory, owner), cq);
+	return hand_over(Cq::create(Adapter::of(adapter), context, entries, vector, memory, owner),
+			 cq);
 }
 
 int c2_cq_resize(c2_cq *cq, uint32_t entries, const c2_pinned *memory)
 {
 	return code_of(Cq::of(cq).resize(entries, *memory));
+}
+
+void c2_cq_silence(c2_cq *cq)
+{
+	Cq::of(cq).silence();
 }
 
 void c2_cq_destroy(c2_cq *cq)

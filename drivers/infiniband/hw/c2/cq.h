@@ -4,6 +4,7 @@
 
 #include <c2/completion_queue.h>
 
+#include "pd.h"
 #include "stag.h"
 
 struct c2_cq {};
@@ -22,8 +23,8 @@ public:
 		bool listed = false;
 	};
 
-	static Result<Owned<Cq>> create(Adapter &adapter, u32 entries, u32 vector,
-					const c2_pinned *memory, void *owner);
+	static Result<Owned<Cq>> create(Adapter &adapter, c2_context *context, u32 entries,
+					u32 vector, const c2_pinned *memory, void *owner);
 	static Cq &of(c2_cq *handle) { return *static_cast<Cq *>(handle); }
 	Cq(Adapter &adapter, void *owner) : adapter_(adapter), owner_(owner) {}
 	~Cq();
@@ -37,6 +38,7 @@ public:
 	int poll(int count, void *array);
 	bool arm(bool solicited_only);
 	void notify();
+	void silence();
 	void report_overrun() const;
 
 	// Completes the queue's requests as flushed, after all that the adapter has written.
@@ -55,7 +57,8 @@ public:
 	}
 
 private:
-	Result<> create_in_adapter(u32 slot_count, u32 vector, const c2_pinned *memory);
+	Result<> create_in_adapter(c2_context *context, u32 slot_count, u32 vector,
+				   const c2_pinned *memory);
 	Result<Stag> register_memory(const c2_pinned &memory, u32 slot_count);
 	QpQueues *find_qp(u32 number);
 	bool poll_orphans(c2_wc &wc);
@@ -73,7 +76,9 @@ private:
 
 	// Keeps the calls of the owner's handler apart.
 	SpinLock notify_lock_{C2_LOCK_NOTIFY};
+	bool silenced_ = false;
 	Atomic<bool> armed_;
+	Atomic<bool> armed_for_any_;
 
 	SpinLock poll_lock_{C2_LOCK_POLL};
 	CompletionQueue queue_;

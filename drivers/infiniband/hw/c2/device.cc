@@ -41,17 +41,20 @@ Result<IndexBlock *> Device::index_block(u32 offset, u64 slot_bytes) const
 
 void Device::give_up(const char *reason)
 {
+	if (dead())
+		return;
+	// In this order, since other threads free memory as soon as they find the adapter dead.
+	c2_stop_dma(host_);
 	if (dead_.exchange(true))
 		return;
-	c2_stop_dma(host_);
 	c2_warn(host_, "giving the adapter up: %s", reason);
 	c2_schedule_events(host_);
 }
 
 void Device::retire()
 {
-	dead_.store(true);
 	c2_stop_dma(host_);
+	dead_.store(true);
 }
 
 } // namespace c2::driver

@@ -50,6 +50,9 @@ public:
 		return {};
 	}
 
+	// Before the first id is reserved.
+	void skip(u32 count) { next_ = first_ + count % (limit_ - first_); }
+
 	Result<> reserve(Entry &entry)
 	{
 		const SpinLock::Guard guard(lock_);

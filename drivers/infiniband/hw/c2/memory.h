@@ -130,17 +130,6 @@ private:
 	c2_dma dma_{};
 };
 
-using Pool = Held<c2_pool, c2_pool_destroy>;
-using Pages = Held<c2_pages, c2_pages_put>;
-
-inline Result<Pages> take_pages(const Pool &pool, u64 size)
-{
-	Pages pages(c2_pages_get(pool.get(), size));
-	if (!pages)
-		return fail(C2_ENOMEM);
-	return pages;
-}
-
 // A limited amount, of which a Share holds a part.
 class Quota : Pinned {
 public:

@@ -97,7 +97,7 @@ Result<Owned<c2_mr>> allocate_window(const Pd &pd, u32 type)
 	return window;
 }
 
-Result<Owned<c2_dm>> create_dm(Adapter &adapter, u64 length, u32 log_alignment)
+Result<Owned<c2_dm>> create_dm(Adapter &adapter, c2_context *context, u64 length, u32 log_alignment)
 {
 	constexpr u32 log_page_size = 12;
 	if (!adapter.extended())
@@ -106,7 +106,7 @@ Result<Owned<c2_dm>> create_dm(Adapter &adapter, u64 length, u32 log_alignment)
 		return fail(C2_EINVAL);
 	auto dm = TRY(make<c2_dm>());
 	dm->share = TRY(adapter.device_memory.take(round_up(length, 1 << log_page_size)));
-	dm->pages = TRY(take_pages(adapter.heap, length));
+	dm->pages = TRY(adapter.heap.take(length, quota_of(context)));
 	dm->length = length;
 	return dm;
 }
@@ -141,15 +141,17 @@ int c2_mr_allocate_window(c2_pd *pd, uint32_t type, c2_mr **mr)
 
 int c2_mr_destroy(c2_mr *mr)
 {
-	const Result<> freed = mr->stag.deallocate();
+	const Result<> freed = mr->stag.try_deallocate();
 	if (freed)
 		Delete{}(mr);
 	return code_of(freed);
 }
 
-int c2_mr_swap_keys(c2_mr *mr, c2_mr *other)
+int c2_mr_replace(c2_mr **mr, c2_mr *fresh)
 {
-	return code_of(mr->stag.swap_with(other->stag));
+	const Result<> swapped = fresh->stag.swap_with((*mr)->stag);
+	Delete{}(swapped ? std::exchange(*mr, fresh) : fresh);
+	return code_of(swapped);
 }
 
 uint32_t c2_mr_key(c2_mr *mr)
@@ -176,9 +178,10 @@ void c2_mr_describe_pages(c2_mr *mr, c2_send_wr *wr)
 	wr->fast.page_count = mr->page_count;
 }
 
-int c2_dm_create(c2_adapter *adapter, uint64_t length, uint32_t log_alignment, c2_dm **dm)
+int c2_dm_create(c2_adapter *adapter, c2_context *context, uint64_t length, uint32_t log_alignment,
+		 c2_dm **dm)
 {
-	return hand_over(create_dm(Adapter::of(adapter), length, log_alignment), dm);
+	return hand_over(create_dm(Adapter::of(adapter), context, length, log_alignment), dm);
 }
 
 void c2_dm_destroy(c2_dm *dm)

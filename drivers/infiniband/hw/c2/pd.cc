@@ -8,13 +8,14 @@ Result<Owned<c2_context>> create_context(Adapter &adapter)
 {
 	auto context = TRY(make<c2_context>());
 	if (adapter.extended())
-		context->doorbell = TRY(take_pages(adapter.doorbells, doorbell_page::size));
+		context->doorbell = TRY(adapter.doorbells.take(doorbell_page::size));
+	context->heap.set(adapter.heap.context_limit());
 	return context;
 }
 
 } // namespace
 
-Result<Owned<Pd>> Pd::create(Adapter &adapter, const c2_context *context)
+Result<Owned<Pd>> Pd::create(Adapter &adapter, c2_context *context)
 {
 	auto pd = TRY(make<Pd>(adapter, context));
 	TRY(adapter.pds.reserve(pd->entry_));

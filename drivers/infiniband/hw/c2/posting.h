@@ -60,6 +60,7 @@ public:
 				adapter_->device.ring({u16(queue_index_), ++post_count_});
 			}
 		}
+		posted_ |= list != first;
 		if (extended && !orphaned && list != first) {
 			queue.publish();
 			if (queue.doorbell_wanted())
@@ -71,6 +72,12 @@ public:
 		return code_of(result);
 	}
 
+	bool has_posted()
+	{
+		const SpinLock::Guard guard(lock);
+		return posted_;
+	}
+
 	SpinLock lock{C2_LOCK_POST};
 	// Under the lock. The adapter is told of no more requests, and the driver flushes them.
 	bool orphaned = false;
@@ -80,6 +87,7 @@ private:
 	Array<WorkRecord> records_;
 	u32 queue_index_ = 0;
 	u16 post_count_ = 0;
+	bool posted_ = false;
 };
 
 struct ReceiveRequest {

@@ -100,7 +100,7 @@ Result<> Qp::create_classic(const Pd &pd)
 
 Result<> Qp::create_extended(const Pd &pd)
 {
-	pages_ = TRY(take_pages(adapter_.heap, size_of(info_.sq) + (srq_ ? 0 : size_of(info_.rq))));
+	pages_ = TRY(pd.take_heap(size_of(info_.sq) + (srq_ ? 0 : size_of(info_.rq))));
 	const extended::QpCreate request = {.pd = pd.id(),
 					    .context = info_.number,
 					    .number = info_.number,
@@ -155,15 +155,40 @@ QpQueues *Qp::queues_on(const Cq &cq)
 	return !bypassed_ && (&cq == &send_cq_ || &cq == &receive_cq_) ? &queues_ : nullptr;
 }
 
-Result<> Qp::set_membership(const IpAddress &group, bool attached)
+Qp::Group *Qp::find_group(const IpAddress &address)
+{
+	return groups_.find([&](const Group &group) { return group.address == address; });
+}
+
+Result<> Qp::attach(const IpAddress &address)
 {
 	if (type_ != QpType::datagram)
 		return fail(C2_EINVAL);
+	const Mutex::Guard control(adapter_.control);
+	if (Group *group = find_group(address)) {
+		++group->attachments;
+		return {};
+	}
+	Group *group = TRY(groups_.append({address, 0}));
 	const auto reply = adapter_.verbs.call(
-		extended::Membership{.qp = handle(), .group = group, .attach = attached});
-	// A QP cannot be destroyed until it has left its groups.
-	if (attached || !adapter_.device.dead())
-		TRY(reply);
+		extended::Membership{.qp = handle(), .group = address, .attach = true});
+	group->attachments = reply ? 1 : 0;
+	groups_.erase_if([](const Group &each) { return !each.attachments; });
+	TRY(reply);
+	return {};
+}
+
+// Linux cannot destroy a QP whose detach has failed, so no fault of the adapter's may fail it.
+Result<> Qp::detach(const IpAddress &address)
+{
+	const Mutex::Guard control(adapter_.control);
+	Group *group = find_group(address);
+	if (!group)
+		return fail(C2_EINVAL);
+	if (--group->attachments)
+		return {};
+	groups_.erase_if([](const Group &each) { return !each.attachments; });
+	adapter_.verbs.release(extended::Membership{.qp = handle(), .group = address});
 	return {};
 }
 
@@ -191,13 +216,18 @@ c2_pages *c2_qp_describe(c2_qp *qp, c2_qp_info *info)
 	return Qp::of(qp).describe(*info);
 }
 
-void *c2_qp_owner(c2_adapter *adapter, uint32_t number)
+void *c2_qp_find(c2_adapter *adapter, uint32_t number, void (*hold)(void *owner))
 {
-	return Adapter::of(adapter).qps.with(number,
-					     [](Qp *qp) { return qp ? qp->owner() : nullptr; });
+	return Adapter::of(adapter).qps.with(number, [&](Qp *qp) -> void * {
+		if (!qp)
+			return nullptr;
+		hold(qp->owner());
+		return qp->owner();
+	});
 }
 
 int c2_qp_set_membership(c2_qp *qp, const uint8_t group[16], bool attached)
 {
-	return code_of(Qp::of(qp).set_membership(address_from(group), attached));
+	const c2::IpAddress address = address_from(group);
+	return code_of(attached ? Qp::of(qp).attach(address) : Qp::of(qp).detach(address));
 }

@@ -4,6 +4,7 @@
 
 #include "connection.h"
 #include "cq.h"
+#include "list.h"
 #include "srq.h"
 
 struct c2_qp {};
@@ -26,7 +27,8 @@ public:
 
 	Result<> modify(const c2_qp_attr &attr, u32 mask);
 	c2_qp_attr query();
-	Result<> set_membership(const IpAddress &group, bool attached);
+	Result<> attach(const IpAddress &address);
+	Result<> detach(const IpAddress &address);
 
 	// Fails unless the QP is ready for one.
 	Result<Connection *> new_connection(const Mutex::Guard &control);
@@ -38,11 +40,20 @@ public:
 	int post_receive(const void *&list);
 
 private:
+	// A multicast group. To Linux, each LID under which it is attached is an attachment.
+	struct Group {
+		IpAddress address;
+		u32 attachments;
+	};
+
 	Result<> create_classic(const Pd &pd);
 	Result<> create_extended(const Pd &pd);
 	Result<> take_queues(u32 sq_block, u32 rq_block);
 
+	Group *find_group(const IpAddress &address);
+
 	c2_qp_state state() const;
+	bool is_unused();
 	Result<> modify_managed(const Mutex::Guard &control, c2_qp_state from, c2_qp_state to,
 				u32 mask);
 	Result<> modify_direct(const c2_qp_attr &attr, c2_qp_state from, c2_qp_state to, u32 mask);
@@ -68,6 +79,7 @@ private:
 	// Under the control mutex.
 	Connection connection_;
 	c2_qp_attr attributes_{};
+	List<Group> groups_;
 	bool paired_ = false; // connected by GID
 	bool failed_ = false; // where the adapter does not show the state
 	bool doomed_ = false; // the same, between an error event and the close that follows it

@@ -177,10 +177,10 @@ Result<> Qp::modify_direct(const c2_qp_attr &attr, c2_qp_state from, c2_qp_state
 Result<> Qp::request_state(QpState state)
 {
 	if (adapter_.extended())
-		TRY(adapter_.verbs.call(
+		TRY(adapter_.verbs.call_with_retry(
 			Modify{.qp = handle(), .mask = Modify::set_state, .state = state}));
 	else
-		TRY(adapter_.verbs.call(
+		TRY(adapter_.verbs.call_with_retry(
 			request::QpModify{.qp = handle(), .next_state = u32(state)}));
 	return {};
 }
@@ -189,7 +189,7 @@ Result<> Qp::request_state(QpState state)
 Result<> Qp::stop(const Mutex::Guard &control)
 {
 	// Users wait for ever for the flush, and the connection manager for the end.
-	if (!failed_ && !request_state(QpState::error) && !request_state(QpState::error))
+	if (!failed_ && !request_state(QpState::error))
 		adapter_.device.give_up("it does not stop a QP");
 	if (adapter_.device.dead())
 		abandon(control);
@@ -198,11 +198,17 @@ Result<> Qp::stop(const Mutex::Guard &control)
 	return {};
 }
 
+// For a classic QP, whose queues the driver posts to.
+bool Qp::is_unused()
+{
+	return state() == C2_QPS_INIT && !send_end_.has_posted() && !receive_end_.has_posted();
+}
+
 Result<> Qp::reset(const Mutex::Guard &control)
 {
 	// Whether the card can reuse a QP is not known.
 	if (!adapter_.extended())
-		return state() == C2_QPS_INIT ? Result<>{} : fail(C2_EOPNOTSUPP);
+		return is_unused() ? Result<>{} : fail(C2_EOPNOTSUPP);
 
 	TRY(request_state(QpState::reset));
 	connection_.end(control);
@@ -290,7 +296,9 @@ void Qp::handle_event(const Mutex::Guard &control, const Message &message)
 	switch (EventId{header.id}) {
 	case EventId::connect_result:
 	case EventId::wide_connect_result:
-		return connection_.answered(control, message);
+		if (!connection_.answered(control, message))
+			(void)stop(control);
+		return;
 	case EventId::bad_close:
 		// An extended adapter has given the cause in an event or a completion already.
 		if (!adapter_.extended())

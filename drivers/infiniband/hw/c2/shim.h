@@ -59,12 +59,10 @@ struct c2_dma {
 int c2_dma_alloc(struct c2_host *host, size_t size, struct c2_dma *dma);
 void c2_dma_free(struct c2_host *host, const struct c2_dma *dma);
 
-/*
- * Whole pages of a BAR, which a process may map. They return to their pool only when the mappings
- * have gone too. Those of the adapter's RAM come zeroed.
- */
+/* Whole pages of a BAR, which a process may map. Those of the adapter's RAM come zeroed. */
 struct c2_pool;
 struct c2_pages {
+	struct c2_pool *pool;
 	uint64_t offset; /* in the BAR */
 	uint64_t size;
 };
@@ -72,8 +70,8 @@ struct c2_pages {
 struct c2_pool *c2_pool_create(struct c2_host *host, unsigned int bar, uint64_t offset,
 			       uint64_t size);
 void c2_pool_destroy(struct c2_pool *pool);
-struct c2_pages *c2_pages_get(struct c2_pool *pool, uint64_t size);
-void c2_pages_put(struct c2_pages *pages);
+int c2_pool_alloc(struct c2_pool *pool, uint64_t size, struct c2_pages *pages);
+void c2_pool_free(const struct c2_pages *pages);
 
 /* Gives the bus address of a pinned region's next page. */
 struct c2_page_source;
@@ -116,6 +114,7 @@ void c2_signal_wait(struct c2_sync *signal, unsigned int milliseconds);
 uint32_t c2_register_read(struct c2_host *host, uint32_t offset);
 void c2_register_write(struct c2_host *host, uint32_t offset, uint32_t value);
 void c2_doorbell_write(struct c2_host *host, uint64_t offset, uint32_t value);
+/* When it returns, the adapter's last write has arrived. */
 void c2_stop_dma(struct c2_host *host);
 /* Sleeps until the interrupt handlers that are running have returned. */
 void c2_sync_interrupts(struct c2_host *host);
@@ -204,6 +203,7 @@ struct c2_cm_event {
 struct c2_cm_id;
 void c2_cm_get(struct c2_cm_id *id);
 void c2_cm_put(struct c2_cm_id *id);
+/* Only a request, or a reply with private data, can fail. */
 int c2_cm_notify(struct c2_cm_id *id, const struct c2_cm_event *event);
 
 #ifdef __cplusplus

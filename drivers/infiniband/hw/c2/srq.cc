@@ -24,7 +24,7 @@ Result<Owned<Srq>> Srq::create(const Pd &pd, u32 max_wr, u32 max_sge, void *owne
 
 Result<> Srq::create_in_adapter(const Pd &pd)
 {
-	pages_ = TRY(take_pages(adapter_.heap, size_of(info_)));
+	pages_ = TRY(pd.take_heap(size_of(info_)));
 	const QueueShape shape = shape_of(*pages_, info_);
 	const auto reply =
 		TRY(adapter_.verbs.call(extended::SrqCreate{.pd = pd.id(),

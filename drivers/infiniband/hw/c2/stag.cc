@@ -129,14 +129,21 @@ Result<> Stag::swap_with(Stag &other)
 	return {};
 }
 
-Result<> Stag::deallocate()
+Stag::~Stag()
+{
+	if (verbs_)
+		verbs_->release(request::StagDeallocate{.stag = value_});
+}
+
+Result<> Stag::try_deallocate()
 {
 	if (!verbs_)
 		return {};
-	const auto reply = verbs_->call(request::StagDeallocate{.stag = value_});
-	if (!reply && reply.error() == C2_EBUSY)
+	const auto reply = verbs_->call_with_retry(request::StagDeallocate{.stag = value_});
+	if (reply)
+		verbs_ = nullptr;
+	else if (reply.error() == C2_EBUSY)
 		return fail(C2_EBUSY);
-	std::exchange(verbs_, nullptr)->insist(reply);
 	return {};
 }
 

@@ -27,11 +27,11 @@ public:
 		std::swap(value_, other.value_);
 		return *this;
 	}
-	~Stag() { (void)deallocate(); }
+	~Stag();
 
 	u32 value() const { return value_; }
-	// Fails only if windows are bound to it.
-	Result<> deallocate();
+	// Fails only if windows are bound to it. The destructor deals with any other refusal.
+	Result<> try_deallocate();
 	// Each region gets the other's value.
 	Result<> swap_with(Stag &other);
 

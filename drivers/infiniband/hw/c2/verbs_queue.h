@@ -40,11 +40,25 @@ public:
 		return exchange(prepare(request), sizeof request, tail, nullptr);
 	}
 
-	// For the reply to a request that ends an object. The caller frees its memory whatever the
-	// adapter says, so an adapter that refuses must lose its DMA.
-	void insist(const Result<PlainReply> &reply)
+	// For a request whose failure no caller could pass on. An adapter that says that it is
+	// short of resources is asked again.
+	template <typename Request>
+	Result<typename Request::Reply> call_with_retry(const Request &request)
 	{
-		if (!reply)
+		constexpr u32 max_tries = 4;
+		for (u32 tries = 1;; ++tries) {
+			auto reply = call(request);
+			if (reply || reply.error() != C2_ENOMEM || tries == max_tries)
+				return reply;
+		}
+	}
+
+	// For a request that ends an object. The caller frees the object's memory whatever the
+	// adapter says, so an adapter that refuses must lose its DMA.
+	template <typename Request>
+	void release(const Request &request)
+	{
+		if (!call_with_retry(request))
 			device_.give_up("it keeps an object that it was told to destroy");
 	}
 
@@ -94,7 +108,7 @@ public:
 	void destroy()
 	{
 		if (VerbsQueue *verbs = std::exchange(verbs_, nullptr))
-			verbs->insist(verbs->call(Destroy{.object = handle_}));
+			verbs->release(Destroy{.object = handle_});
 	}
 
 private:

@@ -100,7 +100,6 @@ struct c2_linux_mr {
 	struct ib_mr ib;
 	struct c2_mr *core;
 	struct ib_umem *umem;
-	u64 start;
 	int access;
 };
 
@@ -110,6 +109,7 @@ struct c2_linux_cq {
 	struct mutex resize_lock; /* for the umem */
 	struct ib_umem *umem;
 	struct c2_mapping *mapping;
+	struct mm_struct *charged; /* for a ring that is not its own memory */
 };
 
 struct c2_linux_srq {
@@ -123,6 +123,9 @@ struct c2_linux_qp {
 	struct c2_qp *core;
 	struct c2_mapping *mapping;
 	enum ib_sig_type signalling;
+	/* Who may connect it. A process's QP has the first, and the kernel's the second. */
+	struct ib_uverbs_file *file;
+	struct pid *creator;
 	refcount_t references; /* the connection manager's, and one of our own */
 	struct completion released;
 };
@@ -177,6 +180,9 @@ int c2_start(struct c2_host *host);
 void c2_halt(struct c2_host *host);
 void c2_stop(struct c2_host *host);
 int c2_restart(struct c2_host *host);
+
+/* qp.c */
+bool c2_caller_owns_qp(struct ib_device *device, u32 number);
 
 /* cm.c */
 int c2_reserve_adapter_port(struct c2_host *host);

@@ -190,23 +190,26 @@ static struct c2_cm_place place_of(struct iw_cm_id *id)
 	return place;
 }
 
-static struct c2_cm_offer offer_of(const struct iw_cm_conn_param *param)
+/* Someone else's QP is refused like one that does not exist. No QP has the number 0. */
+static struct c2_cm_offer offer_of(struct iw_cm_id *id, const struct iw_cm_conn_param *param)
 {
-	return (struct c2_cm_offer){param->qpn, param->ord, param->ird, param->private_data,
+	u32 qp = c2_caller_owns_qp(id->device, param->qpn) ? param->qpn : 0;
+
+	return (struct c2_cm_offer){qp, param->ord, param->ird, param->private_data,
 				    param->private_data ? param->private_data_len : 0};
 }
 
 static int c2_iw_connect(struct iw_cm_id *id, struct iw_cm_conn_param *param)
 {
 	struct c2_cm_place place = place_of(id);
-	struct c2_cm_offer offer = offer_of(param);
+	struct c2_cm_offer offer = offer_of(id, param);
 
 	return c2_cm_connect(c2_adapter_of(id->device), (struct c2_cm_id *)id, &place, &offer);
 }
 
 static int c2_iw_accept(struct iw_cm_id *id, struct iw_cm_conn_param *param)
 {
-	struct c2_cm_offer offer = offer_of(param);
+	struct c2_cm_offer offer = offer_of(id, param);
 
 	return c2_cm_accept(c2_adapter_of(id->device), (struct c2_cm_id *)id,
 			    (uintptr_t)id->provider_data, &offer);

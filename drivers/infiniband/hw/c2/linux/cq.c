@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Completion queues. */
+#include <linux/sched/mm.h>
+
 #include "c2.h"
 
 void c2_notify_completion(void *owner)
@@ -24,6 +26,33 @@ static struct ib_umem *pin_ring(struct ib_device *device, u32 entries, struct ib
 		      IB_ACCESS_LOCAL_WRITE, pinned, source);
 }
 
+/* On a classic adapter a process's ring is the kernel's memory, but counts as its own would. */
+static int charge_ring(struct c2_linux_cq *cq)
+{
+	int err = account_locked_vm(current->mm, PFN_UP(c2_cq_memory_size(cq->ib.cqe)), true);
+
+	if (err)
+		return err;
+	cq->charged = current->mm;
+	mmgrab(cq->charged);
+	return 0;
+}
+
+static void refund_ring(struct c2_linux_cq *cq)
+{
+	if (!cq->charged)
+		return;
+	account_locked_vm(cq->charged, PFN_UP(c2_cq_memory_size(cq->ib.cqe)), false);
+	mmdrop(cq->charged);
+}
+
+/* Otherwise a late interrupt could queue the work that ib_free_cq() has just cancelled. */
+static __maybe_unused int c2_pre_destroy_cq(struct ib_cq *cq)
+{
+	c2_cq_silence(c2_from(cq, cq)->core);
+	return 0;
+}
+
 static int c2_destroy_cq(struct ib_cq *ib, struct ib_udata *udata)
 {
 	struct c2_linux_cq *cq = c2_from(cq, ib);
@@ -32,6 +61,7 @@ static int c2_destroy_cq(struct ib_cq *ib, struct ib_udata *udata)
 	if (cq->core)
 		c2_cq_destroy(cq->core);
 	ib_umem_release(cq->umem);
+	refund_ring(cq);
 	return 0;
 }
 
@@ -47,8 +77,8 @@ static int create_bypassed(struct c2_linux_cq *cq, const struct ib_cq_init_attr 
 	if (IS_ERR(umem))
 		return PTR_ERR(umem);
 	cq->umem = umem;
-	err = c2_cq_create(c2_adapter_of(cq->ib.device), attr->cqe, attr->comp_vector, &pinned,
-			   &cq->ib, &cq->core);
+	err = c2_cq_create(c2_adapter_of(cq->ib.device), c2_context_of(udata)->core, attr->cqe,
+			   attr->comp_vector, &pinned, &cq->ib, &cq->core);
 	if (!err)
 		err = c2_mapping_create(&c2_context_of(udata)->ib, c2_cq_pages(cq->core),
 					&cq->mapping, &response.index_block);
@@ -65,6 +95,7 @@ static int c2_create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 	struct c2_host *host = c2_host_of(ib->device);
 	struct c2_linux_cq *cq = c2_from(cq, ib);
 	bool bypassed = attrs && host->properties->extended;
+	int err;
 
 	/* Each completion has its timestamp anyway. */
 	if (attr->flags & ~(bypassed ? IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION : 0))
@@ -73,7 +104,13 @@ static int c2_create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 	ib->cqe = attr->cqe;
 	if (bypassed)
 		return create_bypassed(cq, attr, &attrs->driver_udata);
-	return c2_cq_create(host->adapter, attr->cqe, attr->comp_vector, NULL, ib, &cq->core);
+
+	err = c2_cq_create(host->adapter, NULL, attr->cqe, attr->comp_vector, NULL, ib, &cq->core);
+	if (!err && attrs)
+		err = charge_ring(cq);
+	if (err)
+		c2_destroy_cq(ib, NULL);
+	return err;
 }
 
 static int c2_resize_cq(struct ib_cq *ib, c2_cq_size entries, struct ib_udata *udata)
@@ -104,6 +141,9 @@ static int c2_resize_cq(struct ib_cq *ib, c2_cq_size entries, struct ib_udata *u
 const struct ib_device_ops c2_cq_ops = {
 	.create_cq = c2_create_cq,
 	.destroy_cq = c2_destroy_cq,
+#ifdef C2_HAVE_PRE_DESTROY_CQ
+	.pre_destroy_cq = c2_pre_destroy_cq,
+#endif
 
 	INIT_RDMA_OBJ_SIZE(ib_cq, c2_linux_cq, ib),
 };

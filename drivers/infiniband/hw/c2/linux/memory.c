@@ -32,14 +32,14 @@ u64 c2_next_page(struct c2_page_source *source)
 }
 
 /* An empty region has no umem. */
-struct ib_umem *c2_pin(struct ib_device *device, u64 start, u64 length, u64 address, int access,
-		       struct c2_pinned *pinned, struct c2_page_source *source)
+static struct ib_umem *pin(struct ib_device *device, u64 start, u64 length, int access)
 {
-	const struct c2_properties *limits = c2_host_of(device)->properties;
+	struct c2_host *host = c2_host_of(device);
+	struct scatterlist *piece;
 	struct ib_umem *umem;
+	unsigned int index;
 
-	*pinned = (struct c2_pinned){address, length, PAGE_SIZE, .pages = source};
-	if (length > limits->max_mr_size)
+	if (length > host->properties->max_mr_size)
 		return ERR_PTR(-EINVAL);
 	if (!length)
 		return NULL;
@@ -47,16 +47,47 @@ struct ib_umem *c2_pin(struct ib_device *device, u64 start, u64 length, u64 addr
 	if (IS_ERR(umem))
 		return umem;
 
-	/* By its own address, as the adapter does not mind where in a page `address` would be. */
-	pinned->page_size = ib_umem_find_best_pgsz(umem, limits->page_sizes, start);
-	if (!pinned->page_size) {
-		ib_umem_release(umem);
-		return ERR_PTR(-EINVAL);
+	/* Nothing syncs a process's memory, so it and the adapter would each see their own copy. */
+	for_each_sgtable_dma_sg(&umem->sgt_append.sgt, piece, index)
+	{
+		if (dma_need_sync(&host->pci->dev, sg_dma_address(piece))) {
+			c2_warn(host, "cannot register a process's memory: DMA is not coherent");
+			ib_umem_release(umem);
+			return ERR_PTR(-EOPNOTSUPP);
+		}
 	}
+	return umem;
+}
+
+static int list_pages(struct ib_umem *umem, u64 address, struct c2_pinned *pinned,
+		      struct c2_page_source *source)
+{
+	*pinned = (struct c2_pinned){address, 0, PAGE_SIZE, .pages = source};
+	if (!umem)
+		return 0;
+
+	/* By its own address, as the adapter does not mind where in a page `address` would be. */
+	pinned->page_size = ib_umem_find_best_pgsz(
+		umem, c2_host_of(umem->ibdev)->properties->page_sizes, umem->address);
+	if (!pinned->page_size)
+		return -EINVAL;
+	pinned->length = umem->length;
 	pinned->first_byte_offset = ib_umem_dma_offset(umem, pinned->page_size);
 	pinned->page_count = ib_umem_num_dma_blocks(umem, pinned->page_size);
 	__rdma_umem_block_iter_start(&source->blocks, umem, pinned->page_size);
-	return umem;
+	return 0;
+}
+
+struct ib_umem *c2_pin(struct ib_device *device, u64 start, u64 length, u64 address, int access,
+		       struct c2_pinned *pinned, struct c2_page_source *source)
+{
+	struct ib_umem *umem = pin(device, start, length, access);
+	int err = IS_ERR(umem) ? 0 : list_pages(umem, address, pinned, source);
+
+	if (!err)
+		return umem;
+	ib_umem_release(umem);
+	return ERR_PTR(err);
 }
 
 static struct ib_mr *finish_mr(struct c2_linux_mr *mr, int err)
@@ -71,8 +102,8 @@ static struct ib_mr *finish_mr(struct c2_linux_mr *mr, int err)
 	return &mr->ib;
 }
 
-static struct ib_mr *register_region(struct ib_pd *pd, u64 start, u64 length, u64 address,
-				     int access)
+static struct ib_mr *c2_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 address,
+				    int access, C2_DMA_HANDLE struct ib_udata *udata)
 {
 	struct c2_linux_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL);
 	struct c2_page_source source;
@@ -85,17 +116,10 @@ static struct ib_mr *register_region(struct ib_pd *pd, u64 start, u64 length, u6
 	if (IS_ERR(umem))
 		return finish_mr(mr, PTR_ERR(umem));
 	mr->umem = umem;
-	mr->start = start;
 	mr->access = access;
 	mr->ib.iova = address;
 	mr->ib.length = length;
 	return finish_mr(mr, c2_mr_register(c2_from(pd, pd)->core, &pinned, access, &mr->core));
-}
-
-static struct ib_mr *c2_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 address,
-				    int access, C2_DMA_HANDLE struct ib_udata *udata)
-{
-	return register_region(pd, start, length, address, access);
 }
 
 static int c2_dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
@@ -110,29 +134,87 @@ static int c2_dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
 	return 0;
 }
 
-/* A new region takes over the key, and the core ends the old one. That is intact if this fails. */
+static bool have_same_pages(struct ib_umem *one, struct ib_umem *other)
+{
+	struct sg_table *others = &other->sgt_append.sgt;
+	struct sg_page_iter mine, theirs;
+
+	__sg_page_iter_start(&theirs, others->sgl, others->orig_nents, 0);
+	for_each_sgtable_page(&one->sgt_append.sgt, &mine,
+			      0) if (!__sg_page_iter_next(&theirs) ||
+				     sg_page_iter_page(&mine) !=
+					     sg_page_iter_page(&theirs)) return false;
+	return true;
+}
+
+/*
+ * Pages that are pinned for reading may be written only once Linux has pinned them for that, and it
+ * does so by address. They are the same pages, so they count once against the limit meanwhile.
+ */
+static struct ib_umem *pin_for_writing(struct ib_umem *umem, int access)
+{
+	struct ib_umem *writable;
+
+	if (umem->owning_mm != current->mm)
+		return ERR_PTR(-EFAULT);
+	atomic64_sub(ib_umem_num_pages(umem), &current->mm->pinned_vm);
+	writable = pin(umem->ibdev, umem->address, umem->length, access);
+	atomic64_add(ib_umem_num_pages(umem), &current->mm->pinned_vm);
+	if (IS_ERR(writable) || have_same_pages(umem, writable))
+		return writable;
+	ib_umem_release(writable);
+	return ERR_PTR(-EFAULT);
+}
+
+/* A new region in the adapter takes over the key. The old one is intact if this fails. */
+static int replace_region(struct c2_linux_mr *mr, struct ib_pd *pd, struct ib_umem *umem,
+			  u64 address, int access)
+{
+	struct c2_page_source source;
+	struct c2_pinned pinned;
+	struct c2_mr *fresh;
+	int err = list_pages(umem, address, &pinned, &source);
+
+	if (!err)
+		err = c2_mr_register(c2_from(pd, pd)->core, &pinned, access, &fresh);
+	if (!err)
+		err = c2_mr_replace(&mr->core, fresh);
+	return err;
+}
+
+/* The core records the new PD and translation itself. */
 static struct ib_mr *c2_rereg_user_mr(struct ib_mr *ib, int flags, u64 start, u64 length,
 				      u64 address, int access, struct ib_pd *pd,
 				      struct ib_udata *udata)
 {
-	struct c2_linux_mr *old = c2_from(mr, ib);
-	struct ib_mr *fresh;
+	struct c2_linux_mr *mr = c2_from(mr, ib);
+	struct ib_umem *umem = mr->umem;
+	bool new_pin;
 	int err;
 
-	if (!(flags & IB_MR_REREG_TRANS)) {
-		start = old->start;
-		length = ib->length;
+	if (!(flags & IB_MR_REREG_ACCESS))
+		access = mr->access;
+	if (!(flags & IB_MR_REREG_PD))
+		pd = ib->pd;
+	if (!(flags & IB_MR_REREG_TRANS))
 		address = ib->iova;
+
+	if (flags & IB_MR_REREG_TRANS)
+		umem = pin(ib->device, start, length, access);
+	else if (umem && !umem->writable && ib_access_writable(access))
+		umem = pin_for_writing(umem, access);
+	if (IS_ERR(umem))
+		return ERR_CAST(umem);
+	new_pin = umem != mr->umem;
+
+	err = replace_region(mr, pd, umem, address, access);
+	if (!err) {
+		swap(mr->umem, umem);
+		mr->access = access;
 	}
-	fresh = register_region(flags & IB_MR_REREG_PD ? pd : ib->pd, start, length, address,
-				flags & IB_MR_REREG_ACCESS ? access : old->access);
-	if (IS_ERR(fresh))
-		return fresh;
-	err = c2_mr_swap_keys(c2_from(mr, fresh)->core, old->core);
-	if (!err)
-		return finish_mr(c2_from(mr, fresh), 0);
-	c2_dereg_mr(fresh, udata);
-	return ERR_PTR(err);
+	if (new_pin)
+		ib_umem_release(umem);
+	return err ? ERR_PTR(err) : NULL;
 }
 
 static struct ib_mr *c2_get_dma_mr(struct ib_pd *pd, int access)
@@ -200,7 +282,8 @@ static struct ib_dm *c2_alloc_dm(struct ib_device *device, struct ib_ucontext *c
 
 	if (!dm)
 		return ERR_PTR(-ENOMEM);
-	err = c2_dm_create(c2_adapter_of(device), attr->length, attr->alignment, &dm->core);
+	err = c2_dm_create(c2_adapter_of(device), c2_from(context, context)->core, attr->length,
+			   attr->alignment, &dm->core);
 	if (!err)
 		err = c2_mapping_create(context, c2_dm_pages(dm->core), &dm->mapping, &mapping);
 	if (!err)

@@ -10,15 +10,9 @@ struct c2_pool {
 	void __iomem *ram; /* null for the doorbells */
 };
 
-struct c2_pooled_pages {
-	struct c2_pages pages;
-	struct c2_pool *pool;
-	struct kref users;
-};
-
 struct c2_mapping {
 	struct rdma_user_mmap_entry entry;
-	struct c2_pooled_pages *pooled; /* null for the page that says "alive" */
+	struct c2_pages *pages; /* null for the page that says "alive" */
 };
 
 struct c2_pool *c2_pool_create(struct c2_host *host, unsigned int bar, u64 offset, u64 size)
@@ -39,45 +33,35 @@ struct c2_pool *c2_pool_create(struct c2_host *host, unsigned int bar, u64 offse
 	return NULL;
 }
 
+/* Pages that have leaked keep the pool: gen_pool_destroy() would call BUG(). */
 void c2_pool_destroy(struct c2_pool *pool)
 {
-	if (pool->addresses)
+	if (pool->addresses) {
+		if (WARN_ON(gen_pool_avail(pool->addresses) != gen_pool_size(pool->addresses)))
+			return;
 		gen_pool_destroy(pool->addresses);
+	}
 	kfree(pool);
 }
 
-struct c2_pages *c2_pages_get(struct c2_pool *pool, u64 size)
+int c2_pool_alloc(struct c2_pool *pool, u64 size, struct c2_pages *pages)
 {
-	struct c2_pooled_pages *pooled = kzalloc(sizeof(*pooled), GFP_KERNEL);
-	unsigned long address = pooled ? gen_pool_alloc(pool->addresses, PAGE_ALIGN(size)) : 0;
+	unsigned long address = gen_pool_alloc(pool->addresses, PAGE_ALIGN(size));
 
-	if (!address) {
-		kfree(pooled);
-		return NULL;
-	}
-	pooled->pages = (struct c2_pages){address - pool->bar, PAGE_ALIGN(size)};
-	pooled->pool = pool;
-	kref_init(&pooled->users);
+	if (!address)
+		return -ENOMEM;
+	*pages = (struct c2_pages){pool, address - pool->bar, PAGE_ALIGN(size)};
 	if (pool->ram)
-		memset_io(pool->ram + pooled->pages.offset, 0, pooled->pages.size);
-	return &pooled->pages;
+		memset_io(pool->ram + pages->offset, 0, pages->size);
+	return 0;
 }
 
-static void return_to_pool(struct kref *users)
+void c2_pool_free(const struct c2_pages *pages)
 {
-	struct c2_pooled_pages *pooled = container_of(users, struct c2_pooled_pages, users);
-	struct c2_pool *pool = pooled->pool;
-
-	gen_pool_free(pool->addresses, pool->bar + pooled->pages.offset, pooled->pages.size);
-	kfree(pooled);
+	gen_pool_free(pages->pool->addresses, pages->pool->bar + pages->offset, pages->size);
 }
 
-void c2_pages_put(struct c2_pages *pages)
-{
-	kref_put(&container_of(pages, struct c2_pooled_pages, pages)->users, return_to_pool);
-}
-
-static int create_mapping(struct ib_ucontext *context, struct c2_pooled_pages *pooled,
+static int create_mapping(struct ib_ucontext *context, struct c2_pages *pages,
 			  struct c2_mapping **result, struct c2_abi_mapping *abi)
 {
 	struct c2_mapping *mapping = kzalloc(sizeof(*mapping), GFP_KERNEL);
@@ -85,15 +69,15 @@ static int create_mapping(struct ib_ucontext *context, struct c2_pooled_pages *p
 
 	if (!mapping)
 		return -ENOMEM;
-	mapping->pooled = pooled;
-	abi->length = pooled ? pooled->pages.size : PAGE_SIZE;
+	mapping->pages = pages;
+	abi->length = pages ? pages->size : PAGE_SIZE;
 	err = rdma_user_mmap_entry_insert(context, &mapping->entry, abi->length);
 	if (err) {
 		kfree(mapping);
 		return err;
 	}
-	if (pooled)
-		kref_get(&pooled->users);
+	if (pages)
+		c2_pages_get(pages);
 	abi->offset = rdma_user_mmap_get_offset(&mapping->entry);
 	*result = mapping;
 	return 0;
@@ -102,9 +86,7 @@ static int create_mapping(struct ib_ucontext *context, struct c2_pooled_pages *p
 int c2_mapping_create(struct ib_ucontext *context, struct c2_pages *pages,
 		      struct c2_mapping **result, struct c2_abi_mapping *abi)
 {
-	return pages ? create_mapping(context, container_of(pages, struct c2_pooled_pages, pages),
-				      result, abi)
-		     : 0;
+	return pages ? create_mapping(context, pages, result, abi) : 0;
 }
 
 int c2_mapping_create_alive(struct ib_ucontext *context, struct c2_mapping **result,
@@ -122,16 +104,21 @@ void c2_mapping_remove(struct c2_mapping *mapping)
 static int c2_mmap(struct ib_ucontext *context, struct vm_area_struct *vma)
 {
 	struct rdma_user_mmap_entry *entry = rdma_user_mmap_entry_get(context, vma);
-	struct c2_pooled_pages *pooled;
+	struct c2_pages *pages;
 	int err;
 
 	if (!entry)
 		return -EINVAL;
-	pooled = container_of(entry, struct c2_mapping, entry)->pooled;
-	if (pooled) {
-		err = rdma_user_mmap_io(
-			context, vma, PHYS_PFN(pooled->pool->bar + pooled->pages.offset),
-			pooled->pages.size, pgprot_noncached(vma->vm_page_prot), entry);
+	pages = container_of(entry, struct c2_mapping, entry)->pages;
+	if (pages) {
+		/*
+		 * A child would keep a destroyed queue's RAM from others. It does inherit the
+		 * doorbell, so that a daemon can open the device, fork, and then make its queues.
+		 */
+		if (pages->pool->ram)
+			vm_flags_set(vma, VM_DONTCOPY);
+		err = rdma_user_mmap_io(context, vma, PHYS_PFN(pages->pool->bar + pages->offset),
+					pages->size, pgprot_noncached(vma->vm_page_prot), entry);
 	} else if (vma->vm_flags & VM_WRITE) {
 		err = -EPERM;
 	} else {
@@ -149,8 +136,8 @@ static void c2_mmap_free(struct rdma_user_mmap_entry *entry)
 {
 	struct c2_mapping *mapping = container_of(entry, struct c2_mapping, entry);
 
-	if (mapping->pooled)
-		c2_pages_put(&mapping->pooled->pages);
+	if (mapping->pages)
+		c2_pages_put(mapping->pages);
 	kfree(mapping);
 }
 

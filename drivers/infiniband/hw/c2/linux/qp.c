@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* QPs, shared receive queues and address handles. */
+#include <linux/fdtable.h>
 #include <rdma/ib_cache.h>
 
 #include "c2.h"
@@ -83,10 +84,23 @@ static struct ib_qp_cap capabilities(const struct c2_qp_info *info)
 				  .max_inline_data = info->max_inline};
 }
 
-static void c2_iw_add_ref(struct ib_qp *qp)
+static void hold_qp(void *owner)
 {
+	struct ib_qp *qp = owner;
+
 	refcount_inc(&c2_from(qp, qp)->references);
 }
+
+/*
+ * The connection manager calls these two one after the other. Another thread could free the QP in
+ * between, so it is the first that takes the reference.
+ */
+static struct ib_qp *c2_iw_get_qp(struct ib_device *device, int number)
+{
+	return c2_qp_find(c2_adapter_of(device), number, hold_qp);
+}
+
+static void c2_iw_add_ref(struct ib_qp *qp) {}
 
 static void c2_iw_rem_ref(struct ib_qp *qp)
 {
@@ -94,9 +108,30 @@ static void c2_iw_rem_ref(struct ib_qp *qp)
 		complete(&c2_from(qp, qp)->released);
 }
 
-static struct ib_qp *c2_iw_get_qp(struct ib_device *device, int number)
+static int is_uverbs_file(const void *uverbs_file, struct file *file, unsigned int fd)
 {
-	return c2_qp_owner(c2_adapter_of(device), number);
+	return file->private_data == uverbs_file;
+}
+
+/*
+ * rdma_cm takes any QP number from a process. A process's QP belongs to those who have its device
+ * file open. The kernel's users connect from the task that made the QP, or from a kernel thread.
+ */
+bool c2_caller_owns_qp(struct ib_device *device, u32 number)
+{
+	struct ib_qp *ib = c2_iw_get_qp(device, number);
+	struct c2_linux_qp *qp;
+	bool owns;
+
+	if (!ib)
+		return false;
+	qp = c2_from(qp, ib);
+	if (qp->file)
+		owns = iterate_fd(current->files, 0, is_uverbs_file, qp->file);
+	else
+		owns = current->flags & PF_KTHREAD || task_pid(current) == qp->creator;
+	c2_iw_rem_ref(ib);
+	return owns;
 }
 
 /*
@@ -112,6 +147,7 @@ static int c2_destroy_qp(struct ib_qp *ib, struct ib_udata *udata)
 	c2_iw_rem_ref(ib);
 	wait_for_completion(&qp->released);
 	c2_qp_destroy(qp->core);
+	put_pid(qp->creator);
 	return 0;
 }
 
@@ -142,9 +178,15 @@ static int c2_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr, struct i
 	qp->signalling = attr->sq_sig_type;
 	refcount_set(&qp->references, 1);
 	init_completion(&qp->released);
+	if (udata)
+		qp->file = c2_context_of(udata)->ib.ufile;
+	else
+		qp->creator = get_pid(task_pid(current));
 	err = c2_qp_create(c2_from(pd, ib->pd)->core, &init, ib, &qp->core);
-	if (err)
+	if (err) {
+		put_pid(qp->creator);
 		return err;
+	}
 
 	pages = c2_qp_describe(qp->core, &info);
 	ib->qp_num = info.number;

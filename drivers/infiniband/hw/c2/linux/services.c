@@ -153,7 +153,11 @@ void c2_doorbell_write(struct c2_host *host, u64 offset, u32 value)
 
 void c2_stop_dma(struct c2_host *host)
 {
+	u16 command;
+
 	pci_clear_master(host->pci);
+	/* The answer to a read cannot overtake the writes that the adapter has begun. */
+	pci_read_config_word(host->pci, PCI_COMMAND, &command);
 }
 
 void c2_sync_interrupts(struct c2_host *host)
