@@ -39,6 +39,10 @@ def empty_read(sequence):
     return untagged(READ_REQUEST, 1, sequence, struct.pack(">IQIIQ", 1, 0, 0, 1, 0))
 
 
+def empty_read_response():
+    return struct.pack(">BBIQ", 0xC1, 0x40 | READ_RESPONSE, 1, 0)
+
+
 @dataclass
 class Frame:
     key: bytes

@@ -69,6 +69,35 @@ def test_peer_to_peer_mode(lab, kind, message):
     assert server.completion() == "received 5"
 
 
+def answered(lab, control_bits):
+    """Return an endpoint in a, and the peer in b that has replied to its connect."""
+    port = workloads.unused_port()
+    peer = mpa.Peer.listen(lab.b, port)
+    client = Endpoint(lab.a)
+    client.do("connect", "b", port)
+    request = peer.receive_frame()
+    assert (request.key, request.revision) == (mpa.REQUEST, 2)
+    assert request.control_bits == mpa.PEER_TO_PEER | mpa.RTR_WRITE | mpa.RTR_READ
+    peer.send_frame(mpa.REPLY, control_bits=control_bits)
+    return client, peer
+
+
+def test_responder_may_ask_for_a_read_as_cxgb4_does(lab):
+    client, peer = answered(lab, mpa.PEER_TO_PEER | mpa.RTR_READ)
+    assert client.ask("event") == ESTABLISHED
+    assert peer.receive_segment() == (mpa.READ_REQUEST, mpa.empty_read(1)[18:])
+    peer.send_segment(mpa.empty_read_response())
+    client.do("post", IBV_WR_SEND)
+    assert peer.receive_segment() == (mpa.SEND, bytes(8))
+    assert client.completion() == "done"
+
+
+def test_reply_with_no_matching_ready_message_is_terminated(lab):
+    client, peer = answered(lab, mpa.PEER_TO_PEER | mpa.RTR_SEND)
+    assert peer.receive_terminate() == (LAYER_MPA, 0, 7)
+    assert client.ask("event") == "RDMA_CM_EVENT_CONNECT_ERROR"
+
+
 def test_send_without_a_receive_is_terminated(lab):
     before = counters(lab.a)["terminates_sent"]
     server, peer, _ = accepted(lab, receives=1)
@@ -101,13 +130,7 @@ def test_bad_crc_is_terminated_and_not_delivered(lab):
 
 
 def test_disconnect_from_a_frozen_peer_flushes_each_receive_once(lab):
-    port = workloads.unused_port()
-    peer = mpa.Peer.listen(lab.b, port)
-    client = Endpoint(lab.a)
-    client.do("connect", "b", port)
-    request = peer.receive_frame()
-    assert (request.key, request.revision) == (mpa.REQUEST, 2)
-    peer.send_frame(mpa.REPLY, control_bits=request.control_bits & ~(mpa.RTR_READ | mpa.RTR_SEND))
+    client, _ = answered(lab, mpa.PEER_TO_PEER | mpa.RTR_WRITE)
     assert client.ask("event") == ESTABLISHED
 
     client.do("receive", 64)

@@ -55,8 +55,12 @@ std::optional<Link> Call::accept(u32 ord, u32 ird, ByteView private_data) &&
 {
 	const ReadyMessage ready = choose_ready_message(request_);
 	MpaFrame frame = reply(private_data);
-	frame.ord = u16(smaller(ord, this->ord()));
-	frame.ird = u16(larger(ird, ready == ReadyMessage::read));
+	ord = smaller(ord, this->ord());
+	ird = larger(ird, ready == ReadyMessage::read);
+	// A depth that the caller does not negotiate is answered in kind (RFC 6581, section 9.1).
+	constexpr u16 not_negotiated = EnhancedWords::not_negotiated;
+	frame.ord = request_.ird == not_negotiated ? not_negotiated : u16(ord);
+	frame.ird = request_.ord == not_negotiated ? not_negotiated : u16(ird);
 	frame.peer_to_peer = request_.peer_to_peer;
 	frame.send_ready = ready == ReadyMessage::send;
 	frame.write_ready = ready == ReadyMessage::write;
@@ -69,8 +73,8 @@ std::optional<Link> Call::accept(u32 ord, u32 ird, ByteView private_data) &&
 		    // Revision 0 came before that rule.
 		    .responder_waits = request_.revision > 0,
 		    .ready = ready,
-		    .ord = frame.ord,
-		    .ird = frame.ird};
+		    .ord = ord,
+		    .ird = ird};
 }
 
 void Call::reject(ByteView private_data) &&
@@ -79,7 +83,7 @@ void Call::reject(ByteView private_data) &&
 	frame.reject = true;
 	// Linux's siw loses the private data if the end of the stream comes with it.
 	context_->lingerer.close(std::move(connection_), frame.encode(reply_key),
-				 net::Lingerer::First::peer);
+				 net::Lingerer::Mode::passive);
 }
 
 class Acceptor::Greeting {

@@ -89,6 +89,7 @@ void Caller::send_request()
 				  .ord = options_.ord,
 				  .peer_to_peer = true,
 				  .write_ready = true,
+				  .read_ready = true,
 				  .private_data = options_.private_data};
 	if (!error && !request.send(connection_.fd, request_key))
 		error = ECONNRESET;
@@ -127,15 +128,34 @@ std::expected<Link, Status> Caller::agree(const MpaFrame &reply)
 {
 	if (reply.reject)
 		return std::unexpected(Status::connection_reset);
-	if (reply.markers || reply.revision > options_.revision || reply.ord > max_read_depth ||
-	    (reply.peer_to_peer && !reply.write_ready))
+	if (reply.markers || reply.revision > options_.revision)
 		return std::unexpected(Status::protocol_error);
+
+	// RFC 6581, sections 9.1 and 9.2. An IRD that is not negotiated is above any ORD of ours.
+	const bool crc = reply.crc || options_.crc || options_.revision == 0;
+	const u16 peer_ord = reply.ord == EnhancedWords::not_negotiated ? 0 : reply.ord;
+	if (peer_ord > max_read_depth)
+		return terminate(Cause::insufficient_ird, crc);
+	ReadyMessage ready = ReadyMessage::none;
+	if (reply.peer_to_peer) {
+		if (!reply.write_ready && !reply.read_ready)
+			return terminate(Cause::no_matching_ready_message, crc);
+		ready = reply.write_ready ? ReadyMessage::write : ReadyMessage::read;
+	}
 	return Link{.connection = std::move(connection_),
 		    .initiator = true,
-		    .crc = reply.crc || options_.crc || options_.revision == 0,
-		    .ready = reply.peer_to_peer ? ReadyMessage::write : ReadyMessage::none,
+		    .crc = crc,
+		    .ready = ready,
 		    .ord = reply.enhanced ? smaller(options_.ord, reply.ird) : options_.ord,
-		    .ird = larger(options_.ird, reply.ord)};
+		    .ird = larger(options_.ird, peer_ord)};
+}
+
+std::unexpected<Status> Caller::terminate(Cause cause, bool crc)
+{
+	++context_.counters[Counter::terminates_sent];
+	context_.lingerer.close(std::move(connection_), encode_terminate(cause, crc),
+				net::Lingerer::Mode::brief);
+	return std::unexpected(Status::protocol_error);
 }
 
 void Caller::finish(Outcome outcome)

@@ -39,6 +39,7 @@ private:
 	void send_request();
 	void receive_reply();
 	std::expected<Link, Status> agree(const MpaFrame &reply);
+	std::unexpected<Status> terminate(Cause cause, bool crc);
 	void finish(Outcome outcome);
 
 	Context &context_;

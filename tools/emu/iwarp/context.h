@@ -22,12 +22,23 @@ namespace iwarp {
 struct Context {
 	EventLoop &loop;
 	net::Network &network;
-	net::Lingerer lingerer{loop};
+	net::Timeouts timeouts;
+	net::Lingerer lingerer{loop, timeouts};
 	Counters counters;
 	ReaderSpace reader_space;
 	WriterSpace writer_space;
 	// For TCP's and MPA's handshakes together.
 	Duration handshake_timeout = std::chrono::seconds(10);
+	// For the host to answer a request whose listener it has closed. It is below
+	// handshake_timeout, so that a caller which is a c2 hears the rejection.
+	Duration orphan_timeout = std::chrono::seconds(8);
+	// For a receive, on a standard connection. iWARP has no way to ask for a retry. But a Send
+	// completes as soon as TCP has it, so a program that paces itself by completions, as it may
+	// on InfiniBand, gets ahead of its peer's receives.
+	Duration receive_timeout = std::chrono::seconds(1);
+	// The least that a QP connected by GID waits for its peer. The usual settings give half a
+	// second, which does not cover ARP, TCP and a slow guest.
+	Duration min_retry_time = std::chrono::seconds(2);
 	// A listener that is working through a burst of calls is not given up.
 	Endpoint last_answerer{};
 	Clock::time_point last_answer;

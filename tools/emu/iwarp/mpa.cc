@@ -46,6 +46,23 @@ bool MpaFrame::send(const Fd &socket, const MpaKey &key) const
 	       ssize_t(bytes.size());
 }
 
+std::vector<u8> encode_terminate(Cause cause, bool crc)
+{
+	constexpr u32 size = sizeof(UntaggedHeader) + sizeof(TerminateHeader);
+	static_assert(padding_after(size) == 0);
+	const FrameStart start = {u16(size - length_size),
+				  FrameStart::ddp_version | FrameStart::last,
+				  FrameStart::rdmap_version | u8(Opcode::terminate)};
+	std::vector<u8> bytes;
+	bytes.reserve(size + crc_size);
+	append(bytes,
+	       bytes_of(UntaggedHeader{
+		       .start = start, .queue = queue_of(Opcode::terminate), .sequence = 1}));
+	append(bytes, bytes_of(TerminateHeader{cause}));
+	append(bytes, bytes_of(crc ? frame_crc(bytes) : Le<u32>(0)));
+	return bytes;
+}
+
 MpaReceiver::Result MpaReceiver::read(const Fd &socket)
 {
 	for (;;) {

@@ -29,6 +29,9 @@ struct MpaFrame {
 	bool send(const Fd &socket, const MpaKey &key) const;
 };
 
+// The only FPDU of an initiator that cannot meet the terms of a reply.
+std::vector<u8> encode_terminate(Cause cause, bool crc);
+
 // Collects one frame, and not a byte of what follows it.
 class MpaReceiver {
 public:

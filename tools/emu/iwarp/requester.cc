@@ -52,6 +52,13 @@ void Requester::post(const Request &request, u64 tag)
 		post_question(request, tag);
 }
 
+void Requester::post_ready_read(u32 stag)
+{
+	Message &message = writer_.add(Opcode::read_request);
+	message.add_control(bytes_of(ReadRequest{.sink_stag = stag, .source_stag = stag}));
+	questions_.push({no_request, message.sequence});
+}
+
 Message &Requester::add(Opcode opcode, u64 tag, bool completes)
 {
 	++unsent_;
@@ -154,7 +161,8 @@ Check Requester::end_response(const FrameHeader &header)
 	if (read.invalidates &&
 	    user_.memory().invalidate(visible_sink(read.sink).stag, false) != Fault::none)
 		return fail_question(Status::bad_stag, Cause::local_catastrophe);
-	user_.request_done(read.tag);
+	if (read.tag != no_request)
+		user_.request_done(read.tag);
 	questions_.pop();
 	return {};
 }

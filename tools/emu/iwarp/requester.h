@@ -20,7 +20,11 @@ public:
 	bool has_room_for(Operation operation) const;
 	bool all_sent() const { return unsent_ == 0; }
 	bool all_answered() const { return questions_.empty(); }
+	// On an acknowledged stream: whether the peer owes an acknowledgement or a response.
+	bool awaits_peer() const { return unsent_ || !unacknowledged_.empty() || !all_answered(); }
 	void post(const Request &request, u64 tag);
+	// An empty Read as the ready-to-receive message (RFC 6581). The user hears nothing of it.
+	void post_ready_read(u32 stag);
 	void message_sent(const Message &message);
 
 	Check begin_response(const FrameHeader &header);
@@ -34,6 +38,8 @@ public:
 	void blame(Ending &ending, const std::optional<UntaggedHeader> &offender);
 
 private:
+	static constexpr u64 no_request = ~u64{0};
+
 	// A Read or an atomic that awaits its response.
 	struct Question {
 		u64 tag;

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "iwarp/stream.h"
 
-#include <netinet/tcp.h>
-
 namespace c2::emu::iwarp {
 namespace {
 
@@ -34,15 +32,11 @@ constexpr bool is_response(Opcode opcode)
 	       opcode == Opcode::acknowledge;
 }
 
-u32 payload_for_one_segment(const Fd &socket)
+// Whole words, so that a message's last word is not split between two frames.
+u32 payload_for_one_segment(const net::Connection &connection)
 {
-	constexpr int smallest_segment = 536;
-	int segment = smallest_segment;
-	socklen_t length = sizeof segment;
-	getsockopt(socket.get(), IPPROTO_TCP, TCP_MAXSEG, &segment, &length);
-	const u32 payload =
-		u32(larger(segment, smallest_segment)) - sizeof(UntaggedHeader) - crc_size;
-	return smaller(payload & ~3U, FrameWriter::largest_payload);
+	const u32 payload = net::segment_size(connection) - sizeof(UntaggedHeader) - crc_size;
+	return smaller(payload & ~7U, FrameWriter::largest_payload);
 }
 
 } // namespace
@@ -52,15 +46,33 @@ Stream::Stream(Context &context, User &user, Link link, StreamOptions options)
 	  reader_(context.reader_space, link_.crc),
 	  writer_(context.writer_space, user.memory(), link_.crc),
 	  requester_(user, writer_, link_.ord, options.acknowledged), responder_(user, writer_),
-	  watch_(context.loop, [this](u32 events) { handle(events); })
+	  watch_(context.loop, [this](u32 events) { handle(events); }),
+	  silence_(
+		  context.loop,
+		  [this](Duration interval) {
+			  return net::tcp_peer_state(link_.connection.fd, interval);
+		  },
+		  [this] { reset(); })
 {
-	writer_.set_max_payload(payload_for_one_segment(link_.connection.fd));
-	if (link_.initiator && link_.ready == ReadyMessage::write) {
-		// Some adapters refuse STag 0 even here.
-		writer_.add(Opcode::write).stag = 1;
-		waiting_for_tcp_ = true;
-	}
+	writer_.set_max_payload(payload_for_one_segment(link_.connection));
+	if (options.acknowledged)
+		net::disable_tcp_timeout(link_.connection);
+	else
+		silence_.start(context.timeouts.silence);
+	if (link_.initiator && link_.ready != ReadyMessage::none)
+		send_ready_message();
 	watch();
+}
+
+void Stream::send_ready_message()
+{
+	// Some adapters refuse STag 0 even in an empty message.
+	constexpr u32 any_stag = 1;
+	if (link_.ready == ReadyMessage::read)
+		requester_.post_ready_read(any_stag);
+	else
+		writer_.add(Opcode::write).stag = any_stag;
+	waiting_for_tcp_ = true;
 }
 
 // With a CRC, a frame must be held whole on both sides, and small ones stay in the cache.
@@ -72,8 +84,9 @@ void Stream::use_large_frames()
 
 void Stream::watch()
 {
-	// A Send that has completed at the peer is still delivered, even if the peer has closed
-	// since.
+	// epoll would report the hang-up without end.
+	if (waiting_for_receive_ && hung_up_)
+		return watch_.stop();
 	const u32 hangup = options_.acknowledged ? u32{EPOLLRDHUP} : 0;
 	watch_.set(link_.connection.fd.get(), (waiting_for_receive_ ? hangup : u32{EPOLLIN}) |
 						      (waiting_for_tcp_ ? u32{EPOLLOUT} : 0));
@@ -83,8 +96,14 @@ void Stream::handle(u32 events)
 {
 	if (!link_.connection.fd)
 		return;
-	if (waiting_for_receive_ && events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR))
-		return end({Ending::Kind::lost});
+	if (waiting_for_receive_ && events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) {
+		if (options_.acknowledged)
+			return end({Ending::Kind::lost});
+		// The Sends that TCP holds have completed at the peer, so they are still delivered,
+		// even if the peer has closed or reset the connection since.
+		hung_up_ = true;
+		return watch();
+	}
 	if (events & EPOLLOUT)
 		waiting_for_tcp_ = false;
 	if (events & ~EPOLLOUT)
@@ -122,6 +141,7 @@ void Stream::receive()
 void Stream::reset()
 {
 	watch_.stop();
+	silence_.stop();
 	net::reset(std::move(link_.connection));
 	end({Ending::Kind::lost});
 }
@@ -151,6 +171,8 @@ void Stream::transmit()
 			terminate(ending.cause);
 			return end(ending);
 		}
+		if (!silence_.running() && !options_.acknowledged)
+			silence_.start(context_.timeouts.silence);
 		// If the connection broke, reading finds that out, after any Terminate that says
 		// why.
 		waiting_for_tcp_ = result != FrameWriter::Result::drained;
@@ -178,9 +200,18 @@ void Stream::close()
 {
 	if (!link_.connection.fd)
 		return;
-	watch_.stop();
 	writer_.abandon();
-	context_.lingerer.close(std::move(link_.connection), writer_.take_rest());
+	linger();
+}
+
+// On an acknowledged stream, nothing that TCP still holds has completed.
+void Stream::linger()
+{
+	using Mode = net::Lingerer::Mode;
+	watch_.stop();
+	silence_.stop();
+	context_.lingerer.close(std::move(link_.connection), writer_.take_rest(),
+				options_.acknowledged ? Mode::brief : Mode::deliver);
 }
 
 void Stream::send_terminate(Cause cause, bool quote_frame)
@@ -211,8 +242,7 @@ void Stream::send_terminate(Cause cause, bool quote_frame)
 		message.add_control(std::span(control_).first(sizeof(ReadRequest)));
 
 	++context_.counters[Counter::terminates_sent];
-	watch_.stop();
-	context_.lingerer.close(std::move(link_.connection), writer_.take_rest());
+	linger();
 }
 
 Ending Stream::received_terminate()

@@ -5,6 +5,7 @@
 #include "iwarp/context.h"
 #include "iwarp/requester.h"
 #include "iwarp/responder.h"
+#include "net/silence.h"
 
 namespace c2::emu::iwarp {
 
@@ -52,6 +53,8 @@ public:
 	void terminate(Cause cause) { send_terminate(cause, false); }
 
 private:
+	void send_ready_message();
+	void linger();
 	void handle(u32 events);
 	void receive();
 	void watch();
@@ -78,10 +81,13 @@ private:
 	Requester requester_;
 	Responder responder_;
 	Watch watch_;
+	// On an acknowledged stream, the QP has its own timeout instead.
+	net::SilenceTimer silence_;
 
 	bool heard_peer_ = false;
 	bool waiting_for_receive_ = false;
 	bool waiting_for_tcp_ = false;
+	bool hung_up_ = false;
 	bool progressed_ = false;
 	bool peer_terminated_ = false;
 	std::optional<Cause> failure_;

@@ -28,6 +28,8 @@ struct MpaHeader {
 // Starts the private data of an enhanced frame.
 struct EnhancedWords {
 	static constexpr u16 depth_mask = 0x3fff;
+	// As a depth: the programs agree on it by other means (RFC 6581, section 9.1).
+	static constexpr u16 not_negotiated = 0x3fff;
 	static constexpr u16 ird_peer_to_peer = 0x8000;
 	static constexpr u16 ird_send_ready = 0x4000;
 	static constexpr u16 ord_write_ready = 0x8000;
@@ -182,6 +184,7 @@ enum class Cause : u16 {
 	too_long = 0x1205,
 	untagged_bad_version = 0x1206,
 	bad_crc = 0x2002,
+	insufficient_ird = 0x2006,
 	no_matching_ready_message = 0x2007,
 };
 

@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "net/socket.h"
 
+#include <climits>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
+
+#include "net/silence.h"
 
 namespace c2::emu::net {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr auto linger_time = 5s;
+// Peers that answer and never read could otherwise hold any number of closing sockets.
+constexpr std::size_t max_delivering = 8192;
 
 auto failure()
 {
@@ -30,7 +32,7 @@ Fd tcp_socket(u8 traffic_class)
 	set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
 	set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
 	set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-	// A silent peer is given up after half a minute.
+	// On an idle connection, a silent peer is given up after half a minute.
 	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 15);
 	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 5);
@@ -109,6 +111,20 @@ void reset(Connection connection)
 	connection.fd = {};
 }
 
+void disable_tcp_timeout(const Connection &connection)
+{
+	set_option(connection.fd, IPPROTO_TCP, TCP_USER_TIMEOUT, INT_MAX);
+}
+
+u32 segment_size(const Connection &connection)
+{
+	constexpr int smallest_segment = 536;
+	int segment = smallest_segment;
+	socklen_t length = sizeof segment;
+	getsockopt(connection.fd.get(), IPPROTO_TCP, TCP_MAXSEG, &segment, &length);
+	return u32(larger(segment, smallest_segment));
+}
+
 Result<ListeningSocket> listen(Network &network, const ListenOptions &options)
 {
 	Fd fd = tcp_socket(options.traffic_class);
@@ -147,12 +163,20 @@ Result<Connection> accept(Network &network, const ListeningSocket &listener)
 
 class Lingerer::Closing {
 public:
-	Closing(Lingerer &owner, Connection connection, std::vector<u8> last_words, First to_close)
+	Closing(Lingerer &owner, Connection connection, std::vector<u8> last_words, Mode mode)
 		: owner_(owner), connection_(std::move(connection)), unsent_(std::move(last_words)),
-		  to_close_(to_close), watch_(owner.loop_, [this](u32) { proceed(); }),
-		  timer_(owner.loop_, [this] { end(); })
+		  mode_(mode), watch_(owner.loop_, [this](u32) { proceed(); }),
+		  timer_(owner.loop_, [this] { time_up(); }),
+		  silence_(
+			  owner.loop_,
+			  [this](Duration interval) {
+				  return tcp_peer_state(connection_.fd, interval);
+			  },
+			  [this] { abort(); })
 	{
-		timer_.start(linger_time);
+		timer_.start(owner.timeouts_.close);
+		if (mode == Mode::deliver)
+			silence_.start(owner.timeouts_.silence);
 	}
 
 	void proceed()
@@ -183,13 +207,37 @@ private:
 			unsent_.erase(unsent_.begin(), unsent_.begin() + count);
 		}
 		said_all_ = unsent_.empty();
-		return !said_all_ || to_close_ == First::peer || shutdown(fd, SHUT_WR) == 0;
+		return !said_all_ || mode_ == Mode::passive || shutdown(fd, SHUT_WR) == 0;
+	}
+
+	// A slow reader's progress cannot be seen from here: its window opens in large steps, which
+	// may be minutes apart. So it is enough that its TCP answers.
+	void time_up()
+	{
+		const bool delivering = mode_ == Mode::deliver &&
+					tcp_peer_state(connection_.fd, {}) != PeerState::idle;
+		const bool was_delivering = std::exchange(delivering_, delivering);
+		if (delivering && owner_.count() > max_delivering)
+			abort();
+		else if (delivering || was_delivering)
+			timer_.start(owner_.timeouts_.close);
+		else
+			end();
+	}
+
+	// With a reset, so that the peer does not take the loss for an orderly close.
+	void abort()
+	{
+		watch_.stop();
+		reset(std::move(connection_));
+		end();
 	}
 
 	void end()
 	{
 		watch_.stop();
 		timer_.stop();
+		silence_.stop();
 		connection_ = {};
 		owner_.loop_.retire(std::move(owner_.closing_.extract(this).mapped()));
 	}
@@ -197,20 +245,22 @@ private:
 	Lingerer &owner_;
 	Connection connection_;
 	std::vector<u8> unsent_;
-	First to_close_;
+	Mode mode_;
+	bool delivering_ = false;
 	bool said_all_ = false;
 	bool peer_shut_ = false;
 	Watch watch_;
 	Timer timer_;
+	SilenceTimer silence_;
 };
 
-Lingerer::Lingerer(EventLoop &loop) : loop_(loop) {}
+Lingerer::Lingerer(EventLoop &loop, const Timeouts &timeouts) : loop_(loop), timeouts_(timeouts) {}
 Lingerer::~Lingerer() = default;
 
-void Lingerer::close(Connection connection, std::vector<u8> last_words, First to_close)
+void Lingerer::close(Connection connection, std::vector<u8> last_words, Mode mode)
 {
 	auto owned = std::make_unique<Closing>(*this, std::move(connection), std::move(last_words),
-					       to_close);
+					       mode);
 	Closing *closing = owned.get();
 	closing_.emplace(closing, std::move(owned));
 	closing->proceed();

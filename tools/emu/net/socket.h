@@ -31,6 +31,10 @@ Result<Connection> dial(Network &network, const Endpoint &local, const Endpoint 
 
 // Closes it with a TCP reset.
 void reset(Connection connection);
+// For an owner that has a timeout of its own: TCP then tries for as long as it can, 24 days.
+void disable_tcp_timeout(const Connection &connection);
+// The most that one TCP segment carries.
+u32 segment_size(const Connection &connection);
 
 struct ListenOptions {
 	Endpoint local;
@@ -47,21 +51,38 @@ struct ListeningSocket {
 Result<ListeningSocket> listen(Network &network, const ListenOptions &options);
 Result<Connection> accept(Network &network, const ListeningSocket &listener);
 
+struct Timeouts {
+	// For a peer whose TCP does not answer.
+	Duration silence = std::chrono::seconds(30);
+	// For a peer to close its side.
+	Duration close = std::chrono::seconds(5);
+};
+
 // Closes connections gently. Closing a socket with unread input would reset it, and the peer could
 // lose our last words.
 class Lingerer : Pinned {
 public:
-	explicit Lingerer(EventLoop &loop);
+	Lingerer(EventLoop &loop, const Timeouts &timeouts);
 	~Lingerer();
 
-	enum class First : u8 { we, peer };
+	enum class Mode : u8 {
+		// Closes our side, and waits Timeouts::close for the peer's.
+		brief,
+		// The same, but the peer closes first.
+		passive,
+		// The wait begins only when the peer's TCP has all that was written, however long
+		// that takes. It is for data whose sender has been told of success.
+		deliver,
+	};
 
-	void close(Connection connection, std::vector<u8> last_words, First to_close = First::we);
+	void close(Connection connection, std::vector<u8> last_words, Mode mode);
+	std::size_t count() const { return closing_.size(); }
 
 private:
 	class Closing;
 
 	EventLoop &loop_;
+	const Timeouts &timeouts_;
 	std::map<Closing *, std::unique_ptr<Closing>> closing_;
 };
 
