@@ -12,6 +12,11 @@ constexpr std::size_t max_waiting = 4096;
 
 } // namespace
 
+Switchboard::Switchboard(Services &services)
+	: services_(services), orphan_timer_(services.loop(), [this] { reject_expired_orphans(); })
+{
+}
+
 Answer<request::ListenCreate::Reply> Switchboard::listen(const Options &options)
 {
 	if (listeners_.size() == limits::listeners)
@@ -43,7 +48,29 @@ Answer<> Switchboard::stop_listening(u32 handle)
 	for (const auto &event : services_.mailbox.withdraw_events(ObjectType::listener, handle))
 		if (auto call = take(from_bytes<ConnectionRequestEvent>(event).request))
 			std::move(*call).reject();
+
+	const Clock::time_point deadline = Clock::now() + services_.wire.orphan_timeout;
+	for (const auto &[request, reported] : requests_)
+		if (reported.listener == handle)
+			orphans_.push_back({request, deadline});
+	reject_expired_orphans();
 	return {};
+}
+
+void Switchboard::reject_oldest_orphan()
+{
+	if (auto call = take(orphans_.front().request))
+		std::move(*call).reject();
+	orphans_.pop_front();
+}
+
+void Switchboard::reject_expired_orphans()
+{
+	const Clock::time_point now = Clock::now();
+	while (!orphans_.empty() && orphans_.front().deadline <= now)
+		reject_oldest_orphan();
+	if (!orphans_.empty())
+		orphan_timer_.start(orphans_.front().deadline - now);
 }
 
 Answer<iwarp::Call> Switchboard::take(u32 request)
@@ -65,6 +92,8 @@ void Switchboard::called(u32 handle, iwarp::Call call)
 	if (listener.waiting.size() == max_waiting)
 		std::erase_if(listener.waiting,
 			      [](const iwarp::Call &old) { return old.abandoned(); });
+	while (requests_.size() >= limits::calls && !orphans_.empty())
+		reject_oldest_orphan();
 	const u32 max_data = listener.options.wide ? max_private_data : classic_max_private_data;
 	if (call.private_data().size() > max_data || listener.waiting.size() == max_waiting ||
 	    requests_.size() >= limits::calls)

@@ -16,10 +16,11 @@ public:
 		bool wide; // its events are in the extension's form
 	};
 
-	explicit Switchboard(Services &services) : services_(services) {}
+	explicit Switchboard(Services &services);
 
 	Answer<request::ListenCreate::Reply> listen(const Options &options);
-	// Requests that the host has been told of stay open.
+	// Requests that the host has been told of become orphans. A program may still accept those
+	// that it holds, but Linux drops the others without a word. So orphans are rejected later.
 	Answer<> stop_listening(u32 handle);
 	Answer<iwarp::Call> take(u32 request);
 	std::size_t listener_count() const { return listeners_.size(); }
@@ -38,6 +39,13 @@ private:
 		iwarp::Call call;
 	};
 
+	struct Orphan {
+		u32 request;
+		Clock::time_point deadline;
+	};
+
+	void reject_oldest_orphan();
+	void reject_expired_orphans();
 	void called(u32 handle, iwarp::Call call);
 	void report_waiting(u32 handle);
 	void report(u32 handle, const Listener &listener, u32 request, const iwarp::Call &call);
@@ -45,6 +53,9 @@ private:
 	Services &services_;
 	std::map<u32, Listener> listeners_;
 	std::map<u32, Reported> requests_;
+	// Oldest first. Some may have been answered since.
+	std::deque<Orphan> orphans_;
+	Timer orphan_timer_;
 	u32 last_handle_ = 0;
 };
 
