@@ -61,6 +61,8 @@ void decode_atomic(Operation operation, ByteView rest, WorkRequest &work)
 	request.buffer.count = 1;
 	request.buffer.length = sizeof(u64);
 	request.buffer.segments[0] = {operands.result.stag, sizeof(u64), operands.result.address};
+	if (operands.result.length != sizeof(u64))
+		work.status = Status::total_length_too_large;
 }
 
 } // namespace

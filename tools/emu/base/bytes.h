@@ -60,15 +60,21 @@ public:
 			add(piece.iov_base, piece.iov_len);
 	}
 
-	// Programs poll on a message's last byte, so it is written last.
+	// Programs poll on a message's last byte or word, so that is written last, and at once.
 	void fill(const u8 *from) const
 	{
 		for (const iovec &piece : pieces_) {
 			auto *to = static_cast<u8 *>(piece.iov_base);
-			const std::size_t last = piece.iov_len - 1;
-			std::memcpy(to, from, last);
-			__atomic_store_n(to + last, from[last], __ATOMIC_RELEASE);
-			from += piece.iov_len;
+			const std::size_t length = piece.iov_len;
+			if (ends_in<u64>(piece))
+				copy_ending_in<u64>(to, from, length);
+			else if (ends_in<u32>(piece))
+				copy_ending_in<u32>(to, from, length);
+			else if (ends_in<u16>(piece))
+				copy_ending_in<u16>(to, from, length);
+			else
+				copy_ending_in<u8>(to, from, length);
+			from += length;
 		}
 	}
 
@@ -87,6 +93,24 @@ public:
 	}
 
 private:
+	// Whether the piece ends in an aligned Word.
+	template <typename Word>
+	static bool ends_in(const iovec &piece)
+	{
+		const auto end = reinterpret_cast<std::uintptr_t>(piece.iov_base) + piece.iov_len;
+		return piece.iov_len >= sizeof(Word) && end % sizeof(Word) == 0;
+	}
+
+	template <typename Word>
+	static void copy_ending_in(u8 *to, const u8 *from, std::size_t length)
+	{
+		const std::size_t body = length - sizeof(Word);
+		Word last;
+		std::memcpy(&last, from + body, sizeof last);
+		std::memcpy(to, from, body);
+		__atomic_store_n(reinterpret_cast<Word *>(to + body), last, __ATOMIC_RELEASE);
+	}
+
 	std::vector<iovec> pieces_;
 };
 

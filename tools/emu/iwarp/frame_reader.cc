@@ -36,7 +36,7 @@ FrameReader::Result FrameReader::read_once(int fd, Sink &sink, bool &more)
 {
 	Scatter &place = space_.place;
 	place.clear();
-	const u32 direct = phase_ == Phase::payload ? header_.payload - placed_ : 0;
+	const u32 direct = phase_ == Phase::payload ? divisible_bytes() : 0;
 	if (direct && !sink.locate_payload(placed_, direct, place))
 		return Result::stopped;
 
@@ -56,7 +56,7 @@ FrameReader::Result FrameReader::read_once(int fd, Sink &sink, bool &more)
 
 	const u32 placed = u32(smaller<std::size_t>(count, direct));
 	placed_ += placed;
-	if (direct && placed == direct)
+	if (direct && placed_ == header_.payload)
 		phase_ = Phase::trailer;
 	if (!held_.empty())
 		std::memcpy(staging, held_.data(), held_.size());
@@ -84,8 +84,11 @@ FrameReader::Result FrameReader::step(ByteView &input, Sink &sink)
 	case Phase::header:
 		return begin(input, sink);
 	case Phase::payload: {
+		const u32 rest = header_.payload - placed_;
 		const u32 length =
-			u32(smaller<std::size_t>(input.size(), header_.payload - placed_));
+			input.size() >= rest ? rest : smaller(u32(input.size()), divisible_bytes());
+		if (!length)
+			return Result::ok;
 		space_.place.clear();
 		if (!sink.locate_payload(placed_, length, space_.place))
 			return Result::stopped;

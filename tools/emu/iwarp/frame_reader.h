@@ -3,6 +3,9 @@
 //
 // Small frames are read many at a time and copied. The body of a large one is read straight into
 // its place, unless a CRC must be verified first.
+//
+// Programs poll on the end of a message. So its last 8 bytes are placed only when all of them are
+// here, and by Scatter::fill(), since the kernel's copy promises no order and no width.
 #pragma once
 
 #include "iwarp/wire.h"
@@ -64,6 +67,12 @@ private:
 	// Consumes nothing if it needs more input.
 	Result step(ByteView &input, Sink &sink);
 	Result begin(ByteView &input, Sink &sink);
+	// How much more of the payload may be placed in parts, as it comes.
+	u32 divisible_bytes() const
+	{
+		const u32 rest = header_.payload - placed_;
+		return header_.last ? rest - smaller<u32>(rest, sizeof(u64)) : rest;
+	}
 	u32 trailer_size() const
 	{
 		return padding_after(header_.size + header_.payload) + crc_size;
