@@ -15,6 +15,21 @@ constexpr unsigned inquiry_attempts = 4;
 constexpr auto inquiry_interval = 250ms;
 constexpr unsigned packets_per_turn = 64;
 constexpr int socket_buffer = 4 << 20;
+constexpr u32 smallest_datagram_mtu = 256;
+// IPv6's header, UDP's and the adapters' own. The driver reckons the port's MTU with the same.
+constexpr u32 datagram_headers = 40 + 8 + sizeof(DatagramHeader);
+
+// One socket option, for one packet.
+struct IntegerOption {
+	IntegerOption(int level, int name, int value)
+	{
+		const cmsghdr header = {CMSG_LEN(sizeof value), level, name};
+		std::memcpy(bytes.data(), &header, sizeof header);
+		std::memcpy(&bytes[CMSG_LEN(0)], &value, sizeof value);
+	}
+
+	alignas(cmsghdr) Bytes<CMSG_SPACE(sizeof(int))> bytes{};
+};
 
 // Every group travels to all nodes on the link, and the receiving adapters sort it out. That needs
 // no MLD, whose queries go to the guest.
@@ -62,17 +77,35 @@ void DatagramPort::Inquiry::settle(bool answer)
 	on_answer_();
 }
 
-net::Result<Fd> DatagramPort::open()
+void DatagramPort::Peer::probe()
+{
+	const Clock::time_point now = Clock::now();
+	if (now < next_probe_)
+		return;
+	// Twice as often as the QP with the shortest timeout asks.
+	next_probe_ = now + port_.services_.wire.min_retry_time / 20;
+	port_.send_control(address_, Kind::inquiry, {address_, adapter_port});
+}
+
+Fd DatagramPort::open_sender()
 {
 	Fd fd(socket(AF_INET6, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 	if (!fd)
-		return std::unexpected(last_error());
+		return fd;
 	net::set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-	net::set_option(fd, IPPROTO_IP, IP_RECVERR, 1);
-	net::set_option(fd, IPPROTO_IPV6, IPV6_RECVERR, 1);
 	// Fragments would be steered to the guest.
 	net::set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
 	net::set_option(fd, IPPROTO_IPV6, IPV6_DONTFRAG, 1);
+	return fd;
+}
+
+net::Result<Fd> DatagramPort::open()
+{
+	Fd fd = open_sender();
+	if (!fd)
+		return std::unexpected(last_error());
+	net::set_option(fd, IPPROTO_IP, IP_RECVERR, 1);
+	net::set_option(fd, IPPROTO_IPV6, IPV6_RECVERR, 1);
 	if (!net::set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, socket_buffer))
 		net::set_option(fd, SOL_SOCKET, SO_RCVBUF, socket_buffer);
 
@@ -91,6 +124,24 @@ DatagramPort::DatagramPort(Services &services, Fd socket)
 	  })
 {
 	watch_.set(socket_.get(), EPOLLIN);
+}
+
+void DatagramPort::set_link_mtu(u32 link_mtu)
+{
+	mtu_ = max_datagram;
+	while (mtu_ > smallest_datagram_mtu && mtu_ + datagram_headers > link_mtu)
+		mtu_ /= 2;
+}
+
+std::shared_ptr<DatagramPort::Peer> DatagramPort::peer(const IpAddress &address)
+{
+	std::weak_ptr<Peer> &known = peers_[address];
+	std::shared_ptr<Peer> peer = known.lock();
+	if (!peer) {
+		peer = std::make_shared<Peer>(*this, address);
+		known = peer;
+	}
+	return peer;
 }
 
 void DatagramPort::remove(u32 qp)
@@ -126,18 +177,23 @@ Answer<> DatagramPort::leave(const IpAddress &group, u32 qp)
 	return {};
 }
 
-DatagramPort::Sent DatagramPort::send(const IpAddress &destination, Scatter &pieces)
+DatagramPort::Sent DatagramPort::send(const Fd &socket, const IpAddress &destination,
+				      u8 traffic_class, Scatter &pieces) const
 {
-	sockaddr_in6 address = net::socket_address(
-		{destination.is_multicast() ? all_nodes : destination, adapter_port},
-		services_.wire.network);
+	const IpAddress &to = destination.is_multicast() ? all_nodes : destination;
+	sockaddr_in6 address = net::socket_address({to, adapter_port}, services_.wire.network);
+	IntegerOption option = to.is_ipv4()
+				       ? IntegerOption(IPPROTO_IP, IP_TOS, traffic_class)
+				       : IntegerOption(IPPROTO_IPV6, IPV6_TCLASS, traffic_class);
 	const msghdr message = {.msg_name = &address,
 				.msg_namelen = sizeof address,
 				.msg_iov = pieces.pieces(),
-				.msg_iovlen = pieces.count()};
+				.msg_iovlen = pieces.count(),
+				.msg_control = option.bytes.data(),
+				.msg_controllen = traffic_class ? option.bytes.size() : 0};
 	// The first failure may belong to an earlier packet, which drew an ICMP error.
 	for (int attempt = 0; attempt < 2; ++attempt)
-		if (sendmsg(socket_.get(), &message, 0) >= 0)
+		if (sendmsg(socket.get(), &message, 0) >= 0)
 			return Sent::sent;
 	if (errno == EMSGSIZE)
 		return Sent::too_long;
@@ -150,7 +206,9 @@ void DatagramPort::send_control(const IpAddress &destination, Kind kind, const E
 		.kind = kind, .port = about.port, .path = {.destination = about.address}};
 	Scatter pieces;
 	pieces.add(&header, sizeof header);
-	send(destination, pieces);
+	// Inquiries to absent hosts can fill the port's socket, which alone hears of a refusal.
+	if (send(socket_, destination, 0, pieces) == Sent::no_room)
+		send(open_sender(), destination, 0, pieces);
 }
 
 void DatagramPort::receive()
@@ -202,12 +260,19 @@ void DatagramPort::take(const Endpoint &from, ByteView packet)
 				    {header.path.destination, header.port});
 	case Kind::yes:
 	case Kind::no:
+		if (const auto peer = peers_.find(header.path.destination); peer != peers_.end())
+			peer->second.lock()->heard();
 		return settle(header.path.destination, header.port, header.kind == Kind::yes);
 	}
 }
 
 void DatagramPort::deliver(const DatagramHeader &header, ByteView payload)
 {
+	// The sender's MTU may be larger, and the receiving QP is not to blame for that.
+	if (payload.size() > mtu_) {
+		++services_.wire.counters[Counter::datagrams_dropped];
+		return;
+	}
 	if (!header.path.destination.is_multicast()) {
 		const auto receiver = receivers_.find(header.destination_qp);
 		if (receiver != receivers_.end())

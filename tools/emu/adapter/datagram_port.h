@@ -67,10 +67,40 @@ public:
 		Timer timer_;
 	};
 
+	// Signs of life from the adapter at one address, which all QPs towards it share. An adapter
+	// that waits for a receive says nothing on that connection, but still answers an inquiry.
+	class Peer : Pinned {
+	public:
+		Peer(DatagramPort &port, const IpAddress &address) : port_(port), address_(address)
+		{
+		}
+		~Peer() { port_.peers_.erase(address_); }
+
+		u64 times_heard() const { return times_heard_; }
+		void heard() { ++times_heard_; }
+		// Asks for a sign of life, unless another QP has just done so.
+		void probe();
+
+	private:
+		DatagramPort &port_;
+		IpAddress address_;
+		u64 times_heard_ = 0;
+		Clock::time_point next_probe_;
+	};
+
 	enum class Sent : u8 { sent, no_room, too_long };
 
+	// A packet that waits for ARP takes up its socket's buffer for seconds. So each QP sends
+	// through a socket of its own, and cannot hold up another or the inquiries.
+	static Fd open_sender();
 	static net::Result<Fd> open();
 	DatagramPort(Services &services, Fd socket);
+
+	// The longest datagram, which is the port's active MTU in verbs.
+	u32 mtu() const { return mtu_; }
+	void set_link_mtu(u32 link_mtu);
+
+	std::shared_ptr<Peer> peer(const IpAddress &address);
 
 	void add(u32 qp, Receiver &receiver) { receivers_[qp] = &receiver; }
 	void remove(u32 qp);
@@ -78,7 +108,8 @@ public:
 	Answer<> leave(const IpAddress &group, u32 qp);
 
 	// `pieces` starts with the header. A datagram that has no route counts as sent.
-	Sent send(const IpAddress &destination, Scatter &pieces);
+	Sent send(const Fd &socket, const IpAddress &destination, u8 traffic_class,
+		  Scatter &pieces) const;
 
 private:
 	void receive();
@@ -92,6 +123,8 @@ private:
 	Services &services_;
 	Fd socket_;
 	Watch watch_;
+	u32 mtu_ = max_datagram;
+	std::map<IpAddress, std::weak_ptr<Peer>> peers_;
 	std::map<u32, Receiver *> receivers_;
 	std::map<IpAddress, std::set<u32>> groups_;
 	std::set<Inquiry *> inquiries_;

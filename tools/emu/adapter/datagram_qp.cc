@@ -7,6 +7,10 @@ namespace {
 // In a request, it stands for the QP's own Q_Key.
 constexpr u32 controlled_qkey = 0x80000000;
 
+// A link that moves at all has made room for one datagram by the last retry.
+constexpr Duration send_retry_interval = std::chrono::microseconds(200);
+constexpr unsigned max_send_retries = 50;
+
 // InfiniBand's global route header, which precedes a datagram in its receive buffer.
 struct RouteHeader {
 	static constexpr u32 version = 6U << 28;
@@ -45,7 +49,7 @@ QueuePair::Started DatagramQp::start(const WorkRequest &work, u64 tag)
 	const iwarp::Request &request = work.request;
 	if (work.id() != WorkId::send && work.id() != WorkId::send_immediate)
 		return std::unexpected(Status::bad_work_request);
-	if (request.buffer.length > max_datagram)
+	if (request.buffer.length > port_.mtu())
 		return std::unexpected(Status::total_length_too_large);
 	const auto handle = handles_.find(work.ah);
 	if (handle == handles_.end() || handle->second.pd != memory_.accessor().pd)
@@ -66,17 +70,33 @@ QueuePair::Started DatagramQp::start(const WorkRequest &work, u64 tag)
 				&pieces_) != iwarp::Fault::none)
 		return std::unexpected(Status::out_of_bounds);
 
-	const DatagramPort::Sent sent = port_.send(header.path.destination, pieces_);
+	if (!socket_)
+		socket_ = DatagramPort::open_sender();
+	if (!socket_)
+		return std::unexpected(Status::out_of_resources);
+	const DatagramPort::Sent sent =
+		port_.send(socket_, header.path.destination, header.path.traffic_class, pieces_);
 	if (sent == DatagramPort::Sent::too_long)
 		return std::unexpected(Status::total_length_too_large);
-	if (sent == DatagramPort::Sent::no_room) {
-		retry_.start(std::chrono::microseconds(200));
-		return Start::blocked;
-	}
+	if (sent == DatagramPort::Sent::no_room)
+		return wait_for_room();
+	retries_ = 0;
 	++services_.wire.counters[Counter::tx_messages];
 	services_.wire.counters[Counter::tx_bytes] += request.buffer.length;
 	finish(tag);
 	return Start::started;
+}
+
+// A socket that stays full holds datagrams that wait for ARP. They are left to wait, and the QP
+// goes on with a new socket, so that a server's absent clients do not hold up its others.
+QueuePair::Start DatagramQp::wait_for_room()
+{
+	if (++retries_ == max_send_retries) {
+		socket_ = {};
+		retries_ = 0;
+	}
+	retry_.start(send_retry_interval);
+	return Start::blocked;
 }
 
 void DatagramQp::deliver(const DatagramHeader &header, ByteView payload)

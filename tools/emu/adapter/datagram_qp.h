@@ -24,12 +24,15 @@ public:
 private:
 	Answer<> configure(const extended::QpModify &request) override;
 	Started start(const WorkRequest &work, u64 tag) override;
+	Start wait_for_room();
 	void deliver(const DatagramHeader &header, ByteView payload) override;
 	Status place(const iwarp::Buffer &buffer, const DatagramHeader &header, ByteView payload);
 
 	DatagramPort &port_;
 	const AddressHandles &handles_;
 	u32 qkey_ = 0;
+	Fd socket_; // from the first send on
+	unsigned retries_ = 0;
 	Timer retry_;
 	Scatter pieces_;
 };

@@ -259,6 +259,7 @@ Answer<> Rnic::serve(const extended::SetMtu &request) const
 {
 	if (services_.wire.network.set_mtu(request.mtu))
 		return std::unexpected(Status::bad_mtu);
+	datagram_port_->set_link_mtu(request.mtu);
 	return {};
 }
 
