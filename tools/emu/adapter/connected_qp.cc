@@ -9,10 +9,6 @@ using iwarp::Cause;
 using iwarp::Ending;
 using Modify = extended::QpModify;
 
-// iWARP has no way to ask for a retry. But a Send completes as soon as TCP has it, so a program
-// that paces itself by completions, as it may on InfiniBand, gets ahead of its peer's receives.
-constexpr Duration receive_grace = std::chrono::seconds(1);
-
 // Linux's siw starts to look for the ready-to-receive message only after it has sent its reply, and
 // misses one that comes back at once.
 constexpr Duration settling_time = std::chrono::milliseconds(50);
@@ -21,6 +17,9 @@ ConnectedQp::ConnectedQp(Services &services, QpParts parts, u32 flags, DatagramP
 	: QueuePair(services, std::move(parts)), port_(port), flags_(flags),
 	  settling_(services.loop(),
 		    [this] { conclude_call(*std::exchange(answered_, {}), true); }),
+	  retry_timer_(
+		  services.loop(), [this](Duration interval) { return sample_peer(interval); },
+		  [this] { retries_exceeded(); }),
 	  rnr_timer_(services.loop(), [this] { rnr_expired(); })
 {
 	if (!send_queue().wide())
@@ -48,6 +47,7 @@ Answer<> ConnectedQp::configure(const Modify &request)
 		paired_ = true;
 		pairing_.path = path;
 		pairing_.peer_qp = request.peer_qp;
+		peer_ = port_->peer(path.destination);
 	}
 	if (mask & Modify::set_flags)
 		flags_ = request.flags;
@@ -61,6 +61,8 @@ Answer<> ConnectedQp::configure(const Modify &request)
 		pairing_.timeout = request.timeout;
 		pairing_.retry_count = request.retry_count;
 		pairing_.rnr_retry = request.rnr_retry;
+		if (retry_timer_.running())
+			start_retry_timer();
 	}
 	// Linux's iWARP connection manager sets the flags itself, and never grants atomics.
 	if (paired_)
@@ -72,17 +74,20 @@ void ConnectedQp::forget_attributes()
 {
 	paired_ = false;
 	pairing_ = {};
+	peer_.reset();
 	flags_ = 0;
 	memory_.allow(Protection::all_operations);
 }
 
 QueuePair::Started ConnectedQp::start(const WorkRequest &work, u64 tag)
 {
+	if (unanswered_)
+		return Start::blocked;
 	if (!stream_) {
 		if (!dialler_)
 			dial();
 		if (!std::exchange(dialling_for_, tag))
-			dialler_->hurry(pairing_.dialling_time());
+			dialler_->hurry(retry_time());
 		return Start::blocked;
 	}
 	if (work.is_beyond_iwarp() && !paired_) {
@@ -99,7 +104,16 @@ QueuePair::Started ConnectedQp::start(const WorkRequest &work, u64 tag)
 		return Start::blocked;
 	}
 	requester.post(work.request, tag);
+	if (paired_ && !retry_timer_.running())
+		start_retry_timer();
 	return Start::started;
+}
+
+void ConnectedQp::request_done(u64 tag)
+{
+	if (peer_)
+		peer_->heard();
+	finish(tag);
 }
 
 void ConnectedQp::transmit()
@@ -117,6 +131,12 @@ void ConnectedQp::drop(std::unique_ptr<iwarp::Stream> &stream)
 
 void ConnectedQp::disconnect()
 {
+	// Linux's amso1100 driver waits for the result even of a connect that it has abandoned.
+	if (caller_ && classic_connect_) {
+		set_state(QpState::error);
+		report_connect(Status::connection_reset, caller_->local(), caller_->remote(), {},
+			       false);
+	}
 	drop(stream_);
 	drop(incoming_);
 	caller_.reset();
@@ -124,6 +144,8 @@ void ConnectedQp::disconnect()
 	settling_.stop();
 	dialler_.reset();
 	dialling_for_.reset();
+	unanswered_.reset();
+	retry_timer_.stop();
 	inquiry_.reset();
 	rnr_timer_.stop();
 	starved_ = false;
@@ -151,6 +173,7 @@ void ConnectedQp::reset_connections()
 void ConnectedQp::connect(iwarp::Caller::Options options, bool wide)
 {
 	set_state(QpState::connecting);
+	classic_connect_ = !wide;
 	inquire(options.remote);
 	caller_ = std::make_unique<iwarp::Caller>(
 		services_.wire, std::move(options),
@@ -313,6 +336,12 @@ void ConnectedQp::stream_ended(iwarp::Stream &stream, const Ending &ending)
 			fail();
 			report_refusal(ending.cause);
 		}
+	} else if (ending.culprit && ending.kind == Ending::Kind::closed) {
+		// The peer's QP has been reset or destroyed, or has failed. On InfiniBand it would
+		// say nothing, and the request would be retried until the time is up.
+		drop(stream_);
+		unanswered_ = ending.culprit;
+		start_retry_timer();
 	} else if (ending.culprit) {
 		fail(ending.culprit, ending.status);
 	} else {
@@ -352,6 +381,45 @@ void ConnectedQp::dial()
 		});
 }
 
+std::optional<Duration> ConnectedQp::retry_time() const
+{
+	return pairing_.retry_time(services_.wire.min_retry_time);
+}
+
+void ConnectedQp::start_retry_timer()
+{
+	if (const std::optional<Duration> time = retry_time())
+		retry_timer_.start(*time);
+	else
+		retry_timer_.stop();
+}
+
+// The peer's TCP answers even if its adapter hangs, and its adapter even if the connection's
+// packets are lost. So both must be heard.
+net::PeerState ConnectedQp::sample_peer(Duration interval)
+{
+	using net::PeerState;
+	if (unanswered_)
+		return PeerState::silent;
+	if (!stream_ || !stream_->requester().awaits_peer())
+		return PeerState::idle;
+	if (peer_times_heard_ == peer_->times_heard()) {
+		peer_->probe();
+		return PeerState::silent;
+	}
+	peer_times_heard_ = peer_->times_heard();
+	const PeerState tcp = net::tcp_peer_state(stream_->connection().fd, interval);
+	return tcp == PeerState::silent ? PeerState::silent : PeerState::responsive;
+}
+
+void ConnectedQp::retries_exceeded()
+{
+	if (unanswered_)
+		fail(unanswered_, Status::retries_exceeded);
+	else
+		stream_->reset();
+}
+
 void ConnectedQp::answer(iwarp::Call call, const PairingRequest &request)
 {
 	const bool ready =
@@ -388,7 +456,9 @@ bool ConnectedQp::wait_for_receive()
 		return false;
 	if (!std::exchange(starved_, true)) {
 		++services_.wire.counters[Counter::rnr_waits];
-		if (const auto time = paired_ ? pairing_.rnr_time(peer_rnr_retry_) : receive_grace)
+		const std::optional<Duration> time = paired_ ? pairing_.rnr_time(peer_rnr_retry_)
+							     : services_.wire.receive_timeout;
+		if (time)
 			rnr_timer_.start(*time);
 	}
 	await_receive();

@@ -46,7 +46,7 @@ private:
 
 	iwarp::Memory &memory() override { return memory_; }
 	iwarp::Memory &receive_memory() override { return receive_memory_; }
-	void request_done(u64 tag) override { finish(tag); }
+	void request_done(u64 tag) override;
 	const iwarp::Buffer *receive_buffer() override;
 	bool wait_for_receive() override;
 	void receive_done(const iwarp::Delivery &delivery) override { complete_receive(delivery); }
@@ -59,6 +59,10 @@ private:
 	void inquire(const Endpoint &peer);
 	void learn_of_peer();
 	void dial();
+	std::optional<Duration> retry_time() const;
+	void start_retry_timer();
+	net::PeerState sample_peer(Duration interval);
+	void retries_exceeded();
 	void standard_stream_ended(const iwarp::Ending &ending);
 	void report_refusal(iwarp::Cause cause);
 	void drop(std::unique_ptr<iwarp::Stream> &stream);
@@ -72,6 +76,7 @@ private:
 	std::unique_ptr<iwarp::Stream> stream_;
 
 	std::unique_ptr<iwarp::Caller> caller_;
+	bool classic_connect_ = false;
 	std::optional<DatagramPort::Inquiry> inquiry_;
 	// A call that has been answered, while the peer is given time to get ready.
 	std::optional<iwarp::Caller::Outcome> answered_;
@@ -81,6 +86,11 @@ private:
 	Pairing pairing_;
 	std::unique_ptr<PairDialler> dialler_;
 	std::optional<u64> dialling_for_; // the request that waits
+	std::shared_ptr<DatagramPort::Peer> peer_;
+	u64 peer_times_heard_ = 0; // at the last sample
+	// The oldest request that the peer left unanswered when it closed the connection.
+	std::optional<u64> unanswered_;
+	net::SilenceTimer retry_timer_;
 	std::unique_ptr<iwarp::Stream> incoming_;
 	u8 peer_rnr_retry_ = 0;
 	bool starved_ = false;

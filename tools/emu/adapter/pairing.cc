@@ -5,15 +5,12 @@ namespace c2::emu {
 
 using namespace std::chrono_literals;
 
-// The usual settings give half a second, which does not cover ARP, TCP and a slow guest.
-constexpr Duration least_dialling_time = 2s;
-
-std::optional<Duration> Pairing::dialling_time() const
+std::optional<Duration> Pairing::retry_time(Duration at_least) const
 {
 	if (timeout == 0)
 		return {};
 	return larger<Duration>(4096ns * (std::int64_t{1} << (timeout & 31)) * (retry_count + 1),
-				least_dialling_time);
+				at_least);
 }
 
 std::optional<Duration> Pairing::rnr_time(u8 peer_rnr_retry) const
@@ -42,7 +39,7 @@ PairDialler::PairDialler(Services &services, const Pairing &pairing, u32 own_qp,
 	append(options_.private_data, bytes_of(PairingRequest{.destination_qp = pairing.peer_qp,
 							      .source_qp = own_qp,
 							      .rnr_retry = pairing.rnr_retry}));
-	deadline_.start(least_dialling_time);
+	deadline_.start(services.wire.min_retry_time);
 	dial();
 }
 

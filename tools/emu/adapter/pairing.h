@@ -34,7 +34,7 @@ struct Pairing {
 	u8 rnr_retry = 0;
 
 	// Both are empty for "for ever".
-	std::optional<Duration> dialling_time() const;
+	std::optional<Duration> retry_time(Duration at_least) const;
 	std::optional<Duration> rnr_time(u8 peer_rnr_retry) const;
 };
 

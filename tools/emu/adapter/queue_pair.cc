@@ -7,6 +7,15 @@ namespace {
 // One QP's turn, so that others get theirs.
 constexpr unsigned requests_per_turn = 256;
 
+// The host tells the queues apart by a completion's id, so a send queue never gives a receive's.
+// Linux's amso1100 driver understands only the first of a Send's four ids (adapter.md, section 7).
+u8 send_completion_id(WorkId request, bool wide)
+{
+	const bool is_send =
+		request >= WorkId::send && request <= WorkId::send_solicited_invalidate;
+	return u8(request == WorkId::receive || (is_send && !wide) ? WorkId::send : request);
+}
+
 } // namespace
 
 QueuePair::QueuePair(Services &services, QpParts parts)
@@ -244,14 +253,12 @@ void QueuePair::complete_send(const Pending &request, Status status)
 		++finished_silently_;
 		return;
 	}
-	Completion completion = {.header = {.extra_retired = std::exchange(finished_silently_, 0),
-					    .id = request.header.id,
-					    .status = status,
-					    .context = request.header.context},
-				 .length = sq_.wide() && status == Status::ok ? request.length : 0};
-	// The host tells the queues apart by this id.
-	if (WorkId(completion.header.id) == WorkId::receive)
-		completion.header.id = u8(WorkId::send);
+	Completion completion = {
+		.header = {.extra_retired = std::exchange(finished_silently_, 0),
+			   .id = send_completion_id(WorkId(request.header.id), sq_.wide()),
+			   .status = status,
+			   .context = request.header.context},
+		.length = sq_.wide() && status == Status::ok ? request.length : 0};
 	push(send_cq_, completion, false);
 }
 

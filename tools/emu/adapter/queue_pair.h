@@ -33,6 +33,8 @@ public:
 	Answer<> modify(const extended::QpModify &request);
 	// For a cause in the adapter itself.
 	void fail_fatally();
+	// Posts the events that must come before the reply to a destroy.
+	void prepare_for_destroy() { disconnect(); }
 
 protected:
 	enum class Start : u8 { started, blocked };

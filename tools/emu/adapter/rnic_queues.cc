@@ -292,9 +292,10 @@ Answer<> Rnic::serve(const extended::QpModify &request)
 
 Answer<> Rnic::serve(const request::QpDestroy &request)
 {
-	const QueuePair *qp = find(qps_, request.object);
+	QueuePair *qp = find(qps_, request.object);
 	if (!qp)
 		return refuse(Status::bad_qp);
+	qp->prepare_for_destroy();
 	qps_by_number_.erase(qp->number());
 	qps_.erase(request.object);
 	services_.mailbox.withdraw_events(ObjectType::qp, request.object);
