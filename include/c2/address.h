@@ -29,6 +29,12 @@ struct IpAddress {
 	}
 	constexpr bool is_ipv4() const { return *this == from_ipv4(ipv4()); }
 	constexpr bool is_any() const { return *this == IpAddress{} || *this == from_ipv4(0); }
+	constexpr bool is_loopback() const
+	{
+		return is_ipv4() ? bytes[12] == 127
+				 : *this == IpAddress{{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+						       1}};
+	}
 	constexpr bool is_link_local() const { return bytes[0] == 0xfe && bytes[1] >> 6 == 2; }
 	constexpr bool is_multicast() const
 	{

@@ -2,21 +2,23 @@
 // What every message queue has: a ring of equal slots, and an index block in adapter memory.
 #pragma once
 
-#include <c2/shared_memory.h>
+#include <c2/io_memory.h>
 
 namespace c2 {
 
-class Ring {
+// `Memory` is a pointer to bytes, or anything else to which an offset can be added.
+template <typename Memory>
+class RingIn {
 public:
-	Ring() = default;
-	Ring(void *slots, u32 count, u32 slot_size)
-		: slots_(static_cast<u8 *>(slots)), count_(count), slot_size_(slot_size)
+	RingIn() = default;
+	RingIn(auto slots, u32 count, u32 slot_size)
+		: slots_(Memory(slots)), count_(count), slot_size_(slot_size)
 	{
 	}
 
 	u32 count() const { return count_; }
 	u32 slot_size() const { return slot_size_; }
-	u8 *slot(u32 index) const { return slots_ + std::size_t{index} * slot_size_; }
+	Memory slot(u32 index) const { return slots_ + std::size_t{index} * slot_size_; }
 
 	bool holds(u32 index) const { return index < count_; }
 	u32 next(u32 index) const { return index + 1 == count_ ? 0 : index + 1; }
@@ -27,10 +29,13 @@ public:
 	u32 distance(u32 from, u32 to) const { return to >= from ? to - from : to + count_ - from; }
 
 private:
-	u8 *slots_ = nullptr;
+	Memory slots_{};
 	u32 count_ = 0;
 	u32 slot_size_ = 0;
 };
+
+using Ring = RingIn<u8 *>;
+using IoRing = RingIn<IoMemory>;
 
 // The indices are 16 bits wide, and one slot always stays empty.
 inline constexpr u32 max_ring_slots = 0x10000;

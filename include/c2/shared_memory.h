@@ -8,6 +8,8 @@
 //    at the queue once more. A side that adds work publishes it, calls full_barrier() and looks at
 //    the flag. One of the two is sure to see the other.
 //  - Whatever will be checked is first copied out, with snapshot().
+//
+// The barriers order against a device, and not only between CPUs. On arm64 those are other ones.
 #pragma once
 
 #include <c2/types.h>
@@ -19,13 +21,35 @@ inline void compiler_barrier()
 	asm volatile("" ::: "memory");
 }
 
+// Keeps later accesses behind earlier reads.
+inline void acquire_barrier()
+{
+#ifdef __aarch64__
+	asm volatile("dmb oshld" ::: "memory");
+#else
+	compiler_barrier();
+#endif
+}
+
+// Keeps later writes behind earlier accesses.
+inline void release_barrier()
+{
+#ifdef __aarch64__
+	asm volatile("dmb osh" ::: "memory");
+#else
+	compiler_barrier();
+#endif
+}
+
 inline void full_barrier()
 {
 #ifdef __x86_64__
 	// Not the compiler's locked instruction: QEMU drops the lock prefix on a lone vCPU.
 	asm volatile("mfence" ::: "memory");
+#elif defined(__aarch64__)
+	asm volatile("dsb sy" ::: "memory");
 #else
-	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+#error "c2 knows the barriers of x86-64 and arm64 only"
 #endif
 }
 
@@ -33,8 +57,18 @@ inline void full_barrier()
 template <typename T>
 class SharedWord {
 public:
-	T observe() const { return swap(__atomic_load_n(&raw_, __ATOMIC_ACQUIRE)); }
-	void publish(T value) { __atomic_store_n(&raw_, swap(value), __ATOMIC_RELEASE); }
+	T observe() const
+	{
+		const T raw = __atomic_load_n(&raw_, __ATOMIC_ACQUIRE);
+		acquire_barrier();
+		return swap(raw);
+	}
+
+	void publish(T value)
+	{
+		release_barrier();
+		__atomic_store_n(&raw_, swap(value), __ATOMIC_RELEASE);
+	}
 
 private:
 	static T swap(T value)

@@ -332,57 +332,5 @@ TEST_P(Driver, PairsByGidOnlyOnAnExtendedAdapter)
 	EXPECT_EQ(a->outcome(), is(2, C2_WC_REM_ACCESS_ERR));
 }
 
-TEST_P(Driver, PassesAddressesOnAndKeepsIpv4AtGid1)
-{
-	const auto change = [&](const IpAddress &address, bool present) {
-		c2_network_change request = {c2_network_change::C2_CHANGE_ADDRESS, present, 24};
-		std::ranges::copy(address.bytes, request.address);
-		c2_network_apply(host.adapter, &request);
-	};
-	const IpAddress first = IpAddress::from_ipv4(0xc0000201),
-			second = IpAddress::from_ipv4(0xc0000202);
-	change(first, true);
-	change(second, true);
-	change(first, false);
-	EXPECT_EQ(host.network.addresses, (std::set{std::pair(second, u8{24})}));
-	IpAddress gid;
-	c2_network_gid(host.adapter, 1, gid.bytes.data());
-	EXPECT_TRUE(gid == (GetParam() ? second : IpAddress{}));
-	c2_network_gid(host.adapter, 0, gid.bytes.data());
-	EXPECT_EQ(bytes(gid), hex(GetParam() ? "fe80000000000000 000000fffe000001"
-					     : "060000000001 00000000000000000000"));
-}
-
-TEST_P(Driver, CarriesFramesAroundBothRingsAndAcrossAReopening)
-{
-	for (u32 count = 0; count < 800; ++count) {
-		if (count % 400 == 0) {
-			ASSERT_EQ(c2_ethernet_open(host.adapter, 1500), 0);
-		}
-		// An extended adapter's frame spans descriptors both ways.
-		std::vector<c2_packet> pieces(GetParam() ? 3 : 1);
-		std::vector<u8> frame;
-		for (c2_packet &piece : pieces) {
-			ASSERT_EQ(c2_packet_alloc(&host, 60 + count, 0, &piece), 0);
-			std::iota(piece.data, piece.data + piece.size, u8(frame.size() + count));
-			emu::append(frame, {piece.data, piece.size});
-		}
-		c2_ethernet_transmit(host.adapter, pieces.data(), u32(pieces.size()));
-
-		std::vector<u8> echo(70000);
-		ssize_t length = 0;
-		const int wire = host.network.wire.get();
-		ASSERT_TRUE(host.run_until(
-			[&] { return (length = read(wire, echo.data(), echo.size())) > 0; }));
-		// One that is too long for the buffers goes first, and is dropped.
-		ASSERT_GT(write(wire, echo.data(), echo.size()), 0);
-		ASSERT_GT(write(wire, echo.data(), length), 0);
-		ASSERT_TRUE(host.run_until([&] { return !host.frames_received.empty(); }));
-		ASSERT_EQ(std::exchange(host.frames_received, {}), std::vector(1, frame));
-		if (count % 400 == 399)
-			c2_ethernet_close(host.adapter);
-	}
-}
-
 } // namespace
 } // namespace c2::test

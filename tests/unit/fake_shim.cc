@@ -227,6 +227,16 @@ void c2_doorbell_write(c2_host *host, uint64_t offset, uint32_t value)
 				   c2::emu::bytes_of(c2::Le<uint32_t>(value)));
 }
 
+bool c2_is_present(c2_host *host)
+{
+	return std::string_view(host->device.condition()) != "unplugged";
+}
+
+void c2_start_dma(c2_host *host)
+{
+	host->bus_master = true;
+}
+
 void c2_stop_dma(c2_host *host)
 {
 	if (host->before_dma_stops)
@@ -250,23 +260,112 @@ void c2_schedule_poll(c2_host *host)
 	host->poll_scheduled = true;
 }
 
-int c2_packet_alloc(c2_host *host, uint32_t size, uint32_t, c2_packet *packet)
+void c2_use_adapter(c2_host *host, c2_adapter *adapter)
 {
-	if (!test::may_take())
-		return -C2_ENOMEM;
-	uint8_t *data = test::alloc_dma(host, size);
-	*packet = {data, data, reinterpret_cast<uint64_t>(data), size};
+	EXPECT_FALSE(host->registered || host->working || host->ethernet_open);
+	host->adapter = adapter;
+}
+
+int c2_attach_ethernet(c2_host *host)
+{
+	if (!host->interface_up)
+		return 0;
+	int error = c2_network_set_mtu(host->adapter, 1500);
+	if (!error)
+		error = c2_ethernet_open(host->adapter, 1500);
+	host->ethernet_open = !error;
+	return error;
+}
+
+void c2_detach_ethernet(c2_host *host)
+{
+	if (std::exchange(host->ethernet_open, false))
+		c2_ethernet_close(host->adapter);
+}
+
+// Linux counts how often a work is disabled, so these two must alternate.
+void c2_start_work(c2_host *host)
+{
+	EXPECT_FALSE(std::exchange(host->working, true));
+	host->events_scheduled = true;
+}
+
+void c2_stop_work(c2_host *host)
+{
+	EXPECT_TRUE(std::exchange(host->working, false));
+}
+
+int c2_follow_network(c2_host *host)
+{
+	for (const c2_network_change &change : host->addresses_and_routes)
+		c2_network_apply(host->adapter, &change);
 	return 0;
 }
 
-void c2_packet_borrow(c2_host *, const c2_packet *, uint32_t) {}
-void c2_packet_return(c2_host *, const c2_packet *, uint32_t) {}
+void c2_unfollow_network(c2_host *) {}
+
+int c2_register_device(c2_host *host)
+{
+	EXPECT_FALSE(host->registered);
+	if (!test::may_take())
+		return -C2_ENOMEM;
+	host->registered = true;
+	if (host->on_register)
+		host->on_register();
+	return 0;
+}
+
+void c2_unregister_device(c2_host *host)
+{
+	if (!std::exchange(host->registered, false))
+		return;
+	--test::outstanding_resources;
+	if (host->on_unregister)
+		host->on_unregister();
+}
+
+void c2_mark_alive(c2_host *host, bool alive)
+{
+	host->alive = alive;
+}
+
+void c2_schedule_recovery(c2_host *host, unsigned int delay_ms)
+{
+	host->recovery_delay_ms = delay_ms;
+}
+
+int c2_packet_alloc(c2_host *host, uint32_t size, uint32_t, bool may_sleep, c2_packet *packet)
+{
+	EXPECT_FALSE(may_sleep && host->polling) << "sleeping in NAPI's poll";
+	if (!test::may_take())
+		return -C2_ENOMEM;
+	uint8_t *memory = test::alloc_dma(host, host->bounce_buffers ? 2 * size : size);
+	*packet = {memory, host->bounce_buffers ? memory + size : memory,
+		   reinterpret_cast<uint64_t>(memory), size};
+	return 0;
+}
+
+void c2_packet_sync_for_cpu(c2_host *host, const c2_packet *packet, uint32_t header)
+{
+	if (!host->bounce_buffers)
+		return;
+	std::memcpy(packet->data, packet->handle, header);
+	if (host->polling)
+		host->let_adapter_run();
+}
+
+void c2_packet_sync_for_adapter(c2_host *host, const c2_packet *packet, uint32_t header)
+{
+	if (host->bounce_buffers)
+		std::memcpy(packet->handle, packet->data, header);
+}
+
 void c2_packet_dropped(c2_host *) {}
 
 void c2_packet_deliver(c2_host *host, const c2_packet *packet, uint32_t offset, uint32_t length,
 		       bool more)
 {
-	c2::emu::append(host->arriving, {packet->data + offset, length});
+	c2::emu::append(host->arriving, {static_cast<uint8_t *>(packet->handle) + offset, length});
 	if (!more)
 		host->frames_received.push_back(std::exchange(host->arriving, {}));
 	c2_packet_free(host, packet);
@@ -294,8 +393,6 @@ void c2_notify_completion(void *cq_owner)
 }
 
 void c2_notify_link(c2_host *, bool) {}
-void c2_mark_dead(c2_host *) {}
-void c2_schedule_recovery(c2_host *) {}
 
 const void *c2_read_send(const void *request, c2_send_wr *wr)
 {
@@ -325,6 +422,8 @@ bool c2_transition_is_legal(uint32_t from, uint32_t to, bool, uint32_t)
 
 int c2_port_reserve(c2_host *host, c2_endpoint *, bool, c2_port **port)
 {
+	if (host->port_in_use)
+		return -C2_EADDRINUSE;
 	if (!test::may_take())
 		return -C2_ENOMEM;
 	*port = reinterpret_cast<c2_port *>(host);

@@ -24,10 +24,9 @@ int c2_host::probe()
 					c2::emu::Adapter::bar_size(c2::bar::doorbells, options),
 					extended,
 					extended ? 4U : 0};
-	bus_master = true;
-	int error = c2_adapter_create(this, &resources, &adapter);
+	int error = c2_life_create(this, &resources, &life);
 	if (!error)
-		error = c2_adapter_start(adapter);
+		error = c2_life_start(life);
 	if (error)
 		remove();
 	return error;
@@ -35,11 +34,20 @@ int c2_host::probe()
 
 void c2_host::remove()
 {
-	if (!adapter)
+	if (!life)
 		return;
-	c2_adapter_stop(adapter);
-	c2_adapter_destroy(std::exchange(adapter, nullptr));
+	c2_life_stop(life);
+	c2_life_destroy(std::exchange(life, nullptr));
+	adapter = nullptr;
 	raised.clear();
+}
+
+bool c2_host::recover()
+{
+	if (!std::exchange(recovery_delay_ms, std::nullopt))
+		return false;
+	c2_life_recover(life);
+	return true;
 }
 
 // Makes the newest request one that the adapter's fail-command fault does not spare.
@@ -80,10 +88,12 @@ bool c2_host::run_until(const std::function<bool()> &condition)
 {
 	for (const auto deadline = c2::emu::Clock::now() + 20s; c2::emu::Clock::now() < deadline;) {
 		let_adapter_run();
-		if (std::exchange(events_scheduled, false))
+		if (std::exchange(events_scheduled, false) && working)
 			c2_adapter_events(adapter);
-		if (std::exchange(poll_scheduled, false))
-			poll_scheduled = c2_ethernet_poll(adapter, 64) == 64;
+		polling = std::exchange(poll_scheduled, false);
+		if (polling)
+			poll_scheduled |= c2_ethernet_poll(adapter, 64) == 64;
+		polling = false;
 		if (condition())
 			return true;
 	}

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 
 #include "adapter/adapter.h"
 #include "core.h"
@@ -29,6 +30,9 @@ struct c2_host final : c2::emu::Bus {
 
 	int probe();
 	void remove();
+	// Runs the recovery that has been scheduled, without its delay. Returns whether there was
+	// one.
+	bool recover();
 	// Lets the adapter and the driver's deferred work run until the condition holds.
 	[[nodiscard]] bool run_until(const std::function<bool()> &condition);
 	// The part of that which can happen while the driver sleeps.
@@ -44,7 +48,20 @@ struct c2_host final : c2::emu::Bus {
 	c2::emu::EventLoop loop;
 	c2::test::Loopback network;
 	c2::emu::Adapter device;
+	c2_life *life = nullptr;
 	c2_adapter *adapter = nullptr;
+
+	// What Linux keeps across a reset, and gives each new adapter.
+	bool interface_up = false;
+	std::vector<c2_network_change> addresses_and_routes;
+	// The RDMA device's users.
+	std::function<void()> on_register, on_unregister;
+
+	bool alive = false;
+	bool registered = false;
+	bool ethernet_open = false;
+	bool working = false;
+	std::optional<unsigned> recovery_delay_ms;
 
 	// Bus addresses are pointers, and the adapter reaches only these ranges.
 	std::map<c2::u64, std::size_t> dma;
@@ -58,6 +75,10 @@ struct c2_host final : c2::emu::Bus {
 	std::set<unsigned> raised;
 	bool events_scheduled = false;
 	bool poll_scheduled = false;
+	bool polling = false; // and so unable to sleep
+	// The adapter gets a copy of each receive buffer, and runs on after each look at one.
+	bool bounce_buffers = false;
+	bool port_in_use = false; // by Linux's own TCP
 
 	std::vector<std::string> warnings;
 	std::vector<std::pair<c2_event, void *>> events;

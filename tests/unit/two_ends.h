@@ -13,6 +13,13 @@ inline std::pair<u64, u32> is(u64 wr_id, u32 status)
 	return {wr_id, status};
 }
 
+inline c2_network_change address_change(const IpAddress &address, bool present, u8 prefix_length)
+{
+	c2_network_change change = {c2_network_change::C2_CHANGE_ADDRESS, present, prefix_length};
+	std::ranges::copy(address.bytes, change.address);
+	return change;
+}
+
 class TwoEnds : public testing::TestWithParam<bool> {
 protected:
 	void SetUp() override

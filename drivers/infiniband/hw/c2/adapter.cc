@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "adapter.h"
 
+#include "listener.h"
+
 namespace c2::driver {
 namespace {
 
@@ -70,7 +72,7 @@ Result<Owned<Adapter>> Adapter::create(c2_host *host, const c2_resources &resour
 
 Result<> Adapter::read_info()
 {
-	const auto info = snapshot<AdapterInfo>(device.ram<u8>(window_origin));
+	const auto info = device.ram(window_origin).read<AdapterInfo>();
 	if (const char *fault = check(info, extended())) {
 		c2_warn(host(), "cannot use the adapter: %s", fault);
 		return fail(C2_ENODEV);
@@ -227,18 +229,21 @@ void Adapter::stop()
 		(void)verbs.post(request::Term{});
 	device.write(Register::interrupt_disable, 1);
 	device.retire();
+	ethernet.drop_unsent();
 }
 
 void Adapter::check_health()
 {
 	if (device.dead())
 		return;
-	if (device.read(Register::interrupt_disable) == Device::absent)
+	if (!c2_is_present(host()))
 		return device.give_up("it has left the bus");
 	{
 		const Mutex::Guard guard(control);
 		interrupts.look_for_lost(guard);
+		Listener::retry_waiting(*this, guard);
 	}
+	network.retry_refused();
 	// One that is not answered gives the adapter up.
 	(void)verbs.call(request::RnicQuery{});
 }
@@ -256,26 +261,6 @@ Result<> Adapter::read_counters(u64 *values)
 } // namespace c2::driver
 
 using namespace c2::driver;
-
-int c2_adapter_create(c2_host *host, const c2_resources *resources, c2_adapter **adapter)
-{
-	return hand_over(Adapter::create(host, *resources), adapter);
-}
-
-int c2_adapter_start(c2_adapter *adapter)
-{
-	return code_of(Adapter::of(adapter).start());
-}
-
-void c2_adapter_stop(c2_adapter *adapter)
-{
-	Adapter::of(adapter).stop();
-}
-
-void c2_adapter_destroy(c2_adapter *adapter)
-{
-	Delete{}(&Adapter::of(adapter));
-}
 
 const c2_properties *c2_adapter_properties(c2_adapter *adapter)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-// The adapter as a whole: its life cycle, and the parts that the verbs objects share.
+// The adapter from one reset to the next: its start and stop, and
+// the parts that the verbs objects share.
 #pragma once
 
 #include "ethernet.h"
@@ -53,6 +54,7 @@ public:
 	IdTable<Srq> srqs;
 	IdTable<Qp> qps;
 	IdTable<Listener> listeners;
+	u32 waiting_listeners = 0;
 	Quota regions;
 	Quota device_memory;
 

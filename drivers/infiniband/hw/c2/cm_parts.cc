@@ -31,7 +31,8 @@ c2_cm_event read_classic(const Classic &event)
 Result<Port> reserve_port(const Adapter &adapter, c2_cm_place &place)
 {
 	c2_port *port = nullptr;
-	if (adapter.extended() && !place.port_is_reserved)
+	if (adapter.extended() && !place.port_is_reserved &&
+	    !address_from(place.local.address).is_loopback())
 		TRY(result_of(
 			c2_port_reserve(adapter.host(), &place.local, place.ipv6_only, &port)));
 	return Port(port);

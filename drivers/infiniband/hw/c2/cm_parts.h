@@ -20,7 +20,8 @@ inline Endpoint wire_endpoint(const c2_endpoint &endpoint)
 	return {address_from(endpoint.address), endpoint.port};
 }
 
-// Null where the port cannot collide with one of Linux's, or the port mapper has seen to it.
+// Null where the port mapper has seen to it, or it cannot collide with one of Linux's: a classic
+// adapter has addresses of its own, and every adapter its own loopback interface.
 Result<Port> reserve_port(const Adapter &adapter, c2_cm_place &place);
 // Reads a connect result or a connection request, in either form. It points into the message.
 c2_cm_event read_cm_event(const Message &message);

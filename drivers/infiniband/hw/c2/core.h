@@ -13,7 +13,7 @@
 extern "C" {
 #endif
 
-struct c2_adapter;
+struct c2_life;
 struct c2_context;
 struct c2_pd;
 struct c2_mr;
@@ -35,8 +35,15 @@ struct c2_listener;
 
 enum { C2_VECTOR_CONTROL, C2_VECTOR_ETHERNET, C2_VECTOR_COMPLETION };
 
+/* The C++ has its own type for this: IoMemory. */
+#ifdef __cplusplus
+#define C2_IOMEM
+#else
+#define C2_IOMEM __iomem
+#endif
+
 struct c2_resources {
-	uint8_t *ram; /* BAR4 */
+	void C2_IOMEM *ram; /* BAR4 */
 	uint64_t ram_size;
 	uint64_t registers_size;
 	uint64_t doorbells_size;
@@ -63,12 +70,22 @@ struct c2_properties {
 	uint32_t max_ah, max_groups, max_group_members;
 };
 
-/* Interrupts may arrive once it is created, and must until it has stopped. */
-int c2_adapter_create(struct c2_host *host, const struct c2_resources *resources,
-		      struct c2_adapter **adapter);
-int c2_adapter_start(struct c2_adapter *adapter);
-void c2_adapter_stop(struct c2_adapter *adapter);
-void c2_adapter_destroy(struct c2_adapter *adapter);
+/*
+ * The life cycle, whose calls must not overlap. It gives the shim each new adapter through
+ * c2_use_adapter(). Interrupts may arrive once it is created, and must until it has stopped.
+ */
+int c2_life_create(struct c2_host *host, const struct c2_resources *resources,
+		   struct c2_life **life);
+void c2_life_destroy(struct c2_life *life);
+/* For probe and resume. */
+int c2_life_start(struct c2_life *life);
+/* For removal and suspend. */
+void c2_life_stop(struct c2_life *life);
+/* For shutdown. It leaves the adapter ready for the next kernel, whoever is still using it. */
+void c2_life_halt(struct c2_life *life);
+/* Resets an extended adapter that has died, and otherwise does nothing. */
+void c2_life_recover(struct c2_life *life);
+
 const struct c2_properties *c2_adapter_properties(struct c2_adapter *adapter);
 
 /* Returns whether the interrupt was this adapter's. */
@@ -280,6 +297,7 @@ struct c2_cm_place {
 	struct c2_endpoint remote;
 	bool port_is_reserved; /* by the port mapper */
 	bool ipv6_only;
+	bool may_wait; /* a listener that cannot start is tried again later, instead of failing */
 	uint8_t traffic_class;
 };
 

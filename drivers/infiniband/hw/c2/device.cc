@@ -21,13 +21,13 @@ void Device::ring(Doorbell doorbell)
 	give_up("its doorbell stays full");
 }
 
-Result<u8 *> Device::window(u32 offset, u64 size) const
+Result<IoMemory> Device::window(u32 offset, u64 size) const
 {
 	if (!fits(u64{window_origin} + offset, size, resources_.ram_size)) {
 		c2_warn(host_, "the adapter named %#x, which is outside its RAM", offset);
 		return fail(C2_EIO);
 	}
-	return ram<u8>(u64{window_origin} + offset);
+	return ram(u64{window_origin} + offset);
 }
 
 Result<IndexBlock *> Device::index_block(u32 offset, u64 slot_bytes) const
@@ -36,7 +36,7 @@ Result<IndexBlock *> Device::index_block(u32 offset, u64 slot_bytes) const
 		c2_warn(host_, "the adapter's index block at %#x is not aligned", offset);
 		return fail(C2_EIO);
 	}
-	return reinterpret_cast<IndexBlock *>(TRY(window(offset, sizeof(IndexBlock) + slot_bytes)));
+	return &TRY(window(offset, sizeof(IndexBlock) + slot_bytes)).words<IndexBlock>();
 }
 
 void Device::give_up(const char *reason)

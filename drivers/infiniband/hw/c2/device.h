@@ -2,6 +2,7 @@
 // The adapter's registers and RAM, and whether it still lives.
 #pragma once
 
+#include <c2/io_memory.h>
 #include <c2/pci.h>
 #include <c2/ring.h>
 
@@ -26,17 +27,13 @@ public:
 	// The one doorbell of a classic adapter.
 	void ring(Doorbell doorbell);
 
-	template <typename T>
-	T *ram(u64 bar_offset) const
-	{
-		return reinterpret_cast<T *>(resources_.ram + bar_offset);
-	}
+	IoMemory ram(u64 bar_offset) const { return IoMemory(resources_.ram) + bar_offset; }
 	static u32 window_offset(const c2_pages &pages)
 	{
 		return u32(pages.offset - window_origin);
 	}
 	// For a place that the adapter named, which may be anywhere.
-	Result<u8 *> window(u32 offset, u64 size) const;
+	Result<IoMemory> window(u32 offset, u64 size) const;
 	Result<IndexBlock *> index_block(u32 offset, u64 slot_bytes = 0) const;
 
 	bool dead() const { return dead_.load(); }

@@ -12,13 +12,30 @@ namespace {
 constexpr u32 header_size = sizeof(ReceiveHeader);
 // The Ethernet header, a VLAN tag, and the FCS or the offload header.
 constexpr u32 frame_overhead = 18 + offload_header_size;
-constexpr u32 min_buffer_mtu = 1500;
+// The card has not been seen with less room for a frame.
+constexpr u32 min_capacity = 1544;
 constexpr u64 patience_ms = 2000;
 constexpr u32 both_directions = network_bit::receive | network_bit::transmit;
 
 constexpr u32 next_transmit(u32 index)
 {
 	return index + 1 == transmit_slots ? 0 : index + 1;
+}
+
+// Both kinds of descriptor start with their flags.
+SharedWord<u16> &flags_of(IoMemory descriptor)
+{
+	return descriptor.words<SharedWord<u16>>();
+}
+
+// Writes a descriptor, and hands it over with its flags.
+template <typename Descriptor>
+void post(IoMemory place, const Descriptor &descriptor, u16 flags)
+{
+	(place + sizeof flags)
+		.write(reinterpret_cast<const u8 *>(&descriptor) + sizeof flags,
+		       sizeof descriptor - sizeof flags);
+	flags_of(place).publish(flags);
 }
 
 template <typename Condition>
@@ -32,20 +49,20 @@ bool wait_until(const Device &device, Condition &&condition)
 
 } // namespace
 
-TransmitDescriptor &Ethernet::transmit_descriptor(u32 index) const
+IoMemory Ethernet::transmit_descriptor(u32 index) const
 {
-	return device_.ram<TransmitDescriptor>(device_.extended() ? extended_transmit_ring
-								  : transmit_ring)[index];
+	return device_.ram(device_.extended() ? extended_transmit_ring : transmit_ring) +
+	       index * sizeof(TransmitDescriptor);
 }
 
-ReceiveDescriptor &Ethernet::receive_descriptor(u32 index) const
+IoMemory Ethernet::receive_descriptor(u32 index) const
 {
-	return device_.ram<ReceiveDescriptor>(receive_ring)[index];
+	return device_.ram(receive_ring) + index * sizeof(ReceiveDescriptor);
 }
 
 SharedWord<u32> &Ethernet::cursor() const
 {
-	return *device_.ram<SharedWord<u32>>(receive_cursor);
+	return device_.ram(receive_cursor).words<SharedWord<u32>>();
 }
 
 Result<> Ethernet::init(const AdapterInfo &info)
@@ -61,22 +78,32 @@ Result<> Ethernet::init(const AdapterInfo &info)
 	return {};
 }
 
+// In the order that the card is known to take (adapter.md, Ethernet).
 Result<> Ethernet::open(u32 mtu)
 {
-	buffer_size_ = header_size + larger(mtu, min_buffer_mtu) + frame_overhead;
+	buffer_size_ = header_size + larger(mtu + frame_overhead, min_capacity);
 	for (c2_packet &buffer : receive_buffers_) {
-		if (const int code =
-			    c2_packet_alloc(device_.host(), buffer_size_, header_size, &buffer)) {
+		const int code =
+			c2_packet_alloc(device_.host(), buffer_size_, header_size, true, &buffer);
+		if (code) {
 			free_buffers();
 			return result_of(code);
 		}
 	}
-	for (u32 index = 0; index < transmit_slots; ++index)
-		transmit_descriptor(index).flags.publish(TransmitDescriptor::unused);
-	quiesce();
-	discarding_ = false;
 	for (u32 index = 0; index < receive_slots; ++index)
 		offer(index);
+	// All but those whose frames were still unsent at close.
+	reap();
+	for (u32 count = 0; count <= room(); ++count)
+		flags_of(transmit_descriptor((transmit_producer_.load() + count) % transmit_slots))
+			.publish(TransmitDescriptor::unused);
+
+	quiesce();
+	discarding_ = false;
+	for (u32 index = 0; index < receive_slots; ++index) {
+		clear_header(receive_buffers_[index]);
+		offer(index);
+	}
 	device_.write(Register::network_mask,
 		      device_.read(Register::network_mask) & ~both_directions);
 	return {};
@@ -85,24 +112,27 @@ Result<> Ethernet::open(u32 mtu)
 // The line stays enabled, since RDMA shares it.
 void Ethernet::close()
 {
+	// A frame that is still unsent afterwards stays in the ring, with its memory. Withdrawing
+	// it would leave our position ahead of the adapter's.
 	flush();
-	// Abandoning a frame would leave our position ahead of the adapter's.
-	if (!wait_until(device_, [&] {
-		    reap();
-		    return transmit_consumer_.load() == transmit_producer_.load();
-	    }))
-		device_.give_up("it does not transmit");
+	wait_until(device_, [&] {
+		reap();
+		return transmit_consumer_.load() == transmit_producer_.load();
+	});
+
+	device_.write(Register::network_mask, 0);
+	quiesce();
+	for (u32 index = 0; index < receive_slots; ++index)
+		flags_of(receive_descriptor(index)).publish(ReceiveDescriptor::unused);
+	free_buffers();
+}
+
+void Ethernet::drop_unsent()
+{
 	for (u32 index = transmit_consumer_.load(); index != transmit_producer_.load();
 	     index = next_transmit(index))
 		c2_packet_sent(device_.host(), &in_flight_[index]);
 	transmit_consumer_.store(transmit_producer_.load());
-
-	device_.write(Register::network_mask,
-		      device_.read(Register::network_mask) | both_directions);
-	quiesce();
-	for (u32 index = 0; index < receive_slots; ++index)
-		receive_descriptor(index).flags.publish(ReceiveDescriptor::unused);
-	free_buffers();
 }
 
 // Stops the receiver, and learns which descriptor it will fill next.
@@ -126,11 +156,17 @@ void Ethernet::free_buffers()
 
 void Ethernet::offer(u32 index)
 {
-	ReceiveDescriptor &descriptor = receive_descriptor(index);
-	descriptor.status = descriptor.count = 0;
-	descriptor.capacity = u16(buffer_size_ - header_size);
-	descriptor.address = receive_buffers_[index].bus;
-	descriptor.flags.publish(ReceiveDescriptor::ready);
+	const ReceiveDescriptor descriptor = {.capacity = u16(buffer_size_ - header_size),
+					      .address = receive_buffers_[index].bus};
+	post(receive_descriptor(index), descriptor, ReceiveDescriptor::ready);
+}
+
+// Only while the adapter does not have the buffer.
+void Ethernet::clear_header(const c2_packet &buffer) const
+{
+	c2_packet_sync_for_cpu(device_.host(), &buffer, header_size);
+	__builtin_memset(buffer.data, 0, header_size);
+	c2_packet_sync_for_adapter(device_.host(), &buffer, header_size);
 }
 
 u32 Ethernet::room() const
@@ -141,32 +177,35 @@ u32 Ethernet::room() const
 
 void Ethernet::transmit(std::span<const c2_packet> pieces)
 {
+	const SpinLock::Guard guard(transmit_lock_);
 	for (const c2_packet &piece : pieces) {
 		const u32 index = transmit_producer_.load();
 		in_flight_[index] = piece;
-		TransmitDescriptor &descriptor = transmit_descriptor(index);
-		descriptor.address = piece.bus;
-		descriptor.length = u16(piece.size);
-		// In this order, the poll that the frame's interrupt starts is sure to find it.
+		post(transmit_descriptor(index),
+		     TransmitDescriptor{.length = u16(piece.size), .address = piece.bus},
+		     &piece == &pieces.back() ? TransmitDescriptor::ready
+					      : TransmitDescriptor::continued);
 		transmit_producer_.store(next_transmit(index));
-		descriptor.flags.publish(&piece == &pieces.back() ? TransmitDescriptor::ready
-								  : TransmitDescriptor::continued);
 	}
 }
 
 void Ethernet::flush() const
 {
 	if (device_.extended())
-		device_.ram<SharedWord<u32>>(transmit_ring)->publish(0);
+		device_.ram(transmit_ring).words<SharedWord<u32>>().publish(0);
 }
 
+// A descriptor says "done" until its next use, so only those that are in flight can be believed.
+// With the lock, the poll that a frame's interrupt starts is sure to count the frame among them.
 void Ethernet::reap()
 {
-	for (u32 index = transmit_consumer_.load(); index != transmit_producer_.load();) {
-		TransmitDescriptor &descriptor = transmit_descriptor(index);
-		if (descriptor.flags.observe() != TransmitDescriptor::done)
+	const u32 end = [&] {
+		const SpinLock::Guard guard(transmit_lock_);
+		return transmit_producer_.load();
+	}();
+	for (u32 index = transmit_consumer_.load(); index != end;) {
+		if (flags_of(transmit_descriptor(index)).observe() != TransmitDescriptor::done)
 			return;
-		descriptor.flags.publish(TransmitDescriptor::unused);
 		c2_packet_sent(device_.host(), &in_flight_[index]);
 		index = next_transmit(index);
 		transmit_consumer_.store(index);
@@ -184,18 +223,21 @@ int Ethernet::poll(int budget)
 	return count;
 }
 
+bool Ethernet::is_filled(const c2_packet &buffer) const
+{
+	c2_packet_sync_for_cpu(device_.host(), &buffer, header_size);
+	return snapshot<ReceiveHeader>(buffer.data).flags == ReceiveHeader::done;
+}
+
 bool Ethernet::receive_one()
 {
 	c2_host *host = device_.host();
 	c2_packet &buffer = receive_buffers_[receive_index_];
-	if (!buffer.handle)
+	if (!buffer.handle || !is_filled(buffer))
 		return false;
-	c2_packet_borrow(host, &buffer, header_size);
-	if (snapshot<ReceiveHeader>(buffer.data).flags != ReceiveHeader::done) {
-		c2_packet_return(host, &buffer, header_size);
-		return false;
-	}
-	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	// The rest of the header may have been copied before the adapter wrote it.
+	acquire_barrier();
+	c2_packet_sync_for_cpu(host, &buffer, header_size);
 	const auto header = snapshot<ReceiveHeader>(buffer.data);
 
 	// Without a new buffer the old one must stay, or the ring would stall.
@@ -203,12 +245,11 @@ bool Ethernet::receive_one()
 	c2_packet fresh;
 	if (!discarding_ && (more || header.status == ReceiveHeader::good) &&
 	    header.length <= buffer_size_ - header_size &&
-	    c2_packet_alloc(host, buffer_size_, header_size, &fresh) == 0) {
+	    c2_packet_alloc(host, buffer_size_, header_size, false, &fresh) == 0) {
 		c2_packet_deliver(host, &buffer, header_size, header.length, more);
 		buffer = fresh;
 	} else {
-		__builtin_memset(buffer.data, 0, header_size);
-		c2_packet_return(host, &buffer, header_size);
+		clear_header(buffer);
 		if (!std::exchange(discarding_, more))
 			c2_packet_dropped(host);
 	}

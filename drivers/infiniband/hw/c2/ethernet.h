@@ -15,6 +15,8 @@ public:
 	Result<> init(const AdapterInfo &info);
 	Result<> open(u32 mtu);
 	void close();
+	// Once the adapter can do no more DMA.
+	void drop_unsent();
 
 	u32 room() const;
 	void transmit(std::span<const c2_packet> pieces);
@@ -23,12 +25,14 @@ public:
 	int poll(int budget);
 
 private:
-	ethernet::TransmitDescriptor &transmit_descriptor(u32 index) const;
-	ethernet::ReceiveDescriptor &receive_descriptor(u32 index) const;
+	IoMemory transmit_descriptor(u32 index) const;
+	IoMemory receive_descriptor(u32 index) const;
 	SharedWord<u32> &cursor() const;
 
 	void quiesce();
 	void offer(u32 index);
+	void clear_header(const c2_packet &buffer) const;
+	bool is_filled(const c2_packet &buffer) const;
 	bool receive_one();
 	void reap();
 	void free_buffers();
@@ -41,6 +45,8 @@ private:
 	bool discarding_ = false; // the rest of a frame
 
 	std::array<c2_packet, ethernet::transmit_slots> in_flight_{};
+	// Makes one step of handing a frame to the adapter and of counting it as in flight.
+	SpinLock transmit_lock_{C2_LOCK_TRANSMIT};
 	// Both are carried across close and open, as the adapter's own position is.
 	Atomic<u32> transmit_producer_;
 	Atomic<u32> transmit_consumer_;

@@ -86,7 +86,7 @@ void Events::adapter_event(EventId id)
 // A dead adapter cannot close its connections or flush its queues, so the driver does.
 void Events::mourn(const Mutex::Guard &control)
 {
-	c2_mark_dead(adapter_.host());
+	c2_mark_alive(adapter_.host(), false);
 	c2_notify(adapter_.host(), C2_EVENT_DEVICE_FATAL, nullptr);
 	c2_notify_link(adapter_.host(), false);
 	adapter_.qps.for_each(control, [&](Qp &qp) { qp.abandon(control); });
@@ -95,8 +95,7 @@ void Events::mourn(const Mutex::Guard &control)
 		if (cq.bypassed())
 			cq.notify();
 	});
-	if (adapter_.extended())
-		c2_schedule_recovery(adapter_.host());
+	c2_schedule_recovery(adapter_.host(), 0);
 }
 
 } // namespace c2::driver

@@ -3,16 +3,47 @@
 
 namespace c2::driver {
 
-Result<Owned<Listener>> Listener::create(Adapter &adapter, c2_cm_id *id, c2_cm_place place,
+Result<Owned<Listener>> Listener::create(Adapter &adapter, c2_cm_id *id, const c2_cm_place &place,
 					 u32 backlog)
 {
-	auto listener = TRY(make<Listener>(adapter, id));
+	auto listener = TRY(make<Listener>(adapter, id, place, backlog));
 	TRY(adapter.listeners.reserve(listener->entry_));
-	listener->port_ = TRY(reserve_port(adapter, place));
 	// A request may come before the reply does.
 	listener->entry_.publish(*listener);
-	TRY(listener->listen(place, backlog));
+	const Result<> started = listener->start();
+	if (!started && !place.may_wait)
+		return fail(started.error());
+	if (!started) {
+		c2_warn(adapter.host(), "cannot listen on port %u (error %d): trying again",
+			place.local.port, started.error());
+		const Mutex::Guard control(adapter.control);
+		listener->set_waiting(control, true);
+	}
 	return listener;
+}
+
+void Listener::retry_waiting(Adapter &adapter, const Mutex::Guard &control)
+{
+	if (!adapter.waiting_listeners)
+		return;
+	adapter.listeners.for_each(control, [&](Listener &listener) {
+		if (listener.waiting_ && listener.start())
+			listener.set_waiting(control, false);
+	});
+}
+
+void Listener::set_waiting(const Mutex::Guard &, bool waiting)
+{
+	if (std::exchange(waiting_, waiting) != waiting)
+		adapter_.waiting_listeners += waiting ? 1 : -1;
+}
+
+Result<> Listener::start()
+{
+	Port port = TRY(reserve_port(adapter_, place_));
+	TRY(listen(place_, backlog_));
+	port_ = std::move(port);
+	return {};
 }
 
 Result<> Listener::listen(const c2_cm_place &place, u32 backlog)
@@ -46,8 +77,9 @@ Result<> Listener::listen(const c2_cm_place &place, u32 backlog)
 
 Listener::~Listener()
 {
-	object_.destroy();
 	const Mutex::Guard control(adapter_.control);
+	set_waiting(control, false);
+	object_.destroy();
 	entry_.withdraw();
 }
 
@@ -58,6 +90,11 @@ void Listener::handle_event(Adapter &adapter, const Mutex::Guard &control, const
 		return;
 	c2_cm_event event = read_cm_event(message);
 	event.kind = c2_cm_event::C2_CM_REQUEST;
+	// rdma_cm finds a request's device by its local address, and 127.0.0.1 or ::1 is on none.
+	if (const IpAddress local = address_from(event.local.address);
+	    local.is_loopback() && adapter.extended())
+		if (const IpAddress own = adapter.network.own_address(local); !own.is_any())
+			copy_address(event.local.address, own);
 	const Listener *listener = adapter.listeners.find(control, message.as<Event>().context);
 	if (!listener || c2_cm_notify(listener->id_.get(), &event))
 		(void)reject(adapter, event.request);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 // Locks. Their order, outermost first:
 //
-//   control, requests (mutexes); line, notify, poll, post, doorbell, table (spinlocks)
+//   mutexes:   control or network, requests
+//   spinlocks: line, notify, poll, post, doorbell, table; transmit nests with none
 #pragma once
 
 #include "memory.h"

@@ -5,6 +5,7 @@
 #include <c2/address.h>
 
 #include "core.h"
+#include "list.h"
 #include "lock.h"
 
 namespace c2::driver {
@@ -31,19 +32,42 @@ public:
 
 	void init(const MacAddress &mac);
 	void change(const c2_network_change &change);
+	// At each check on the adapter's health.
+	void retry_refused();
 	Result<> set_mtu(u32 mtu);
 	IpAddress gid(u32 index);
+	// An address of the interface in the same family as `like`, or all zeros.
+	IpAddress own_address(const IpAddress &like);
 
 private:
-	Result<> change_classic(const c2_network_change &change);
-	Result<> change_address(const IpAddress &address, const c2_network_change &change);
-	bool update_gids(const IpAddress &address, bool present);
+	using Gids = std::array<IpAddress, gid_count>;
+
+	// An address that Linux has, or a change that the adapter has refused so far.
+	struct Entry {
+		c2_network_change change;
+		bool applied = false;
+		u32 health_checks = 0; // since it was refused
+
+		bool is_live_address() const
+		{
+			return applied && change.present &&
+			       change.kind == c2_network_change::C2_CHANGE_ADDRESS;
+		}
+	};
+
+	Result<> send(const c2_network_change &change);
+	Result<> apply(Entry &entry);
+	void settle(const Mutex::Guard &guard);
+	Gids next_gids(const Mutex::Guard &guard);
 
 	Adapter &adapter_;
-	SpinLock lock_{C2_LOCK_TABLE};
+	Mutex mutex_{C2_LOCK_NETWORK};
+	List<Entry> entries_;
+
+	SpinLock gid_lock_{C2_LOCK_TABLE}; // a writer holds the mutex too
 	// As on RoCE: the link-local address, the first IPv4 address, then the others. An address
 	// keeps its index for as long as it can, since programs remember it.
-	std::array<IpAddress, gid_count> gids_{};
+	Gids gids_{};
 };
 
 } // namespace c2::driver

@@ -70,8 +70,9 @@ c2_qp_state Qp::state() const
 	if (failed_ || doomed_)
 		return C2_QPS_ERR;
 	if (pages_)
-		return verbs_state(QpState{
-			adapter_.device.ram<IndexBlock>(pages_->offset)->qp_state.observe()});
+		return verbs_state(QpState{adapter_.device.ram(pages_->offset)
+						   .words<IndexBlock>()
+						   .qp_state.observe()});
 	if (connection_.phase() == Connection::Phase::none)
 		return C2_QPS_INIT;
 	return connection_.phase() == Connection::Phase::calling ? C2_QPS_RTR : C2_QPS_RTS;

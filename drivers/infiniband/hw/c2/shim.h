@@ -13,6 +13,7 @@ extern "C" {
 #endif
 
 struct c2_host; /* the device, as Linux knows it */
+struct c2_adapter;
 
 enum c2_errno {
 	C2_EPERM = 1,
@@ -81,6 +82,7 @@ uint64_t c2_next_page(struct c2_page_source *source);
 
 enum c2_lock_class {
 	C2_LOCK_CONTROL,
+	C2_LOCK_NETWORK,
 	C2_LOCK_REQUESTS,
 	C2_LOCK_LINE,
 	C2_LOCK_TABLE,
@@ -88,6 +90,7 @@ enum c2_lock_class {
 	C2_LOCK_POST,
 	C2_LOCK_POLL,
 	C2_LOCK_NOTIFY,
+	C2_LOCK_TRANSMIT,
 	C2_LOCK_CLASSES,
 };
 
@@ -114,6 +117,8 @@ void c2_signal_wait(struct c2_sync *signal, unsigned int milliseconds);
 uint32_t c2_register_read(struct c2_host *host, uint32_t offset);
 void c2_register_write(struct c2_host *host, uint32_t offset, uint32_t value);
 void c2_doorbell_write(struct c2_host *host, uint64_t offset, uint32_t value);
+bool c2_is_present(struct c2_host *host);
+void c2_start_dma(struct c2_host *host);
 /* When it returns, the adapter's last write has arrived. */
 void c2_stop_dma(struct c2_host *host);
 /* Sleeps until the interrupt handlers that are running have returned. */
@@ -122,6 +127,28 @@ void c2_sync_interrupts(struct c2_host *host);
 void c2_schedule_events(struct c2_host *host);
 /* Has c2_ethernet_poll() called. */
 void c2_schedule_poll(struct c2_host *host);
+
+/* The steps of the life cycle, which may sleep. Each undoing is safe after a failure too. */
+
+/* Returns once nothing uses the adapter before. */
+void c2_use_adapter(struct c2_host *host, struct c2_adapter *adapter);
+/* Opens the rings if the interface is up. The interface itself outlasts a reset. */
+int c2_attach_ethernet(struct c2_host *host);
+void c2_detach_ethernet(struct c2_host *host);
+/* Between these two, events are handled and the adapter's health is checked. */
+void c2_start_work(struct c2_host *host);
+void c2_stop_work(struct c2_host *host);
+/* Passes on the present addresses and routes, and then each change. */
+int c2_follow_network(struct c2_host *host);
+void c2_unfollow_network(struct c2_host *host);
+int c2_register_device(struct c2_host *host);
+/* Returns once the device's users have destroyed their objects. */
+void c2_unregister_device(struct c2_host *host);
+
+/* These two do not sleep. Processes read the mark, and must see a death before they are woken. */
+void c2_mark_alive(struct c2_host *host, bool alive);
+/* Has c2_life_recover() called after the delay, in place of any call that is still to come. */
+void c2_schedule_recovery(struct c2_host *host, unsigned int delay_ms);
 
 /* Ethernet frames. */
 
@@ -133,10 +160,13 @@ struct c2_packet {
 };
 
 /* A receive buffer, whose first `header` bytes are zero. */
-int c2_packet_alloc(struct c2_host *host, uint32_t size, uint32_t header, struct c2_packet *packet);
-/* Between these two, the first `header` bytes are the CPU's. */
-void c2_packet_borrow(struct c2_host *host, const struct c2_packet *packet, uint32_t header);
-void c2_packet_return(struct c2_host *host, const struct c2_packet *packet, uint32_t header);
+int c2_packet_alloc(struct c2_host *host, uint32_t size, uint32_t header, bool may_sleep,
+		    struct c2_packet *packet);
+/* Shows the CPU what the adapter has written to the first `header` bytes. */
+void c2_packet_sync_for_cpu(struct c2_host *host, const struct c2_packet *packet, uint32_t header);
+/* The reverse. With a bounce buffer it overwrites them, so the adapter must not have the packet. */
+void c2_packet_sync_for_adapter(struct c2_host *host, const struct c2_packet *packet,
+				uint32_t header);
 /* Each of these three ends the packet. With `more`, the frame goes on in the next one. */
 void c2_packet_deliver(struct c2_host *host, const struct c2_packet *packet, uint32_t offset,
 		       uint32_t length, bool more);
@@ -159,10 +189,6 @@ enum c2_event {
 };
 
 void c2_notify(struct c2_host *host, enum c2_event event, void *owner);
-/* The adapter has been given up. Processes must learn of it before they are woken. */
-void c2_mark_dead(struct c2_host *host);
-/* Its users have been told; an extended adapter can now be created anew. */
-void c2_schedule_recovery(struct c2_host *host);
 void c2_notify_completion(void *cq_owner);
 void c2_notify_link(struct c2_host *host, bool up);
 

@@ -55,9 +55,9 @@ Result<> VerbsQueue::init(const AdapterInfo &info, const SharedWord<u16> &reques
 			  const SharedWord<u16> &reply_producer)
 {
 	const QueueGeometry &geometry = info.requests;
-	u8 *slots = TRY(
+	const IoMemory slots = TRY(
 		device_.window(geometry.first_slot, u64{geometry.slot_count} * geometry.slot_size));
-	requests_ = Ring(slots, geometry.slot_count, geometry.slot_size);
+	requests_ = IoRing(slots, geometry.slot_count, geometry.slot_size);
 	request_block_ = TRY(device_.index_block(geometry.index_block));
 	request_consumer_ = &request_consumer;
 	return replies_.init(device_, info.replies, reply_producer);
@@ -90,10 +90,9 @@ Result<> VerbsQueue::exchange(Header &request, u32 size, Tail tail, Message *rep
 
 	const u64 cookie = reply ? ++last_cookie_ : 0;
 	request.context = cookie;
-	u8 *slot = requests_.slot(producer_);
-	__builtin_memcpy(slot, &request, size);
-	if (!tail.empty())
-		__builtin_memcpy(slot + size, tail.data(), tail.size());
+	const IoMemory slot = requests_.slot(producer_);
+	slot.write(&request, size);
+	(slot + size).write(tail.data(), tail.size());
 	producer_ = next;
 	request_block_->host_index.publish(u16(next));
 	if (!reply) {

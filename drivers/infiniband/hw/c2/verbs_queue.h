@@ -84,7 +84,7 @@ private:
 	u32 rnic_ = 0;
 
 	Mutex lock_{C2_LOCK_REQUESTS}; // for the rest
-	Ring requests_;
+	IoRing requests_;
 	IndexBlock *request_block_ = nullptr;
 	const SharedWord<u16> *request_consumer_ = nullptr;
 	u32 producer_ = 0;

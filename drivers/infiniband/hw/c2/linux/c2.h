@@ -23,14 +23,17 @@ struct c2_host {
 	void __iomem *doorbells;
 	void __iomem *ram;
 	struct c2_resources resources;
+	struct c2_life *life;
 	/* These two are replaced by a reset, under RTNL and with nothing else running. */
 	struct c2_adapter *adapter;
 	const struct c2_properties *properties;
-	bool started;
 
-	spinlock_t device_lock;
+	spinlock_t device_lock;		/* for the next two */
 	struct c2_linux_device *device; /* null while it is not registered */
-	u32 *alive;			/* a page that processes map */
+	unsigned long missed_events;	/* a bit to each type that came while it was registering */
+	struct task_struct *registrar;	/* the task that is registering it */
+	struct work_struct gid_work;
+	u32 *alive; /* a page that processes map */
 
 	unsigned int irq_count;
 	struct c2_irq {
@@ -41,7 +44,7 @@ struct c2_host {
 	struct workqueue_struct *workqueue;
 	struct work_struct event_work;
 	struct delayed_work health_work;
-	struct work_struct recovery_work;
+	struct delayed_work recovery_work;
 
 	struct net_device *ethernet;
 	struct net_device *rdma_netdev; /* the same, or a classic adapter's second one */
@@ -151,10 +154,15 @@ struct ib_umem *c2_pin(struct ib_device *device, u64 start, u64 length, u64 addr
 extern const struct ib_device_ops c2_memory_ops, c2_extended_memory_ops;
 extern const struct uapi_definition c2_uapi_definitions[];
 
-/* device.c */
-int c2_register_device(struct c2_host *host);
-void c2_unregister_device(struct c2_host *host);
+/* events.c */
+void c2_init_events(struct c2_host *host);
+void c2_begin_events(struct c2_host *host, struct c2_linux_device *device);
+void c2_dispatch_missed_events(struct c2_host *host);
+struct c2_linux_device *c2_end_events(struct c2_host *host);
+bool c2_port_is_up(struct c2_host *host);
 void c2_port_changed(struct c2_host *host);
+
+/* device.c */
 int c2_read_command(struct ib_udata *udata, void *command, size_t size);
 int c2_respond(struct ib_udata *udata, const void *response, size_t size);
 
@@ -162,24 +170,15 @@ int c2_respond(struct ib_udata *udata, const void *response, size_t size);
 int c2_poll(struct napi_struct *napi, int budget);
 netdev_tx_t c2_transmit(struct sk_buff *skb, struct net_device *netdev);
 
-/* netdev.c. The interfaces last as long as the PCI device is ours; these two need RTNL. */
-void c2_detach_netdev(struct c2_host *host);
-int c2_attach_netdev(struct c2_host *host);
+/* netdev.c. The interfaces last as long as the PCI device is ours. */
 int c2_create_netdevs(struct c2_host *host);
-int c2_register_netdevs(struct c2_host *host);
 
 /* network.c */
 void c2_init_network(struct c2_host *host);
-int c2_follow_network(struct c2_host *host);
-void c2_unfollow_network(struct c2_host *host);
 void c2_apply_network_changes(struct c2_host *host);
 
-/* life.c */
-void c2_init_life(struct c2_host *host);
-int c2_start(struct c2_host *host);
-void c2_halt(struct c2_host *host);
-void c2_stop(struct c2_host *host);
-int c2_restart(struct c2_host *host);
+/* work.c */
+void c2_init_work(struct c2_host *host);
 
 /* qp.c */
 bool c2_caller_owns_qp(struct ib_device *device, u32 number);

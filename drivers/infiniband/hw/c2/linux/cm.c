@@ -199,12 +199,26 @@ static struct c2_cm_offer offer_of(struct iw_cm_id *id, const struct iw_cm_conn_
 				    param->private_data ? param->private_data_len : 0};
 }
 
+/* rdma_cm binds a VLAN's address to the device beneath, so its user cannot guess the cause. */
+static int explained(struct iw_cm_id *id, int err)
+{
+	struct c2_host *host = c2_host_of(id->device);
+
+	if (err == -EADDRNOTAVAIL)
+		dev_info_ratelimited(
+			&host->pci->dev,
+			"%pISc is not on %s itself, and the iWARP port serves no VLAN\n",
+			&id->m_local_addr, netdev_name(host->rdma_netdev));
+	return err;
+}
+
 static int c2_iw_connect(struct iw_cm_id *id, struct iw_cm_conn_param *param)
 {
 	struct c2_cm_place place = place_of(id);
 	struct c2_cm_offer offer = offer_of(id, param);
 
-	return c2_cm_connect(c2_adapter_of(id->device), (struct c2_cm_id *)id, &place, &offer);
+	return explained(id, c2_cm_connect(c2_adapter_of(id->device), (struct c2_cm_id *)id, &place,
+					   &offer));
 }
 
 static int c2_iw_accept(struct iw_cm_id *id, struct iw_cm_conn_param *param)
@@ -225,11 +239,15 @@ static int c2_iw_create_listen(struct iw_cm_id *id, int backlog)
 {
 	struct c2_cm_place place = place_of(id);
 	struct c2_listener *listener = NULL;
-	int err = c2_cm_listen(c2_adapter_of(id->device), (struct c2_cm_id *)id, &place,
-			       max(backlog, 1), &listener);
+	int err;
 
+	/* rdma_cm extends its wildcard listeners to a new device, and drops the device if one
+	 * fails. */
+	place.may_wait = current == READ_ONCE(c2_host_of(id->device)->registrar);
+	err = c2_cm_listen(c2_adapter_of(id->device), (struct c2_cm_id *)id, &place,
+			   max(backlog, 1), &listener);
 	id->provider_data = listener;
-	return err;
+	return explained(id, err);
 }
 
 static int c2_iw_destroy_listen(struct iw_cm_id *id)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The RDMA device: registration, queries, contexts, PDs and asynchronous events. */
+/* The RDMA device: registration, queries, contexts and PDs. */
 #include <net/addrconf.h>
 #include <rdma/ib_mad.h>
 #include <rdma/iw_cm.h>
@@ -23,68 +23,6 @@ int c2_respond(struct ib_udata *udata, const void *response, size_t size)
 	if (udata->inlen && !ib_is_udata_cleared(udata, 0, udata->inlen))
 		return -EOPNOTSUPP;
 	return ib_copy_to_udata(udata, (void *)response, min(size, udata->outlen));
-}
-
-/* Nobody listens before the device is registered, or after. */
-static void dispatch(struct c2_host *host, enum ib_event_type type)
-{
-	struct ib_event event = {.event = type, .element.port_num = C2_PORT};
-
-	spin_lock(&host->device_lock);
-	if (host->device && ib_device_try_get(&host->device->ib))
-		event.device = &host->device->ib;
-	spin_unlock(&host->device_lock);
-	if (!event.device)
-		return;
-	ib_dispatch_event(&event);
-	ib_device_put(event.device);
-}
-
-void c2_notify(struct c2_host *host, enum c2_event kind, void *owner)
-{
-	static const enum ib_event_type types[] = {
-		[C2_EVENT_CQ_ERROR] = IB_EVENT_CQ_ERR,
-		[C2_EVENT_QP_FATAL] = IB_EVENT_QP_FATAL,
-		[C2_EVENT_QP_REQUEST_ERROR] = IB_EVENT_QP_REQ_ERR,
-		[C2_EVENT_QP_ACCESS_ERROR] = IB_EVENT_QP_ACCESS_ERR,
-		[C2_EVENT_QP_LAST_WQE] = IB_EVENT_QP_LAST_WQE_REACHED,
-		[C2_EVENT_SRQ_LIMIT] = IB_EVENT_SRQ_LIMIT_REACHED,
-		[C2_EVENT_DEVICE_FATAL] = IB_EVENT_DEVICE_FATAL,
-		[C2_EVENT_GID_CHANGE] = IB_EVENT_GID_CHANGE,
-	};
-	struct ib_event event = {.event = types[kind]};
-
-	if (!owner) {
-		dispatch(host, event.event);
-	} else if (kind == C2_EVENT_CQ_ERROR) {
-		event.element.cq = owner;
-		event.device = event.element.cq->device;
-		if (event.element.cq->event_handler)
-			event.element.cq->event_handler(&event, event.element.cq->cq_context);
-	} else if (kind == C2_EVENT_SRQ_LIMIT) {
-		event.element.srq = owner;
-		event.device = event.element.srq->device;
-		if (event.element.srq->event_handler)
-			event.element.srq->event_handler(&event, event.element.srq->srq_context);
-	} else {
-		event.element.qp = owner;
-		event.device = event.element.qp->device;
-		if (event.element.qp->event_handler)
-			event.element.qp->event_handler(&event, event.element.qp->qp_context);
-	}
-}
-
-static bool port_is_up(struct c2_host *host)
-{
-	return netif_running(host->rdma_netdev) && netif_carrier_ok(host->rdma_netdev);
-}
-
-void c2_port_changed(struct c2_host *host)
-{
-	int up = port_is_up(host);
-
-	if (atomic_xchg(&host->port_up, up) != up)
-		dispatch(host, up ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR);
 }
 
 static int c2_query_device(struct ib_device *device, struct ib_device_attr *attr,
@@ -143,7 +81,7 @@ static int c2_query_device(struct ib_device *device, struct ib_device_attr *attr
 static int c2_query_port(struct ib_device *device, u32 port, struct ib_port_attr *attr)
 {
 	struct c2_host *host = c2_host_of(device);
-	bool up = port_is_up(host);
+	bool up = c2_port_is_up(host);
 
 	/* Not the core's idea, by which a port with only IPv6 addresses is not active. */
 	attr->state = up ? IB_PORT_ACTIVE : IB_PORT_DOWN;
@@ -317,14 +255,6 @@ static void describe(struct c2_host *host, struct ib_device *device)
 	}
 }
 
-static struct c2_linux_device *swap_device(struct c2_host *host, struct c2_linux_device *device)
-{
-	spin_lock(&host->device_lock);
-	swap(host->device, device);
-	spin_unlock(&host->device_lock);
-	return device;
-}
-
 /* An ib_device can be registered only once, so each start of the adapter has its own. */
 int c2_register_device(struct c2_host *host)
 {
@@ -335,17 +265,23 @@ int c2_register_device(struct c2_host *host)
 		return -ENOMEM;
 	device->host = host;
 	describe(host, &device->ib);
-	swap_device(host, device);
+	c2_begin_events(host, device);
+	WRITE_ONCE(host->registrar, current);
 	err = ib_device_set_netdev(&device->ib, host->rdma_netdev, C2_PORT);
 	if (!err)
 		err = ib_register_device(&device->ib, "c2_%d", &host->pci->dev);
-	if (err)
-		ib_dealloc_device(&swap_device(host, NULL)->ib);
-	else
-		ibdev_info(&device->ib, "%s adapter on %s\n",
-			   host->properties->extended ? "extended" : "classic",
-			   netdev_name(host->rdma_netdev));
-	return err;
+	WRITE_ONCE(host->registrar, NULL);
+	if (err) {
+		c2_end_events(host);
+		cancel_work_sync(&host->gid_work);
+		ib_dealloc_device(&device->ib);
+		return err;
+	}
+	c2_dispatch_missed_events(host);
+	ibdev_info(&device->ib, "%s adapter on %s\n",
+		   host->properties->extended ? "extended" : "classic",
+		   netdev_name(host->rdma_netdev));
+	return 0;
 }
 
 /*
@@ -361,11 +297,12 @@ static void wait_for_last_gid(void)
 
 void c2_unregister_device(struct c2_host *host)
 {
-	struct c2_linux_device *device = swap_device(host, NULL);
+	struct c2_linux_device *device = c2_end_events(host);
 
 	if (!device)
 		return;
 	ib_unregister_device(&device->ib);
+	cancel_work_sync(&host->gid_work);
 	wait_for_last_gid();
 	ib_dealloc_device(&device->ib);
 }

@@ -2,6 +2,7 @@
 /* The PCI driver. Each step of the probe registers its own undoing, so there is no remove. */
 #include <linux/interrupt.h>
 #include <linux/module.h>
+#include <linux/rtnetlink.h>
 
 #include "c2.h"
 
@@ -52,8 +53,7 @@ static int enable(struct c2_host *host, struct c2_resources *resources)
 	if (err)
 		return err;
 
-	/* The C++ cannot say __iomem, and uses it as memory. */
-	resources->ram = (__force u8 *)host->ram;
+	resources->ram = host->ram;
 	resources->ram_size = pci_resource_len(pci, BAR_RAM);
 	resources->registers_size = pci_resource_len(pci, BAR_REGISTERS);
 	resources->doorbells_size = pci_resource_len(pci, BAR_DOORBELLS);
@@ -112,12 +112,22 @@ static int request_interrupts(struct c2_host *host, unsigned int vectors)
 	return 0;
 }
 
+void c2_use_adapter(struct c2_host *host, struct c2_adapter *adapter)
+{
+	rtnl_lock();
+	/* The interrupt handlers take no lock, and must find the adapter complete. */
+	smp_store_release(&host->adapter, adapter);
+	host->properties = c2_adapter_properties(adapter);
+	rtnl_unlock();
+	c2_sync_interrupts(host);
+}
+
 static void free_host(void *data)
 {
 	struct c2_host *host = data;
 
-	if (host->adapter)
-		c2_adapter_destroy(host->adapter);
+	if (host->life)
+		c2_life_destroy(host->life);
 	if (host->workqueue)
 		destroy_workqueue(host->workqueue);
 }
@@ -126,8 +136,8 @@ static void stop(void *data)
 {
 	struct c2_host *host = data;
 
-	disable_work_sync(&host->recovery_work);
-	c2_stop(host);
+	disable_delayed_work_sync(&host->recovery_work);
+	c2_life_stop(host->life);
 }
 
 static int create_adapter(struct c2_host *host)
@@ -142,18 +152,14 @@ static int create_adapter(struct c2_host *host)
 	host->alive = (u32 *)devm_get_free_pages(dev, GFP_KERNEL | __GFP_ZERO, 0);
 	if (!host->workqueue || !host->alive)
 		return -ENOMEM;
-	err = c2_adapter_create(host, &host->resources, &host->adapter);
-	if (!err)
-		host->properties = c2_adapter_properties(host->adapter);
-	return err;
+	return c2_life_create(host, &host->resources, &host->life);
 }
 
 /* A death that came while recovery was disabled has not been acted on. */
 static void allow_recovery(struct c2_host *host)
 {
-	enable_work(&host->recovery_work);
-	if (!READ_ONCE(*host->alive) && host->resources.extended)
-		c2_schedule_recovery(host);
+	enable_delayed_work(&host->recovery_work);
+	c2_schedule_recovery(host, 0);
 }
 
 static int c2_probe(struct pci_dev *pci, const struct pci_device_id *id)
@@ -165,8 +171,8 @@ static int c2_probe(struct pci_dev *pci, const struct pci_device_id *id)
 		return -ENOMEM;
 	host->pci = pci;
 	pci_set_drvdata(pci, host);
-	spin_lock_init(&host->device_lock);
-	c2_init_life(host);
+	c2_init_events(host);
+	c2_init_work(host);
 	c2_init_network(host);
 
 	/* The interrupt handlers use the Ethernet interface's NAPI, so that must outlast them. */
@@ -178,7 +184,7 @@ static int c2_probe(struct pci_dev *pci, const struct pci_device_id *id)
 	if (!err)
 		err = request_interrupts(host, host->resources.vectors);
 	if (!err)
-		err = c2_start(host);
+		err = c2_life_start(host->life);
 	if (!err)
 		err = devm_add_action_or_reset(&pci->dev, stop, host);
 	if (err)
@@ -196,9 +202,10 @@ static int c2_suspend(struct device *dev)
 
 static int c2_resume(struct device *dev)
 {
-	int err = c2_restart(dev_get_drvdata(dev));
+	struct c2_host *host = dev_get_drvdata(dev);
+	int err = c2_life_start(host->life);
 
-	allow_recovery(dev_get_drvdata(dev));
+	allow_recovery(host);
 	return err;
 }
 
@@ -209,9 +216,8 @@ static void c2_shutdown(struct pci_dev *pci)
 {
 	struct c2_host *host = pci_get_drvdata(pci);
 
-	disable_work_sync(&host->recovery_work);
-	if (host->started)
-		c2_halt(host);
+	disable_delayed_work_sync(&host->recovery_work);
+	c2_life_halt(host->life);
 }
 
 static const struct pci_device_id c2_ids[] = {{PCI_DEVICE(C2_PCI_VENDOR, C2_PCI_DEVICE)}, {}};

@@ -4,6 +4,7 @@
 #include <linux/ethtool.h>
 #include <linux/if_vlan.h>
 #include <linux/inetdevice.h>
+#include <linux/rtnetlink.h>
 #include <linux/virtio_net.h>
 
 #include "c2.h"
@@ -57,24 +58,6 @@ static int c2_close(struct net_device *netdev)
 	stop_rings(host);
 	if (host->rdma_netdev == netdev)
 		c2_port_changed(host);
-	return 0;
-}
-
-void c2_detach_netdev(struct c2_host *host)
-{
-	netif_device_detach(host->ethernet);
-	stop_rings(host);
-}
-
-int c2_attach_netdev(struct c2_host *host)
-{
-	int err =
-		netif_running(host->ethernet) && !host->ethernet_open ? c2_open(host->ethernet) : 0;
-
-	if (err)
-		return err;
-	netif_device_attach(host->ethernet);
-	c2_notify_link(host, host->properties->link_up);
 	return 0;
 }
 
@@ -206,6 +189,8 @@ int c2_create_netdevs(struct c2_host *host)
 		netdev->hw_features = NETIF_F_SG | NETIF_F_HW_CSUM | NETIF_F_TSO | NETIF_F_TSO6;
 		netdev->features = netdev->hw_features | NETIF_F_RXCSUM;
 		netdev->needed_headroom = sizeof(struct virtio_net_hdr);
+		/* Transmitting pushes that header, so a socket buffer cannot be sent twice. */
+		netdev->priv_flags &= ~IFF_TX_SKB_SHARING;
 		/* A descriptor's length has 16 bits. */
 		netif_set_tso_max_size(netdev, U16_MAX - VLAN_ETH_HLEN - netdev->needed_headroom);
 	}
@@ -228,7 +213,7 @@ int c2_create_netdevs(struct c2_host *host)
 	return 0;
 }
 
-int c2_register_netdevs(struct c2_host *host)
+static int register_netdevs(struct c2_host *host)
 {
 	struct device *dev = &host->pci->dev;
 	struct in_device *ipv4;
@@ -246,4 +231,32 @@ int c2_register_netdevs(struct c2_host *host)
 		IN_DEV_CONF_SET(ipv4, ARP_IGNORE, 1);
 	rtnl_unlock();
 	return devm_register_netdev(dev, host->rdma_netdev);
+}
+
+int c2_attach_ethernet(struct c2_host *host)
+{
+	int err = 0;
+
+	if (host->ethernet->reg_state == NETREG_UNINITIALIZED)
+		err = register_netdevs(host) ?: c2_reserve_adapter_port(host);
+	if (err)
+		return err;
+
+	rtnl_lock();
+	if (netif_running(host->ethernet) && !host->ethernet_open)
+		err = c2_open(host->ethernet);
+	if (!err) {
+		netif_device_attach(host->ethernet);
+		c2_notify_link(host, host->properties->link_up);
+	}
+	rtnl_unlock();
+	return err;
+}
+
+void c2_detach_ethernet(struct c2_host *host)
+{
+	rtnl_lock();
+	netif_device_detach(host->ethernet);
+	stop_rings(host);
+	rtnl_unlock();
 }

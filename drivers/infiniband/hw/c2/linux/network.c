@@ -138,7 +138,10 @@ static int route_changed(struct notifier_block *notifier, unsigned long event, v
 	return NOTIFY_DONE;
 }
 
-/* The notifiers report only changes. An address that is queued twice does no harm. */
+/*
+ * The notifiers report only changes. An address that is queued twice does no harm. A tentative one
+ * counts, since it is reported when it is added and not again when it has proved unique.
+ */
 static void queue_addresses(struct c2_host *host)
 {
 	struct inet6_ifaddr *address6;
@@ -155,7 +158,7 @@ static void queue_addresses(struct c2_host *host)
 	if (ipv6) {
 		read_lock_bh(&ipv6->lock);
 		list_for_each_entry(address6, &ipv6->addr_list, if_list)
-			if (!(address6->flags & IFA_F_TENTATIVE))
+			if (!(address6->flags & IFA_F_DADFAILED))
 				ipv6_changed(&host->ipv6_notifier, NETDEV_UP, address6);
 		read_unlock_bh(&ipv6->lock);
 	}

@@ -8,10 +8,11 @@
 
 #define MAX_PIECES (MAX_SKB_FRAGS + 1)
 
-int c2_packet_alloc(struct c2_host *host, u32 size, u32 header, struct c2_packet *packet)
+int c2_packet_alloc(struct c2_host *host, u32 size, u32 header, bool may_sleep,
+		    struct c2_packet *packet)
 {
 	struct sk_buff *skb = __netdev_alloc_skb_ip_align(
-		host->ethernet, size, (in_task() ? GFP_KERNEL : GFP_ATOMIC) | __GFP_NOWARN);
+		host->ethernet, size, (may_sleep ? GFP_KERNEL : GFP_ATOMIC) | __GFP_NOWARN);
 	dma_addr_t bus;
 
 	if (!skb)
@@ -26,12 +27,12 @@ int c2_packet_alloc(struct c2_host *host, u32 size, u32 header, struct c2_packet
 	return 0;
 }
 
-void c2_packet_borrow(struct c2_host *host, const struct c2_packet *packet, u32 header)
+void c2_packet_sync_for_cpu(struct c2_host *host, const struct c2_packet *packet, u32 header)
 {
 	dma_sync_single_for_cpu(&host->pci->dev, packet->bus, header, DMA_BIDIRECTIONAL);
 }
 
-void c2_packet_return(struct c2_host *host, const struct c2_packet *packet, u32 header)
+void c2_packet_sync_for_adapter(struct c2_host *host, const struct c2_packet *packet, u32 header)
 {
 	dma_sync_single_for_device(&host->pci->dev, packet->bus, header, DMA_BIDIRECTIONAL);
 }

@@ -95,6 +95,11 @@ int c2_mapping_create_alive(struct ib_ucontext *context, struct c2_mapping **res
 	return create_mapping(context, NULL, result, abi);
 }
 
+void c2_mark_alive(struct c2_host *host, bool alive)
+{
+	WRITE_ONCE(*host->alive, alive);
+}
+
 void c2_mapping_remove(struct c2_mapping *mapping)
 {
 	if (mapping)

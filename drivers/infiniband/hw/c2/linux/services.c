@@ -151,6 +151,16 @@ void c2_doorbell_write(struct c2_host *host, u64 offset, u32 value)
 	writel(value, host->doorbells + offset);
 }
 
+bool c2_is_present(struct c2_host *host)
+{
+	return pci_device_is_present(host->pci);
+}
+
+void c2_start_dma(struct c2_host *host)
+{
+	pci_set_master(host->pci);
+}
+
 void c2_stop_dma(struct c2_host *host)
 {
 	u16 command;

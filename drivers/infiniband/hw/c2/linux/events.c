@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Asynchronous events, from the driver to the RDMA device's users. */
+#include "c2.h"
+
+/* Returns the device with a reference, or null if it has no users yet or any more. */
+static struct ib_device *get_device_for(struct c2_host *host, enum ib_event_type type)
+{
+	struct ib_device *device = NULL;
+
+	spin_lock(&host->device_lock);
+	if (host->device && ib_device_try_get(&host->device->ib))
+		device = &host->device->ib;
+	else
+		host->missed_events |= BIT(type);
+	spin_unlock(&host->device_lock);
+	return device;
+}
+
+/*
+ * For this event the core reads the table again, on ib_wq. It then tells nobody, unless the port is
+ * a RoCE port (quirks.md).
+ */
+static void announce_gids(struct work_struct *work)
+{
+	struct c2_host *host = container_of(work, struct c2_host, gid_work);
+	struct ib_event event = {.event = IB_EVENT_GID_CHANGE, .element.port_num = C2_PORT};
+	struct ib_event_handler *handler;
+
+	event.device = get_device_for(host, event.event);
+	if (!event.device)
+		return;
+	ib_dispatch_event(&event);
+	flush_workqueue(ib_wq);
+
+	down_read(&event.device->event_handler_rwsem);
+	list_for_each_entry(handler, &event.device->event_handler_list, list)
+		handler->handler(handler, &event);
+	up_read(&event.device->event_handler_rwsem);
+	ib_device_put(event.device);
+}
+
+static void dispatch(struct c2_host *host, enum ib_event_type type)
+{
+	struct ib_event event = {.event = type, .element.port_num = C2_PORT};
+
+	event.device = get_device_for(host, type);
+	if (!event.device)
+		return;
+	if (type == IB_EVENT_GID_CHANGE)
+		queue_work(system_long_wq, &host->gid_work);
+	else
+		ib_dispatch_event(&event);
+	ib_device_put(event.device);
+}
+
+void c2_notify(struct c2_host *host, enum c2_event kind, void *owner)
+{
+	static const enum ib_event_type types[] = {
+		[C2_EVENT_CQ_ERROR] = IB_EVENT_CQ_ERR,
+		[C2_EVENT_QP_FATAL] = IB_EVENT_QP_FATAL,
+		[C2_EVENT_QP_REQUEST_ERROR] = IB_EVENT_QP_REQ_ERR,
+		[C2_EVENT_QP_ACCESS_ERROR] = IB_EVENT_QP_ACCESS_ERR,
+		[C2_EVENT_QP_LAST_WQE] = IB_EVENT_QP_LAST_WQE_REACHED,
+		[C2_EVENT_SRQ_LIMIT] = IB_EVENT_SRQ_LIMIT_REACHED,
+		[C2_EVENT_DEVICE_FATAL] = IB_EVENT_DEVICE_FATAL,
+		[C2_EVENT_GID_CHANGE] = IB_EVENT_GID_CHANGE,
+	};
+	struct ib_event event = {.event = types[kind]};
+
+	if (!owner) {
+		dispatch(host, event.event);
+	} else if (kind == C2_EVENT_CQ_ERROR) {
+		event.element.cq = owner;
+		event.device = event.element.cq->device;
+		if (event.element.cq->event_handler)
+			event.element.cq->event_handler(&event, event.element.cq->cq_context);
+	} else if (kind == C2_EVENT_SRQ_LIMIT) {
+		event.element.srq = owner;
+		event.device = event.element.srq->device;
+		if (event.element.srq->event_handler)
+			event.element.srq->event_handler(&event, event.element.srq->srq_context);
+	} else {
+		event.element.qp = owner;
+		event.device = event.element.qp->device;
+		if (event.element.qp->event_handler)
+			event.element.qp->event_handler(&event, event.element.qp->qp_context);
+	}
+}
+
+bool c2_port_is_up(struct c2_host *host)
+{
+	return netif_running(host->rdma_netdev) && netif_carrier_ok(host->rdma_netdev);
+}
+
+static void dispatch_port_state(struct c2_host *host, bool up)
+{
+	dispatch(host, up ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR);
+}
+
+void c2_port_changed(struct c2_host *host)
+{
+	int up = c2_port_is_up(host);
+
+	if (atomic_xchg(&host->port_up, up) != up)
+		dispatch_port_state(host, up);
+}
+
+/* Before the device is registered. The core will read its state afresh. */
+void c2_begin_events(struct c2_host *host, struct c2_linux_device *device)
+{
+	spin_lock(&host->device_lock);
+	host->device = device;
+	host->missed_events = 0;
+	spin_unlock(&host->device_lock);
+}
+
+/* After it is registered. The core reads the state early, and takes events only at the end. */
+void c2_dispatch_missed_events(struct c2_host *host)
+{
+	unsigned long missed;
+
+	spin_lock(&host->device_lock);
+	missed = host->missed_events;
+	spin_unlock(&host->device_lock);
+	if (missed & BIT(IB_EVENT_GID_CHANGE))
+		dispatch(host, IB_EVENT_GID_CHANGE);
+	if (missed & (BIT(IB_EVENT_PORT_ACTIVE) | BIT(IB_EVENT_PORT_ERR)))
+		dispatch_port_state(host, c2_port_is_up(host));
+	if (missed & BIT(IB_EVENT_DEVICE_FATAL))
+		dispatch(host, IB_EVENT_DEVICE_FATAL);
+}
+
+/* Returns the device that had them, if any. */
+struct c2_linux_device *c2_end_events(struct c2_host *host)
+{
+	struct c2_linux_device *device;
+
+	spin_lock(&host->device_lock);
+	device = host->device;
+	host->device = NULL;
+	spin_unlock(&host->device_lock);
+	return device;
+}
+
+void c2_init_events(struct c2_host *host)
+{
+	spin_lock_init(&host->device_lock);
+	INIT_WORK(&host->gid_work, announce_gids);
+}

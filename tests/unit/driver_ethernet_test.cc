@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The driver's Ethernet rings against the emulator's.
+#include <numeric>
+
+#include "two_ends.h"
+
+namespace c2::test {
+namespace {
+
+class DriverEthernet : public TwoEnds {
+protected:
+	void transmit(u8 mark)
+	{
+		c2_packet packet;
+		ASSERT_EQ(c2_packet_alloc(&host, 80, 0, true, &packet), 0);
+		std::fill_n(packet.data, packet.size, mark);
+		c2_ethernet_transmit(host.adapter, &packet, 1);
+	}
+
+	// Returns the last byte of the next frame on the wire.
+	u8 transmitted()
+	{
+		std::array<u8, 200> frame{};
+		ssize_t length = 0;
+		EXPECT_TRUE(host.run_until([&] {
+			length = read(host.network.wire.get(), frame.data(), frame.size());
+			return length > 0;
+		}));
+		return frame.at(length - 1);
+	}
+};
+INSTANTIATE_TEST_SUITE_P(, DriverEthernet, testing::Bool(), level_name);
+
+TEST_P(DriverEthernet, CarriesFramesAroundBothRingsAndAcrossAReopening)
+{
+	for (u32 count = 0; count < 800; ++count) {
+		if (count % 400 == 0) {
+			ASSERT_EQ(c2_ethernet_open(host.adapter, 1500), 0);
+		}
+		// An extended adapter's frame spans descriptors both ways.
+		std::vector<c2_packet> pieces(GetParam() ? 3 : 1);
+		std::vector<u8> frame;
+		for (c2_packet &piece : pieces) {
+			ASSERT_EQ(c2_packet_alloc(&host, 60 + count, 0, true, &piece), 0);
+			std::iota(piece.data, piece.data + piece.size, u8(frame.size() + count));
+			emu::append(frame, {piece.data, piece.size});
+		}
+		c2_ethernet_transmit(host.adapter, pieces.data(), u32(pieces.size()));
+
+		std::vector<u8> echo(70000);
+		ssize_t length = 0;
+		const int wire = host.network.wire.get();
+		ASSERT_TRUE(host.run_until(
+			[&] { return (length = read(wire, echo.data(), echo.size())) > 0; }));
+		// One that is too long for the buffers goes first, and is dropped.
+		ASSERT_GT(write(wire, echo.data(), echo.size()), 0);
+		ASSERT_GT(write(wire, echo.data(), length), 0);
+		ASSERT_TRUE(host.run_until([&] { return !host.frames_received.empty(); }));
+		ASSERT_EQ(std::exchange(host.frames_received, {}), std::vector(1, frame));
+		if (count % 400 == 399)
+			c2_ethernet_close(host.adapter);
+	}
+}
+
+TEST_P(DriverEthernet, AFrameThatArrivesDuringAPollSurvivesBounceBuffers)
+{
+	host.bounce_buffers = true;
+	ASSERT_EQ(c2_ethernet_open(host.adapter, 1500), 0);
+	const std::vector<u8> frame(100, 0x5a);
+	for (std::size_t count = 1; count <= 3; ++count) {
+		// The adapter gets to run only once the poll has found the buffer empty.
+		ASSERT_GT(write(host.network.wire.get(), frame.data(), frame.size()), 0);
+		host.polling = true;
+		c2_ethernet_poll(host.adapter, 1);
+		c2_ethernet_poll(host.adapter, 1);
+		host.polling = false;
+		EXPECT_EQ(host.frames_received.size(), count);
+	}
+	c2_ethernet_close(host.adapter);
+}
+
+TEST_P(DriverEthernet, AFrameThatIsUnsentAtCloseLeavesTheAdapterAliveAndTheRingInStep)
+{
+	ASSERT_EQ(c2_ethernet_open(host.adapter, 1500), 0);
+	host.hung = true;
+	transmit(1);
+	c2_ethernet_close(host.adapter);
+	EXPECT_TRUE(host.bus_master);
+	host.hung = false;
+
+	ASSERT_EQ(c2_ethernet_open(host.adapter, 1500), 0);
+	transmit(2);
+	EXPECT_EQ(transmitted(), 1);
+	EXPECT_EQ(transmitted(), 2);
+
+	// The fixture checks that a frame which is never sent is freed.
+	host.hung = true;
+	transmit(3);
+	c2_ethernet_close(host.adapter);
+}
+
+} // namespace
+} // namespace c2::test

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// An extended adapter comes back from a fault, whatever else fails while it does.
+#include "two_ends.h"
+
+namespace c2::test {
+namespace {
+
+using Fault = emu::Injection::Kind;
+
+// A guest with its interface up, an address, a wildcard listener and a user in the kernel.
+class RecoveringHost {
+public:
+	RecoveringHost()
+	{
+		host.interface_up = true;
+		host.addresses_and_routes = {address_change(address_, true, 24)};
+		host.on_register = [this] {
+			const c2_cm_place place = {.local = {.port = 7000}, .may_wait = true};
+			c2_cm_listen(host.adapter, &listener_id_, &place, 4, &listener_);
+			user_.emplace(host).create();
+		};
+		host.on_unregister = [this] {
+			if (listener_)
+				c2_cm_stop_listening(std::exchange(listener_, nullptr));
+			user_.reset();
+		};
+		EXPECT_EQ(host.probe(), 0);
+	}
+
+	~RecoveringHost()
+	{
+		host.remove();
+		EXPECT_EQ(outstanding_resources, 0);
+		EXPECT_EQ(listener_id_.references, 0);
+	}
+
+	void inject(Fault fault, u64 after = 0) { host.device.faults().schedule({fault}, after); }
+
+	// Does what the driver's work items would in the next two seconds.
+	void run_work()
+	{
+		if (!host.working)
+			return;
+		c2_adapter_check_health(host.adapter);
+		c2_adapter_events(host.adapter);
+	}
+
+	// Until the driver has nothing more to do. An adapter that has left the bus returns to it.
+	void settle()
+	{
+		for (int attempts = 0; attempts < 10; ++attempts) {
+			run_work();
+			if (!host.recover())
+				return;
+			if (!host.registered)
+				inject(Fault::plug);
+		}
+		ADD_FAILURE() << "the driver is still trying";
+	}
+
+	void expect_working()
+	{
+		ASSERT_TRUE(host.alive && host.registered && host.ethernet_open && host.bus_master);
+		EXPECT_STREQ(host.device.condition(), "open");
+		EXPECT_TRUE(host.network.addresses.contains({address_, 24}));
+		EXPECT_EQ(host.device.census().objects.at("listeners"), 1U);
+
+		End caller(host);
+		ASSERT_EQ(caller.create(), 0);
+		const c2_cm_place place = {local_endpoint(0), local_endpoint(7000)};
+		const c2_cm_offer offer = caller.offer();
+		ASSERT_EQ(c2_cm_connect(host.adapter, &caller.id, &place, &offer), 0);
+		EXPECT_TRUE(host.run_until([&] { return !listener_id_.events.empty(); }));
+	}
+
+	c2_host host{true};
+
+private:
+	const IpAddress address_ = IpAddress::from_ipv4(0xc0000201);
+	c2_cm_id listener_id_;
+	c2_listener *listener_ = nullptr;
+	std::optional<End> user_;
+};
+
+class FaultPair : public testing::TestWithParam<std::tuple<Fault, Fault>> {};
+
+std::string pair_name(const testing::TestParamInfo<std::tuple<Fault, Fault>> &info)
+{
+	const auto &[first, second] = info.param;
+	std::string name = std::format("{}_then_{}", emu::Injection::names[std::size_t(first)],
+				       emu::Injection::names[std::size_t(second)]);
+	std::ranges::replace(name, '-', '_');
+	return name;
+}
+
+INSTANTIATE_TEST_SUITE_P(, FaultPair,
+			 testing::Combine(testing::Values(Fault::fatal, Fault::hang, Fault::unplug),
+					  testing::Values(Fault::fail_command, Fault::bad_reply,
+							  Fault::lose_interrupt, Fault::hang,
+							  Fault::fatal, Fault::unplug)),
+			 pair_name);
+
+TEST_P(FaultPair, TheSecondStrikesAtEachStepOfTheRecoveryFromTheFirst)
+{
+	const auto &[first, second] = GetParam();
+	u64 step = 1;
+	for (;; ++step) {
+		SCOPED_TRACE(testing::Message() << "after command " << step);
+		RecoveringHost guest;
+		guest.inject(first);
+		guest.inject(second, step);
+		guest.settle();
+		if (guest.host.device.faults().scheduled())
+			break;
+		// Some faults wait for a command, so the last step's may be still to strike.
+		End(guest.host).create();
+		guest.settle();
+		guest.expect_working();
+		ASSERT_FALSE(HasFailure());
+	}
+	EXPECT_GT(step, 10U);
+}
+
+TEST(Recovery, SurvivesTheFailureOfEachAllocationOfTheDriver)
+{
+	int allocation = 1;
+	for (;; ++allocation) {
+		SCOPED_TRACE(testing::Message() << "allocation " << allocation);
+		RecoveringHost guest;
+		guest.inject(Fault::fatal);
+		guest.run_work();
+		// The users and Linux's 256 receive buffers are not under test.
+		guest.host.on_register = {};
+		guest.host.addresses_and_routes.clear();
+		guest.host.interface_up = false;
+		fail_countdown = allocation;
+		guest.settle();
+		if (std::exchange(fail_countdown, 0))
+			break;
+		ASSERT_TRUE(guest.host.alive && guest.host.registered);
+		ASSERT_EQ(End(guest.host).create(), 0);
+	}
+	EXPECT_GT(allocation, 15);
+}
+
+TEST(Recovery, BacksOffForAsLongAsTheAdapterIsAwayAndWarnsOnce)
+{
+	RecoveringHost guest;
+	guest.inject(Fault::unplug);
+	guest.run_work();
+	std::vector<unsigned> delays;
+	for (int attempt = 0; attempt < 10; ++attempt) {
+		delays.push_back(guest.host.recovery_delay_ms.value());
+		guest.host.recover();
+	}
+	EXPECT_EQ(delays,
+		  (std::vector<unsigned>{0, 100, 200, 400, 800, 1600, 3200, 6400, 10000, 10000}));
+	EXPECT_EQ(guest.host.warnings.size(), 2U) << "one for giving up, one for the first attempt";
+	guest.settle();
+	guest.expect_working();
+}
+
+TEST(Recovery, IsRetriedAfterAResumeAndNotAfterARemoval)
+{
+	RecoveringHost guest;
+	c2_life_stop(guest.host.life);
+	guest.inject(Fault::fail_command);
+	EXPECT_LT(c2_life_start(guest.host.life), 0);
+	guest.settle();
+	guest.expect_working();
+
+	guest.inject(Fault::fatal);
+	guest.run_work();
+	c2_life_stop(guest.host.life);
+	EXPECT_TRUE(guest.host.recover());
+	EXPECT_FALSE(guest.host.registered);
+}
+
+} // namespace
+} // namespace c2::test
