@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // The control socket's commands, and the sandbox.
+#include <algorithm>
 #include <fcntl.h>
 #include <sys/syscall.h>
 
@@ -8,6 +9,7 @@
 #include "base/sandbox.h"
 #include "control/server.h"
 #include "host.h"
+#include "unix_client.h"
 
 namespace c2::test {
 namespace {
@@ -22,6 +24,8 @@ TEST(Control, NamesWhatIsWrongWithARequest)
 		     {R"({"command":"fault"})", "no fault of kind null"},
 		     {R"({"command":"fault","kind":"hnag"})", "hnag"},
 		     {R"({"command":"fault","kind":"hang","after":-1})", "after"},
+		     {R"({"command":"fault","kind":"hang","afer":9})", "afer"},
+		     {R"({"command":"status","kind":"hang"})", "no key"},
 		     {R"({"command":"fault","kind":"delay","milliseconds":1e30})",
 		      "milliseconds"}}) {
 		const std::string reply = emu::control::answer(host.device, line);
@@ -30,6 +34,67 @@ TEST(Control, NamesWhatIsWrongWithARequest)
 	}
 	EXPECT_TRUE(emu::control::answer(host.device, R"({"command":"status"})")
 			    .contains(R"("state":"closed")"));
+}
+
+struct ControlServer : testing::Test {
+	~ControlServer() override { std::filesystem::remove(path); }
+
+	static void send_text(const emu::Fd &client, std::string_view text)
+	{
+		EXPECT_EQ(send(client.get(), text.data(), text.size(), 0), ssize_t(text.size()));
+	}
+
+	void run()
+	{
+		for (int turns = 0; turns < 20; ++turns)
+			host.loop.turn(emu::Duration::zero());
+	}
+
+	std::string take_text(const emu::Fd &client)
+	{
+		run();
+		std::string text(1 << 20, 0);
+		text.resize(larger<ssize_t>(recv(client.get(), text.data(), text.size(), 0), 0));
+		return text;
+	}
+
+	const std::string status = R"({"command":"status"})" + std::string("\n");
+	c2_host host{true};
+	std::string path = std::filesystem::temp_directory_path() / std::format("c2-{}", getpid());
+	emu::control::Server server{host.loop, host.device, path};
+};
+
+TEST_F(ControlServer, AClientThatDoesNotReadHoldsUpOnlyItself)
+{
+	constexpr int requests = 500;
+	const emu::Fd idle = connect_to(path), other = connect_to(path);
+	std::string all;
+	for (int count = 0; count < requests; ++count)
+		all += status;
+	send_text(idle, all);
+	run();
+	send_text(other, status);
+	EXPECT_TRUE(take_text(other).contains("closed"));
+
+	std::string replies = take_text(idle);
+	ASSERT_LT(std::ranges::count(replies, '\n'), requests) << "the socket never filled";
+	for (std::string more = take_text(idle); !more.empty(); more = take_text(idle))
+		replies += more;
+	EXPECT_EQ(std::ranges::count(replies, '\n'), requests);
+}
+
+TEST_F(ControlServer, SaysWhyItDropsAClient)
+{
+	const emu::Fd wordy = connect_to(path);
+	send_text(wordy, std::string(4096, ' '));
+	EXPECT_TRUE(take_text(wordy).contains("shorter than 4096 bytes"));
+
+	std::vector<emu::Fd> clients;
+	while (clients.size() < 17) {
+		clients.push_back(connect_to(path));
+		run();
+	}
+	EXPECT_TRUE(take_text(clients.back()).contains("16 clients are connected already"));
 }
 
 TEST(Sandbox, LeavesNoWayToFilesOrPrograms)

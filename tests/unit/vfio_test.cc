@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // The vfio-user session and the PCI function, with the test as a client that is sometimes bad.
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 
 #include <gtest/gtest.h>
@@ -57,6 +58,29 @@ struct Client {
 			    {&file, 1});
 	}
 
+	// Returns the client's end.
+	emu::Fd connect_eventfd(u32 action, u32 index)
+	{
+		emu::Fd own(eventfd(0, EFD_NONBLOCK)), theirs(dup(own.get()));
+		const emu::vfio::SetIrqs request = {20, VFIO_IRQ_SET_DATA_EVENTFD | action, index,
+						    0, 1};
+		EXPECT_EQ(send(Command::set_irqs, bytes(request), {&theirs, 1}), 0U);
+		return own;
+	}
+
+	// The adapter interrupts for its reply to the second of these.
+	void open_rnic()
+	{
+		const u64 ring = window_origin + emu::layout::request_ring;
+		const Header init = {.id = request::Init::id};
+		const Header open = {.id = request::RnicOpen::id, .context = 1};
+		const u64 index = window_origin + emu::layout::request_index_block +
+				  offsetof(IndexBlock, host_index);
+		EXPECT_EQ(access(bar::ram, ring, sizeof init, bytes(init)), 0U);
+		EXPECT_EQ(access(bar::ram, ring + max_message_size, sizeof open, bytes(open)), 0U);
+		EXPECT_EQ(access(bar::ram, index, 2, hex("0002")), 0U);
+	}
+
 	emu::EventLoop loop;
 	Loopback network;
 	emu::pci::Function function;
@@ -65,6 +89,54 @@ struct Client {
 };
 
 constexpr u32 config = VFIO_PCI_CONFIG_REGION_INDEX;
+
+bool was_signalled(const emu::Fd &event)
+{
+	eventfd_t count = 0;
+	return eventfd_read(event.get(), &count) == 0;
+}
+
+TEST(Vfio, AnnouncesAsManyMapsAsQemuAccepts)
+{
+	const Client client;
+	EXPECT_TRUE(std::string(client.reply.begin(), client.reply.end())
+			    .contains(R"("max_dma_maps":65535)"));
+}
+
+TEST(Vfio, OnlyABusMasterSendsMsix)
+{
+	for (const bool master : {false, true}) {
+		Client client;
+		const emu::Fd vector = client.connect_eventfd(VFIO_IRQ_SET_ACTION_TRIGGER,
+							      VFIO_PCI_MSIX_IRQ_INDEX);
+		ASSERT_EQ(client.access(config, 0x52, 2, hex("0080")), 0U);
+		ASSERT_EQ(client.access(config, 0x04, 2, hex(master ? "0600" : "0200")), 0U);
+		client.open_rnic();
+		EXPECT_EQ(was_signalled(vector), master);
+	}
+}
+
+TEST(Vfio, AnEventfdUnmasksTheLineAsKvmNeeds)
+{
+	Client client;
+	const emu::Fd line =
+		client.connect_eventfd(VFIO_IRQ_SET_ACTION_TRIGGER, VFIO_PCI_INTX_IRQ_INDEX);
+	const emu::Fd unmask =
+		client.connect_eventfd(VFIO_IRQ_SET_ACTION_UNMASK, VFIO_PCI_INTX_IRQ_INDEX);
+	const auto fires_after_unmask = [&] {
+		eventfd_write(unmask.get(), 1);
+		client.loop.turn(emu::Duration::zero());
+		return was_signalled(line);
+	};
+	client.open_rnic();
+	EXPECT_TRUE(was_signalled(line));
+	client.loop.turn(emu::Duration::zero());
+	EXPECT_FALSE(was_signalled(line));
+	EXPECT_TRUE(fires_after_unmask());
+	ASSERT_EQ(client.access(bar::registers, u32(Register::rdma_status), 4, hex("01000000")),
+		  0U);
+	EXPECT_FALSE(fires_after_unmask());
+}
 
 TEST(Vfio, TheVersionComesFirstAndOnce)
 {
@@ -165,6 +237,42 @@ struct VfioServer : testing::Test {
 		return recv(client.get(), &byte, 1, MSG_DONTWAIT) == 0;
 	}
 
+	static std::vector<u8> message(Command command, emu::ByteView body, u32 flags = 0)
+	{
+		std::vector<u8> whole =
+			bytes(emu::vfio::MessageHeader{0, command, u32(16 + body.size()), flags});
+		emu::append(whole, body);
+		return whole;
+	}
+
+	static std::vector<u8> map_message(u64 address)
+	{
+		return message(Command::dma_map, bytes(emu::vfio::DmaMap{32, 3, 0, address, 4096}));
+	}
+
+	emu::Fd negotiate()
+	{
+		emu::Fd client = connect_to(path);
+		EXPECT_TRUE(send_with(client, message(Command::version, hex("00000000"))));
+		EXPECT_EQ(next_error(client), 0U);
+		return client;
+	}
+
+	// Takes a reply.
+	u32 next_error(const emu::Fd &client)
+	{
+		emu::vfio::MessageHeader header = {};
+		for (int turns = 0; recv(client.get(), &header, sizeof header, MSG_PEEK) <= 0;
+		     ++turns) {
+			if (turns == 10)
+				throw std::runtime_error("the server does not reply");
+			turn();
+		}
+		std::vector<u8> reply(header.size);
+		EXPECT_EQ(recv(client.get(), reply.data(), reply.size(), 0), ssize_t(reply.size()));
+		return header.error;
+	}
+
 	void turn() { loop.turn(emu::Duration::zero()); }
 
 	emu::EventLoop loop;
@@ -173,6 +281,54 @@ struct VfioServer : testing::Test {
 	std::string path = std::filesystem::temp_directory_path() / std::format("c2-{}", getpid());
 	std::optional<emu::vfio::Server> server{std::in_place, loop, function, path};
 };
+
+TEST_F(VfioServer, AMapIsMadeWhereverTheReadCutsIt)
+{
+	const emu::Fd client = negotiate();
+	const emu::Fd file(memfd_create("guest", 0));
+	ASSERT_EQ(ftruncate(file.get(), 4096), 0);
+	for (u32 room = 0; room <= 48; ++room) {
+		// It leaves that much of the server's 16 KiB read for the first map.
+		const std::vector<u8> filler =
+			message(Command::device_info, std::vector<u8>((16 << 10) - 16 - room),
+				emu::vfio::MessageHeader::no_reply);
+		const std::array<u64, 2> addresses = {u64{room + 1} << 32, u64{room + 1} << 20};
+		ASSERT_TRUE(send_with(client, filler));
+		ASSERT_TRUE(send_with(client, map_message(addresses[0]), {file.get()}));
+		ASSERT_TRUE(send_with(client, message(Command::device_info, {})));
+		ASSERT_TRUE(send_with(client, map_message(addresses[1]), {file.get()}));
+		for (int replies = 0; replies < 3; ++replies)
+			ASSERT_EQ(next_error(client), 0U);
+		for (const u64 address : addresses)
+			EXPECT_EQ(function.map({address, 4096}, file, 0, true),
+				  std::errc::file_exists)
+				<< "with " << room << " bytes of the map in the first read";
+	}
+}
+
+TEST_F(VfioServer, AMapFailsIfDescriptorsWereLostOnTheWay)
+{
+	const emu::Fd client = negotiate();
+	const emu::Fd file(memfd_create("guest", 0));
+	ASSERT_EQ(ftruncate(file.get(), 4096), 0);
+	const std::vector<int> too_many(emu::vfio::max_descriptors + 1, file.get());
+	ASSERT_TRUE(send_with(client, map_message(0), too_many));
+	EXPECT_EQ(next_error(client), u32{EMFILE});
+}
+
+TEST_F(VfioServer, AClientThatStopsReadingLosesNoReply)
+{
+	constexpr int requests = 2000;
+	const emu::Fd client = negotiate();
+	std::vector<u8> all;
+	for (int count = 0; count < requests; ++count)
+		emu::append(all, message(Command::device_info, {}));
+	ASSERT_TRUE(send_with(client, all));
+	for (int turns = 0; turns < 10; ++turns)
+		turn();
+	for (int count = 0; count < requests; ++count)
+		ASSERT_EQ(next_error(client), 0U);
+}
 
 TEST_F(VfioServer, ExitLeavesNothingUnread)
 {

@@ -13,6 +13,7 @@
 #include "base/scheduling.h"
 #include "control/server.h"
 #include "net/attachment.h"
+#include "net/namespace.h"
 #include "pci/function.h"
 #include "vfio/qemu.h"
 #include "vfio/server.h"
@@ -118,6 +119,8 @@ Fd catch_stop_signals()
 
 void run(const Options &options)
 {
+	// The adapter outlives whoever reads its messages.
+	std::signal(SIGPIPE, SIG_IGN);
 	check(options);
 	raise_descriptor_limit();
 	run_promptly(!options.keep_priority);
@@ -138,9 +141,11 @@ void run(const Options &options)
 	const vfio::Server server(loop, function, options.socket);
 	hand_over(options.socket, options.owner);
 	hand_over(options.control, options.owner);
-	if (!options.quiet)
-		std::cout << vfio::qemu_arguments(options.socket) << '\n' << std::flush;
+	const std::string arguments =
+		options.quiet ? "" : vfio::qemu_arguments(options.socket) + '\n';
+	net::give_up_host_privileges();
 	enter_sandbox();
+	std::cout << arguments << std::flush;
 	while (!stopping)
 		loop.turn();
 }

@@ -11,6 +11,8 @@ namespace {
 
 constexpr u32 classic_slot_size = 256;
 constexpr u64 extended_ram_size = u64{1} << 30;
+// Drivers give an adapter up that leaves a command for 5 s, or a frame for 2 s at close.
+constexpr auto longest_silence = std::chrono::seconds(1);
 
 } // namespace
 
@@ -30,9 +32,10 @@ Adapter::Adapter(EventLoop &loop, Bus &bus, net::Network &network, const Adapter
 	  mailbox_(loop, bus, ram_, interrupts_,
 		   options.classic ? classic_slot_size : max_message_size,
 		   [this] { serve_requests(); }),
-	  ethernet_(loop, bus, ram_, interrupts_, network.guest_frames()),
+	  departures_(options.classic),
+	  ethernet_(loop, bus, ram_, interrupts_, departures_, network.guest_frames()),
 	  faults_(loop, [this](const Injection &fault) { fire(fault); }),
-	  catch_up_(loop, [this] { catch_up(); })
+	  stag_sequence_(options.host_mac), catch_up_(loop, [this] { catch_up(); })
 {
 	reset();
 }
@@ -42,6 +45,7 @@ Adapter::~Adapter() = default;
 void Adapter::reset()
 {
 	wire_.loop.resume();
+	delay_end_ = {};
 	unheard_doorbells_.clear();
 	stop();
 	interrupts_.write(Register::interrupt_disable, 0);
@@ -105,6 +109,8 @@ void Adapter::write(unsigned bar, u64 offset, ByteView data)
 
 u32 Adapter::read_register(Register reg)
 {
+	if (reg == Register::interrupt_disable)
+		departures_.note(Departure::reads_interrupt_disable);
 	const std::optional<u32> value = interrupts_.read(reg);
 	// The doorbell FIFO is never full.
 	if (!value && reg != Register::doorbell && options_.classic)
@@ -120,6 +126,8 @@ void Adapter::write_register(Register reg, u32 value)
 		return reset();
 	if (!interrupts_.write(reg, value) && options_.classic)
 		log("refused a write to register {:#x}", u32(reg));
+	if (reg == Register::network_mask && value)
+		departures_.note(Departure::masks_network);
 	if (reg == Register::network_mask && !(value & network_bit::receive))
 		ethernet_.start_receiver();
 }
@@ -170,7 +178,11 @@ void Adapter::fire(const Injection &fault)
 	case Kind::bad_reply:
 		return mailbox_.spoil_next_reply();
 	case Kind::delay:
-		return wire_.loop.pause(Clock::now() + fault.delay);
+		delay_end_ = std::max(delay_end_, Clock::now() + fault.delay);
+		// A pause that is under way ends in continue_delay(), or never.
+		if (!wire_.loop.paused())
+			continue_delay();
+		return;
 	case Kind::fatal:
 		if (rnic_)
 			rnic_->report_fatal_error();
@@ -187,6 +199,21 @@ void Adapter::fire(const Injection &fault)
 		wire_.network.set_cable(true);
 		return reset();
 	}
+}
+
+// A long delay is a chain of pauses. Between two, the host's commands and frames are served, so
+// that its driver sees a slow adapter and not a dead one. Doorbells and the wire wait until the
+// end.
+void Adapter::continue_delay()
+{
+	const Clock::time_point now = Clock::now();
+	if (now >= delay_end_)
+		return;
+	wire_.loop.pause(std::min(delay_end_, now + longest_silence), [this] {
+		ethernet_.page_written();
+		serve_requests();
+		continue_delay();
+	});
 }
 
 Census Adapter::census() const
@@ -216,7 +243,7 @@ void Adapter::serve_requests()
 			continue;
 		}
 		faults_.count_operation();
-		if (header.context && std::exchange(faults_.fail_next_request, false))
+		if (faults_.fails_request(message))
 			send_reply<PlainReply>(mailbox_, header, Status::out_of_resources);
 		else
 			serve(message);
@@ -240,7 +267,7 @@ void Adapter::serve(ByteView message)
 	if (header.id == request::RnicOpen::id) {
 		auto opened = rnic_ ? std::unexpected(Status::in_use)
 				    : Rnic::open({options_, bus_, ram_, interrupts_, mailbox_,
-						  wire_, faults_},
+						  wire_, faults_, stag_sequence_},
 						 from_bytes<request::RnicOpen>(message));
 		if (opened)
 			rnic_ = std::move(*opened);

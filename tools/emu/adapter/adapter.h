@@ -27,6 +27,7 @@ public:
 	const AdapterRam &ram() const { return ram_; }
 	iwarp::Context &wire() { return wire_; }
 	Faults &faults() { return faults_; }
+	const std::set<Departure> &departures() const { return departures_.seen(); }
 	Census census() const;
 	const char *condition() const;
 	bool in_slot() const { return in_slot_; }
@@ -42,6 +43,7 @@ private:
 	void ring(u32 page, u32 queue);
 	void serve_requests();
 	void fire(const Injection &fault);
+	void continue_delay();
 	void catch_up();
 	void serve(ByteView message);
 	void stop();
@@ -52,8 +54,12 @@ private:
 	iwarp::Context wire_;
 	Interrupts interrupts_;
 	Mailbox mailbox_;
+	Departures departures_;
 	EthernetPort ethernet_;
 	Faults faults_;
+	// It outlasts resets, so that a key from before one is not valid after it.
+	StagSequence stag_sequence_;
+	Clock::time_point delay_end_;
 	// For what the host asked while the firmware was not listening.
 	std::set<std::pair<u32, u32>> unheard_doorbells_;
 	Task catch_up_;

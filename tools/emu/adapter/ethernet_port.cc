@@ -8,12 +8,14 @@ using namespace ethernet;
 namespace {
 
 constexpr u32 frames_per_turn = 64;
+// The smallest that the card is known to get (adapter.md, section 11).
+constexpr u32 known_buffer_capacity = 1544;
 
 } // namespace
 
 EthernetPort::EthernetPort(EventLoop &loop, Bus &bus, AdapterRam &ram, Interrupts &interrupts,
-			   int frames)
-	: bus_(bus), ram_(ram), interrupts_(interrupts), frames_(frames),
+			   Departures &departures, int frames)
+	: bus_(bus), ram_(ram), interrupts_(interrupts), departures_(departures), frames_(frames),
 	  watch_(loop, [this](u32) { receive(); })
 {
 }
@@ -30,7 +32,7 @@ SharedWord<u32> &EthernetPort::cursor() const
 
 void EthernetPort::reset()
 {
-	extended_ = receiving_ = false;
+	extended_ = receiving_ = sent_since_open_ = false;
 	transmit_index_ = 0;
 	set_receive_index(0);
 	ram_.clear(receive_ring, u64{3} * AdapterRam::page_size);
@@ -46,12 +48,21 @@ void EthernetPort::set_receive_index(u32 index)
 
 void EthernetPort::start_receiver()
 {
+	for (u32 index = 0; index < receive_slots; ++index) {
+		const ReceiveDescriptor &descriptor = receive_descriptor(index);
+		if (descriptor.flags.observe() == ReceiveDescriptor::ready &&
+		    descriptor.capacity < known_buffer_capacity)
+			departures_.note(Departure::offers_small_buffer);
+	}
 	receiving_ = true;
 	watch_.set(frames_, EPOLLIN);
 }
 
 void EthernetPort::page_written()
 {
+	const TransmitDescriptor &last_sent = transmit_descriptor(transmit_slots - 1);
+	if (sent_since_open_ && last_sent.flags.observe() == TransmitDescriptor::unused)
+		departures_.note(Departure::rewrites_sent_descriptor);
 	transmit();
 	if (cursor().observe() & cursor_quiesce)
 		quiesce();
@@ -61,10 +72,15 @@ void EthernetPort::page_written()
 
 void EthernetPort::quiesce()
 {
-	receiving_ = false;
+	const bool opening = !receiving_;
+	receiving_ = sent_since_open_ = false;
 	interrupts_.clear_network_status();
-	for (u32 index = 0; index < receive_slots; ++index)
-		receive_descriptor(index).flags.publish(ReceiveDescriptor::unused);
+	for (u32 index = 0; index < receive_slots; ++index) {
+		SharedWord<u16> &flags = receive_descriptor(index).flags;
+		if (opening && flags.observe() != ReceiveDescriptor::ready)
+			departures_.note(Departure::quiesces_unfilled_ring);
+		flags.publish(ReceiveDescriptor::unused);
+	}
 	cursor().publish(receive_index_);
 }
 
@@ -112,8 +128,10 @@ void EthernetPort::transmit()
 			transmit_descriptor(offset).flags.publish(TransmitDescriptor::done);
 		transmit_index_ = (transmit_index_ + count) % transmit_slots;
 	}
-	if (frames)
-		interrupts_.network_event(network_bit::transmit);
+	if (!frames)
+		return;
+	sent_since_open_ = true;
+	interrupts_.network_event(network_bit::transmit);
 }
 
 // Returns whether the host has given room for any frame. Bad memory leaves `buffers_` empty.

@@ -5,6 +5,7 @@
 #include <c2/ethernet.h>
 
 #include "adapter/adapter_ram.h"
+#include "adapter/departures.h"
 #include "adapter/interrupts.h"
 
 namespace c2::emu {
@@ -12,7 +13,7 @@ namespace c2::emu {
 class EthernetPort : Pinned {
 public:
 	EthernetPort(EventLoop &loop, Bus &bus, AdapterRam &ram, Interrupts &interrupts,
-		     int frames);
+		     Departures &departures, int frames);
 
 	void reset();
 	void extend() { extended_ = true; }
@@ -35,10 +36,12 @@ private:
 	Bus &bus_;
 	AdapterRam &ram_;
 	Interrupts &interrupts_;
+	Departures &departures_;
 	int frames_;
 	Watch watch_;
 	bool extended_ = false;
 	bool receiving_ = false;
+	bool sent_since_open_ = false;
 	u32 receive_index_ = 0;
 	u32 transmit_index_ = 0;
 	Scatter frame_;

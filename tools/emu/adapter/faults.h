@@ -5,6 +5,7 @@
 #include <array>
 #include <string_view>
 
+#include "base/bytes.h"
 #include "base/event_loop.h"
 
 namespace c2::emu {
@@ -64,6 +65,9 @@ public:
 		if (due())
 			task_.schedule();
 	}
+
+	// Whether `fail_next_request` strikes this verbs request, which uses it up.
+	bool fails_request(ByteView message);
 
 	u64 operations() const { return operations_; }
 	std::size_t scheduled() const { return scheduled_.size(); }

@@ -26,7 +26,8 @@ inline constexpr u32 work_requests = 16384;
 inline constexpr u32 cq_depth = 1 << 20;
 
 inline constexpr u32 min_page_size = 1024;
-inline constexpr u32 region_pages = 1 << 24;
+// 64 GiB in pages of 4 KiB, and one more for a region that does not start on a page.
+inline constexpr u32 region_pages = (1 << 24) + 1;
 inline constexpr u32 fast_region_pages = 512;
 inline constexpr u64 all_pages = 1 << 26;
 

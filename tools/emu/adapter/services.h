@@ -31,6 +31,7 @@ struct Hardware {
 	Mailbox &mailbox;
 	iwarp::Context &wire;
 	Faults &faults;
+	StagSequence &stag_sequence;
 };
 
 // Nanoseconds, which is the clock of completion timestamps.
@@ -52,7 +53,7 @@ u32 advance_to_unused(u32 &handle, const Map &taken)
 struct Services : Hardware {
 	bool extended; // the host has opted in
 	u64 rnic_context;
-	StagTable stags{bus, ram};
+	StagTable stags{bus, ram, stag_sequence};
 	QueueTable queues;
 	SendPoller poller{wire.loop};
 

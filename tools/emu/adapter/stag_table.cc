@@ -10,11 +10,16 @@ using iwarp::Use;
 
 namespace {
 
-// An STag is an index above a key byte.
-constexpr unsigned key_bits = 8;
-constexpr u32 key_mask = 0xff;
-// A freed index rests until this many others are free, so that a stale STag stays invalid long.
-constexpr std::size_t resting_indices = 1024;
+constexpr u32 index_of(u32 stag)
+{
+	return stag >> StagSequence::key_bits;
+}
+
+// The index of `stag` with the key byte of `key`.
+constexpr u32 with_key(u32 stag, u32 key)
+{
+	return (stag & ~StagSequence::key_mask) | (key & StagSequence::key_mask);
+}
 
 constexpr u32 flags_for(Use use)
 {
@@ -45,12 +50,15 @@ constexpr Dma direction_of(Use use)
 
 } // namespace
 
-// Index 0 is never handed out.
-StagTable::StagTable(Bus &bus, AdapterRam &ram) : bus_(bus), ram_(ram), entries_(1) {}
+StagTable::StagTable(Bus &bus, AdapterRam &ram, StagSequence &sequence)
+	: bus_(bus), ram_(ram), sequence_(sequence)
+{
+}
 
 StagTable::Entry *StagTable::at_index(u32 stag) const
 {
-	return stag >> key_bits < entries_.size() ? entries_[stag >> key_bits].get() : nullptr;
+	const auto found = entries_.find(index_of(stag));
+	return found == entries_.end() ? nullptr : found->second.get();
 }
 
 StagTable::Entry *StagTable::find(u32 stag) const
@@ -74,14 +82,10 @@ Answer<StagTable::Entry *> StagTable::create(u32 pd, std::optional<StagKind> kin
 	++count;
 	page_count_ += max_pages;
 
-	if (free_.size() > resting_indices) {
-		entry->stag = free_.front();
-		free_.pop_front();
-	} else {
-		entry->stag = u32(entries_.size()) << key_bits;
-		entries_.emplace_back();
-	}
-	auto &place = entries_[entry->stag >> key_bits];
+	do
+		entry->stag = sequence_.next();
+	while (at_index(entry->stag));
+	auto &place = entries_[index_of(entry->stag)];
 	place = std::move(entry);
 	return place.get();
 }
@@ -97,8 +101,7 @@ Answer<> StagTable::deallocate(u32 stag)
 	unbind(*entry);
 	--(entry->is_window() ? window_count_ : region_count_);
 	page_count_ -= entry->max_pages;
-	free_.push_back((stag & ~key_mask) | ((entry->stag + 1) & key_mask));
-	entries_[stag >> key_bits].reset();
+	entries_.erase(index_of(stag));
 	return {};
 }
 
@@ -110,7 +113,7 @@ Answer<> StagTable::swap(u32 first, u32 second)
 	if (one->windows || other->windows)
 		return std::unexpected(Status::stag_in_use);
 	std::swap(one->stag, other->stag);
-	std::swap(entries_[first >> key_bits], entries_[second >> key_bits]);
+	std::swap(entries_[index_of(first)], entries_[index_of(second)]);
 	return {};
 }
 
@@ -232,8 +235,7 @@ void StagTable::unbind(Entry &window)
 Status StagTable::bind(const Accessor &by, u32 stag, u64 address, const BindOperands &operands)
 {
 	Entry *window = at_index(operands.window);
-	if (!window || !window->is_window() || window->kind != operands.kind ||
-	    window->pd != by.pd || at_index(stag) != window)
+	if (!window || !window->is_window() || window->kind != operands.kind || window->pd != by.pd)
 		return Status::bad_window;
 	if (window->kind == StagKind::window_type2) {
 		if (window->valid || !operands.length)
@@ -254,7 +256,8 @@ Status StagTable::bind(const Accessor &by, u32 stag, u64 address, const BindOper
 	}
 
 	unbind(*window);
-	window->stag = stag;
+	// Only the key byte is the caller's to choose, as on rxe and mlx5.
+	window->stag = with_key(window->stag, stag);
 	if (!region)
 		return Status::ok;
 	++region->windows;

@@ -2,14 +2,15 @@
 // Regions and windows, and the checks on every access to them.
 #pragma once
 
-#include <deque>
 #include <expected>
 #include <memory>
+#include <unordered_map>
 
 #include <c2/work.h>
 
 #include "adapter/adapter_ram.h"
 #include "adapter/bus.h"
+#include "adapter/stag_sequence.h"
 #include "iwarp/memory.h"
 
 namespace c2::emu {
@@ -35,7 +36,7 @@ public:
 		u32 total_pages;
 	};
 
-	StagTable(Bus &bus, AdapterRam &ram);
+	StagTable(Bus &bus, AdapterRam &ram, StagSequence &sequence);
 
 	// The region is valid once add_pages() has brought them all.
 	Answer<u32> register_region(u32 pd, const Layout &layout, u32 max_pages);
@@ -88,10 +89,8 @@ private:
 
 	Bus &bus_;
 	AdapterRam &ram_;
-	std::vector<std::unique_ptr<Entry>> entries_;
-	// The STags to hand out next: each freed index, oldest first, with a key it did not just
-	// have.
-	std::deque<u32> free_;
+	StagSequence &sequence_;
+	std::unordered_map<u32, std::unique_ptr<Entry>> entries_; // by index
 	u32 region_count_ = 0;
 	u32 window_count_ = 0;
 	u64 page_count_ = 0;

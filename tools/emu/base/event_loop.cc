@@ -7,6 +7,11 @@
 #include "base/log.h"
 
 namespace c2::emu {
+namespace {
+
+constexpr auto long_overdue = std::chrono::seconds(1);
+
+} // namespace
 
 EventLoop::EventLoop()
 	: epoll_(must(epoll_create1(EPOLL_CLOEXEC), "create an epoll set")),
@@ -19,14 +24,22 @@ EventLoop::~EventLoop()
 	bury();
 }
 
+void EventLoop::pause(Clock::time_point until, std::function<void()> on_end)
+{
+	paused_until_ = until;
+	on_pause_end_ = std::move(on_end);
+}
+
+void EventLoop::resume()
+{
+	paused_until_.reset();
+	on_pause_end_ = {};
+}
+
 void EventLoop::turn(std::optional<Duration> patience)
 {
-	if (paused_until_) {
-		const Duration left = *paused_until_ - Clock::now();
-		if (left > Duration::zero())
-			return serve(essential_epoll_, std::min(left, patience.value_or(left)));
-		resume();
-	}
+	if (paused_until_)
+		return turn_paused(patience);
 	if (!tasks_.empty() || !retired_.empty()) {
 		patience = Duration::zero();
 	} else if (!timers_.empty()) {
@@ -34,23 +47,41 @@ void EventLoop::turn(std::optional<Duration> patience)
 			std::max(timers_.begin()->first - Clock::now(), Duration::zero());
 		patience = std::min(next, patience.value_or(next));
 	}
-	serve(epoll_, patience);
-	fire_timers();
+	// What has arrived is read before any timer can give up on it.
+	if (serve(epoll_, patience))
+		fire_timers();
 	run_tasks();
 	bury();
 }
 
-void EventLoop::serve(const Fd &epoll, std::optional<Duration> patience)
+void EventLoop::turn_paused(std::optional<Duration> patience)
+{
+	const Duration left = *paused_until_ - Clock::now();
+	if (left > Duration::zero()) {
+		serve(essential_epoll_, std::min(left, patience.value_or(left)));
+		return;
+	}
+	const std::function<void()> on_end = std::move(on_pause_end_);
+	resume();
+	if (on_end)
+		on_end();
+}
+
+// Returns false if the wait was interrupted, as it is when a stopped process continues.
+bool EventLoop::serve(const Fd &epoll, std::optional<Duration> patience)
 {
 	const auto nanoseconds = std::chrono::nanoseconds(patience.value_or(Duration{})).count();
 	const timespec timeout = {nanoseconds / std::nano::den, nanoseconds % std::nano::den};
 	const int count = epoll_pwait2(epoll.get(), ready_.data(), int(ready_.size()),
 				       patience ? &timeout : nullptr, nullptr);
-	ready_count_ = count < 0 && errno == EINTR ? 0 : must(count, "wait for events");
+	if (count < 0 && errno == EINTR)
+		return false;
+	ready_count_ = must(count, "wait for events");
 	for (const epoll_event &event : std::span(ready_.data(), ready_count_))
 		if (auto *watch = static_cast<Watch *>(event.data.ptr))
 			watch->handler_(event.events);
 	ready_count_ = 0;
+	return true;
 }
 
 void EventLoop::fire_timers()
@@ -59,9 +90,15 @@ void EventLoop::fire_timers()
 		return;
 	const auto now = Clock::now();
 	while (!timers_.empty() && timers_.begin()->first <= now) {
+		const Duration overdue = now - timers_.begin()->first;
 		Timer &timer = *timers_.begin()->second;
-		timer.stop();
-		timer.handler_();
+		if (overdue > long_overdue && !timer.started_over_) {
+			timer.start(timer.delay_);
+			timer.started_over_ = true;
+		} else {
+			timer.stop();
+			timer.handler_();
+		}
 	}
 }
 
@@ -116,6 +153,8 @@ void Watch::stop()
 void Timer::start(Duration delay)
 {
 	stop();
+	delay_ = delay;
+	started_over_ = false;
 	place_ = loop_.timers_.emplace(Clock::now() + delay, this);
 }
 

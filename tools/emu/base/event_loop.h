@@ -42,9 +42,10 @@ public:
 	// Waits for something to do, at most `patience`, and does it.
 	void turn(std::optional<Duration> patience = {});
 
-	// Until the time is up, or for good, only essential watches are served.
-	void pause(Clock::time_point until) { paused_until_ = until; }
-	void resume() { paused_until_.reset(); }
+	// Until the time is up, or for good, only essential watches are served. `on_end` is called
+	// when the time is up, before anything else runs, and may pause again.
+	void pause(Clock::time_point until, std::function<void()> on_end = {});
+	void resume();
 	bool paused() const { return paused_until_.has_value(); }
 
 	// Destroys the object once its callback has returned.
@@ -60,7 +61,8 @@ private:
 	friend class Timer;
 	friend class Watch;
 
-	void serve(const Fd &epoll, std::optional<Duration> patience);
+	void turn_paused(std::optional<Duration> patience);
+	bool serve(const Fd &epoll, std::optional<Duration> patience);
 	void fire_timers();
 	void run_tasks();
 	void bury();
@@ -68,6 +70,7 @@ private:
 	Fd epoll_;
 	Fd essential_epoll_;
 	std::optional<Clock::time_point> paused_until_;
+	std::function<void()> on_pause_end_;
 	std::array<epoll_event, 64> ready_{};
 	int ready_count_ = 0;
 	std::multimap<Clock::time_point, Timer *> timers_;
@@ -99,6 +102,8 @@ private:
 	u32 events_ = 0;
 };
 
+// A timer that is found long overdue starts over, once. The process was stopped or the loop paused,
+// so whatever the timer waits for has not had its chance.
 class Timer : Pinned {
 public:
 	Timer(EventLoop &loop, std::function<void()> handler)
@@ -116,6 +121,8 @@ private:
 
 	EventLoop &loop_;
 	std::function<void()> handler_;
+	Duration delay_{};
+	bool started_over_ = false;
 	std::optional<decltype(EventLoop::timers_)::iterator> place_;
 };
 

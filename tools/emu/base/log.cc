@@ -3,6 +3,8 @@
 
 #include <chrono>
 #include <cstdio>
+#include <poll.h>
+#include <unistd.h>
 
 namespace c2::emu {
 
@@ -17,6 +19,10 @@ void log_line(std::string_view line)
 		period_start = now;
 		lines = 0;
 	}
+	// A reader that has stopped must not stop the adapter.
+	pollfd output = {.fd = STDERR_FILENO, .events = POLLOUT};
+	if (poll(&output, 1, 0) == 0)
+		return;
 	if (++lines <= lines_per_second)
 		std::fprintf(stderr, "c2emu: %.*s\n", int(line.size()), line.data());
 	else if (lines == lines_per_second + 1)

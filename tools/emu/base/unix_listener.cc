@@ -52,9 +52,7 @@ UnixListener::UnixListener(EventLoop &loop, std::filesystem::path path,
 	: path_(std::move(path)), socket_(unix_socket()),
 	  watch_(loop, [this, on_client = std::move(on_client)](u32) {
 		  Fd client(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-		  const timeval patience = {.tv_sec = 5};
-		  if (client && setsockopt(client.get(), SOL_SOCKET, SO_SNDTIMEO, &patience,
-					   sizeof patience) == 0)
+		  if (client)
 			  on_client(std::move(client));
 	  })
 {

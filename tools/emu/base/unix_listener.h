@@ -8,8 +8,7 @@
 namespace c2::emu {
 
 // The socket appears only once it accepts connections, and is its owner's alone. It stays after the
-// process, which by then may not remove files; the next one replaces it. Sends to a client
-// block, so that each reply goes whole, but only for a few seconds.
+// process, which by then may not remove files; the next one replaces it.
 class UnixListener : Pinned {
 public:
 	UnixListener(EventLoop &loop, std::filesystem::path path,

@@ -59,8 +59,27 @@ std::optional<u64> number(const Json &request, const char *name, u64 absent, u64
 	return field->get<u64>();
 }
 
+// A misspelt key would otherwise count as one that was left out.
+std::optional<Json> refuse_other_keys(const Json &request, const std::vector<std::string> &known)
+{
+	for (const auto &field : request.items())
+		if (std::ranges::find(known, field.key()) == known.end())
+			return refusal(std::format("there is no key {}: this command takes {}",
+						   Json(field.key()).dump(), Json(known).dump()));
+	return {};
+}
+
+bool send_line(UnixSender &sender, const Fd &socket, std::string line)
+{
+	line += '\n';
+	return sender.send(socket, {reinterpret_cast<const u8 *>(line.data()), line.size()});
+}
+
 Json inject(Adapter &adapter, const Json &request)
 {
+	if (const auto refused =
+		    refuse_other_keys(request, {"command", "kind", "after", "milliseconds"}))
+		return *refused;
 	const Json kind = request.value("kind", Json());
 	const auto *name = std::ranges::find(Injection::names,
 					     kind.is_string() ? kind.get<std::string>() : "");
@@ -91,7 +110,7 @@ std::string answer(Adapter &adapter, std::string_view line)
 		return refusal("a request is one JSON object on one line").dump();
 	const Json command = request.value("command", Json());
 	if (command == "status")
-		return status(adapter).dump();
+		return refuse_other_keys(request, {"command"}).value_or(status(adapter)).dump();
 	if (command == "fault")
 		return inject(adapter, request).dump();
 	return refusal("there is no command " + command.dump()).dump();
@@ -111,34 +130,56 @@ Server::Client::Client(Server &server, Fd fd)
 }
 
 Server::Server(EventLoop &loop, Adapter &adapter, std::filesystem::path path)
-	: loop_(loop), adapter_(adapter), listener_(loop, std::move(path), [this](Fd socket) {
-		  if (clients_.size() == max_clients)
-			  return;
-		  auto client = std::make_unique<Client>(*this, std::move(socket));
-		  Client *key = client.get();
-		  clients_.emplace(key, std::move(client));
-	  })
+	: loop_(loop), adapter_(adapter),
+	  listener_(loop, std::move(path), [this](Fd socket) { take_client(std::move(socket)); })
 {
+}
+
+void Server::take_client(Fd socket)
+{
+	auto client = std::make_unique<Client>(*this, std::move(socket));
+	if (clients_.size() == max_clients) {
+		const Json reply =
+			refusal(std::format("{} clients are connected already", max_clients));
+		send_line(client->sender, client->socket, reply.dump());
+		return;
+	}
+	Client *key = client.get();
+	clients_.emplace(key, std::move(client));
 }
 
 // Returns whether to keep the client.
 bool Server::serve(Client &client)
+{
+	UnixSender &sender = client.sender;
+	const bool alive = sender.blocked() ? sender.flush(client.socket) : receive(client);
+	if (!alive)
+		return false;
+
+	while (!sender.blocked() && client.input.contains('\n')) {
+		const std::string line = client.input.substr(0, client.input.find('\n'));
+		client.input.erase(0, line.size() + 1);
+		if (!send_line(sender, client.socket, answer(adapter_, line)))
+			return false;
+	}
+	if (!sender.blocked() && client.input.size() >= max_line) {
+		const Json reply =
+			refusal(std::format("a request must be shorter than {} bytes", max_line));
+		send_line(sender, client.socket, reply.dump());
+		return false;
+	}
+	client.watch.set(client.socket.get(), sender.blocked() ? EPOLLOUT : EPOLLIN);
+	return true;
+}
+
+bool Server::receive(Client &client)
 {
 	std::array<char, max_line> part;
 	const ssize_t count = recv(client.socket.get(), part.data(), part.size(), MSG_DONTWAIT);
 	if (count <= 0)
 		return count < 0 && would_block();
 	client.input.append(part.data(), count);
-
-	for (std::size_t end; (end = client.input.find('\n')) != std::string::npos;
-	     client.input.erase(0, end + 1)) {
-		const std::string reply =
-			answer(adapter_, std::string_view(client.input).substr(0, end)) + '\n';
-		if (send(client.socket.get(), reply.data(), reply.size(), MSG_NOSIGNAL) !=
-		    ssize_t(reply.size()))
-			return false;
-	}
-	return client.input.size() < max_line;
+	return true;
 }
 
 } // namespace c2::emu::control

@@ -5,6 +5,7 @@
 
 #include "adapter/adapter.h"
 #include "base/unix_listener.h"
+#include "base/unix_sender.h"
 
 namespace c2::emu::control {
 
@@ -21,9 +22,12 @@ private:
 		Fd socket;
 		Watch watch;
 		std::string input;
+		UnixSender sender;
 	};
 
+	void take_client(Fd socket);
 	bool serve(Client &client);
+	static bool receive(Client &client);
 
 	EventLoop &loop_;
 	Adapter &adapter_;

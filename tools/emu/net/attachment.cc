@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <fstream>
 #include <net/if.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -13,6 +12,7 @@
 #include <c2/ethernet.h>
 
 #include "base/log.h"
+#include "net/namespace.h"
 
 namespace c2::emu::net {
 namespace {
@@ -52,18 +52,15 @@ std::string port_name()
 	return std::format("c2emu{}", getpid());
 }
 
-// Returns the wire's MTU.
-u32 enter_namespace(Netlink &outside, const Attachment::Options &options)
+// Returns the wire's MTU. The one socket in the host's namespace ends with this function.
+u32 enter_namespace(const Attachment::Options &options)
 {
+	Netlink outside;
 	const Netlink::Link wire = outside.link(options.wire);
 	if (options.wire_is_bridge && !wire.is_bridge)
 		throw std::runtime_error(options.wire +
 					 " is not a bridge: name it with --interface");
-	if (unshare(CLONE_NEWNET) < 0)
-		throw std::runtime_error(std::format("cannot create a network namespace ({}): run "
-						     "as root, or with CAP_SYS_ADMIN and "
-						     "CAP_NET_ADMIN",
-						     last_error().message()));
+	enter_network_namespace();
 	tune_namespace();
 	if (options.wire_is_bridge)
 		outside.plug(wire, port_name(), uplink_name);
@@ -86,8 +83,7 @@ Fd open_tap()
 } // namespace
 
 Attachment::Attachment(EventLoop &loop, Options options)
-	: options_(std::move(options)), wire_mtu_(enter_namespace(outside_, options_)),
-	  port_(options_.wire_is_bridge ? outside_.link(port_name()).index : 0),
+	: options_(std::move(options)), wire_mtu_(enter_namespace(options_)),
 	  uplink_(netlink_.link(uplink_name).index), tap_(open_tap()),
 	  steering_(loop, uplink_name, tap_name, options_.rdma_mac),
 	  link_watch_(loop, [this](u32) { follow_link(); })
@@ -103,24 +99,43 @@ Attachment::Attachment(EventLoop &loop, Options options)
 
 void Attachment::set_cable(bool plugged)
 {
-	(void)(port_ ? outside_.set_up(port_, plugged) : netlink_.set_carrier(uplink_, plugged));
+	if (!options_.wire_is_bridge) {
+		(void)netlink_.set_carrier(uplink_, plugged);
+		return;
+	}
+	// The bridge's end of the veth is out of reach, so this end is shut. Linux then forgets the
+	// IPv6 addresses, which it takes back at once, and the routes, which it takes once it is
+	// up.
+	uplink_shut_ = !plugged;
+	(void)netlink_.set_up(uplink_, plugged);
+	for (const auto &[address, length] : addresses_)
+		(void)netlink_.set_address(uplink_, address, length, true);
+	if (takes_routes())
+		for (const auto &[prefix, route] : routes_)
+			(void)netlink_.set_route(uplink_, route, true);
 }
 
 void Attachment::follow_link()
 {
 	while (recv(link_events_.fd(), nullptr, 0, MSG_TRUNC) >= 0 || errno == ENOBUFS)
 		;
-	const bool up = netlink_.link(uplink_name).running;
+	const std::optional<bool> carrier = netlink_.has_carrier(uplink_);
+	if (uplink_exists_ && !carrier)
+		log("the adapter's interface was deleted, so its link stays down");
+	uplink_exists_ = carrier.has_value();
+	const bool up = carrier.value_or(false);
 	if (std::exchange(link_up_, up) != up && on_link_change)
 		on_link_change();
 }
 
 void Attachment::restart(bool shared)
 {
-	for (const auto &[destination, length] : std::exchange(routes_, {}))
-		(void)netlink_.set_route(uplink_, {destination, length}, false);
-	for (const auto &[address, length] : std::exchange(addresses_, {}))
+	for (const auto &[prefix, route] : std::exchange(routes_, {}))
+		(void)netlink_.set_route(uplink_, route, false);
+	for (const auto &[address, length] : std::exchange(addresses_, {})) {
 		(void)netlink_.set_address(uplink_, address, length, false);
+		steering_.take_address(address, false);
+	}
 	(void)netlink_.set_mac(uplink_, shared ? options_.host_mac : options_.rdma_mac);
 	(void)netlink_.set_mtu(uplink_, wire_mtu_);
 	steering_.take_datagrams(shared);
@@ -129,16 +144,25 @@ void Attachment::restart(bool shared)
 		(void)set_address(IpAddress::link_local(options_.host_mac), 64, true);
 }
 
+bool Attachment::has_address(const IpAddress &address) const
+{
+	const auto first = addresses_.lower_bound({address, 0});
+	return first != addresses_.end() && first->first == address;
+}
+
 std::error_code Attachment::set_address(const IpAddress &address, u8 prefix_length, bool present)
 {
 	if (present && addresses_.size() >= max_prefixes)
 		return make_error_code(std::errc::not_enough_memory);
-	if (const auto error = netlink_.set_address(uplink_, address, prefix_length, present))
+	const auto error = netlink_.set_address(uplink_, address, prefix_length, present);
+	if (error && uplink_exists_)
 		return error;
 	if (present)
 		addresses_.emplace(address, prefix_length);
 	else
 		addresses_.erase({address, prefix_length});
+	if (!steering_.take_address(address, has_address(address)))
+		return make_error_code(std::errc::not_enough_memory);
 	return {};
 }
 
@@ -152,14 +176,17 @@ std::error_code Attachment::set_route(const Route &route, bool present)
 	}
 	if (routes_.size() >= max_prefixes)
 		return make_error_code(std::errc::not_enough_memory);
-	const auto error = netlink_.set_route(uplink_, route, true);
+	const auto error =
+		takes_routes() ? netlink_.set_route(uplink_, route, true) : std::error_code();
 	if (!error)
-		routes_.emplace(route.destination, route.prefix_length);
+		routes_.insert_or_assign({route.destination, route.prefix_length}, route);
 	return error;
 }
 
 std::error_code Attachment::set_mtu(u32 mtu)
 {
+	if (!uplink_exists_)
+		return {};
 	// Any lower, and the link-local address would go.
 	return netlink_.set_mtu(uplink_, smaller(larger(mtu, min_ipv6_mtu), wire_mtu_));
 }

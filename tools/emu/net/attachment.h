@@ -41,11 +41,11 @@ private:
 	bool steer(const Flow &flow) override { return steering_.add(flow); }
 	void release(const Flow &flow) override { steering_.remove(flow); }
 	void follow_link();
+	bool has_address(const IpAddress &address) const;
+	bool takes_routes() const { return uplink_exists_ && !uplink_shut_; }
 
 	Options options_;
-	Netlink outside_;
 	u32 wire_mtu_;
-	int port_; // on the bridge, if there is one
 	// The members from here on are made in the new namespace.
 	Netlink netlink_;
 	Netlink link_events_;
@@ -54,8 +54,11 @@ private:
 	Steering steering_;
 	Watch link_watch_;
 	bool link_up_ = false;
+	bool uplink_exists_ = true;
+	bool uplink_shut_ = false;
+	// What the driver has asked for. The kernel has it too, as far as the uplink allows.
 	std::set<Prefix> addresses_;
-	std::set<Prefix> routes_;
+	std::map<Prefix, Route> routes_;
 };
 
 } // namespace c2::emu::net

@@ -82,8 +82,16 @@ Netlink::Link Netlink::link(const std::string &name)
 	const Owned<rtnl_link> link(found, rtnl_link_put);
 	const char *type = rtnl_link_get_type(found);
 	return {rtnl_link_get_ifindex(found), rtnl_link_get_mtu(found),
-		(rtnl_link_get_flags(found) & IFF_LOWER_UP) != 0,
 		type && std::string_view(type) == "bridge"};
+}
+
+std::optional<bool> Netlink::has_carrier(int index)
+{
+	rtnl_link *found = nullptr;
+	if (rtnl_link_get_kernel(socket_.get(), index, nullptr, &found) < 0)
+		return {};
+	const Owned<rtnl_link> link(found, rtnl_link_put);
+	return (rtnl_link_get_flags(found) & IFF_LOWER_UP) != 0;
 }
 
 void Netlink::plug(const Link &bridge, const std::string &port_name, const std::string &peer_name)

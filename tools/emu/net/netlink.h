@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "net/network.h"
@@ -16,7 +17,6 @@ public:
 	struct Link {
 		int index;
 		u32 mtu;
-		bool running;
 		bool is_bridge;
 	};
 
@@ -33,6 +33,8 @@ public:
 	void subscribe_to_links();
 
 	int fd() const;
+	// Empty if the interface has gone.
+	std::optional<bool> has_carrier(int index);
 	std::error_code set_up(int index, bool up);
 	// For a macvlan. Unlike set_up(), it keeps addresses and routes.
 	std::error_code set_carrier(int index, bool present);

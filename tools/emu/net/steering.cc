@@ -36,6 +36,8 @@ table netdev c2 {{
 	set any4 {{ type inet_service; }}
 	set any6 {{ type inet_service; }}
 	set datagrams {{ type inet_service; }}
+	set own4 {{ type ipv4_addr; }}
+	set own6 {{ type ipv6_addr; }}
 
 	chain admit {{
 		update @young4 {{ ip saddr . tcp sport . tcp dport }}
@@ -49,15 +51,20 @@ table netdev c2 {{
 		meta protocol ip6 tcp dport @any6 goto admit
 		fwd to "{1}"
 	}}
-	chain from_wire {{
-		type filter hook ingress device "{0}" priority 0;
-		ether daddr {2} accept
+	chain to_adapter {{
 		tcp flags & (syn | ack) == syn goto syn
 		ip saddr . tcp sport . tcp dport @flows4 accept
 		ip6 saddr . tcp sport . tcp dport @flows6 accept
 		ip saddr . tcp sport . tcp dport @young4 accept
 		ip6 saddr . tcp sport . tcp dport @young6 accept
 		udp dport @datagrams accept
+	}}
+	chain from_wire {{
+		type filter hook ingress device "{0}" priority 0;
+		ether daddr {2} accept
+		ip daddr @own4 jump to_adapter
+		ip6 daddr @own6 jump to_adapter
+		ip6 daddr ff02::1 udp dport @datagrams accept
 		meta protocol arp dup to "{1}" accept
 		icmp type destination-unreachable dup to "{1}" accept
 		icmpv6 type {{ destination-unreachable, packet-too-big, nd-neighbor-solicit,
@@ -89,6 +96,11 @@ void load_rules(const std::string &uplink, const std::string &tap, const MacAddr
 void append_padded_port(std::vector<u8> &key, u16 port)
 {
 	append(key, bytes_of(Be<u32>(u32{port} << 16)));
+}
+
+std::vector<u8> address_key(const IpAddress &address)
+{
+	return {address.bytes.begin() + (address.is_ipv4() ? 12 : 0), address.bytes.end()};
 }
 
 std::vector<u8> port_key(u16 port)
@@ -126,6 +138,19 @@ void Steering::remove(const Flow &flow)
 		expiry_.start(afterlife);
 }
 
+bool Steering::take_address(const IpAddress &address, bool taken)
+{
+	if (addresses_.contains(address) == taken)
+		return true;
+	if (!change({address.is_ipv4() ? "own4" : "own6", address_key(address)}, taken))
+		return false;
+	if (taken)
+		addresses_.insert(address);
+	else
+		addresses_.erase(address);
+	return true;
+}
+
 void Steering::take_datagrams(bool taken)
 {
 	if (taken != datagrams_taken_ && change({"datagrams", port_key(adapter_port)}, taken))
@@ -155,8 +180,7 @@ Steering::Element Steering::element_for(const Flow &flow)
 	if (flow.kind == Flow::Kind::listener && flow.address.is_any())
 		return {ipv4 ? "any4" : "any6", port_key(flow.local_port)};
 
-	Element element = {ipv4 ? "bound4" : "bound6"};
-	append(element.key, std::span(flow.address.bytes).subspan(ipv4 ? 12 : 0));
+	Element element = {ipv4 ? "bound4" : "bound6", address_key(flow.address)};
 	if (flow.kind == Flow::Kind::connection) {
 		element.set = ipv4 ? "flows4" : "flows6";
 		append_padded_port(element.key, flow.remote_port);

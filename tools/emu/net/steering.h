@@ -2,11 +2,13 @@
 // Divides the frames that arrive on the uplink between the adapter's stack and the guest's, with
 // nftables.
 //
+// Only packets for the adapter's addresses are taken, since the guest may have others, or forward.
 // A listener takes only SYNs, and a connection only its own address and ports. So TCP connections
 // of the guest that are still closing on a port keep working when the adapter starts to use it.
 #pragma once
 
 #include <deque>
+#include <set>
 #include <string>
 
 #include "net/network.h"
@@ -22,6 +24,8 @@ public:
 
 	bool add(const Flow &flow);
 	void remove(const Flow &flow);
+	// Whether the address is one of the adapter's. Returns false if that cannot be changed.
+	bool take_address(const IpAddress &address, bool taken);
 	// Whether the adapters' own UDP port is taken from the guest.
 	void take_datagrams(bool taken);
 
@@ -39,6 +43,7 @@ private:
 	std::unique_ptr<mnl_socket, int (*)(mnl_socket *)> socket_;
 	u32 sequence_ = 0;
 	bool datagrams_taken_ = false;
+	std::set<IpAddress> addresses_;
 	std::map<Flow, unsigned> users_;
 	// A closed connection stays steered for a moment, for its last acknowledgements.
 	std::deque<std::pair<Clock::time_point, Flow>> closed_;

@@ -13,8 +13,11 @@ Function::Function(EventLoop &loop, net::Network &network, const AdapterOptions 
 	: shape_{{Adapter::bar_size(bar::registers, options),
 		  Adapter::bar_size(bar::doorbells, options), Adapter::bar_size(bar::ram, options)},
 		 options.classic ? 0 : limits::vectors},
-	  config_(shape_), vectors_(shape_.vectors), adapter_(loop, *this, network, options)
+	  config_(shape_), vectors_(shape_.vectors),
+	  line_unmask_watch_(loop, [this](u32) { take_line_unmask(); }),
+	  adapter_(loop, *this, network, options)
 {
+	line_unmask_watch_.make_essential();
 }
 
 vfio::Region Function::region(u32 index) const
@@ -79,6 +82,7 @@ void Function::connect_interrupt(u32 index, u32 number, Fd eventfd)
 		fcntl(eventfd.get(), F_SETFL, O_NONBLOCK);
 	if (index == VFIO_PCI_INTX_IRQ_INDEX) {
 		line_ = std::move(eventfd);
+		connect_line_unmask({});
 		mask_line(false);
 		return;
 	}
@@ -91,6 +95,23 @@ void Function::mask_line(bool masked)
 {
 	line_masked_ = masked;
 	update_line();
+}
+
+void Function::connect_line_unmask(Fd eventfd)
+{
+	line_unmask_watch_.stop();
+	line_unmask_ = std::move(eventfd);
+	if (!line_unmask_)
+		return;
+	fcntl(line_unmask_.get(), F_SETFL, O_NONBLOCK);
+	line_unmask_watch_.set(line_unmask_.get(), EPOLLIN);
+}
+
+void Function::take_line_unmask()
+{
+	eventfd_t signals = 0;
+	if (eventfd_read(line_unmask_.get(), &signals) == 0)
+		mask_line(false);
 }
 
 void Function::reset()
@@ -109,6 +130,9 @@ std::span<u8> Function::memory_from(u64 address, Dma direction)
 
 void Function::signal(unsigned number)
 {
+	// An MSI-X message is a memory write, which only a bus master can make.
+	if (!config_.bus_master())
+		return;
 	Vector &vector = vectors_.at(number);
 	vector.pending = !vector.eventfd;
 	if (vector.eventfd)

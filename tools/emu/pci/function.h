@@ -23,6 +23,7 @@ public:
 	u32 interrupt_count(u32 index) const override;
 	void connect_interrupt(u32 index, u32 number, Fd eventfd) override;
 	void mask_line(bool masked) override;
+	void connect_line_unmask(Fd eventfd) override;
 	void reset() override;
 
 private:
@@ -36,12 +37,15 @@ private:
 	void signal(unsigned vector) override;
 	void set_line(bool asserted) override;
 	void update_line();
+	void take_line_unmask();
 
 	ConfigSpace::Shape shape_;
 	ConfigSpace config_;
 	GuestMemory memory_;
 	std::vector<Vector> vectors_;
 	Fd line_;
+	Fd line_unmask_;
+	Watch line_unmask_watch_;
 	bool line_asserted_ = false;
 	bool line_masked_ = false;
 	Adapter adapter_;

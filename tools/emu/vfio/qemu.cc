@@ -12,6 +12,8 @@ namespace c2::emu::vfio {
 namespace {
 
 constexpr std::pair first_with_vfio_user{10, 1};
+// QEMU drops the device for good when a reply comes later than this. Its default is 5 s.
+constexpr int reply_timeout_ms = 600'000;
 
 std::string shell_word(std::string_view text)
 {
@@ -27,6 +29,7 @@ std::string qemu_arguments(const std::filesystem::path &socket)
 {
 	const nlohmann::json device = {
 		{"driver", "vfio-user-pci"},
+		{"x-msg-timeout", reply_timeout_ms},
 		{"socket", {{"type", "unix"}, {"path", absolute(socket).string()}}}};
 	return std::format("{} -device {}", shared_ram_arguments, shell_word(device.dump()));
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "vfio/server.h"
 
+#include <algorithm>
 #include <sys/socket.h>
 
 #include "base/log.h"
@@ -23,7 +24,7 @@ void hang_up(Fd client)
 Server::Server(EventLoop &loop, Device &device, std::filesystem::path path)
 	: device_(device), client_watch_(loop,
 					 [this](u32) {
-						 if (!receive() || !serve_messages())
+						 if (!serve_client())
 							 drop_client();
 					 }),
 	  listener_(loop, std::move(path), [this](Fd client) { take_client(std::move(client)); })
@@ -55,12 +56,23 @@ void Server::drop_client()
 	session_.reset();
 	input_size_ = 0;
 	descriptors_.clear();
+	sender_ = {};
 
 	device_.reset();
 	device_.unmap({0, ~u64{0}});
 	for (u32 index = 0; index < VFIO_PCI_NUM_IRQS; ++index)
 		for (u32 number = 0; number < device_.interrupt_count(index); ++number)
 			device_.connect_interrupt(index, number, {});
+}
+
+// Returns whether to keep the client.
+bool Server::serve_client()
+{
+	const bool alive = sender_.blocked() ? sender_.flush(client_) : receive();
+	if (!alive || !serve_messages())
+		return false;
+	client_watch_.set(client_.get(), sender_.blocked() ? EPOLLOUT : EPOLLIN);
+	return true;
 }
 
 bool Server::receive()
@@ -76,20 +88,25 @@ bool Server::receive()
 		return count < 0 && would_block();
 	input_size_ += count;
 
+	std::vector<Fd> fds;
 	for (cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
 		if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
 			continue;
-		const ByteView fds(CMSG_DATA(part), part->cmsg_len - CMSG_LEN(0));
-		for (std::size_t at = 0; at < fds.size(); at += sizeof(int))
-			descriptors_.emplace_back(from_bytes<int>(fds.subspan(at)));
+		const ByteView numbers(CMSG_DATA(part), part->cmsg_len - CMSG_LEN(0));
+		for (std::size_t at = 0; at < numbers.size(); at += sizeof(int))
+			fds.emplace_back(from_bytes<int>(numbers.subspan(at)));
 	}
+	const bool truncated = message.msg_flags & MSG_CTRUNC;
+	if (!fds.empty() || truncated)
+		descriptors_.push_back(
+			{input_position_ + input_size_ - 1, std::move(fds), truncated});
 	return descriptors_.size() <= max_descriptors;
 }
 
 bool Server::serve_messages()
 {
 	ByteView rest(input_.data(), input_size_);
-	while (rest.size() >= sizeof(MessageHeader)) {
+	while (rest.size() >= sizeof(MessageHeader) && !sender_.blocked()) {
 		const auto header = from_bytes<MessageHeader>(rest);
 		if (header.size < sizeof header || header.size > input_.size()) {
 			log("dropped a client that sent a message of {} bytes", header.size);
@@ -99,11 +116,10 @@ bool Server::serve_messages()
 			break;
 		const ByteView body = rest.first(header.size).subspan(sizeof header);
 		rest = rest.subspan(header.size);
+		input_position_ += header.size;
 
-		std::vector<Fd> descriptors;
-		if (rest.empty())
-			descriptors.swap(descriptors_);
-		if (!send(session_->handle(header, body, descriptors)))
+		const Session::Reply &reply = answer(header, body);
+		if (!sender_.send(client_, reply.bytes, reply.fd))
 			return false;
 	}
 	std::memmove(input_.data(), rest.data(), rest.size());
@@ -111,23 +127,20 @@ bool Server::serve_messages()
 	return true;
 }
 
-bool Server::send(const Session::Reply &reply)
+// For the message that ends at `input_position_`.
+const Session::Reply &Server::answer(const MessageHeader &header, ByteView body)
 {
-	if (reply.bytes.empty())
-		return true;
-	iovec data = {const_cast<u8 *>(reply.bytes.data()), reply.bytes.size()};
-	msghdr message = {.msg_iov = &data, .msg_iovlen = 1};
-	alignas(cmsghdr) Bytes<CMSG_SPACE(sizeof(int))> control{};
-	if (reply.fd >= 0) {
-		message.msg_control = control.data();
-		message.msg_controllen = control.size();
-		cmsghdr *part = CMSG_FIRSTHDR(&message);
-		part->cmsg_len = CMSG_LEN(sizeof(int));
-		part->cmsg_level = SOL_SOCKET;
-		part->cmsg_type = SCM_RIGHTS;
-		std::memcpy(CMSG_DATA(part), &reply.fd, sizeof(int));
+	std::vector<Fd> fds;
+	bool truncated = false;
+	while (!descriptors_.empty() && descriptors_.front().position < input_position_) {
+		std::ranges::move(descriptors_.front().fds, std::back_inserter(fds));
+		truncated |= descriptors_.front().truncated;
+		descriptors_.pop_front();
 	}
-	return sendmsg(client_.get(), &message, MSG_NOSIGNAL) == ssize_t(reply.bytes.size());
+	if (!truncated)
+		return session_->handle(header, body, fds);
+	log("failed a request from QEMU: there is no room for its descriptors");
+	return session_->refuse(header, std::errc::too_many_files_open);
 }
 
 } // namespace c2::emu::vfio

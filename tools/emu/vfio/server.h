@@ -2,7 +2,10 @@
 // Carries vfio-user over a UNIX socket, for one client at a time.
 #pragma once
 
+#include <deque>
+
 #include "base/unix_listener.h"
+#include "base/unix_sender.h"
 #include "vfio/session.h"
 
 namespace c2::emu::vfio {
@@ -13,11 +16,20 @@ public:
 	~Server();
 
 private:
+	// Linux ends a read within or at the end of a message that carries descriptors. So they
+	// belong to the message that holds the last byte of that read, wherever it ends.
+	struct Descriptors {
+		u64 position; // of that byte, in the stream
+		std::vector<Fd> fds;
+		bool truncated;
+	};
+
 	void take_client(Fd client);
 	void drop_client();
+	bool serve_client();
 	bool receive();
 	bool serve_messages();
-	bool send(const Session::Reply &reply);
+	const Session::Reply &answer(const MessageHeader &header, ByteView body);
 
 	Device &device_;
 	Fd client_;
@@ -27,9 +39,9 @@ private:
 
 	Bytes<std::size_t{4} * max_transfer> input_{};
 	std::size_t input_size_ = 0;
-	// A read stops at the end of a message that carries descriptors, so they are the last
-	// one's.
-	std::vector<Fd> descriptors_;
+	u64 input_position_ = 0; // of the first byte of `input_`, in the stream
+	std::deque<Descriptors> descriptors_;
+	UnixSender sender_;
 };
 
 } // namespace c2::emu::vfio

@@ -34,12 +34,23 @@ const Session::Reply &Session::handle(const MessageHeader &header, ByteView body
 	reply_.bytes.resize(sizeof header);
 	reply_.fd = -1;
 
-	const Result result = header.flags & MessageHeader::type_mask
-				      ? invalid
-				      : dispatch(header.command, body, descriptors);
+	if (header.flags & MessageHeader::type_mask)
+		return refuse(header, std::errc::invalid_argument);
+	return finish(header, dispatch(header.command, body, descriptors));
+}
+
+const Session::Reply &Session::refuse(const MessageHeader &header, std::errc error)
+{
+	return finish(header, std::unexpected(error));
+}
+
+// Puts the header before the body that the command has left in `reply_`.
+const Session::Reply &Session::finish(const MessageHeader &header, const Result &result)
+{
 	MessageHeader answer = {header.id, header.command, 0, MessageHeader::reply, 0};
 	if (!result) {
 		reply_.bytes.resize(sizeof header);
+		reply_.fd = -1;
 		answer.flags |= MessageHeader::failed;
 		answer.error = u32(result.error());
 	}
@@ -94,7 +105,8 @@ Session::Result Session::negotiate(const Version &version)
 	if (version.major != 0)
 		return std::unexpected(std::errc::not_supported);
 	const nlohmann::json capabilities = {{"max_msg_fds", max_descriptors},
-					     {"max_data_xfer_size", max_transfer}};
+					     {"max_data_xfer_size", max_transfer},
+					     {"max_dma_maps", announced_dma_maps}};
 	const std::string text = nlohmann::json{{"capabilities", capabilities}}.dump();
 	append(reply_.bytes, bytes_of(Version{0, 0}));
 	append(reply_.bytes, {reinterpret_cast<const u8 *>(text.c_str()), text.size() + 1});
@@ -174,12 +186,10 @@ Session::Result Session::set_interrupts(const SetIrqs &request, std::span<Fd> de
 	if (!fits(request.start, request.count, total))
 		return invalid;
 
-	if (!(request.flags & VFIO_IRQ_SET_ACTION_TRIGGER)) {
-		if (request.index != VFIO_PCI_INTX_IRQ_INDEX ||
-		    !(request.flags & VFIO_IRQ_SET_DATA_NONE))
-			return std::unexpected(std::errc::not_supported);
-		device_.mask_line(request.flags & VFIO_IRQ_SET_ACTION_MASK);
-	} else if (request.flags & VFIO_IRQ_SET_DATA_NONE && request.count == 0) {
+	if (!(request.flags & VFIO_IRQ_SET_ACTION_TRIGGER))
+		return set_mask(request, descriptors);
+
+	if (request.flags & VFIO_IRQ_SET_DATA_NONE && request.count == 0) {
 		for (u32 number = 0; number < total; ++number)
 			device_.connect_interrupt(request.index, number, {});
 	} else if (request.flags & VFIO_IRQ_SET_DATA_EVENTFD &&
@@ -191,6 +201,21 @@ Session::Result Session::set_interrupts(const SetIrqs &request, std::span<Fd> de
 	} else {
 		return invalid;
 	}
+	return {};
+}
+
+// Under KVM, QEMU gives the line an eventfd, which KVM signals when the guest ends the interrupt.
+Session::Result Session::set_mask(const SetIrqs &request, std::span<Fd> descriptors)
+{
+	if (request.index != VFIO_PCI_INTX_IRQ_INDEX)
+		return std::unexpected(std::errc::not_supported);
+	const bool masks = request.flags & VFIO_IRQ_SET_ACTION_MASK;
+	if (request.flags & VFIO_IRQ_SET_DATA_NONE)
+		device_.mask_line(masks);
+	else if (request.flags & VFIO_IRQ_SET_DATA_EVENTFD && !masks)
+		device_.connect_line_unmask(descriptors.empty() ? Fd{} : std::move(descriptors[0]));
+	else
+		return std::unexpected(std::errc::not_supported);
 	return {};
 }
 

@@ -20,12 +20,14 @@ public:
 
 	explicit Session(Device &device);
 
-	// The reply is valid until the next call.
+	// A reply is valid until the next call.
 	const Reply &handle(const MessageHeader &header, ByteView body, std::span<Fd> descriptors);
+	const Reply &refuse(const MessageHeader &header, std::errc error);
 
 private:
 	using Result = std::expected<void, std::errc>;
 
+	const Reply &finish(const MessageHeader &header, const Result &result);
 	Result dispatch(Command command, ByteView body, std::span<Fd> descriptors);
 	Result negotiate(const Version &version);
 	Result map(const DmaMap &request, std::span<Fd> descriptors);
@@ -33,6 +35,7 @@ private:
 	Result describe_region(const vfio_region_info &request);
 	Result describe_interrupt(const vfio_irq_info &request);
 	Result set_interrupts(const SetIrqs &request, std::span<Fd> descriptors);
+	Result set_mask(const SetIrqs &request, std::span<Fd> descriptors);
 	Result access(Command command, const RegionAccess &request, ByteView data);
 
 	Device &device_;
