@@ -12,12 +12,14 @@ RDMA_CORE_SOURCE ?= /usr/src/rdma-core
 # All but "modules" and "install" run in the lab's Debian tree, which the first of them sets up.
 PYTHON = tools/lab/in-tree env PYTHONPATH=tools python3
 
-.PHONY: help demo test test-all lint bench deb modules install clean
+.PHONY: help demo test test-all stages lint bench deb modules install clean
 
 help:
 	@echo 'make demo      boot two guests and run RDMA between them'
 	@echo 'make test      lint, unit tests and guest tests'
 	@echo 'make test-all  the same, with long tests, other kernels, packages, fuzzers and soak'
+	@echo '               It resumes; STAGES="NAME..." picks stages, AGAIN=1 repeats passed ones'
+	@echo 'make stages    list the stages of test-all, and which have passed on this tree'
 	@echo 'make lint      the static checks alone'
 	@echo 'make bench     c2 beside siw, rxe and host TCP; QUICK=1 for one round'
 	@echo 'make deb       Debian packages, in build/deb'
@@ -32,8 +34,11 @@ bench:
 	@$(PYTHON) -m lab.bench $(if $(QUICK),--quick); status=$$?; \
 		$(PYTHON) tests/c2link/bench.py && exit $$status
 
-lint test test-all:
+lint test stages:
 	@$(PYTHON) -m lab.check $@
+
+test-all:
+	@$(PYTHON) -m lab.check $@ $(STAGES) $(if $(filter-out 0,$(AGAIN)),--again)
 
 deb:
 	@$(PYTHON) -m lab.deb

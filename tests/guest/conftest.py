@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from lab import build, kernel
+from lab import build, kernel, release
 from lab.guests import GuestTimeout, Lab, Process
 from lab.steps import LabError, tail
 
@@ -49,6 +49,7 @@ def pytest_collection_modifyitems(config, items):
     wanted = {
         "long": config.getoption("long"),
         "soak": config.getoption("markexpr") == "soak",
+        "release": config.getoption("markexpr") == "release",
         "debug_kernel": config.getoption("kernel") == kernel.DEBUG,
     }
     left_out = [i for i in items if not all(wanted.get(m.name, True) for m in i.iter_markers())]
@@ -78,7 +79,11 @@ def leaks(lab):
 
 
 class Labs:
-    """At most one lab runs at a time. A kind is as for --device, then options for c2emu."""
+    """At most one lab runs at a time.
+
+    A kind is as for --device, then options for c2emu. With "released=a" after them, guest a has
+    the last release's c2emu.
+    """
 
     def __init__(self, **options):
         self._options = options
@@ -92,16 +97,23 @@ class Labs:
             pytest.fail(self._broken[kind], pytrace=False)
         if kind != self._kind:
             self.retire()
-            devices, *options = kind.split()
-            name = os.environ.get("C2_LAB", "test")
-            self._lab = Lab(name, devices, emulator_options=options, **self._options)
             try:
-                self._lab.up()
+                self._lab = self._make(kind)
+                self._lab.up(owned=True)
             except LabError as error:
                 self._broken[kind] = f"the '{kind}' lab did not come up, as reported above"
                 pytest.fail(str(error), pytrace=False)
             self._kind = kind
         return self._lab
+
+    def _make(self, kind):
+        kind, _, released = kind.partition(" released=")
+        devices, *options = kind.split()
+        if released:
+            release.ensure_built(self._options["kernel"])
+        emulators = {node: str(release.PROGRAMS / "c2emu") for node in released}
+        name = os.environ.get("C2_LAB", "test")
+        return Lab(name, devices, emulator_options=options, emulators=emulators, **self._options)
 
     def retire(self):
         """End a lab in which all has gone well, so far as a look for leaks agrees."""

@@ -3,6 +3,8 @@
 
 import contextlib
 import json
+import os
+import re
 import subprocess
 import time
 
@@ -23,6 +25,14 @@ def eventually(condition, seconds=20):
     return True
 
 
+def c2lab(lab, *arguments, **options):
+    """Run the lab's command as a user would. The options are those of subprocess.run()."""
+    environment = os.environ | {"C2_LAB": lab.files.name}
+    command = [CHECKOUT / "tools/c2lab", *arguments]
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    return subprocess.run(command, env=environment, timeout=60 * Process.patience, **options)
+
+
 def rdma(guest, *arguments):
     return json.loads(guest.run(["rdma", "--json", *arguments]).stdout)
 
@@ -35,6 +45,15 @@ def resources(guest):
 
 def counters(guest):
     return rdma(guest, "statistic", "show", "link")[0]
+
+
+def rping_has_ended(rping):
+    """Whether rping has exited, and because its connection or its device went.
+
+    It reports whichever its threads see first: rdma_cm's event, or a completion with an error.
+    """
+    causes = "DISCONNECT EVENT|device removal|cq completion failed status"
+    return rping.status is not None and bool(re.search(causes, str(rping)))
 
 
 @contextlib.contextmanager
@@ -76,6 +95,10 @@ class Endpoint:
 
     def do(self, *command):
         assert self.ask(*command) == "ok"
+
+    def close(self):
+        """Kill the process."""
+        self._process.close()
 
     def completion(self):
         return self.ask("poll", 20000)

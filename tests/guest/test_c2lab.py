@@ -1,16 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The lab's commands, as a user types them."""
 
+import fcntl
 import os
-import subprocess
+import select
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 
 from lab.paths import CHECKOUT
-
-
-def c2lab(lab, *arguments, **options):
-    environment = os.environ | {"C2_LAB": lab.files.name}
-    command = [CHECKOUT / "tools/c2lab", *arguments]
-    return subprocess.run(command, env=environment, capture_output=True, timeout=60, **options)
+from probes import c2lab, eventually
 
 
 def test_run_keeps_arguments_streams_and_status_apart(lab):
@@ -22,6 +22,40 @@ def test_run_keeps_arguments_streams_and_status_apart(lab):
 def test_run_carries_binary_input(lab):
     data = bytes(range(256)) * 4096
     assert c2lab(lab, "run", "a", "--", "cat", input=data).stdout == data
+
+
+@pytest.mark.parametrize("closed, output", [(0, b"hi\n"), (1, b""), (2, b"hi\n")])
+def test_run_with_a_closed_stream(lab, closed, output):
+    command = ["run", "b", "--", "sh", "-c", "cat; echo hi; echo there >&2; exit 3"]
+    done = c2lab(lab, *command, input=b"", preexec_fn=lambda: os.close(closed))
+    assert (done.returncode, done.stdout) == (3, output)
+
+
+def test_run_waits_for_streams_that_do_not_block(lab):
+    """The input is empty until the command has filled the output, which is read only then."""
+    (stdin, feed), (drain, stdout) = os.pipe(), os.pipe()
+    os.set_blocking(stdin, False)
+    os.set_blocking(stdout, False)
+    size = 8 * fcntl.fcntl(stdout, fcntl.F_GETPIPE_SZ)
+    command = ["run", "a", "--", "sh", "-c", f"head -c {size} /dev/zero; cat"]
+    with ThreadPoolExecutor(1) as pool, open(drain, "rb") as output:
+        running = pool.submit(c2lab, lab, *command, stdin=stdin, stdout=stdout)
+        assert eventually(lambda: not select.select([], [stdout], [], 0)[1])
+        os.write(feed, b"end")
+        for descriptor in (stdin, feed, stdout):
+            os.close(descriptor)
+        assert output.read() == bytes(size) + b"end"
+        assert running.result().returncode == 0
+
+
+@pytest.mark.reconfigures
+def test_oom_killer_takes_the_command_and_not_the_agent(lab):
+    """The command is smaller than the agent, and calls the OOM killer until it is taken."""
+    agent = lab.a.run("echo $PPID").stdout
+    victim = lab.a.run("while echo f >/proc/sysrq-trigger; do sleep 0.2; done", check=False)
+    assert victim.status == 128 + signal.SIGKILL
+    assert lab.a.run("echo $PPID").stdout == agent
+    assert "Out of memory: Killed process" in lab.a.run(["busybox", "dmesg", "-c"]).stdout
 
 
 def test_run_names_a_missing_program(lab):

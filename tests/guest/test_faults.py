@@ -2,21 +2,20 @@
 """Each kind of fault, under each kind of load. The guest must end with a working device."""
 
 import json
-import subprocess
 
 import pytest
 
 from injection import DRIVER_MESSAGES, KINDS, RESETS, assert_works, inject_and_recover, start_pair
 from lab import faults, services, workloads
-from lab.paths import CHECKOUT
 from lab.steps import LabError
-from probes import IBV_WR_SEND, connected, counters, eventually
+from probes import IBV_WR_SEND, c2lab, connected, counters, dropping, eventually, rping_has_ended
 
-pytestmark = [pytest.mark.reconfigures, pytest.mark.long]
+pytestmark = pytest.mark.reconfigures
+LONG = pytest.mark.long
 
 A = "192.0.2.1"
-# The others leave a connection as it is, unless they meet a command.
-END_CONNECTIONS = ("reset-connections", "qp-error", *RESETS, "unplug", "kill")
+END_CONNECTIONS = ("reset-connections", "qp-error", "corrupt-crc", *RESETS, "unplug", "kill")
+LEAVE_CONNECTIONS = ("link-down", "delay", "fail-command", "lose-interrupt")
 MAY_REMOVE_THE_DEVICE = ("cq-overrun", "bad-reply", *RESETS, "unplug", "kill")
 NVME_MESSAGES = ["nvme", "I/O error"]
 
@@ -26,24 +25,45 @@ def faults_are_logged(expected_messages):
     expected_messages += DRIVER_MESSAGES
 
 
+def long_but(short, kinds):
+    return [pytest.param(kind, marks=[] if kind in short else [LONG]) for kind in kinds]
+
+
+def assert_traffic_goes_on(lab, client):
+    before = counters(lab.a)["rx_messages"]
+    assert eventually(lambda: counters(lab.a)["rx_messages"] > before + 100), client
+    assert client.status is None, client
+
+
+@LONG
 @pytest.mark.parametrize("kind", KINDS)
 def test_under_rping(lab, kind):
     port = workloads.unused_port()
     options = ["-a", "a", "-p", port, "-V", "-S", 4096]
     client = start_pair(lab, ["rping", "-s", *options], ["rping", "-c", *options], port)
     inject_and_recover(lab.a, kind)
-    if kind in END_CONNECTIONS and kind != "kill":
-        assert eventually(lambda: "DISCONNECT" in str(client) or client.status), client
+    if kind in LEAVE_CONNECTIONS:
+        assert_traffic_goes_on(lab, client)
+    elif kind in END_CONNECTIONS:
+        assert eventually(lambda: rping_has_ended(client), seconds=60), client
     assert "data mismatch" not in str(client)
     assert_works(lab)
 
 
+@LONG
 @pytest.mark.parametrize("kind", KINDS)
 def test_under_perftest(lab, kind):
     port = workloads.unused_port()
     command = ["ib_write_bw", "-R", "-F", "-b", "-D", 600, "-f", 0, "-p", port]
-    start_pair(lab, command, [*command, "a"], port)
+    # perftest's client may call before its server listens. Unrefused, an early SYN comes again.
+    with dropping(lab.a, "output", "tcp flags rst"):
+        client = start_pair(lab, command, [*command, "a"], port)
     inject_and_recover(lab.a, kind)
+    if kind in LEAVE_CONNECTIONS:
+        assert_traffic_goes_on(lab, client)
+    elif kind in END_CONNECTIONS:
+        result = client.wait(check=False)
+        assert result.status and "Completion with error" in result.stderr, client
     assert_works(lab)
 
 
@@ -67,7 +87,7 @@ def job_of(result):
     return job
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", long_but(["fatal"], KINDS))
 def test_under_nvme(lab, kind, expected_messages):
     """Linux deletes the disk of a host whose device goes, so such faults strike the target.
 
@@ -84,6 +104,7 @@ def test_under_nvme(lab, kind, expected_messages):
     assert_works(lab)
 
 
+@LONG
 @pytest.mark.parametrize("kind", ["cq-overrun", "fatal", "kill"])
 def test_nvme_host_that_loses_its_device_keeps_what_was_acknowledged(lab, kind, expected_messages):
     expected_messages += NVME_MESSAGES
@@ -101,15 +122,23 @@ def test_nvme_host_that_loses_its_device_keeps_what_was_acknowledged(lab, kind, 
     assert_works(lab)
 
 
-@pytest.mark.parametrize("kind", ["reset-connections", "qp-error", "fatal"])
+@pytest.mark.parametrize(
+    "kind",
+    long_but(
+        ["hang", "unplug", "kill"], ["reset-connections", "qp-error", *RESETS, "unplug", "kill"]
+    ),
+)
 def test_each_request_completes_once(lab, kind):
-    server, _ = connected(lab.a, lab.b, workloads.unused_port())
-    inject_and_recover(lab.a, kind)
+    """The fault strikes b, since later tests reboot a, which a killed adapter would not allow."""
+    server, _ = connected(lab.b, lab.a, workloads.unused_port())
+    inject_and_recover(lab.b, kind)
     flushed = [server.completion() for _ in range(4)]
     assert flushed == [f"{number}: Work Request Flushed Error" for number in range(4)]
     assert server.is_quiet()
+    assert_works(lab)
 
 
+@LONG
 def test_fault_waits_for_its_count(lab):
     server, client = connected(lab.a, lab.b, workloads.unused_port())
     lab.b.fault("qp-error", after=3)
@@ -121,6 +150,7 @@ def test_fault_waits_for_its_count(lab):
     assert client.ask("failed") == "yes"
 
 
+@LONG
 def test_corrupt_crc_is_detected(lab):
     def errors():
         return sum(faults.adapter_status(lab.files, n)["counters"]["crc_errors"] for n in "ab")
@@ -133,14 +163,16 @@ def test_corrupt_crc_is_detected(lab):
     assert errors() == before + 1
 
 
+@LONG
 def test_status_shows_the_adapter_as_json(lab):
     connected(lab.a, lab.b, workloads.unused_port())
-    command = ["env", f"C2_LAB={lab.files.name}", CHECKOUT / "tools/c2lab", "status", "--json"]
-    adapter = json.loads(subprocess.check_output(command))["guests"]["a"]["adapter"]
+    status = json.loads(c2lab(lab, "status", "--json", check=True).stdout)
+    adapter = status["guests"]["a"]["adapter"]
     assert adapter.keys() >= {"objects", "connections", "counters"}
     assert adapter["counters"]["rx_bytes"] == counters(lab.a)["rx_bytes"]
 
 
+@LONG
 def test_plug_needs_an_empty_slot(lab):
     with pytest.raises(LabError, match="has a working adapter"):
         lab.a.fault("plug")

@@ -8,7 +8,7 @@ import pytest
 import storage
 from lab import workloads
 from lab.client import LAB_FAILURE
-from probes import eventually, resources
+from probes import connected, eventually, resources, rping_has_ended
 
 pytestmark = pytest.mark.reconfigures
 
@@ -29,10 +29,14 @@ def endless_rping(lab):
     return server, client
 
 
-def learns_of_the_end(rping):
-    """A failed completion can make rping exit before its other thread prints the CM's event."""
-    pattern = "DISCONNECT EVENT|device removal|rping (client|server) failed"
-    return eventually(lambda: re.search(pattern, str(rping)))
+def learns_of_the_end(rping, witness, events=("RDMA_CM_EVENT_DISCONNECTED",)):
+    """rping may exit on a failed completion before it has read rdma_cm's event.
+
+    So the witness, an idle connection that shares rping's fate, must get that event.
+    """
+    assert witness.ask("event") in events
+    assert eventually(lambda: rping_has_ended(rping)), rping
+    print(rping)
 
 
 def interrupts(guest):
@@ -53,9 +57,11 @@ def test_killed_process_leaks_nothing(lab, victim):
 
     processes = endless_rping(lab)
     assert pinned_pages(lab.guests[victim]) > 0
+    witnesses = connected(lab.a, lab.b, workloads.unused_port())
     processes[victim].close()
-    assert learns_of_the_end(processes[1 - victim]), processes[1 - victim]
-    processes[1 - victim].close()
+    witnesses[victim].close()
+    learns_of_the_end(processes[1 - victim], witnesses[1 - victim])
+    witnesses[1 - victim].close()
     assert eventually(lambda: not any(any(held.values()) for held in holdings())), holdings()
     workloads.rping(lab.a, lab.b)
 
@@ -72,11 +78,14 @@ def test_driver_reloads(lab, rounds):
 def test_device_is_removed_under_rping(lab):
     watcher = lab.b.start(["stdbuf", "-oL", "ibv_asyncwatch"])
     assert "async event FD" in watcher.read_line()
+    _, witness = connected(lab.a, lab.b, workloads.unused_port())
     _, client = endless_rping(lab)
     lab.b.run(UNBIND)
     assert lab.b.run(["ls", "/sys/class/infiniband"]).stdout == ""
     assert eventually(lambda: "IBV_EVENT_DEVICE_FATAL" in str(watcher)), watcher
-    assert learns_of_the_end(client), client
+    # The driver closes its connections while Linux tells their owners of the removal.
+    events = ("RDMA_CM_EVENT_DISCONNECTED", "RDMA_CM_EVENT_DEVICE_REMOVAL")
+    learns_of_the_end(client, witness, events)
     lab.b.kill_all()
     lab.b.run(RELOAD)
     workloads.rping(lab.a, lab.b)
@@ -134,8 +143,9 @@ def kexec(lab):
 def test_guest_reboots_in_mid_transfer(lab, way):
     boot = ["cat", "/proc/sys/kernel/random/boot_id"]
     before = lab.a.run(boot).stdout
+    _, witness = connected(lab.a, lab.b, workloads.unused_port())
     _, client = endless_rping(lab)
     assert lab.a.run(way(lab), check=False).status == LAB_FAILURE
     assert lab.a.run(boot, timeout=120).stdout != before
-    assert learns_of_the_end(client), client
+    learns_of_the_end(client, witness)
     assert workloads.rping(lab.a, lab.b, count=3).stdout.count("ping data") == 3

@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The programs of rdma-core and perftest, unmodified."""
 
+import re
+
 import pytest
 
 from lab import workloads
 from lab.guests import converse
-from probes import carrying
+from probes import carrying, counters
 
 MIB = 1 << 20
 ALL_SIZES = [2**power for power in range(1, 24)]
@@ -40,11 +42,22 @@ def test_ucmatose(lab, client):
 
 
 def test_cmtime(lab):
-    """Its second part, without QPs, cannot work on iWARP."""
+    """Its last part connects with made-up QP numbers, which Linux's iw_cm refuses."""
     port = workloads.unused_port()
     command = ["cmtime", "-p", port, "-c", 8]
-    lab.a.serve([*command, "-b", "a-dual"], "tcp", port)
-    assert "full connect" in lab.b.run([*command, "-s", "a-dual"], check=False).stdout
+    accepted = counters(lab.a)["connections_accepted"]
+    server = lab.a.serve(["stdbuf", "-oL", *command, "-b", "a-dual"], "tcp", port)
+    client = lab.b.run([*command, "-s", "a-dual"], check=False)
+    with_qps, _, without_qps = client.stdout.partition("Connect (8) test - no QPs")
+    assert re.search(r"^qp_conn +8$", with_qps, re.MULTILINE), client
+    assert without_qps.endswith("\tConnecting\n"), client
+    assert (client.status, client.stderr) == (1, "rdma_connect: Invalid argument\n")
+    # The server reports once it has seen each connection established and disconnected.
+    while not (line := server.read_line()).startswith("qp_conn"):
+        pass
+    assert line.split() == ["qp_conn", "8"]
+    # One more is the warm-up.
+    assert counters(lab.a)["connections_accepted"] == accepted + 8 + 1
 
 
 @placements

@@ -7,7 +7,9 @@ import subprocess
 import pytest
 
 from lab.config import Device, parse_devices, parse_memory
+from lab.guests import Lab
 from lab.paths import CHECKOUT
+from lab.steps import LabError
 from lab.tree import with_backports_and_source
 
 
@@ -25,6 +27,7 @@ def c2lab(*arguments, name="never-up"):
         ("up --device c2,c2,c2", "3 devices for 2 guests"),
         ("up --memory lots", "bad memory size 'lots'"),
         ("up --memory 64M", "too small"),
+        ("up --memory 999999G", "too large"),
         ("up --cpus 0", "--cpus must be from 1"),
         ("up --kernel nonesuch", "kernel 'nonesuch'"),
         ("up --kernel tests", "has no arch/x86/boot/bzImage"),
@@ -61,6 +64,12 @@ def test_down_is_safe_to_repeat():
 def test_one_device_serves_both_guests():
     assert parse_devices("siw") == [Device.SIW, Device.SIW]
     assert parse_devices("c2,classic") == [Device.C2, Device.CLASSIC]
+
+
+def test_b_is_the_second_guest():
+    assert Lab("never-up", "c2", nodes=3).b.name == "b"
+    with pytest.raises(LabError, match="no guest b"):
+        Lab("never-up", "c2", nodes=1).b
 
 
 def test_memory_units():

@@ -5,6 +5,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 from lab import workloads
@@ -45,6 +46,29 @@ def test_exec_cleans_up_after_ctrl_c(tmp_path):
         assert job.wait(60) == 128 + signal.SIGINT
     pids = [guest[name] for guest in guests for name in ("qemu_pid", "emulator_pid")]
     assert not any(Path(f"/proc/{pid}").exists() for pid in pids)
+
+
+def test_lab_ends_when_exec_is_killed(tmp_path):
+    command = [C2LAB, "exec", "--server", "rping -s", "--client", "echo running; sleep 600"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as job:
+        assert job.stdout.readline() == b"running\n"
+        files = LabFiles(f"exec-{job.pid}")
+        guests = files.read_status()["guests"].values()
+        job.kill()
+    deadline = time.monotonic() + 60
+    while files.runtime.exists():
+        assert time.monotonic() < deadline, "the lab has outlived its owner"
+        time.sleep(0.1)
+    pids = [guest[name] for guest in guests for name in ("qemu_pid", "emulator_pid")]
+    assert not any(Path(f"/proc/{pid}").exists() for pid in pids)
+
+
+def test_memory_that_qemu_cannot_have_is_reported_in_its_words():
+    command = ["prlimit", f"--as={32 << 30}", C2LAB, "up", "--memory", "64G"]
+    environment = os.environ | {"C2_LAB": "too-large"}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "Cannot allocate memory" in done.stderr and "Traceback" not in done.stderr
 
 
 def test_eight_guests_with_one_more_package():

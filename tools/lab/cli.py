@@ -7,7 +7,7 @@ import os
 import shlex
 from pathlib import Path
 
-from . import capture, client, faults, job, kernel, lifecycle, state, tree
+from . import capture, client, faults, health, job, kernel, lifecycle, state, tree
 from .config import NODES, Config, Device, parse_devices, parse_memory
 from .guests import Guest
 from .paths import VERSION
@@ -162,8 +162,8 @@ def _status(arguments: argparse.Namespace) -> int:
     files = state.selected()
     is_up = files.is_up()
     if arguments.json:
-        details = lifecycle.details(files) if is_up else {}
-        print(json.dumps({"name": files.name, "up": is_up, **details}, indent=2))
+        details = health.examine(files) if is_up else {}
+        print(json.dumps({"name": files.name, "up": is_up, "sound": False, **details}, indent=2))
     else:
         print(lifecycle.describe(files) if is_up else f"lab {files.name}: down")
     return 0 if is_up else 1

@@ -5,6 +5,7 @@ import base64
 import contextlib
 import json
 import os
+import select
 import signal
 import socket
 import termios
@@ -50,6 +51,24 @@ def connect_to_guest(files: LabFiles, name: str) -> socket.socket:
     return connect(files, socket_name(files.read_config().node(name).name))
 
 
+def _write_all(descriptor: int, data: bytes) -> None:
+    """Any process that shares a standard stream may have made it non-blocking."""
+    while data:
+        try:
+            data = data[os.write(descriptor, data):]
+        except BlockingIOError:
+            select.select([], [descriptor], [])
+
+
+def _read_input() -> bytes:
+    """Return no bytes only at the end of the input, even if that is non-blocking."""
+    while True:
+        try:
+            return os.read(0, _CHUNK)
+        except BlockingIOError:
+            select.select([0], [], [])
+
+
 class _Session:
     def __init__(self, files: LabFiles, node: str) -> None:
         self._node = node
@@ -86,8 +105,7 @@ class _Session:
                 return int(message["status"])
             case stream:
                 try:
-                    with open(_STREAMS[stream], "wb", closefd=False) as file:
-                        file.write(base64.b64decode(message["data"]))
+                    _write_all(_STREAMS[stream], base64.b64decode(message["data"]))
                 except BrokenPipeError:
                     return 128 + signal.SIGPIPE
                 self.send("ack")
@@ -95,7 +113,7 @@ class _Session:
 
     def _forward_input(self) -> None:
         with contextlib.suppress(OSError):
-            while data := os.read(0, _CHUNK):
+            while data := _read_input():
                 self._credit.acquire()
                 self.send("stdin", data=base64.b64encode(data).decode())
         self.send("stdin", data="")
@@ -113,7 +131,10 @@ def start(files: LabFiles, node: str, argv: list[str]) -> Future[int]:
     status: Future[int] = Future()
 
     def wait() -> None:
-        status.set_result(session.run(with_input=False, argv=argv))
+        try:
+            status.set_result(session.run(with_input=False, argv=argv))
+        except OSError as error:
+            status.set_exception(error)
 
     threading.Thread(target=wait, daemon=True).start()
     return status

@@ -15,6 +15,8 @@ BRIDGE = "br0"
 MTU = 9000
 
 _MIN_MEMORY_MIB = 256
+# QEMU's emulated CPU has 40 address bits.
+_MAX_MEMORY_GIB = 1024
 
 
 class Device(enum.StrEnum):
@@ -58,6 +60,8 @@ class Config:
     iommu: bool = False
     packages: list[str] = field(default_factory=list)
     emulator_options: list[str] = field(default_factory=list)
+    # For each guest that it names, the path of a c2emu to run instead of this checkout's.
+    emulators: dict[str, str] = field(default_factory=dict)
 
     @property
     def nodes(self) -> list[Node]:
@@ -114,4 +118,6 @@ def parse_memory(text: str) -> int:
     mib = int(match[1]) * (1024 if match[2] in ("G", "g") else 1)
     if mib < _MIN_MEMORY_MIB:
         raise LabError(f"memory size '{text}' is too small: a guest needs {_MIN_MEMORY_MIB}M")
+    if mib > _MAX_MEMORY_GIB * 1024:
+        raise LabError(f"memory size '{text}' is too large: a guest takes up to {_MAX_MEMORY_GIB}G")
     return mib

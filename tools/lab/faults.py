@@ -9,6 +9,7 @@ import json
 
 from . import client
 from .client import Message
+from .processes import is_stopped
 from .state import LabFiles
 from .steps import LabError
 
@@ -68,34 +69,48 @@ def inject(
     _ask_adapter(files, node, request)
 
 
-def adapter_status(files: LabFiles, node: str) -> Message:
-    return _ask_adapter(files, node, {"command": "status"})
+def adapter_status(files: LabFiles, node: str, seconds: int = _ANSWER_SECONDS) -> Message:
+    return _ask_adapter(files, node, {"command": "status"}, seconds)
 
 
 def is_running(files: LabFiles, node: str) -> bool:
     """Whether the guest's c2emu runs. It is an error to ask of a guest that never has one."""
+    return _emulator_pid(files, node) is not None
+
+
+def _emulator_pid(files: LabFiles, node: str) -> int | None:
     device = files.read_config().node(node).device
     if not device.emulated:
         raise LabError(f"guest {node} has {device}, and only c2 and classic can be given faults")
     status = files.read_status()
-    return bool(status and status["guests"][node]["emulator_pid"])
+    return status["guests"][node]["emulator_pid"] if status else None
 
 
 def _no_adapter(node: str) -> LabError:
     return LabError(f"guest {node} has no adapter: give it one with 'c2lab fault {node} plug'")
 
 
-def _ask_adapter(files: LabFiles, node: str, request: Message) -> Message:
-    if not is_running(files, node):
+def _ask_adapter(
+    files: LabFiles, node: str, request: Message, seconds: int = _ANSWER_SECONDS
+) -> Message:
+    pid = _emulator_pid(files, node)
+    if pid is None:
         raise _no_adapter(node)
-    return _ask(files, adapter_socket(node), request)
+    if is_stopped(pid):
+        raise LabError(f"c2emu for guest {node} is stopped: continue it with 'kill -CONT {pid}'")
+    return _ask(files, adapter_socket(node), request, seconds)
 
 
-def _ask(files: LabFiles, socket_name: str, request: Message) -> Message:
+def _ask(
+    files: LabFiles, socket_name: str, request: Message, seconds: int = _ANSWER_SECONDS
+) -> Message:
     with client.connect(files, socket_name) as connection, connection.makefile("rb") as lines:
-        connection.settimeout(_ANSWER_SECONDS)
-        connection.sendall(json.dumps(request).encode() + b"\n")
-        line = lines.readline()
+        connection.settimeout(seconds)
+        try:
+            connection.sendall(json.dumps(request).encode() + b"\n")
+            line = lines.readline()
+        except OSError as error:
+            raise LabError(f"no answer on {socket_name}: {error}") from error
     answer: Message = json.loads(line) if line else {"error": f"no answer on {socket_name}"}
     if "error" in answer:
         raise LabError(answer["error"])

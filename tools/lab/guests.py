@@ -161,10 +161,20 @@ class Lab:
         self.files = LabFiles(name)
         self.config = Config(parse_devices(devices, nodes), str(CHECKOUT), **options)
         self.guests = [Guest(self.files, node.name) for node in self.config.nodes]
-        self.a, self.b = self.guests[0], self.guests[-1]
 
-    def up(self) -> None:
-        lifecycle.up(self.files, self.config)
+    @property
+    def a(self) -> Guest:
+        return self.guests[0]
+
+    @property
+    def b(self) -> Guest:
+        if len(self.guests) < 2:
+            raise LabError("the lab has no guest b: that takes nodes=2")
+        return self.guests[1]
+
+    def up(self, owned: bool = False) -> None:
+        """An owned lab ends when this process does."""
+        lifecycle.up(self.files, self.config, owned)
 
     def down(self) -> None:
         lifecycle.down(self.files)
@@ -172,7 +182,7 @@ class Lab:
     @contextlib.contextmanager
     def running(self) -> Iterator["Lab"]:
         try:
-            self.up()
+            self.up(owned=True)
             yield self
         finally:
             self.down()

@@ -30,7 +30,7 @@ def run(config: Config, server: str, caller: str) -> int:
         signal.signal(number, _end)
     keep_logs = False
     try:
-        lifecycle.up(files, config)
+        lifecycle.up(files, config, owned=True)
         return _converse(files, server, caller)
     except LabError:
         keep_logs = True

@@ -9,8 +9,7 @@ import signal
 import subprocess
 import time
 
-from . import build, faults, host, kernel, tree
-from .client import Message
+from . import build, health, host, kernel, tree
 from .config import Config
 from .paths import LAB
 from .state import LabFiles
@@ -19,16 +18,22 @@ from .steps import LabError, locked, say, tail
 # To a guest
 _BOOT_SECONDS = 120
 _STOP_SECONDS = 10
+# Time for a driver to notice that its adapter hangs, and to reset it.
+_RECOVERY_SECONDS = 15
+_RECOVERY_POLL_SECONDS = 0.5
 _POLL_SECONDS = 0.05
 
 
-def up(files: LabFiles, config: Config) -> None:
-    """Keep a lab that is sound and as asked for; replace any other."""
+def up(files: LabFiles, config: Config, owned: bool = False) -> None:
+    """Keep a lab that is sound and as asked for; replace any other.
+
+    An owned lab ends when this process does, even if that is killed.
+    """
     if not all(device.emulated for device in config.devices):
         host.require_tun()
     products = "".join(f"{path} {path.stat().st_mtime_ns}\n" for path in build.for_lab(config))
     with locked(files.command_lock):
-        if _is_sound(files, config) and files.products.read_text() == products:
+        if _is_as_asked(files, config, products) and _becomes_sound(files, config):
             say("the lab is already up")
             return
         _stop(files)
@@ -36,7 +41,7 @@ def up(files: LabFiles, config: Config) -> None:
         # Any other kernel may be full of checks.
         debians = config.kernel in (kernel.DEFAULT, kernel.LATEST)
         try:
-            _start(files, config, products)
+            _start(files, config, products, owned)
             _wait_for_boot(files, _BOOT_SECONDS * len(config.nodes) * (1 if debians else 4))
         except BaseException:
             _stop(files)
@@ -51,22 +56,14 @@ def down(files: LabFiles) -> None:
             _stop(files)
 
 
-def details(files: LabFiles) -> Message:
-    """Return the supervisor's status, with each running adapter's own."""
-    status: Message = dict(files.read_status() or {})
-    for name, guest in status.get("guests", {}).items():
-        if guest["emulator_pid"]:
-            guest["adapter"] = faults.adapter_status(files, name)
-    return status
-
-
 def describe(files: LabFiles) -> str:
-    status = details(files)
+    status = health.examine(files)
     if not status:
         return f"lab {files.name}: booting; log {files.log}"
     config = files.read_config()
+    condition = "up" if status["sound"] else "up but not sound"
     lines = [
-        f"lab {files.name}: up, pid {status['pid']}, {status['accelerator'].upper()}, "
+        f"lab {files.name}: {condition}, pid {status['pid']}, {status['accelerator'].upper()}, "
         f"{config.cpus} CPU and {config.memory_mib} MiB to a guest",
         f"  kernel     {kernel.find(config.kernel).release}",
         f"  log        {files.log}",
@@ -98,18 +95,29 @@ def _process(pid: int | None) -> str:
     return f"pid {pid}" if pid else "not running"
 
 
-def _is_sound(files: LabFiles, config: Config) -> bool:
-    status = files.read_status()
-    if not files.is_up() or not status or files.config.read_text() != config.to_json():
+def _is_as_asked(files: LabFiles, config: Config, products: str) -> bool:
+    if not files.is_up() or not files.read_status():
         return False
-    guests = [(node, status["guests"][node.name]) for node in config.nodes]
-    return all(
-        guest["state"] == "ready" and (guest["emulator_pid"] or not node.device.emulated)
-        for node, guest in guests
-    )
+    return files.config.read_text() == config.to_json() and files.products.read_text() == products
 
 
-def _start(files: LabFiles, config: Config, products: str) -> None:
+def _becomes_sound(files: LabFiles, config: Config) -> bool:
+    """A reboot loses the guests' files, so a lab gets time to recover unless a process has died."""
+    deadline = time.monotonic() + _RECOVERY_SECONDS
+    while not (status := health.examine(files))["sound"]:
+        guests = status["guests"]
+        pids = [guest["qemu_pid"] for guest in guests.values()]
+        pids += [guests[node.name]["emulator_pid"] for node in config.nodes if node.device.emulated]
+        if not all(pids) or time.monotonic() > deadline:
+            for name, guest in guests.items():
+                if guest["state"] != "ready":
+                    say(f"replacing the lab: {name}: {guest['error'] or guest['state']}")
+            return False
+        time.sleep(_RECOVERY_POLL_SECONDS)
+    return True
+
+
+def _start(files: LabFiles, config: Config, products: str, owned: bool) -> None:
     for log in files.directory.glob("*.log"):
         log.unlink()
     files.runtime.mkdir(mode=0o700)
@@ -119,14 +127,22 @@ def _start(files: LabFiles, config: Config, products: str) -> None:
         *("unshare", "--net", "env", f"PYTHONPATH={LAB.parent}"),
         *("python3", "-B", "-P", "-m", "lab.supervisor", files.name),
     ]
-    with files.alive.open("w") as alive, files.log.open("a") as output:
+    with contextlib.ExitStack() as opened:
+        alive = opened.enter_context(files.alive.open("w"))
+        output = opened.enter_context(files.log.open("a"))
         fcntl.flock(alive, fcntl.LOCK_EX)
+        descriptors = [alive.fileno()]
+        if owned:
+            owner = os.pidfd_open(os.getpid())
+            opened.callback(os.close, owner)
+            descriptors.append(owner)
+            command.append(str(owner))
         supervisor = subprocess.Popen(
             tree.command(command, kernel.find(config.kernel).host_directories),
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            pass_fds=[alive.fileno()],
+            pass_fds=descriptors,
             start_new_session=True,
         )
         files.pid.write_text(str(supervisor.pid))

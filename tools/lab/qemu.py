@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """QEMU's command line, and the choice between KVM and TCG."""
 
+import dataclasses
 import json
 import os
 import re
@@ -22,6 +23,8 @@ _CPU = {"kvm": "host", "tcg": "Westmere"}
 # In caching mode a guest reports each new mapping, which QEMU must pass on to the adapter.
 _IOMMU = "intel-iommu,caching-mode=on,intremap=off"
 _TRIAL_SECONDS = 10
+# QEMU gives an adapter up for good if one reply takes longer than this. Its default is 5 s.
+_REPLY_MILLISECONDS = 600_000
 # QEMU can neither reconnect a vfio-user device nor, if it has MSI-X, delete one without aborting.
 # So each adapter that replaces a killed one takes a slot of its own.
 SLOTS = 8
@@ -56,8 +59,12 @@ class Machine:
         return Path(f"{self.node.name}-c2emu.sock")
 
     def adapter_device(self, slot: int) -> dict[str, object]:
-        socket = {"type": "unix", "path": str(self.adapter_socket)}
-        return {"driver": "vfio-user-pci", "bus": f"slot{slot}", "socket": socket}
+        return {
+            "driver": "vfio-user-pci",
+            "bus": f"slot{slot}",
+            "socket": {"type": "unix", "path": str(self.adapter_socket)},
+            "x-msg-timeout": _REPLY_MILLISECONDS,
+        }
 
     @property
     def tap(self) -> str:
@@ -85,7 +92,10 @@ class Machine:
         return "kvm" if answer.read_text().strip() == "kvm" else "tcg"
 
     def _boots_with_kvm(self) -> bool:
-        trial = self._base("kvm", f"{_KERNEL_ARGUMENTS} c2lab.trial")
+        # The answer is kept for every lab, so a size that cannot boot must not decide it.
+        usual = Config(self.config.devices, self.config.directory)
+        machine = dataclasses.replace(self, config=usual)
+        trial = machine._base("kvm", f"{_KERNEL_ARGUMENTS} c2lab.trial")
         try:
             done = subprocess.run(
                 [*trial, "-no-reboot", "-serial", "stdio"],

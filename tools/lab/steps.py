@@ -81,8 +81,18 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
+def _open_closed_streams() -> None:
+    """The next file or socket to be opened would otherwise become a standard stream."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    # Without one, print() would put the lab's messages among a command's output.
+    sys.stderr = sys.stderr or open(2, "w", closefd=False)
+
+
 def run_main(main: Callable[[], int]) -> NoReturn:
     """Exit with the status of an entry point, sparing the user a traceback."""
+    _open_closed_streams()
     try:
         sys.exit(main())
     except (LabError, OSError) as error:

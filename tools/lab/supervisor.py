@@ -3,12 +3,17 @@
 
 It runs in the tree, in a network namespace of its own. Its children die with it, and the
 namespace with them, so however it ends nothing is left.
+
+Its arguments are the lab's name and, if the lab is to end with its owner, a pidfd of that process.
 """
 
 import asyncio
 import contextlib
 import json
+import logging
 import os
+import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -24,7 +29,7 @@ from .config import BRIDGE, MTU, Device
 from .qemu import SLOTS, Machine
 from .relay import LINE_LIMIT, Relay
 from .state import GuestStatus, LabFiles
-from .steps import Command, LabError, output, run_main, tail
+from .steps import Command, LabError, locked, output, run_main, tail
 
 _START_SECONDS = 20
 _STOP_SECONDS = 3
@@ -67,8 +72,9 @@ class Guest:
         for stale in (socket, control):
             stale.unlink(missing_ok=True)
         options = self.machine.config.emulator_options
+        program = self.machine.config.emulators.get(self._node.name, build.EMULATOR)
         command: Command = [
-            *(build.EMULATOR, "--quiet", "--socket", socket, "--control", control),
+            *(program, "--quiet", "--socket", socket, "--control", control),
             *("--mac", self._node.mac),
             *([] if "--interface" in options else ["--bridge", BRIDGE]),
             *(["--classic"] if self._node.device is Device.CLASSIC else []),
@@ -98,6 +104,8 @@ class Guest:
         if not self._emulator or not self.status["emulator_pid"]:
             raise LabError("its adapter is not running")
         process, watcher = self._emulator
+        # QEMU's monitor does not answer while QEMU waits for an adapter that is stopped.
+        process.send_signal(signal.SIGCONT)
         # QEMU aborts if the adapter dies with one of its requests unread.
         await self._monitor.execute("stop")
         try:
@@ -110,9 +118,9 @@ class Guest:
 
     async def _let_adapter_catch_up(self) -> None:
         """It has one thread, so it answers a new client after reading what QEMU sent before."""
-        answer = asyncio.to_thread(faults.adapter_status, self._files, self._node.name)
-        with contextlib.suppress(LabError, OSError):
-            await asyncio.wait_for(answer, _STOP_SECONDS)
+        name = self._node.name
+        with contextlib.suppress(LabError):
+            await asyncio.to_thread(faults.adapter_status, self._files, name, _STOP_SECONDS)
 
     async def _replace(self) -> None:
         if self.status["emulator_pid"]:
@@ -132,14 +140,19 @@ class Guest:
     async def _run_qemu(self, accelerator: str) -> None:
         console = self._files.console_log(self._node.name)
         qemu = await self._spawn(self.machine.command(accelerator, console), sys.stderr)
+        # QEMU has written the cause to the same log.
+        failure = LabError(f"QEMU for guest {self._node.name} did not start")
         if not await _listens(qemu, self.machine.monitor_socket, self.machine.agent_socket):
-            raise LabError(f"QEMU for guest {self._node.name} did not start")
+            raise failure
         self.status["qemu_pid"] = qemu.pid
+        try:
+            await self._monitor.connect(str(self.machine.monitor_socket))
+            reader, writer = await asyncio.open_unix_connection(
+                self.machine.agent_socket, limit=LINE_LIMIT
+            )
+        except (QMPError, ConnectionError) as error:
+            raise failure from error
 
-        await self._monitor.connect(str(self.machine.monitor_socket))
-        reader, writer = await asyncio.open_unix_connection(
-            self.machine.agent_socket, limit=LINE_LIMIT
-        )
         relay = Relay(writer, lambda error: self._enter("failed" if error else "ready", error))
         await asyncio.start_unix_server(
             relay.serve_client, client.socket_name(self._node.name), limit=LINE_LIMIT
@@ -202,23 +215,33 @@ def _add_tap(name: str) -> None:
     output(["ip", "link", "set", name, "mtu", str(MTU), "master", BRIDGE, "up"])
 
 
-async def _supervise(files: LabFiles, machines: list[Machine], accelerator: str) -> None:
+async def _supervise(
+    files: LabFiles, machines: list[Machine], accelerator: str, owner: int | None
+) -> None:
     def publish() -> None:
         statuses = {guest.machine.node.name: guest.status for guest in guests}
         files.write_status({"pid": os.getpid(), "accelerator": accelerator, "guests": statuses})
 
     guests = [Guest(machine, files, publish) for machine in machines]
     running = asyncio.gather(*(guest.run(accelerator) for guest in guests))
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, running.cancel)
+    loop = asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGTERM, running.cancel)
+    if owner is not None:
+        loop.add_reader(owner, running.cancel)
     try:
         with contextlib.suppress(asyncio.CancelledError):
             await running
     finally:
+        if owner is not None:
+            loop.remove_reader(owner)
         await asyncio.gather(*(guest.stop() for guest in guests))
 
 
 def main() -> int:
     files = LabFiles(sys.argv[1])
+    owner = int(sys.argv[2]) if len(sys.argv) > 2 else None
+    # The lab's log is for its user, to whom the QMP library's tracebacks say nothing.
+    logging.getLogger("qemu.qmp").addHandler(logging.NullHandler())
     os.chdir(files.runtime)
     config = files.read_config()
     machines = [Machine(kernel.find(config.kernel), config, node) for node in config.nodes]
@@ -226,7 +249,11 @@ def main() -> int:
         initramfs.write(machine.initramfs, machine.kernel, config, machine.node)
     _add_bridge()
     capture.serve()
-    asyncio.run(_supervise(files, machines, machines[0].choose_accelerator()))
+    asyncio.run(_supervise(files, machines, machines[0].choose_accelerator(), owner))
+    if owner is not None and select.select([owner], [], [], 0)[0]:
+        # The owner is dead, so it cannot clean up.
+        with locked(files.command_lock):
+            shutil.rmtree(files.runtime)
     return 0
 
 

@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Faults that strike the driver's own commands: in a recovery, a destroy or an address change."""
+
+import pytest
+
+from injection import DRIVER_MESSAGES, assert_works, inject_and_recover, registration
+from lab import faults, workloads
+from probes import IBV_WR_SEND, Endpoint, connected, eventually
+
+pytestmark = pytest.mark.reconfigures
+
+
+@pytest.fixture(autouse=True)
+def faults_are_logged(expected_messages):
+    expected_messages += DRIVER_MESSAGES
+
+
+def adapter(lab):
+    return faults.adapter_status(lab.files, "a")
+
+
+@pytest.mark.parametrize("after", [1, *(pytest.param(n, marks=pytest.mark.long) for n in (2, 3))])
+def test_recovery_is_tried_again_when_a_command_of_it_fails(lab, after):
+    lab.a.fault("fail-command", after=after)
+    inject_and_recover(lab.a, "fatal")
+    assert adapter(lab)["scheduled_faults"] == 0
+    assert "ttl=64" in lab.a.run("ping -c 1 -w 20 b-eth").stdout
+    assert_works(lab)
+
+
+@pytest.mark.long
+def test_delay_of_seven_seconds_needs_no_recovery(lab):
+    before = registration(lab.a)
+    server, client = connected(lab.a, lab.b, workloads.unused_port())
+    lab.a.fault("delay", milliseconds=7000)
+    # Its first verb waits for the whole delay.
+    Endpoint(lab.a).do("listen", "a", workloads.unused_port())
+    client.do("post", IBV_WR_SEND)
+    assert server.completion() == "received 8"
+    assert registration(lab.a) == before
+
+
+def test_failed_destroy_neither_resets_the_adapter_nor_leaks(lab):
+    before = registration(lab.a)
+    server, client = connected(lab.a, lab.b, workloads.unused_port())
+    objects = adapter(lab)["objects"]
+    leaver = Endpoint(lab.a)
+    leaver.do("idle", 0)
+    assert adapter(lab)["objects"] != objects
+    lab.a.fault("fail-command")
+    leaver.close()
+    assert eventually(lambda: adapter(lab)["objects"] == objects), adapter(lab)
+    client.do("post", IBV_WR_SEND)
+    assert server.completion() == "received 8"
+    assert registration(lab.a) == before
+
+
+def test_address_reaches_the_adapter_after_a_failed_command(lab):
+    address = "192.0.2.102"
+    gid = "ffff:c000:0266"
+    lab.a.fault("fail-command")
+    lab.a.run(f"ip address add {address}/24 dev eth0")
+    table = "cat /sys/class/infiniband/c2_0/ports/1/gids/*"
+    assert eventually(lambda: gid in lab.a.run(table, check=False).stdout)
+    assert workloads.rping(lab.a, lab.b, count=3, host=address).stdout.count("ping data") == 3
+    lab.a.run(f"ip address delete {address}/24 dev eth0")
