@@ -24,7 +24,6 @@ private:
 	// The ibv_wr_*() batch in progress. Its last request is open to more calls, and is encoded
 	// when the next begins or the batch ends.
 	struct Builder {
-		u32 start;
 		PostResult result;
 		bool open;
 		c2_send_wr wr;

@@ -58,10 +58,12 @@ int Qp::end_batch(bool keep)
 {
 	close_request();
 	const PostResult result = builder_.result;
-	if (keep && result == PostResult::ok)
+	if (keep && result == PostResult::ok) {
+		queues_.send.commit_batch();
 		send_end_.submit(queues_.send);
-	else
-		queues_.send.rewind(builder_.start);
+	} else {
+		queues_.send.withdraw_batch();
+	}
 	send_end_.lock.unlock();
 	return errno_of(result);
 }
@@ -71,7 +73,7 @@ void Qp::install_builder()
 	ex.wr_start = [](ibv_qp_ex *verbs) {
 		Qp &self = of(verbs);
 		self.send_end_.lock.lock();
-		self.builder_.start = self.queues_.send.position();
+		self.queues_.send.begin_batch();
 		self.builder_.result = self.send_end_.is_closed(self.queues_.send)
 					       ? PostResult::invalid
 					       : PostResult::ok;

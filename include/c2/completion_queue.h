@@ -121,23 +121,24 @@ public:
 		return false;
 	}
 
-	// Strikes out the unread entries of a QP that the adapter has destroyed or reset.
+	// Removes the unread entries of a QP that the adapter has destroyed or reset. The older
+	// entries of other QPs move up, so that the room is free at once.
 	void forget(QpQueues &qp)
 	{
-		for (u32 index = consumer_, end = producer(); index != end;
-		     index = ring_.next(index)) {
-			auto &entry = *reinterpret_cast<Completion *>(ring_.slot(index));
-			if (entry.qp_context != qp.number)
-				continue;
+		u32 oldest_kept = producer();
+		for (u32 index = oldest_kept; index != consumer_;) {
+			index = previous(index);
+			const auto entry = snapshot<Completion>(ring_.slot(index));
 			u64 unused;
-			if (qp.shared && WorkId(entry.header.id) == WorkId::receive)
+			if (entry.qp_context != qp.number) {
+				oldest_kept = previous(oldest_kept);
+				*reinterpret_cast<Completion *>(ring_.slot(oldest_kept)) = entry;
+			} else if (qp.shared && WorkId(entry.header.id) == WorkId::receive) {
 				qp.shared->retire(entry.header.context, unused);
-			entry.qp_context = 0;
+			}
 		}
-		// Those at the front need not take up room until the next poll.
-		for (const u32 end = producer(); consumer_ != end; consume())
-			if (snapshot<Completion>(ring_.slot(consumer_)).qp_context)
-				break;
+		while (consumer_ != oldest_kept)
+			consume();
 	}
 
 	// Needs no lock.
@@ -161,6 +162,8 @@ private:
 		const u32 index = extended_ ? word : word >> 16;
 		return ring_.holds(index) ? index : consumer_;
 	}
+
+	u32 previous(u32 index) const { return ring_.advance(index, ring_.count() - 1); }
 
 	void consume()
 	{

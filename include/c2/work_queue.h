@@ -121,11 +121,20 @@ public:
 	}
 
 	// When the adapter has reset the QP. Needs both locks.
-	void clear() { producer_ = consumer_ = 0; }
+	void clear() { producer_ = posted_ = consumer_ = 0; }
 
-	// For a batch that may be withdrawn before it is published.
-	u32 position() const { return producer_; }
-	void rewind(u32 position) { __atomic_store_n(&producer_, position, __ATOMIC_RELEASE); }
+	// A batch may still be withdrawn, so its requests cannot be retired until it is committed.
+	void begin_batch() { in_batch_ = true; }
+	void commit_batch()
+	{
+		in_batch_ = false;
+		__atomic_store_n(&posted_, producer_, __ATOMIC_RELEASE);
+	}
+	void withdraw_batch()
+	{
+		in_batch_ = false;
+		producer_ = posted_;
+	}
 
 protected:
 	using SlotProducer::SlotProducer;
@@ -139,16 +148,20 @@ protected:
 	{
 		records_[producer_].wr_id = wr_id;
 		records_[producer_].completes = completes;
-		__atomic_store_n(&producer_, ring_.next(producer_), __ATOMIC_RELEASE);
+		producer_ = ring_.next(producer_);
+		if (!in_batch_)
+			__atomic_store_n(&posted_, producer_, __ATOMIC_RELEASE);
 	}
 
 private:
 	u32 outstanding() const
 	{
-		return ring_.distance(consumer_, __atomic_load_n(&producer_, __ATOMIC_ACQUIRE));
+		return ring_.distance(consumer_, __atomic_load_n(&posted_, __ATOMIC_ACQUIRE));
 	}
 
 	u32 consumer_ = 0;
+	u32 posted_ = 0; // producer_, without the batch in progress
+	bool in_batch_ = false;
 };
 
 class ReceiveQueue : public WorkQueue {
