@@ -3,6 +3,7 @@
 #include "pair.h"
 
 #include <deque>
+#include <set>
 
 namespace c2link::test {
 namespace {
@@ -123,6 +124,79 @@ TEST_F(Established, RefusesSendsWhileClosing)
 	EXPECT_EQ(from.last_refusal, Reason::closed);
 	ASSERT_TRUE(both(SessionState::finished));
 	EXPECT_EQ(b.reports[2].reason, Reason::peer_closed);
+}
+
+TEST(Faults, NoPortIsReportedAcrossAReconnection)
+{
+	for (Duration delay{}; delay < 3ms && !HasFailure(); delay += 100us) {
+		SCOPED_TRACE(delay.count());
+		Pair pair(delay.count());
+		auto &[world, a, b] = pair;
+		world.latency = [] { return 1000us; };
+		Port port(*a.node, 1);
+		ASSERT_EQ(port.send(b.name, 98, {}), Reason::ok);
+		world.run_for(200ms);
+		ASSERT_EQ(std::exchange(a.missing_ports, {}), std::vector<uint16_t>{98});
+
+		ASSERT_EQ(port.send(b.name, 99, {}), Reason::ok);
+		world.run_for(delay);
+		world.reset_a_connection();
+		world.run_for(10s);
+		EXPECT_EQ(a.node->unacknowledged(b.name), 0U);
+		// The notice for port 98 was known to have arrived, so it is not repeated.
+		EXPECT_EQ(std::set(a.missing_ports.begin(), a.missing_ports.end()),
+			  std::set<uint16_t>{99});
+	}
+}
+
+class OneBuffer : public testing::Test {
+protected:
+	void SetUp() override
+	{
+		sender.emplace(world.add_host(), listener.address(),
+			       Channel::Handlers{.on_writable =
+							 [this](Channel &self) {
+								 wakes++;
+								 // It finds that it has nothing to send.
+								 EXPECT_TRUE(self.acquire());
+							 }},
+			       ChannelOptions{.send_depth = 1});
+		world.run_for(1s);
+	}
+
+	World world{1};
+	Listener listener{world.add_host(), World::address(1, 7), Layer::channel,
+			  [this](Request request) {
+				  receiver.emplace(std::move(request), Channel::Handlers());
+			  }};
+	std::optional<Channel> receiver;
+	std::optional<Channel> sender;
+	int wakes = 0;
+};
+
+TEST_F(OneBuffer, WakesARefusedSenderOnceWhenItIsDropped)
+{
+	const std::vector<std::function<bool()>> refusals{
+		[&] { return sender->send(as_bytes("x")) == Reason::would_block; },
+		[&] { return !sender->acquire(); }, [&] { return !sender->writable(); }};
+	for (const auto &is_refused : refusals) {
+		std::optional<Buffer> buffer = sender->acquire();
+		ASSERT_TRUE(is_refused());
+		buffer.reset();
+		EXPECT_EQ(wakes, 0) << "a handler ran outside the loop";
+		world.run_until([&] { return wakes > 1; }, 1s);
+		EXPECT_EQ(std::exchange(wakes, 0), 1);
+	}
+}
+
+TEST_F(OneBuffer, MayOutliveItsChannel)
+{
+	std::optional<Buffer> buffer = sender->acquire();
+	ASSERT_FALSE(sender->writable());
+	sender.reset();
+	buffer.reset();
+	world.run_for(1s);
+	EXPECT_EQ(wakes, 0);
 }
 
 TEST(Faults, APeerThatGaveUpIsNotTakenForRestarted)

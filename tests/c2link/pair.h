@@ -25,10 +25,10 @@ struct Host {
 		  second(World::address(number, 7000, true))
 	{
 		options.other_addresses = {second};
-		node.emplace(loop, name, Node::Handlers{[this](const SessionStatus &status) {
-				     reports.push_back(status);
-			     }},
-			     options);
+		const Node::Handlers handlers{
+			[this](const SessionStatus &status) { reports.push_back(status); },
+			[this](const Address &, uint16_t port) { missing_ports.push_back(port); }};
+		node.emplace(loop, name, handlers, options);
 	}
 
 	size_t count(SessionState state) const
@@ -44,6 +44,7 @@ struct Host {
 	Address name;
 	Address second;
 	std::vector<SessionStatus> reports;
+	std::vector<uint16_t> missing_ports;
 	std::optional<Node> node;
 };
 

@@ -29,7 +29,9 @@ public:
 
 	bool connected = false;
 	std::optional<Reason> end;
+	std::vector<std::byte> accept_data;
 	std::vector<std::byte> reject_data;
+	std::vector<wire::Header::Kind> kinds_received;
 
 private:
 	detail::Work next_slot(size_t size)
@@ -47,7 +49,17 @@ private:
 		link_->connect(greeting_);
 	}
 
-	void established(Bytes /*private_data*/) override { connected = true; }
+	void established(Bytes private_data) override
+	{
+		connected = true;
+		accept_data.assign(private_data.begin(), private_data.end());
+	}
+
+	void received(uint32_t slot, uint32_t length) override
+	{
+		const Bytes segment = Bytes(memory_).subspan(slot * longest_segment, length);
+		kinds_received.push_back(wire::parse_header(segment).kind);
+	}
 
 	void ended(Reason reason, const std::string & /*detail*/, Bytes private_data) override
 	{

@@ -41,6 +41,16 @@ ChannelCore::ChannelCore(Reactor &reactor, Channel &self, Channel::Handlers hand
 				       ours_.buffer_size)),
 	  ends_message_(send_depth_)
 {
+	pool_->on_buffer_dropped = [this] {
+		if (refused_)
+			wake_writer_.soon();
+	};
+}
+
+void ChannelCore::release() noexcept
+{
+	pool_->on_buffer_dropped = nullptr;
+	ConnectionCore::release();
 }
 
 // The acceptor starts with no credits, since on iWARP the caller must be the first to send.
@@ -60,7 +70,13 @@ std::vector<std::byte> ChannelCore::prepare(Link &link)
 	for (uint32_t slot = mail_slot() + 1; buffers.size() < receives; slot++)
 		buffers.push_back({slot, pool_->segment(slot), key_});
 	link.receive(buffers);
-	return wire::encode(ours_, options().private_data);
+
+	std::vector<std::byte> greeting = wire::encode(ours_, options().private_data);
+	if (is_passive() && greeting.size() < link.limits().accept) {
+		greeting.push_back(wire::answers_done_flag);
+		answers_done_ = true;
+	}
+	return greeting;
 }
 
 Bytes ChannelCore::read_answer(Bytes private_data, bool accepted)
@@ -68,28 +84,37 @@ Bytes ChannelCore::read_answer(Bytes private_data, bool accepted)
 	if (!accepted && !wire::is_greeting(private_data))
 		return {};
 	const wire::Greeted answer = wire::parse_greeting(private_data);
-	if (accepted)
+	if (accepted) {
 		meet(answer.greeting);
+		answers_done_ = !answer.answers_done;
+	}
 	return answer.private_data;
 }
 
 void ChannelCore::report(const Status &status)
 {
 	if (status.state == State::closed) {
+		// The peer's `done` covers sends that our device has yet to complete.
+		const Reason outcome = peer_done_ ? Reason::ok : status.reason;
 		for (const uint64_t tag : std::exchange(tags_, {}))
-			call(handlers_.on_sent, self_, tag, status.reason);
+			call(handlers_.on_sent, self_, tag, outcome);
 	}
 	transmit();
 	call(handlers_.on_status, self_, status);
 }
 
+// Only the peer's `done` proves delivery. Once it has come, nothing can be lost any more.
 void ChannelCore::ended(Reason reason, const std::string &detail, Bytes private_data)
 {
-	// The peer disconnects on reading our `done`, perhaps before its own has left.
-	if (reason == Reason::disconnected && closing_ == Closing::sent_done)
-		end(closed_first_ ? Reason::closed : Reason::peer_closed);
+	if (peer_done_)
+		end_in_order();
 	else
 		ConnectionCore::ended(reason, detail, private_data);
+}
+
+void ChannelCore::end_in_order()
+{
+	end(closed_first_ ? Reason::closed : Reason::peer_closed);
 }
 
 void ChannelCore::close()
@@ -116,13 +141,19 @@ Reason ChannelCore::refusal() const
 	return overflow_.empty() ? Reason::ok : Reason::would_block;
 }
 
+bool ChannelCore::ask_writable()
+{
+	refused_ |= !pool_->has_free();
+	return writable();
+}
+
 Reason ChannelCore::send(Bytes message, uint64_t tag)
 {
 	if (message.size() > max_message())
 		return Reason::too_large;
 	if (const Reason reason = refusal(); reason != Reason::ok)
 		return reason;
-	if (!pool_->has_free())
+	if (!ask_writable())
 		return Reason::would_block;
 	if (const Bytes rest = queue_segments(message, Kind::first); !rest.empty())
 		overflow_.assign(rest.begin(), rest.end());
@@ -132,7 +163,7 @@ Reason ChannelCore::send(Bytes message, uint64_t tag)
 
 std::optional<Buffer> ChannelCore::acquire()
 {
-	if (!writable())
+	if (!ask_writable())
 		return std::nullopt;
 	Buffer buffer = pool_->lend();
 	blocked_ |= !pool_->has_free();
@@ -213,7 +244,8 @@ void ChannelCore::transmit_own()
 	if (closing_ == Closing::draining && credits_ > 0 && overflow_.empty()) {
 		kind = Kind::end;
 		closing_ = Closing::sent_end;
-	} else if (closing_ == Closing::sent_end && credits_ > 0 && peer_ended_) {
+	} else if (closing_ == Closing::sent_end && credits_ > 0 &&
+		   (answers_done_ ? peer_done_ : peer_ended_)) {
 		kind = Kind::done;
 		closing_ = Closing::sent_done;
 	} else if (owed_ == 0) {
@@ -255,8 +287,13 @@ void ChannelCore::sent(uint32_t slot)
 		tags_.pop_front();
 		call(handlers_.on_sent, self_, tag, Reason::ok);
 	}
+	announce_writable();
+}
+
+void ChannelCore::announce_writable()
+{
 	if (blocked_ && writable()) {
-		blocked_ = false;
+		blocked_ = refused_ = false;
 		call(handlers_.on_writable, self_);
 	}
 }
@@ -320,7 +357,9 @@ void ChannelCore::resume()
 
 void ChannelCore::deliver()
 {
-	while (link() && state() == State::connected && !paused_ && !incoming_.empty()) {
+	// No message follows the peer's `end`, so a pause has nothing more to hold back.
+	while (link() && state() == State::connected && (!paused_ || peer_ended_) &&
+	       !incoming_.empty()) {
 		const Segment segment = incoming_.front();
 		incoming_.pop_front();
 		try {
@@ -366,10 +405,10 @@ void ChannelCore::consume(const Segment &segment)
 	case Kind::done:
 		expect(closing_ >= Closing::sent_end,
 		       "the peer confirmed an end that was not sent");
-		// The peer has read them all, even if our device has yet to say so.
-		for (const uint64_t tag : std::exchange(tags_, {}))
-			call(handlers_.on_sent, self_, tag, Reason::ok);
-		end(closed_first_ ? Reason::closed : Reason::peer_closed);
+		peer_done_ = true;
+		// The end that answers leaves the disconnect to the peer, which awaits the answer.
+		if (!answers_done_)
+			end_in_order();
 		break;
 	case Kind::credit:
 		break;
@@ -416,7 +455,7 @@ Buffer &Buffer::operator=(Buffer &&other) noexcept
 Buffer::~Buffer()
 {
 	if (pool_)
-		pool_->put(slot_);
+		pool_->drop(slot_);
 }
 
 std::span<std::byte> Buffer::bytes() const
@@ -452,7 +491,7 @@ size_t Channel::max_message() const
 
 bool Channel::writable() const
 {
-	return Access::core<ChannelCore>(*this).writable();
+	return Access::core<ChannelCore>(*this).ask_writable();
 }
 
 Reason Channel::send(Bytes message, uint64_t tag)

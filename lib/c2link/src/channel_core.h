@@ -16,7 +16,8 @@ public:
 
 	void meet(const wire::Greeting &peer);
 	size_t max_message() const { return std::min(ours_.max_message, theirs_.max_message); }
-	bool writable() const { return refusal() == Reason::ok && pool_->has_free(); }
+	// As writable(), but notes that the program has been refused.
+	bool ask_writable();
 
 	Reason send(Bytes message, uint64_t tag);
 	std::optional<Buffer> acquire();
@@ -50,8 +51,12 @@ private:
 	void ended(Reason reason, const std::string &detail, Bytes private_data) override;
 	void sent(uint32_t slot) override;
 	void received(uint32_t slot, uint32_t length) override;
+	void release() noexcept override;
+	void end_in_order();
 
 	Reason refusal() const;
+	bool writable() const { return refusal() == Reason::ok && pool_->has_free(); }
+	void announce_writable();
 	void queue(const Segment &segment, bool last);
 	Bytes queue_segments(Bytes bytes, Kind kind);
 	void note_send(uint64_t tag);
@@ -85,6 +90,9 @@ private:
 	uint32_t credits_ = 0;
 	bool own_slot_busy_ = false;
 	bool blocked_ = false;
+	// The program has asked for a buffer in vain. Only then does a dropped Buffer wake it: a
+	// handler that takes the last one and drops it again would otherwise be called without end.
+	bool refused_ = false;
 
 	std::deque<Segment> incoming_;
 	std::vector<Work> spent_; // Consumed, and not yet posted again.
@@ -97,12 +105,16 @@ private:
 	Closing closing_ = Closing::no;
 	bool closed_first_ = false;
 	bool peer_ended_ = false;
+	bool peer_done_ = false;
+	// This end sends its `done` only after the peer's (c2link.md, Closing a channel).
+	bool answers_done_ = false;
 
 	alignas(uint64_t) wire::Mail mailbox_{};
 	std::optional<std::pair<Remote, wire::Mail>> mail_;
 	bool mail_slot_busy_ = false;
 
 	Alarm resumption_{*this, [this] { deliver(); }};
+	Alarm wake_writer_{*this, [this] { announce_writable(); }};
 };
 
 } // namespace c2link::detail

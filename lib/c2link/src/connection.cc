@@ -179,7 +179,7 @@ void ConnectionCore::schedule(Step step, Duration delay)
 void ConnectionCore::take_step()
 {
 	if (next_ != Step::attempt) {
-		end(next_ == Step::abort ? Reason::closed : Reason::timed_out);
+		ended(next_ == Step::abort ? Reason::closed : Reason::timed_out, {}, {});
 		return;
 	}
 	end_unless_done_in_time();

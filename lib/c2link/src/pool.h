@@ -54,6 +54,16 @@ public:
 		return buffer.slot_;
 	}
 
+	// Takes back the slot of a Buffer that was not sent.
+	void drop(uint32_t slot)
+	{
+		put(slot);
+		if (on_buffer_dropped)
+			on_buffer_dropped();
+	}
+
+	std::function<void()> on_buffer_dropped;
+
 private:
 	static constexpr size_t line = 64;
 

@@ -318,6 +318,8 @@ void Session::take_notice(const wire::Frame &frame)
 
 void Session::take_batch(const wire::Frame &batch)
 {
+	if (!std::exchange(now_.heard_batch, true))
+		repeat_no_port_notices(batch.sequence);
 	if (batch.sequence <= received_)
 		return;
 	if (batch.sequence != received_ + 1)
@@ -325,6 +327,15 @@ void Session::take_batch(const wire::Frame &batch)
 	received_++;
 	for (Bytes records = batch.records; !records.empty() && !discarded();)
 		take_datagram(wire::take_record(records));
+}
+
+// The peer heeds an acknowledgement only after the notices that went before it. So only those for
+// the batches that it sends again can have been lost with the last connection.
+void Session::repeat_no_port_notices(uint64_t first_unacknowledged)
+{
+	for (const auto &[port, sequence] : last_dropped_)
+		if (sequence >= first_unacknowledged)
+			now_.missing_ports.insert(port);
 }
 
 void Session::take_datagram(const wire::Record &record)
@@ -343,6 +354,7 @@ void Session::take_datagram(const wire::Record &record)
 		    "port " + std::to_string(record.to) + " is still full from earlier sessions");
 	} else if (delivery == SessionHost::Delivery::no_port) {
 		now_.missing_ports.insert(record.to);
+		last_dropped_[record.to] = received_;
 	} else if (delivery == SessionHost::Delivery::filled_port && !stalled) {
 		gates_[record.to].stalled = true;
 		now_.gates_to_tell.insert(record.to);
@@ -361,7 +373,8 @@ void Session::work()
 		end(Event::fail, error.reason(), error.what());
 		return;
 	}
-	if (send_notices() && received_ != now_.ack_written.sequence) {
+	// The first batch on a connection shows which notices must precede an acknowledgement.
+	if (send_notices() && now_.heard_batch && received_ != now_.ack_written.sequence) {
 		now_.ack_written = {received_, now_.notices_sent};
 		now_.data->channel().mail(*now_.mailbox, wire::encode(now_.ack_written));
 	}

@@ -78,6 +78,7 @@ private:
 		std::optional<Remote> mailbox;
 		std::set<uint16_t> gates_to_tell;
 		std::set<uint16_t> missing_ports;
+		bool heard_batch = false;
 		uint64_t notices_sent = 0;
 		uint64_t notices_seen = 0;
 		wire::Ack ack_written;
@@ -104,6 +105,7 @@ private:
 	void control_frame(const wire::Frame &frame);
 	void take_notice(const wire::Frame &frame);
 	void take_batch(const wire::Frame &batch);
+	void repeat_no_port_notices(uint64_t first_unacknowledged);
 	void take_datagram(const wire::Record &record);
 
 	void work();
@@ -131,6 +133,8 @@ private:
 	Duration ack_interval_;
 	uint64_t received_ = 0;
 	std::map<uint16_t, Gate> gates_;
+	// For each port that did not exist, the last batch that had a datagram for it.
+	std::map<uint16_t, uint64_t> last_dropped_;
 
 	Alarm work_{*this, [this] { work(); }};
 	// An RDMA Write wakes nobody, so a sender has to look.

@@ -184,8 +184,10 @@ Greeted parse_greeting(Bytes bytes)
 			 greeting.buffer_size <= greeting.max_message &&
 			 greeting.max_message <= max_message,
 		 "with sizes out of range");
-	// InfiniBand and RoCE pad private data, so more may follow.
-	return {greeting, in.take(length)};
+	const Bytes private_data = in.take(length);
+	// InfiniBand and RoCE pad private data with zeros, which read as no flags.
+	const std::byte flags = in.rest().empty() ? std::byte{0} : in.rest().front();
+	return {greeting, private_data, (flags & answers_done_flag) != std::byte{0}};
 }
 
 Limits limits_of(Layer layer, Limits device)

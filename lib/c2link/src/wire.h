@@ -22,9 +22,13 @@ struct Greeting {
 	uint32_t max_message = min_buffer_size;
 };
 
+// May follow the program's data in an accept: the acceptor sends `done` only after the caller's.
+inline constexpr std::byte answers_done_flag{0x01};
+
 struct Greeted {
 	Greeting greeting;
 	Bytes private_data;
+	bool answers_done = false;
 };
 
 std::vector<std::byte> encode(const Greeting &greeting, Bytes private_data);

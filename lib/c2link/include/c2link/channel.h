@@ -49,7 +49,8 @@ public:
 		// Once for each send that returned ok, in order, and before the status `closed`.
 		// Here ok means that the device has sent it, not that the peer has read it.
 		std::function<void(Channel &, uint64_t tag, Reason)> on_sent{};
-		// writable() has become true again.
+		// writable() has become true again. A dropped Buffer causes this only if send(),
+		// acquire() or writable() has found none free meanwhile.
 		std::function<void(Channel &)> on_writable{};
 	};
 
