@@ -31,7 +31,8 @@ endif()
 
 add_library(c2_provider MODULE
 	provider.c commands.c
-	context.cc domain.cc device_memory.cc cq.cc srq.cc qp.cc qp_post.cc qp_builder.cc)
+	context.cc domain.cc device_memory.cc cq.cc cq_ring.cc srq.cc
+	qp.cc qp_post.cc qp_builder.cc)
 set_target_properties(c2_provider PROPERTIES
 	OUTPUT_NAME c2-rdmav${provider_abi} C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden)
 unity_build(c2_provider)

@@ -3,11 +3,21 @@
 #ifndef C2_BYPASS_H
 #define C2_BYPASS_H
 
+#include <errno.h>
+
 #include "commands.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* Ends a verb that returns an error number. Programs also look for that in errno. */
+static inline int c2_with_errno(int err)
+{
+	if (err)
+		errno = err;
+	return err;
+}
 
 /* Null, with errno set, on failure. */
 void *c2_bypass_open(struct ibv_context *context, const struct c2_abi_context_resp *response);

@@ -49,7 +49,7 @@ void c2_bypass_close(void *bypass)
 int c2_query_rt_values(ibv_context *context, ibv_values_ex *values)
 {
 	if (values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK)
-		return EINVAL;
+		return c2_with_errno(EINVAL);
 	if (values->comp_mask)
 		values->raw_clock = {0, long(Context::of(context).clock())};
 	return 0;

@@ -41,11 +41,13 @@ public:
 		QpQueues *qp = qps_[number % max_qp_].load(std::memory_order_acquire);
 		return qp && qp->number == number ? qp : nullptr;
 	}
-	// Both need `qp_lock`, held since before the kernel's command: it may reuse the place at
-	// once.
+	// These three need `qp_lock`.
+	QpQueues *qp_in_place_of(u32 number) const { return qps_[number % max_qp_]; }
 	void add_qp(QpQueues &qp) { qps_[qp.number % max_qp_] = &qp; }
 	void remove_qp(const QpQueues &qp) { qps_[qp.number % max_qp_] = nullptr; }
 
+	// Never held over a command to the kernel: destroying a QP waits for the program to
+	// acknowledge its events. It is taken before a CQ's locks.
 	Lock qp_lock;
 
 private:

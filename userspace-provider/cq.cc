@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "cq.h"
 
-#include <cstring>
-
 namespace c2::provider {
 namespace {
 
@@ -14,10 +12,6 @@ static_assert(int{C2_WC_LOC_LEN_ERR} == IBV_WC_LOC_LEN_ERR &&
 	      int{C2_WC_RECV_RDMA_WITH_IMM} == IBV_WC_RECV_RDMA_WITH_IMM &&
 	      int{C2_WC_GRH} == IBV_WC_GRH && int{C2_WC_WITH_IMM} == IBV_WC_WITH_IMM &&
 	      int{C2_WC_WITH_INV} == IBV_WC_WITH_INV);
-
-constexpr std::size_t page_size = 4096;
-// What a parent domain's allocator is told that the memory is for.
-constexpr u64 cq_resource = 1;
 
 int check(const ibv_cq_init_attr_ex &attr, u32 max_cqe)
 {
@@ -45,89 +39,55 @@ Result<Owned<Cq>> Cq::create(ibv_context *verbs, const ibv_cq_init_attr_ex &attr
 		return std::unexpected(ENOMEM);
 	if (attr.comp_mask & IBV_CQ_INIT_ATTR_MASK_PD)
 		cq->domain_ = use(&Domain::of(attr.parent_domain));
-	if ((cq->domain_ && cq->domain_->thread) ||
-	    (attr.comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS &&
-	     attr.flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED))
-		cq->lock_.leave_out();
+	if (const int error = cq->create_in_kernel(verbs, attr))
+		return std::unexpected(error);
 
-	RingMemory memory = cq->allocate_ring(attr.cqe);
-	c2_abi_cq_resp response;
-	if (const int error =
-		    memory ? c2_cmd_create_cq(verbs, &attr, memory.get(), cq.get(), &response)
-			   : ENOMEM)
-		return std::unexpected(error);
-	cq->index_block_ = map(verbs, response.index_block);
-	if (!cq->index_block_) {
-		const int error = errno;
-		c2_cmd_destroy_cq(&cq->cq);
-		return std::unexpected(error);
-	}
-	cq->use_ring(std::move(memory), attr.cqe);
+	const bool single_threaded = (cq->domain_ && cq->domain_->thread) ||
+				     (attr.comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS &&
+				      attr.flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED);
+	if (single_threaded)
+		cq->batch_lock_.leave_out();
+	// A ring grows in ibv_create_qp(), which any thread may call.
+	if (single_threaded && cq->queue_.capacity() == attr.cqe)
+		cq->lock_.leave_out();
 	cq->install_extended_polling();
 	return cq;
 }
 
-Cq::RingMemory Cq::allocate_ring(u32 entries) const
+int Cq::join(Member &member)
 {
-	const std::size_t size = round_up(CompletionQueue::memory_size(entries + 1), page_size);
-	Domain *allocator = domain_ && domain_->allocator.alloc ? domain_.get() : nullptr;
-	void *memory = IBV_ALLOCATOR_USE_DEFAULT;
-	if (allocator)
-		memory = allocator->allocator.alloc(allocator, allocator->allocator.pd_context,
-						    size, page_size, cq_resource);
-	if (memory != IBV_ALLOCATOR_USE_DEFAULT)
-		return {memory, {allocator, size}};
-
-	memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (memory != MAP_FAILED && ibv_dontfork_range(memory, size)) {
-		munmap(memory, size);
-		memory = MAP_FAILED;
-	}
-	return {memory == MAP_FAILED ? nullptr : memory, {nullptr, size}};
-}
-
-void Cq::FreeRing::operator()(void *memory) const
-{
-	if (allocator)
-		return allocator->allocator.free(allocator, allocator->allocator.pd_context, memory,
-						 cq_resource);
-	ibv_dofork_range(memory, size);
-	munmap(memory, size);
-}
-
-void Cq::use_ring(RingMemory memory, u32 entries)
-{
-	memory_ = std::move(memory);
-	queue_ = CompletionQueue(memory_.get(), entries + 1,
-				 reinterpret_cast<IndexBlock *>(index_block_.get()), true);
-}
-
-int Cq::resize(u32 entries)
-{
-	if (!entries || entries > context_.max_cqe())
-		return EINVAL;
-	RingMemory memory = allocate_ring(entries);
-	if (!memory)
-		return ENOMEM;
-	const std::scoped_lock guard(lock_);
-	const int error = c2_cmd_resize_cq(&cq, int(entries), memory.get());
-	if (!error)
-		use_ring(std::move(memory), entries);
-	return error;
-}
-
-void Cq::join(Member &member)
-{
-	const std::scoped_lock guard(lock_);
+	const std::lock_guard guard(lock_);
+	const std::lock_guard members_guard(members_lock_);
+	const Demand demand = demand_of(member);
+	const Demand total = {demand_.requests + demand.requests, demand_.srqs + demand.srqs};
+	if (const int error = grow_for(total, entries_))
+		return error;
+	demand_ = total;
 	member.previous = &members_;
 	member.next = members_.next;
 	member.previous->next = member.next->previous = &member;
+	return 0;
 }
 
 void Cq::leave(Member &member)
 {
+	const std::scoped_lock guard(members_lock_);
 	member.previous->next = member.next;
 	member.next->previous = member.previous;
+	const Demand demand = demand_of(member);
+	demand_.requests -= demand.requests;
+	demand_.srqs -= demand.srqs;
+}
+
+// What a work queue adds to the demand of the present members.
+Cq::Demand Cq::demand_of(const Member &outsider) const
+{
+	if (!outsider.srq())
+		return {.requests = outsider.queue->capacity()};
+	for (const Member *member = members_.next; member != &members_; member = member->next)
+		if (member->srq() == outsider.srq())
+			return {};
+	return {.srqs = 1};
 }
 
 // A dead adapter cannot flush, so the provider does.
@@ -136,6 +96,7 @@ bool Cq::next_abandoned(c2_wc &wc)
 	// It may have written its last completions just before it died.
 	if (!queue_.empty())
 		return next(wc);
+	const std::scoped_lock guard(members_lock_);
 	for (const Member *member = members_.next; member != &members_; member = member->next) {
 		wc = {.qp_num = member->qp->number,
 		      .status = C2_WC_WR_FLUSH_ERR,
@@ -163,8 +124,15 @@ int Cq::poll(int count, ibv_wc *array)
 	return found;
 }
 
+void Cq::arm(bool solicited_only)
+{
+	const std::scoped_lock guard(lock_);
+	queue_.arm(solicited_only);
+}
+
 int Cq::next_current()
 {
+	const std::scoped_lock guard(lock_);
 	if (!next(current_))
 		return ENOENT;
 	ex.wr_id = current_.wr_id;
@@ -176,15 +144,15 @@ void Cq::install_extended_polling()
 {
 	ex.start_poll = [](ibv_cq_ex *verbs, ibv_poll_cq_attr *attr) {
 		if (attr && attr->comp_mask)
-			return EINVAL;
-		of(verbs).lock_.lock();
+			return c2_with_errno(EINVAL);
+		of(verbs).batch_lock_.lock();
 		const int error = of(verbs).next_current();
 		if (error)
-			of(verbs).lock_.unlock();
+			of(verbs).batch_lock_.unlock();
 		return error;
 	};
 	ex.next_poll = [](ibv_cq_ex *verbs) { return of(verbs).next_current(); };
-	ex.end_poll = [](ibv_cq_ex *verbs) { of(verbs).lock_.unlock(); };
+	ex.end_poll = [](ibv_cq_ex *verbs) { of(verbs).batch_lock_.unlock(); };
 	ex.read_opcode = [](ibv_cq_ex *verbs) { return ibv_wc_opcode(of(verbs).current_.opcode); };
 	ex.read_vendor_err = [](ibv_cq_ex *verbs) { return of(verbs).current_.vendor_err; };
 	ex.read_byte_len = [](ibv_cq_ex *verbs) { return of(verbs).current_.byte_len; };
@@ -216,7 +184,7 @@ ibv_cq_ex *c2_create_cq_ex(ibv_context *context, ibv_cq_init_attr_ex *attr)
 
 int c2_resize_cq(ibv_cq *cq, int entries)
 {
-	return Cq::of(cq).resize(entries);
+	return c2_with_errno(Cq::of(cq).resize(entries));
 }
 
 int c2_destroy_cq(ibv_cq *cq)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-// A completion queue in the process's own memory.
+// A completion queue in the process's own memory: cq.cc polls it, and cq_ring.cc sizes it.
 #pragma once
 
 #include "context.h"
@@ -16,6 +16,11 @@ public:
 		u32 opcode;
 		Member *previous = this;
 		Member *next = this;
+
+		const SharedReceiveQueue *srq() const
+		{
+			return opcode == C2_WC_RECV ? qp->shared : nullptr;
+		}
 	};
 
 	static Result<Owned<Cq>> create(ibv_context *verbs, const ibv_cq_init_attr_ex &attr);
@@ -23,13 +28,13 @@ public:
 
 	int resize(u32 entries);
 	int poll(int count, ibv_wc *array);
-	void arm(bool solicited_only) { queue_.arm(solicited_only); }
+	void arm(bool solicited_only);
 
-	void join(Member &member);
-	// Only from within forget().
-	static void leave(Member &member);
+	// Fails if the ring has to grow and cannot.
+	int join(Member &member);
+	void leave(Member &member);
 
-	// Strikes out a QP's completions, and calls `then` before anyone polls again.
+	// Removes a QP's completions, and calls `then` before anyone polls again.
 	template <typename Then>
 	void forget(QpQueues &qp, Then &&then)
 	{
@@ -46,8 +51,20 @@ private:
 	};
 	using RingMemory = std::unique_ptr<void, FreeRing>;
 
+	// What the members can have outstanding.
+	struct Demand {
+		u64 requests = 0; // in their own queues
+		u32 srqs = 0;
+	};
+
+	int create_in_kernel(ibv_context *verbs, const ibv_cq_init_attr_ex &attr);
+	int create_with_ring(ibv_context *verbs, ibv_cq_init_attr_ex attr, u32 ring_entries);
 	RingMemory allocate_ring(u32 entries) const;
 	void use_ring(RingMemory memory, u32 entries);
+	int replace_ring(u32 ring_entries);
+	int grow_for(Demand demand, u32 entries);
+	Demand demand_of(const Member &outsider) const;
+
 	bool next(c2_wc &wc)
 	{
 		return queue_.poll(wc, [this](u32 number) { return context_.find_qp(number); }) ||
@@ -61,11 +78,23 @@ private:
 	Use<Domain> domain_;
 	Mapping index_block_;
 
-	Lock lock_; // for the rest
+	// The locks are taken in the order in which they stand here.
+
+	// Held from ibv_start_poll() to ibv_end_poll(), and by nothing else, so that a program may
+	// call any other verb between the two.
+	Lock batch_lock_;
+	c2_wc current_{};
+
+	// Never held while the program runs, except in a parent domain's allocator.
+	Lock lock_;
 	RingMemory memory_;
 	CompletionQueue queue_;
+
+	// Never left out: the promise of a single thread covers polling, not making QPs.
+	Lock members_lock_;
 	Member members_{};
-	c2_wc current_{}; // of the extended interface
+	Demand demand_;
+	u32 entries_ = 0; // as the program asked; the ring may have fewer
 };
 
 } // namespace c2::provider

@@ -25,7 +25,7 @@ int copy_to(ibv_dm *dm, uint64_t offset, const void *from, size_t count)
 {
 	const DeviceMemory &memory = DeviceMemory::of(dm);
 	if (!memory.allows(offset, count))
-		return EINVAL;
+		return c2_with_errno(EINVAL);
 	std::memcpy(&memory.mapping[offset], from, count);
 	full_barrier();
 	return 0;
@@ -35,7 +35,7 @@ int copy_from(void *to, ibv_dm *dm, uint64_t offset, size_t count)
 {
 	const DeviceMemory &memory = DeviceMemory::of(dm);
 	if (!memory.allows(offset, count))
-		return EINVAL;
+		return c2_with_errno(EINVAL);
 	std::memcpy(to, &memory.mapping[offset], count);
 	return 0;
 }

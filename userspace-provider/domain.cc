@@ -77,7 +77,7 @@ int c2_dealloc_pd(ibv_pd *pd)
 {
 	Domain &domain = Domain::of(pd);
 	if (domain.users)
-		return EBUSY;
+		return c2_with_errno(EBUSY);
 	return destroyed(domain, domain.protection ? 0 : c2_cmd_dealloc_pd(pd));
 }
 

@@ -15,11 +15,12 @@ inline const c2_sge *sges_of(const ibv_sge *list)
 	return reinterpret_cast<const c2_sge *>(list);
 }
 
-constexpr int errno_of(PostResult result)
+// Also sets errno on failure.
+inline int errno_of(PostResult result)
 {
 	static_assert(int(PostResult::full) == ENOMEM && int(PostResult::invalid) == EINVAL &&
 		      int(PostResult::unsupported) == EOPNOTSUPP);
-	return int(result);
+	return c2_with_errno(int(result));
 }
 
 class PostingEnd {

@@ -36,7 +36,7 @@ static int destroyed(void *object, int err)
 {
 	if (!err)
 		free(object);
-	return err;
+	return c2_with_errno(err);
 }
 
 static int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
@@ -50,14 +50,14 @@ static int query_device(struct ibv_context *context, const struct ibv_query_devi
 		snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver), "%u.%u.%u",
 			 (uint32_t)(response.base.fw_ver >> 32),
 			 (uint16_t)(response.base.fw_ver >> 16), (uint16_t)response.base.fw_ver);
-	return err;
+	return c2_with_errno(err);
 }
 
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
 {
 	struct ibv_query_port command;
 
-	return ibv_cmd_query_port(context, port, attr, &command, sizeof(command));
+	return c2_with_errno(ibv_cmd_query_port(context, port, attr, &command, sizeof(command)));
 }
 
 static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *start, size_t length, uint64_t address,
@@ -78,8 +78,9 @@ static int rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *sta
 	struct ibv_rereg_mr command;
 	struct ib_uverbs_rereg_mr_resp response;
 
-	return ibv_cmd_rereg_mr(mr, flags, start, length, (uintptr_t)start, access, pd, &command,
-				sizeof(command), &response, sizeof(response));
+	return c2_with_errno(ibv_cmd_rereg_mr(mr, flags, start, length, (uintptr_t)start, access,
+					      pd, &command, sizeof(command), &response,
+					      sizeof(response)));
 }
 
 static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset,
@@ -118,21 +119,21 @@ static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 {
 	struct ibv_query_qp command;
 
-	return ibv_cmd_query_qp(qp, attr, mask, init, &command, sizeof(command));
+	return c2_with_errno(ibv_cmd_query_qp(qp, attr, mask, init, &command, sizeof(command)));
 }
 
 static int modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask)
 {
 	struct ibv_modify_srq command;
 
-	return ibv_cmd_modify_srq(srq, attr, mask, &command, sizeof(command));
+	return c2_with_errno(ibv_cmd_modify_srq(srq, attr, mask, &command, sizeof(command)));
 }
 
 static int query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 {
 	struct ibv_query_srq command;
 
-	return ibv_cmd_query_srq(srq, attr, &command, sizeof(command));
+	return c2_with_errno(ibv_cmd_query_srq(srq, attr, &command, sizeof(command)));
 }
 
 static struct ibv_pd *classic_alloc_pd(struct ibv_context *context)
@@ -175,6 +176,11 @@ static struct ibv_qp *classic_create_qp(struct ibv_pd *pd, struct ibv_qp_init_at
 			      : ENOMEM);
 }
 
+static int classic_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+	return c2_with_errno(c2_cmd_modify_qp(qp, attr, mask));
+}
+
 static int classic_destroy_qp(struct ibv_qp *qp)
 {
 	return destroyed(qp, ibv_cmd_destroy_qp(qp));
@@ -207,7 +213,7 @@ static const struct verbs_context_ops classic_ops = {
 	.poll_cq = ibv_cmd_poll_cq,
 	.req_notify_cq = ibv_cmd_req_notify_cq,
 	.create_qp = classic_create_qp,
-	.modify_qp = c2_cmd_modify_qp,
+	.modify_qp = classic_modify_qp,
 	.destroy_qp = classic_destroy_qp,
 	.post_send = ibv_cmd_post_send,
 	.post_recv = ibv_cmd_post_recv,

@@ -34,17 +34,13 @@ Result<Owned<Qp>> Qp::create(ibv_context *verbs, ibv_qp_init_attr_ex &attr)
 	Context &context = Context::of(verbs);
 	auto qp = make<Qp>(context);
 	c2_abi_qp_resp response;
-
-	const std::scoped_lock guard(context.qp_lock);
 	if (const int error = qp ? c2_cmd_create_qp(verbs, &attr, qp.get(), &response) : ENOMEM)
 		return std::unexpected(error);
 	if (const int error = qp->attach(attr, response)) {
 		c2_cmd_destroy_qp(&qp->qp);
 		return std::unexpected(error);
 	}
-	context.add_qp(qp->queues_);
-	Cq::of(attr.send_cq).join(qp->send_member_);
-	Cq::of(attr.recv_cq).join(qp->receive_member_);
+	qp->enter_table();
 	return qp;
 }
 
@@ -54,6 +50,7 @@ int Qp::attach(const ibv_qp_init_attr_ex &attr, const c2_abi_qp_resp &response)
 	if (!mapping_)
 		return errno;
 	queues_.number = qp.qp_num;
+	queues_.owner = this;
 
 	const auto sq = send_end_.init(context_, mapping_, response.sq);
 	if (!sq)
@@ -74,7 +71,37 @@ int Qp::attach(const ibv_qp_init_attr_ex &attr, const c2_abi_qp_resp &response)
 		receive_end_.lock.leave_out();
 	}
 	install_builder();
-	return 0;
+	return join_cqs();
+}
+
+int Qp::join_cqs()
+{
+	if (const int error = Cq::of(qp.send_cq).join(send_member_))
+		return error;
+	const int error = Cq::of(qp.recv_cq).join(receive_member_);
+	if (error)
+		Cq::of(qp.send_cq).leave(send_member_);
+	return error;
+}
+
+void Qp::enter_table()
+{
+	const std::scoped_lock guard(context_.qp_lock);
+	// The kernel has destroyed any QP that still has this place, but ibv_destroy_qp() has yet
+	// to return. That QP's completions must go before they can be taken for this one's.
+	if (const QpQueues *destroyed = context_.qp_in_place_of(queues_.number))
+		static_cast<Qp *>(destroyed->owner)->leave_table();
+	context_.add_qp(queues_);
+}
+
+// Needs the context's `qp_lock`.
+void Qp::leave_table()
+{
+	// In this order, a poll that found the QP has finished before the QP goes.
+	Cq::of(qp.recv_cq).forget(queues_, [&] { context_.remove_qp(queues_); });
+	Cq::of(qp.send_cq).forget(queues_, [] {});
+	Cq::of(qp.recv_cq).leave(receive_member_);
+	Cq::of(qp.send_cq).leave(send_member_);
 }
 
 int Qp::modify(ibv_qp_attr *attr, int mask)
@@ -83,29 +110,21 @@ int Qp::modify(ibv_qp_attr *attr, int mask)
 	if (error || !(mask & IBV_QP_STATE) || attr->qp_state != IBV_QPS_RESET)
 		return error;
 
-	// A CQ's lock comes first: a program may post between ibv_start_poll() and ibv_end_poll().
-	Cq::of(qp.send_cq).forget(queues_, [&] {
-		const std::scoped_lock guard(send_end_.lock);
-		queues_.send.clear();
-	});
-	Cq::of(qp.recv_cq).forget(queues_, [&] {
-		const std::scoped_lock guard(receive_end_.lock);
-		queues_.receive.clear();
-	});
+	// A work queue's lock comes first: a program may poll in the midst of an ibv_wr_*() batch.
+	const std::lock_guard send_guard(send_end_.lock);
+	const std::lock_guard receive_guard(receive_end_.lock);
+	Cq::of(qp.send_cq).forget(queues_, [&] { queues_.send.clear(); });
+	Cq::of(qp.recv_cq).forget(queues_, [&] { queues_.receive.clear(); });
 	return 0;
 }
 
 int Qp::destroy()
 {
-	const std::scoped_lock guard(context_.qp_lock);
 	if (const int error = c2_cmd_destroy_qp(&qp))
 		return error;
-	// In this order, a poll that found the QP has finished before the QP goes.
-	Cq::of(qp.recv_cq).forget(queues_, [&] {
-		context_.remove_qp(queues_);
-		Cq::leave(receive_member_);
-	});
-	Cq::of(qp.send_cq).forget(queues_, [&] { Cq::leave(send_member_); });
+	const std::scoped_lock guard(context_.qp_lock);
+	if (context_.qp_in_place_of(queues_.number) == &queues_)
+		leave_table();
 	return 0;
 }
 
@@ -136,7 +155,7 @@ ibv_qp *c2_create_qp_ex(ibv_context *context, ibv_qp_init_attr_ex *attr)
 
 int c2_modify_qp(ibv_qp *qp, ibv_qp_attr *attr, int mask)
 {
-	return Qp::of(qp).modify(attr, mask);
+	return c2_with_errno(Qp::of(qp).modify(attr, mask));
 }
 
 int c2_destroy_qp(ibv_qp *qp)

@@ -32,6 +32,9 @@ private:
 	};
 
 	int attach(const ibv_qp_init_attr_ex &attr, const c2_abi_qp_resp &response);
+	int join_cqs();
+	void enter_table();
+	void leave_table();
 	static void describe_bind(c2_send_wr &wr, const ibv_mw &window, u32 key,
 				  const ibv_mw_bind_info &info);
 

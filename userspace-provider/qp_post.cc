@@ -77,13 +77,13 @@ int Qp::post_receive(ibv_recv_wr *first, ibv_recv_wr **bad)
 	if (!queues_.shared)
 		return receive_end_.post_receives(queues_.receive, first, bad);
 	*bad = first;
-	return EINVAL;
+	return c2_with_errno(EINVAL);
 }
 
 int Qp::bind_type1(ibv_mw &window, const ibv_mw_bind &bind)
 {
 	if (bind.bind_info.mw_access_flags & IBV_ACCESS_ZERO_BASED)
-		return EINVAL;
+		return c2_with_errno(EINVAL);
 	c2_send_wr wr = {.wr_id = bind.wr_id, .flags = bind.send_flags};
 	describe_bind(wr, window, ibv_inc_rkey(window.rkey), bind.bind_info);
 

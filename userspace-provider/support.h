@@ -46,7 +46,7 @@ int destroyed(T &object, int error)
 {
 	if (!error)
 		delete &object;
-	return error;
+	return c2_with_errno(error);
 }
 
 // The link between libibverbs' struct and our object, whose base starts with that struct.
@@ -76,6 +76,7 @@ private:
 class Lock {
 public:
 	void leave_out() { needed_ = false; }
+	bool is_left_out() const { return !needed_; }
 
 	void lock()
 	{

@@ -35,12 +35,12 @@ struct ClosingEnd {
 struct ClosingPair {
 	ClosingPair(uint64_t seed, const ChannelOptions &accept_options = {},
 		    const ChannelOptions &call_options = {})
-		: world(seed), listener(world.add_host(), World::address(1, 7), Layer::channel,
-					[=, this](Request request) {
-						acceptor.channel.emplace(std::move(request),
-									 acceptor.handlers(),
-									 accept_options);
-					})
+		: world(seed),
+		  listener(world.add_host(), World::address(1, 7), Layer::channel,
+			   [=, this](Request request) {
+				   acceptor.channel.emplace(std::move(request), acceptor.handlers(),
+							    accept_options);
+			   })
 	{
 		world.latency = [] { return 1000us; };
 		caller.channel.emplace(world.add_host(), listener.address(), caller.handlers(),
@@ -65,7 +65,8 @@ enum class Mishap : uint8_t { link_cut, connection_reset, closer_destroyed };
 
 void close_with_mishap(Mishap mishap, bool caller_closes, bool with_flags, Duration delay)
 {
-	ClosingPair pair(delay.count(), with_flags ? ChannelOptions() : with_longest_private_data());
+	ClosingPair pair(delay.count(),
+			 with_flags ? ChannelOptions() : with_longest_private_data());
 	ClosingEnd &closer = caller_closes ? pair.caller : pair.acceptor;
 	ClosingEnd &other = caller_closes ? pair.acceptor : pair.caller;
 	closer.send(3);
@@ -95,9 +96,9 @@ TEST(Close, AnOrderlyReasonProvesDelivery)
 	     {Mishap::link_cut, Mishap::connection_reset, Mishap::closer_destroyed})
 		for (const int variant : {0, 1, 2, 3})
 			for (Duration delay{}; delay <= 5ms && !HasFailure(); delay += 250us) {
-				SCOPED_TRACE(testing::Message() << "mishap " << int(mishap)
-								<< ", variant " << variant << ", after "
-								<< delay.count() << " us");
+				SCOPED_TRACE(testing::Message()
+					     << "mishap " << int(mishap) << ", variant " << variant
+					     << ", after " << delay.count() << " us");
 				close_with_mishap(mishap, variant & 1, variant & 2, delay);
 			}
 }
@@ -137,11 +138,10 @@ TEST(Close, AnAcceptorKeepsItsDoneUntilItHasTheCallers)
 	using SegmentKind = wire::Header::Kind;
 	World world(1);
 	ClosingEnd acceptor;
-	const Listener listener(world.add_host(), World::address(1, 7), Layer::channel,
-				[&](Request request) {
-					acceptor.channel.emplace(std::move(request),
-								 acceptor.handlers());
-				});
+	const Listener listener(
+		world.add_host(), World::address(1, 7), Layer::channel, [&](Request request) {
+			acceptor.channel.emplace(std::move(request), acceptor.handlers());
+		});
 	RogueChannel caller(world.add_host(), listener.address(), wire::encode({4, 64, 64}, {}));
 	const auto send = [&](const wire::Header &header) {
 		std::array<std::byte, wire::header_size> segment{};

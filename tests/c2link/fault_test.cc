@@ -157,7 +157,8 @@ protected:
 			       Channel::Handlers{.on_writable =
 							 [this](Channel &self) {
 								 wakes++;
-								 // It finds that it has nothing to send.
+								 // It finds that it has nothing to
+								 // send.
 								 EXPECT_TRUE(self.acquire());
 							 }},
 			       ChannelOptions{.send_depth = 1});
