@@ -9,6 +9,13 @@
 #define C2_FUZZ_TARGET fuzz_wire
 #endif
 
+// With the usual quarantine of 256 MiB, nearly every allocation gets fresh pages, and most of the
+// time goes into page faults. This much still holds all that several inputs have freed.
+extern "C" const char *__asan_default_options()
+{
+	return "quarantine_size_mb=16:allocator_release_to_os_interval_ms=-1";
+}
+
 extern "C" int LLVMFuzzerInitialize(int *, char ***)
 {
 	c2::test::isolate_network();

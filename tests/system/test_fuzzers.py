@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""Runs the libFuzzer targets side by side, and prints the coverage of what each is for."""
+"""Runs the libFuzzer targets side by side, and prints each one's speed and coverage."""
 
 import json
 import os
 import re
+import resource
 import subprocess
 
 import pytest
@@ -59,9 +60,15 @@ def line_coverage(target):
 @pytest.mark.parametrize("target", SUBJECTS)
 def test_runs_clean(runs, target, capsys):
     log = directory_of(target) / "log"
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
     assert runs[target].wait(SECONDS + 300) == 0, tail(log, 60)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    cpu_seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     (count,) = re.findall(r"^Done (\d+) runs", log.read_text(errors="replace"), re.MULTILINE)
     lines = line_coverage(target)
     with capsys.disabled():
-        print(f"\n{target}: {count} inputs, {lines['percent']:.0f}% of {lines['count']} lines")
+        print(
+            f"\n{target}: {count} inputs, {int(count) / cpu_seconds:.0f} to a second of CPU time, "
+            f"{lines['percent']:.0f}% of {lines['count']} lines"
+        )
     assert lines["percent"] > 30, "the target no longer reaches its subject"

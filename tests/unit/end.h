@@ -35,11 +35,11 @@ struct End {
 		EXPECT_EQ(id.references, 0);
 	}
 
-	int create(u32 cq_entries = 32)
+	int create(u32 cq_entries = 32, u32 size = region_size)
 	{
-		int error = c2_dma_alloc(&host, region_size, &memory);
+		int error = c2_dma_alloc(&host, size, &memory);
 		c2_page_source pages = {memory.bus};
-		const c2_pinned pinned = {base, region_size, 4096, 0, region_size / 4096, &pages};
+		const c2_pinned pinned = {base, size, 4096, 0, size / 4096, &pages};
 		error = error ? error : c2_pd_create(host.adapter, nullptr, &pd);
 		error = error ? error
 			      : c2_cq_create(host.adapter, nullptr, cq_entries, 0, nullptr,

@@ -40,13 +40,19 @@ private:
 // Two connected QPs under the real driver.
 class Rig {
 public:
+	// Many short inputs find more than a few long ones.
+	static constexpr int most_steps = 32;
+	static constexpr u32 cq_entries = 32;
+	static constexpr u32 region_bytes = 2 * 4096;
+
 	explicit Rig(bool extended) : host(extended)
 	{
+		host.idle_wait = {};
 		const c2_cm_place listening = {local_endpoint(7000)};
 		const c2_cm_place calling = {local_endpoint(0), local_endpoint(7000)};
 		EXPECT_EQ(host.probe(), 0);
 		for (std::optional<End> &end : ends)
-			EXPECT_EQ(end.emplace(host).create(), 0);
+			EXPECT_EQ(end.emplace(host).create(cq_entries, region_bytes), 0);
 		const c2_cm_offer call = ends[0]->offer(), answer = ends[1]->offer();
 		EXPECT_EQ(c2_cm_listen(host.adapter, &listener_id_, &listening, 4, &listener_), 0);
 		EXPECT_EQ(c2_cm_connect(host.adapter, &ends[0]->id, &calling, &call), 0);
@@ -70,10 +76,10 @@ public:
 	{
 		const u8 choice = input.next();
 		const End &end = *ends[choice & 1];
-		const c2_sge sge = end.sge(input.next<u16>(), input.next<u16>());
+		const c2_sge sge = end.sge(next_offset(input), next_offset(input));
 		c2_send_wr wr = {.opcode = input.next(),
 				 .flags = input.next() & ~u32{C2_SEND_INLINE},
-				 .address = End::base + input.next<u16>(),
+				 .address = End::base + next_offset(input),
 				 .key = input.next<u16>()};
 		wr.fast = input.next<decltype(wr.fast)>();
 		end.post(wr, sge, choice & 2 ? c2_qp_post_receive : c2_qp_post_send);
@@ -93,6 +99,9 @@ public:
 	std::array<std::optional<End>, 2> ends;
 
 private:
+	// Mostly within the region.
+	static u32 next_offset(Input &input) { return input.next<u16>() % (region_bytes + 512); }
+
 	c2_cm_id listener_id_;
 	c2_listener *listener_ = nullptr;
 };
@@ -250,7 +259,7 @@ void fuzz_queues(emu::ByteView bytes)
 {
 	Input input(bytes);
 	Rig rig(input.next() % 4 != 0);
-	while (!input.empty()) {
+	for (int step = 0; step < Rig::most_steps && !input.empty(); ++step) {
 		const u8 choice = input.next() % 3;
 		if (choice == 0)
 			send_any_request(rig.host, input);
@@ -266,7 +275,8 @@ void fuzz_driver(emu::ByteView bytes)
 {
 	Input input(bytes);
 	Rig rig(input.next() % 2);
-	while (!input.empty()) {
+	std::optional<End> visitor;
+	for (int step = 0; step < Rig::most_steps && !input.empty(); ++step) {
 		const u8 choice = input.next() % 8;
 		if (choice < 4) {
 			scribble_on_host_memory(rig.host, input);
@@ -277,8 +287,8 @@ void fuzz_driver(emu::ByteView bytes)
 			rig.run();
 		} else if (choice == 6) {
 			c2_adapter_check_health(rig.host.adapter);
-		} else {
-			End(rig.host).create();
+		} else if (!visitor) {
+			visitor.emplace(rig.host).create(Rig::cq_entries, Rig::region_bytes);
 		}
 	}
 }

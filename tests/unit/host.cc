@@ -77,7 +77,7 @@ void c2_host::let_adapter_run()
 		const c2::u8 unchanged = *device.ram().at(page);
 		device.write(c2::bar::ram, page, {&unchanged, 1});
 	}
-	loop.turn(100us);
+	loop.turn(idle_wait);
 	if (line)
 		c2_adapter_line_interrupt(adapter);
 	for (const unsigned vector : std::exchange(raised, {}))

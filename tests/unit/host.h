@@ -65,9 +65,12 @@ struct c2_host final : c2::emu::Bus {
 
 	// Bus addresses are pointers, and the adapter reaches only these ranges.
 	std::map<c2::u64, std::size_t> dma;
+	std::size_t largest_free_block = SIZE_MAX;
 	bool bus_master = true;
 	std::function<void()> before_dma_stops;
 	bool hung = false;
+	// How long the adapter waits for something to do, each time that it runs.
+	c2::emu::Duration idle_wait = std::chrono::microseconds(100);
 	// The next ones are refused for want of resources, whatever they ask for.
 	unsigned requests_to_refuse = 0;
 	c2::u32 requests_seen = 0;

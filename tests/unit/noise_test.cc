@@ -21,7 +21,7 @@ INSTANTIATE_TEST_SUITE_P(, Noise,
 TEST_P(Noise, DoesNoHarm)
 {
 	std::mt19937 random(1);
-	for (int round = 0; round < 20; ++round) {
+	for (int round = 0; round < 50; ++round) {
 		std::vector<u8> bytes(2000);
 		// Small values get further.
 		for (u8 &byte : bytes)

@@ -57,12 +57,14 @@ private:
 	{
 		do
 			last_ = last_ + 1 < queue_index_limit ? last_ + 1 : queue_index::first_free;
-		while (owners_[last_]);
+		while (last_ < owners_.size() && owners_[last_]);
+		if (last_ >= owners_.size())
+			owners_.resize(last_ + 1);
 		owners_[last_] = &owner;
 		return last_;
 	}
 
-	std::vector<Index *> owners_ = std::vector<Index *>(queue_index_limit);
+	std::vector<Index *> owners_;
 	u32 last_ = queue_index::first_free - 1;
 };
 

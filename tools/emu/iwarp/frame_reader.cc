@@ -43,7 +43,7 @@ FrameReader::Result FrameReader::read_once(int fd, Sink &sink, bool &more)
 	std::size_t look_ahead = crc_ ? crc_look_ahead : long_look_ahead;
 	if (!crc_ && header_.payload >= large_payload)
 		look_ahead = short_look_ahead;
-	u8 *const staging = space_.bytes.data();
+	u8 *const staging = ReaderSpace::bytes.data();
 	place.add(staging + held_.size(), look_ahead);
 
 	msghdr message = {.msg_iov = place.pieces(), .msg_iovlen = place.count()};

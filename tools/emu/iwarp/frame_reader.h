@@ -27,7 +27,7 @@ struct FrameHeader {
 
 // Scratch space that all of a thread's readers share.
 struct ReaderSpace {
-	std::vector<u8> bytes = std::vector<u8>(256 << 10);
+	static inline thread_local Bytes<256 << 10> bytes;
 	Scatter place;
 };
 

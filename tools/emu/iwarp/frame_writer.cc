@@ -77,8 +77,8 @@ std::size_t FrameWriter::cut_batch()
 {
 	space_.batch.clear();
 	space_.frames.clear();
-	u8 *cursor = space_.bytes.data();
-	const u8 *const limit = cursor + space_.bytes.size() - max_frame;
+	u8 *cursor = WriterSpace::bytes.data();
+	const u8 *const limit = cursor + WriterSpace::bytes.size() - max_frame;
 	std::size_t total = 0;
 
 	for (std::size_t index = 0; index < outbox_.size(); ++index) {

@@ -42,7 +42,7 @@ struct WriterSpace {
 		u32 payload;
 	};
 
-	std::vector<u8> bytes = std::vector<u8>(512 << 10);
+	static inline thread_local Bytes<512 << 10> bytes;
 	std::vector<Frame> frames;
 	Scatter batch;
 	Scatter payload;
