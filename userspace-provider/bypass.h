@@ -45,6 +45,7 @@ int c2_req_notify_cq(struct ibv_cq *cq, int solicited_only);
 
 struct ibv_srq *c2_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr);
 struct ibv_srq *c2_create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr);
+int c2_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask);
 int c2_destroy_srq(struct ibv_srq *srq);
 int c2_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
 

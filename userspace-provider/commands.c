@@ -97,6 +97,17 @@ int c2_cmd_create_srq(struct ibv_context *context, struct ibv_srq_init_attr_ex *
 	return err;
 }
 
+int c2_cmd_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask,
+		      const struct c2_abi_srq_resize *resize)
+{
+	EXTENDED(ibv_modify_srq, c2_abi_srq_resize) whole = {};
+
+	if (resize)
+		whole.driver = *resize;
+	return ibv_cmd_modify_srq(srq, attr, mask, &whole.core,
+				  resize ? sizeof(whole) : sizeof(whole.core));
+}
+
 int c2_cmd_destroy_srq(struct ibv_srq *srq)
 {
 	return ibv_cmd_destroy_srq(srq);

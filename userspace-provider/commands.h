@@ -58,6 +58,9 @@ int c2_cmd_destroy_cq(struct ibv_cq *cq);
 
 int c2_cmd_create_srq(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr,
 		      struct c2_srq_base *srq, struct c2_abi_srq_resp *response);
+/* `resize` is null unless the mask has IBV_SRQ_MAX_WR. */
+int c2_cmd_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask,
+		      const struct c2_abi_srq_resize *resize);
 int c2_cmd_destroy_srq(struct ibv_srq *srq);
 
 int c2_cmd_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,

@@ -10,6 +10,7 @@ Result<Owned<Context>> Context::open(ibv_context *verbs, const c2_abi_context_re
 		return std::unexpected(ENOMEM);
 	context->max_qp_ = response.max_qp;
 	context->max_cqe_ = response.max_cqe;
+	context->max_resized_srq_wr_ = response.max_resized_srq_wr;
 	context->qps_.reset(new (std::nothrow) std::atomic<QpQueues *>[response.max_qp]);
 	if (!context->qps_)
 		return std::unexpected(ENOMEM);

@@ -18,6 +18,7 @@ public:
 	}
 
 	u32 max_cqe() const { return max_cqe_; }
+	u32 max_resized_srq_wr() const { return max_resized_srq_wr_; }
 	u64 clock() const;
 	// Afterwards, the mapped queues hold nothing that can be believed.
 	bool alive() const
@@ -55,6 +56,7 @@ private:
 	Mapping alive_;
 	u32 max_qp_ = 0;
 	u32 max_cqe_ = 0;
+	u32 max_resized_srq_wr_ = 0;
 	Owned<std::atomic<QpQueues *>[]> qps_;
 };
 

@@ -88,7 +88,7 @@ private:
 	// Never held while the program runs, except in a parent domain's allocator.
 	Lock lock_;
 	RingMemory memory_;
-	CompletionQueue queue_;
+	CompletionQueue<u8 *> queue_;
 
 	// Never left out: the promise of a single thread covers polling, not making QPs.
 	Lock members_lock_;

@@ -21,7 +21,7 @@ constexpr u32 entries_in_one_page = page_size / sizeof(Completion) - 2;
 
 Cq::RingMemory Cq::allocate_ring(u32 entries) const
 {
-	const std::size_t size = round_up(CompletionQueue::memory_size(entries + 1), page_size);
+	const std::size_t size = round_up(cq_memory_size(entries + 1), page_size);
 	Domain *allocator = domain_ && domain_->allocator.alloc ? domain_.get() : nullptr;
 	void *memory = IBV_ALLOCATOR_USE_DEFAULT;
 	if (allocator)
@@ -50,7 +50,7 @@ void Cq::FreeRing::operator()(void *memory) const
 void Cq::use_ring(RingMemory memory, u32 entries)
 {
 	memory_ = std::move(memory);
-	queue_ = CompletionQueue(memory_.get(), entries + 1,
+	queue_ = CompletionQueue(static_cast<u8 *>(memory_.get()), entries + 1,
 				 reinterpret_cast<IndexBlock *>(index_block_.get()), true);
 }
 

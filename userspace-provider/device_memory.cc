@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Device memory: a part of the adapter's RAM, mapped.
-#include <cstring>
-
-#include <c2/shared_memory.h>
+#include <c2/io_memory.h>
 
 #include "support.h"
 
@@ -26,7 +24,7 @@ int copy_to(ibv_dm *dm, uint64_t offset, const void *from, size_t count)
 	const DeviceMemory &memory = DeviceMemory::of(dm);
 	if (!memory.allows(offset, count))
 		return c2_with_errno(EINVAL);
-	std::memcpy(&memory.mapping[offset], from, count);
+	IoMemory(&memory.mapping[offset]).write(from, count);
 	full_barrier();
 	return 0;
 }
@@ -36,7 +34,7 @@ int copy_from(void *to, ibv_dm *dm, uint64_t offset, size_t count)
 	const DeviceMemory &memory = DeviceMemory::of(dm);
 	if (!memory.allows(offset, count))
 		return c2_with_errno(EINVAL);
-	std::memcpy(to, &memory.mapping[offset], count);
+	IoMemory(&memory.mapping[offset]).read(to, count);
 	return 0;
 }
 

@@ -2,6 +2,8 @@
 // What the provider's three kinds of work queue have in common.
 #pragma once
 
+#include <cstdlib>
+
 #include "context.h"
 
 namespace c2::provider {
@@ -25,12 +27,15 @@ inline int errno_of(PostResult result)
 
 class PostingEnd {
 public:
+	// There is a record to each slot, and at least `least_records`. Those that are never used
+	// cost only address space.
 	Result<WorkQueueMemory> init(const Context &context, const Mapping &mapping,
-				     const c2_abi_work_queue &queue)
+				     const c2_abi_work_queue &queue, u32 least_records = 0)
 	{
 		context_ = &context;
 		queue_index_ = queue.queue_index;
-		records_.reset(new (std::nothrow) WorkRecord[queue.slot_count]());
+		records_.reset(static_cast<WorkRecord *>(
+			std::calloc(larger(queue.slot_count, least_records), sizeof(WorkRecord))));
 		if (!records_)
 			return std::unexpected(ENOMEM);
 		return WorkQueueMemory{reinterpret_cast<IndexBlock *>(&mapping[queue.index_block]),
@@ -76,7 +81,7 @@ public:
 private:
 	const Context *context_ = nullptr;
 	u32 queue_index_ = 0;
-	Owned<WorkRecord[]> records_;
+	std::unique_ptr<WorkRecord, decltype(&std::free)> records_{nullptr, std::free};
 };
 
 } // namespace c2::provider

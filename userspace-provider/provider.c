@@ -122,13 +122,6 @@ static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 	return c2_with_errno(ibv_cmd_query_qp(qp, attr, mask, init, &command, sizeof(command)));
 }
 
-static int modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask)
-{
-	struct ibv_modify_srq command;
-
-	return c2_with_errno(ibv_cmd_modify_srq(srq, attr, mask, &command, sizeof(command)));
-}
-
 static int query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 {
 	struct ibv_query_srq command;
@@ -243,7 +236,7 @@ static const struct verbs_context_ops extended_ops = {
 	.req_notify_cq = c2_req_notify_cq,
 	.create_srq = c2_create_srq,
 	.create_srq_ex = c2_create_srq_ex,
-	.modify_srq = modify_srq,
+	.modify_srq = c2_modify_srq,
 	.query_srq = query_srq,
 	.destroy_srq = c2_destroy_srq,
 	.post_srq_recv = c2_post_srq_recv,

@@ -29,10 +29,44 @@ int Srq::attach(ibv_context *verbs, const c2_abi_srq_resp &response)
 	mapping_ = map(verbs, response.queue);
 	if (!mapping_)
 		return errno;
-	const auto memory = end_.init(Context::of(verbs), mapping_, response.rq);
+	// The records cannot move later, since CQs read them without a lock.
+	const Context &context = Context::of(verbs);
+	const u32 records = larger(response.rq.slot_count, context.max_resized_srq_wr());
+	const auto memory = end_.init(context, mapping_, response.rq, records);
 	if (memory)
-		queue_ = SharedReceiveQueue(*memory);
+		queue_ = SharedReceiveQueue(*memory, records);
 	return memory.error_or(0);
+}
+
+int Srq::modify(ibv_srq_attr &attr, int mask)
+{
+	if (mask & IBV_SRQ_MAX_WR)
+		return resize(attr, mask);
+	return c2_cmd_modify_srq(&srq, &attr, mask, nullptr);
+}
+
+int Srq::resize(ibv_srq_attr &attr, int mask)
+{
+	const std::scoped_lock guard(end_.lock);
+	if (attr.max_wr < queue_.outstanding())
+		return EINVAL;
+
+	c2_abi_srq_resp response = {};
+	const c2_abi_srq_resize prepare = {.response = reinterpret_cast<std::uintptr_t>(&response),
+					   .step = C2_SRQ_RESIZE_PREPARE};
+	if (const int error = c2_cmd_modify_srq(&srq, &attr, mask, &prepare))
+		return error;
+	Mapping mapping = map(srq.context, response.queue);
+	if (!mapping)
+		return errno;
+	const c2_abi_srq_resize commit = {.step = C2_SRQ_RESIZE_COMMIT};
+	if (const int error = c2_cmd_modify_srq(&srq, &attr, mask, &commit))
+		return error;
+
+	mapping_ = std::move(mapping);
+	queue_.move_to(reinterpret_cast<IndexBlock *>(&mapping_[response.rq.index_block]),
+		       response.rq.slot_count);
+	return 0;
 }
 
 } // namespace c2::provider
@@ -53,6 +87,11 @@ ibv_srq *c2_create_srq(ibv_pd *pd, ibv_srq_init_attr *attr)
 ibv_srq *c2_create_srq_ex(ibv_context *context, ibv_srq_init_attr_ex *attr)
 {
 	return hand_over<ibv_srq>(Srq::create(context, *attr));
+}
+
+int c2_modify_srq(ibv_srq *srq, ibv_srq_attr *attr, int mask)
+{
+	return c2_with_errno(Srq::of(srq).modify(*attr, mask));
 }
 
 int c2_destroy_srq(ibv_srq *srq)

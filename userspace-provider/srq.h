@@ -12,6 +12,7 @@ public:
 	static Result<Owned<Srq>> create(ibv_context *verbs, ibv_srq_init_attr_ex &attr);
 
 	SharedReceiveQueue &queue() { return queue_; }
+	int modify(ibv_srq_attr &attr, int mask);
 	int post(ibv_recv_wr *first, ibv_recv_wr **bad)
 	{
 		return end_.post_receives(queue_, first, bad);
@@ -19,6 +20,7 @@ public:
 
 private:
 	int attach(ibv_context *verbs, const c2_abi_srq_resp &response);
+	int resize(ibv_srq_attr &attr, int mask);
 
 	Use<Domain> domain_;
 	Mapping mapping_;

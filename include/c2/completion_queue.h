@@ -84,17 +84,19 @@ constexpr u32 verbs_opcode(WorkId id)
 
 // The host's memory holds a CqHead and then the slots, at both levels. A classic adapter is given
 // the head's first two bytes as its index word.
+constexpr std::size_t cq_memory_size(u32 slot_count)
+{
+	return sizeof(CqHead) + std::size_t{slot_count} * sizeof(Completion);
+}
+
+// `Memory` is a pointer to bytes, or a position in scattered pages that converts to one.
+template <typename Memory>
 class CompletionQueue {
 public:
-	static constexpr std::size_t memory_size(u32 slot_count)
-	{
-		return sizeof(CqHead) + std::size_t{slot_count} * sizeof(Completion);
-	}
-
 	CompletionQueue() = default;
-	CompletionQueue(void *memory, u32 slot_count, IndexBlock *block, bool extended)
-		: head_(static_cast<CqHead *>(memory)),
-		  ring_(head_ + 1, slot_count, sizeof(Completion)), block_(block),
+	CompletionQueue(Memory memory, u32 slot_count, IndexBlock *block, bool extended)
+		: head_(reinterpret_cast<CqHead *>(static_cast<u8 *>(memory))),
+		  ring_(memory + sizeof(CqHead), slot_count, sizeof(Completion)), block_(block),
 		  extended_(extended)
 	{
 	}
@@ -110,7 +112,7 @@ public:
 	bool poll(c2_wc &wc, Find &&find)
 	{
 		for (const u32 end = producer(); consumer_ != end;) {
-			const auto entry = snapshot<Completion>(ring_.slot(consumer_));
+			const auto entry = snapshot<Completion>(slot(consumer_));
 			consume();
 			QpQueues *qp = entry.qp_context ? find(u32(entry.qp_context)) : nullptr;
 			if (qp && retire(entry, *qp, wc.wr_id)) {
@@ -128,11 +130,11 @@ public:
 		u32 oldest_kept = producer();
 		for (u32 index = oldest_kept; index != consumer_;) {
 			index = previous(index);
-			const auto entry = snapshot<Completion>(ring_.slot(index));
+			const auto entry = snapshot<Completion>(slot(index));
 			u64 unused;
 			if (entry.qp_context != qp.number) {
 				oldest_kept = previous(oldest_kept);
-				*reinterpret_cast<Completion *>(ring_.slot(oldest_kept)) = entry;
+				*slot(oldest_kept) = entry;
 			} else if (qp.shared && WorkId(entry.header.id) == WorkId::receive) {
 				qp.shared->retire(entry.header.context, unused);
 			}
@@ -161,6 +163,11 @@ private:
 		const u32 word = head_->producer.observe();
 		const u32 index = extended_ ? word : word >> 16;
 		return ring_.holds(index) ? index : consumer_;
+	}
+
+	Completion *slot(u32 index) const
+	{
+		return reinterpret_cast<Completion *>(static_cast<u8 *>(ring_.slot(index)));
 	}
 
 	u32 previous(u32 index) const { return ring_.advance(index, ring_.count() - 1); }
@@ -213,7 +220,7 @@ private:
 	}
 
 	CqHead *head_ = nullptr;
-	Ring ring_;
+	RingIn<Memory> ring_;
 	IndexBlock *block_ = nullptr;
 	u32 consumer_ = 0;
 	bool extended_ = false;

@@ -19,8 +19,9 @@ inline constexpr u32 multicast_qp = 0xffffff;
 inline constexpr u16 adapter_port = 4793;
 
 namespace feature {
-// Every request of this file, and the wide work requests.
+// The wide work requests, and every request of this file that has no bit of its own.
 inline constexpr u64 base = 1U << 0;
+inline constexpr u64 srq_resize = 1U << 1;
 } // namespace feature
 
 // How a completion vector tells which CQs fired. The adapter sets a CQ's byte, then its group's,
@@ -243,6 +244,18 @@ struct SrqLimit {
 		Header header;
 		Be<u32> limit;
 	};
+};
+
+// The adapter moves the receives that it has not taken to the start of the new queue, and writes
+// their number as that queue's host index. The host must not post meanwhile.
+struct SrqResize {
+	static constexpr u8 id = 0xd9;
+	using Reply = PlainReply;
+	Header header;
+	Handle rnic;
+	Handle srq;
+	QueueShape queue; // with the slot size that the SRQ has
+	Be<u32> limit;	  // as for SrqLimit
 };
 
 using SrqDestroy = request::OnObject<0xc8>;

@@ -11,8 +11,8 @@ template <typename Memory>
 class RingIn {
 public:
 	RingIn() = default;
-	RingIn(auto slots, u32 count, u32 slot_size)
-		: slots_(Memory(slots)), count_(count), slot_size_(slot_size)
+	RingIn(Memory slots, u32 count, u32 slot_size)
+		: slots_(slots), count_(count), slot_size_(slot_size)
 	{
 	}
 

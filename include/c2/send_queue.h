@@ -43,7 +43,7 @@ public:
 	PostResult post_wide(const c2_send_wr &wr) { return post<&SendQueue::encode_wide>(wr); }
 
 private:
-	template <PostResult (SendQueue::*encode)(const c2_send_wr &, Header &) const>
+	template <PostResult (SendQueue::*encode)(const c2_send_wr &, Header) const>
 	PostResult post(const c2_send_wr &wr)
 	{
 		if (wr.sge_count > max_sges_)
@@ -57,35 +57,32 @@ private:
 			header.flags |= work_flag::signalled;
 		if (wr.flags & C2_SEND_FENCE)
 			header.flags |= work_flag::read_fence;
-		if (const PostResult result = (this->*encode)(wr, header); result != PostResult::ok)
-			return result;
-		slot<Header>() = header;
-		commit(wr.wr_id, signalled);
-		return PostResult::ok;
+		const PostResult result = (this->*encode)(wr, header);
+		if (result == PostResult::ok)
+			commit(wr.wr_id, signalled);
+		return result;
 	}
 
-	template <typename T>
-	T &slot() const
-	{
-		return *reinterpret_cast<T *>(ring_.slot(producer_));
-	}
-
-	template <typename T, typename Work>
-	static T *after(Work &work)
-	{
-		return reinterpret_cast<T *>(&work + 1);
-	}
-
+	// Writes a request's fixed part, and the SGEs that follow it.
 	template <typename Work>
-	static PostResult gather(const c2_send_wr &wr, Header &header, Work &work)
+	PostResult write_with_sges(const c2_send_wr &wr, Work &work) const
 	{
 		u64 length = 0;
-		header.sge_count = encode_sges({wr.sges, wr.sge_count}, after<Sge>(work), length);
+		work.header.sge_count =
+			encode_sges({wr.sges, wr.sge_count}, slot() + sizeof work, length);
 		work.length = u32(length);
+		slot().write(work);
 		return length <= max_message ? PostResult::ok : PostResult::invalid;
 	}
 
-	PostResult encode_classic(const c2_send_wr &wr, Header &header) const
+	template <typename Operands>
+	void write_with_operands(const WideWork &work, const Operands &operands) const
+	{
+		slot().write(work);
+		(slot() + sizeof work).write(operands);
+	}
+
+	PostResult encode_classic(const c2_send_wr &wr, Header header) const
 	{
 		if (wr.flags & C2_SEND_INLINE && wr.opcode != C2_WR_RDMA_READ)
 			for (const c2_sge &sge : std::span(wr.sges, wr.sge_count))
@@ -98,14 +95,14 @@ private:
 			const bool invalidates = wr.opcode == C2_WR_SEND_WITH_INV;
 			header.id = u8(WorkId::send) + invalidates +
 				    (wr.flags & C2_SEND_SOLICITED ? 2 : 0);
-			slot<ClassicSend>().invalidate_stag = invalidates ? wr.key : 0;
-			return gather(wr, header, slot<ClassicSend>());
+			ClassicSend work = {header, 0, invalidates ? wr.key : 0};
+			return write_with_sges(wr, work);
 		}
-		case C2_WR_RDMA_WRITE:
+		case C2_WR_RDMA_WRITE: {
 			header.id = u8(WorkId::write);
-			slot<ClassicWrite>().remote_address = wr.address;
-			slot<ClassicWrite>().remote_stag = wr.key;
-			return gather(wr, header, slot<ClassicWrite>());
+			ClassicWrite work = {header, wr.address, wr.key, 0};
+			return write_with_sges(wr, work);
+		}
 		case C2_WR_RDMA_READ: {
 			if (wr.sge_count > 1)
 				return PostResult::invalid;
@@ -114,8 +111,8 @@ private:
 				return PostResult::unsupported;
 			const c2_sge sink = wr.sge_count ? wr.sges[0] : c2_sge{};
 			header.id = u8(WorkId::read);
-			slot<ClassicRead>() = {{},	  sink.addr, wr.address,
-					       sink.lkey, wr.key,    sink.length};
+			slot().write(ClassicRead{header, sink.addr, wr.address, sink.lkey, wr.key,
+						 sink.length});
 			return PostResult::ok;
 		}
 		default:
@@ -123,14 +120,14 @@ private:
 		}
 	}
 
-	PostResult encode_wide(const c2_send_wr &wr, Header &header) const
+	PostResult encode_wide(const c2_send_wr &wr, Header header) const
 	{
-		auto &work = slot<WideWork>();
-		work.address = wr.address;
-		work.stag = wr.key;
-		work.immediate = wr.immediate;
+		WideWork work = {.header = header,
+				 .address = wr.address,
+				 .stag = wr.key,
+				 .immediate = wr.immediate};
 		if (wr.flags & C2_SEND_SOLICITED)
-			header.flags |= work_flag::solicited;
+			work.header.flags |= work_flag::solicited;
 		if (type_ == QpType::datagram) {
 			if (wr.opcode != C2_WR_SEND && wr.opcode != C2_WR_SEND_WITH_IMM)
 				return PostResult::invalid;
@@ -140,94 +137,99 @@ private:
 
 		switch (wr.opcode) {
 		case C2_WR_SEND:
-			return encode_data(WorkId::send, wr, header, work);
+			return encode_data(WorkId::send, wr, work);
 		case C2_WR_SEND_WITH_INV:
-			return encode_data(WorkId::send_invalidate, wr, header, work);
+			return encode_data(WorkId::send_invalidate, wr, work);
 		case C2_WR_RDMA_WRITE:
-			return encode_data(WorkId::write, wr, header, work);
+			return encode_data(WorkId::write, wr, work);
 		case C2_WR_RDMA_READ:
-			header.id = u8(WorkId::read);
-			return gather(wr, header, work);
+			work.header.id = u8(WorkId::read);
+			return write_with_sges(wr, work);
 		case C2_WR_RDMA_READ_WITH_INV:
-			header.id = u8(WorkId::read_invalidate);
-			return wr.sge_count == 1 ? gather(wr, header, work) : PostResult::invalid;
+			work.header.id = u8(WorkId::read_invalidate);
+			return wr.sge_count == 1 ? write_with_sges(wr, work) : PostResult::invalid;
 		case C2_WR_LOCAL_INV:
 		case C2_WR_BIND_MW:
 		case C2_WR_REG_MR:
-			return encode_local(wr, header, work);
+			encode_local(wr, work);
+			return PostResult::ok;
 		default:
-			return encode_beyond_iwarp(wr, header, work);
+			return encode_beyond_iwarp(wr, work);
 		}
 	}
 
-	PostResult encode_data(WorkId id, const c2_send_wr &wr, Header &header,
-			       WideWork &work) const
+	PostResult encode_data(WorkId id, const c2_send_wr &wr, WideWork &work) const
 	{
-		header.id = u8(id);
+		work.header.id = u8(id);
 		if (!(wr.flags & C2_SEND_INLINE))
-			return gather(wr, header, work);
+			return write_with_sges(wr, work);
 
+		const IoMemory data = slot() + sizeof work;
 		u32 length = 0;
 		for (const c2_sge &sge : std::span(wr.sges, wr.sge_count)) {
 			if (sge.length > max_inline() - length)
 				return PostResult::invalid;
-			if (sge.length)
-				__builtin_memcpy(after<u8>(work) + length,
-						 reinterpret_cast<const void *>(sge.addr),
-						 sge.length);
+			(data + length).write(reinterpret_cast<const void *>(sge.addr), sge.length);
 			length += sge.length;
 		}
-		header.flags |= work_flag::inline_data;
+		work.header.flags |= work_flag::inline_data;
 		work.length = length;
+		slot().write(work);
 		return PostResult::ok;
 	}
 
-	static PostResult encode_local(const c2_send_wr &wr, Header &header, WideWork &work)
+	void encode_local(const c2_send_wr &wr, WideWork &work) const
 	{
-		work.length = 0;
 		if (wr.opcode == C2_WR_BIND_MW) {
-			header.id = u8(WorkId::bind);
-			*after<BindOperands>(work) = {
-				wr.bind.length, wr.bind.window, wr.bind.region,
-				memory_flags_for(wr.bind.access), StagKind(wr.bind.type)};
+			work.header.id = u8(WorkId::bind);
+			write_with_operands(work, BindOperands{wr.bind.length, wr.bind.window,
+							       wr.bind.region,
+							       memory_flags_for(wr.bind.access),
+							       StagKind(wr.bind.type)});
 		} else if (wr.opcode == C2_WR_REG_MR) {
-			header.id = u8(WorkId::fast_register);
-			*after<FastRegisterOperands>(work) = {wr.fast.length,
-							      {wr.fast.pages, wr.fast.page_count},
-							      wr.fast.page_size,
-							      memory_flags_for(wr.fast.access)};
+			work.header.id = u8(WorkId::fast_register);
+			write_with_operands(
+				work, FastRegisterOperands{wr.fast.length,
+							   {wr.fast.pages, wr.fast.page_count},
+							   wr.fast.page_size,
+							   memory_flags_for(wr.fast.access)});
 		} else {
-			header.id = u8(WorkId::invalidate);
+			work.header.id = u8(WorkId::invalidate);
+			slot().write(work);
 		}
-		return PostResult::ok;
 	}
 
-	PostResult encode_beyond_iwarp(const c2_send_wr &wr, Header &header, WideWork &work) const
+	PostResult encode_beyond_iwarp(const c2_send_wr &wr, WideWork &work) const
 	{
 		if (block_->gate.observe() & gate::plain_peer)
 			return PostResult::unsupported;
 
 		switch (wr.opcode) {
 		case C2_WR_SEND_WITH_IMM:
-			return encode_data(WorkId::send_immediate, wr, header, work);
+			return encode_data(WorkId::send_immediate, wr, work);
 		case C2_WR_RDMA_WRITE_WITH_IMM:
-			return encode_data(WorkId::write_immediate, wr, header, work);
+			return encode_data(WorkId::write_immediate, wr, work);
 		case C2_WR_ATOMIC_CMP_AND_SWP:
+			return encode_atomic(WorkId::compare_swap, wr, work);
 		case C2_WR_ATOMIC_FETCH_AND_ADD:
-			if (wr.sge_count != 1 || wr.sges[0].length < sizeof(u64))
-				return PostResult::invalid;
-			header.id = u8(wr.opcode == C2_WR_ATOMIC_CMP_AND_SWP ? WorkId::compare_swap
-									     : WorkId::fetch_add);
-			header.sge_count = 1;
-			work.length = sizeof(u64);
-			*after<AtomicOperands>(work) = {
-				{wr.sges[0].lkey, wr.sges[0].length, wr.sges[0].addr},
-				wr.atomic.compare_add,
-				wr.atomic.swap};
-			return PostResult::ok;
+			return encode_atomic(WorkId::fetch_add, wr, work);
 		default:
 			return PostResult::unsupported;
 		}
+	}
+
+	PostResult encode_atomic(WorkId id, const c2_send_wr &wr, WideWork &work) const
+	{
+		if (wr.sge_count != 1 || wr.sges[0].length < sizeof(u64))
+			return PostResult::invalid;
+		const c2_sge &result = wr.sges[0];
+		work.header.id = u8(id);
+		work.header.sge_count = 1;
+		work.length = sizeof(u64);
+		write_with_operands(work, AtomicOperands{{result.lkey, result.length, result.addr},
+							 wr.atomic.compare_add,
+							 wr.atomic.swap});
+		return PostResult::ok;
 	}
 
 	QpType type_ = QpType::connected;

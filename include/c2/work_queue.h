@@ -32,18 +32,18 @@ struct WorkQueueMemory {
 };
 
 // Writes the SGEs that are not empty, and returns their number.
-inline u8 encode_sges(std::span<const c2_sge> sges, Sge *out, u64 &total_length)
+inline u8 encode_sges(std::span<const c2_sge> sges, IoMemory out, u64 &total_length)
 {
 	u8 count = 0;
 	for (const c2_sge &sge : sges) {
 		if (!sge.length)
 			continue;
-		out[count++] = {sge.lkey, sge.length, sge.addr};
+		(out + count++ * sizeof(Sge)).write(Sge{sge.lkey, sge.length, sge.addr});
 		total_length += sge.length;
 	}
 	// The card may read the first one whatever the count.
 	if (!count)
-		out[0] = {};
+		out.write(Sge{});
 	return count;
 }
 
@@ -66,20 +66,21 @@ public:
 protected:
 	SlotProducer() = default;
 	explicit SlotProducer(const WorkQueueMemory &memory)
-		: ring_(memory.index_block + 1, memory.slot_count, memory.slot_size),
+		: ring_(IoMemory(memory.index_block + 1), memory.slot_count, memory.slot_size),
 		  block_(memory.index_block), records_(memory.records), max_sges_(memory.max_sges)
 	{
 	}
 
 	void encode_receive(u32 tag, std::span<const c2_sge> sges)
 	{
-		auto *header = reinterpret_cast<Header *>(ring_.slot(producer_));
 		u64 length = 0;
-		const u8 count = encode_sges(sges, reinterpret_cast<Sge *>(header + 1), length);
-		*header = {0, u8(WorkId::receive), Status::pending, count, 0, tag};
+		const u8 count = encode_sges(sges, slot() + sizeof(Header), length);
+		slot().write(Header{0, u8(WorkId::receive), Status::pending, count, 0, tag});
 	}
 
-	Ring ring_;
+	IoMemory slot() const { return ring_.slot(producer_); }
+
+	IoRing ring_;
 	IndexBlock *block_ = nullptr;
 	WorkRecord *records_ = nullptr;
 	u32 max_sges_ = 0;
@@ -182,36 +183,42 @@ public:
 };
 
 // The adapter takes a shared queue's slots in order, but its QPs complete them in any. So each
-// request carries a tag; there are fewer tags than slots, which keeps the ring from filling.
-// Several CQs retire at once, and push the tags on a lock-free stack that post() takes whole.
+// request carries a tag, which is the index of its record. Several CQs retire at once, and push the
+// tags on a lock-free stack that post() takes whole.
 class SharedReceiveQueue : public SlotProducer {
 public:
 	SharedReceiveQueue() = default;
-	explicit SharedReceiveQueue(const WorkQueueMemory &memory) : SlotProducer(memory)
+	// The records start as zeros. There must be enough for any capacity that the queue will
+	// have.
+	SharedReceiveQueue(const WorkQueueMemory &memory, u32 record_count)
+		: SlotProducer(memory), record_count_(record_count)
 	{
-		for (u32 tag = capacity(); tag--;)
-			records_[tag] = {.next_free = std::exchange(free_, tag)};
+	}
+
+	// The requests that are posted and not yet retired.
+	u32 outstanding() const
+	{
+		return post_count_ - __atomic_load_n(&retire_count_, __ATOMIC_ACQUIRE);
 	}
 
 	PostResult post(u64 wr_id, std::span<const c2_sge> sges)
 	{
 		if (sges.size() > max_sges_)
 			return PostResult::invalid;
-		if (free_ == none)
-			free_ = __atomic_exchange_n(&retired_, none, __ATOMIC_ACQUIRE);
-		if (free_ == none)
+		if (outstanding() >= capacity())
 			return PostResult::full;
-		const u32 tag = std::exchange(free_, records_[free_].next_free);
+		const u32 tag = take_tag();
 		records_[tag].wr_id = wr_id;
 		__atomic_store_n(&records_[tag].pending, true, __ATOMIC_RELEASE);
 		encode_receive(tag, sges);
 		producer_ = ring_.next(producer_);
+		++post_count_;
 		return PostResult::ok;
 	}
 
 	bool retire(u64 tag, u64 &wr_id)
 	{
-		if (tag >= capacity() ||
+		if (tag >= record_count_ ||
 		    !__atomic_exchange_n(&records_[tag].pending, false, __ATOMIC_ACQUIRE))
 			return false;
 		wr_id = records_[tag].wr_id;
@@ -220,14 +227,38 @@ public:
 			records_[tag].next_free = head;
 		while (!__atomic_compare_exchange_n(&retired_, &head, u32(tag), true,
 						    __ATOMIC_RELEASE, __ATOMIC_RELAXED));
+		__atomic_add_fetch(&retire_count_, 1, __ATOMIC_RELEASE);
 		return true;
+	}
+
+	// When the adapter has moved the requests that it has not taken to the start of a new ring.
+	void move_to(IndexBlock *block, u32 slot_count)
+	{
+		block_ = block;
+		ring_ = IoRing(IoMemory(block + 1), slot_count, ring_.slot_size());
+		producer_ = block->host_index.observe() % slot_count;
 	}
 
 private:
 	static constexpr u32 none = ~0U;
 
+	// A tag is on the stack before it counts as retired. So a new one is taken only if all
+	// the others are outstanding, and none exceeds the capacity.
+	u32 take_tag()
+	{
+		if (free_ == none)
+			free_ = __atomic_exchange_n(&retired_, none, __ATOMIC_ACQUIRE);
+		if (free_ == none)
+			return never_used_++;
+		return std::exchange(free_, records_[free_].next_free);
+	}
+
+	u32 record_count_ = 0;
+	u32 never_used_ = 0;
 	u32 free_ = none;
 	u32 retired_ = none;
+	u32 post_count_ = 0;
+	u32 retire_count_ = 0;
 };
 
 } // namespace c2

@@ -17,7 +17,8 @@ function(add_provider_test name prefix)
 		TEST_PREFIX ${prefix} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 endfunction()
 
-add_provider_test(provider_test provider. cq_test.cc post_test.cc thread_test.cc verb_test.cc)
+add_provider_test(provider_test provider.
+	cq_test.cc post_test.cc srq_test.cc thread_test.cc verb_test.cc)
 
 # ThreadSanitizer cannot share a program with AddressSanitizer, so this replaces the options.
 add_provider_test(provider_tsan_test provider.tsan. thread_test.cc)

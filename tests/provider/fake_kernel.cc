@@ -105,6 +105,7 @@ FakeKernel::FakeKernel()
 	const c2_abi_context_resp response = {.flags = C2_CONTEXT_BYPASS,
 					      .max_qp = max_qp,
 					      .max_cqe = max_cqe,
+					      .max_resized_srq_wr = max_qp_wr,
 					      .doorbell = offer(4096),
 					      .alive = offer(4096)};
 	doorbell_ = start_of(response.doorbell);
@@ -301,6 +302,30 @@ struct Commands {
 		return 0;
 	}
 
+	int prepare_srq_resize(const ibv_srq &srq, u32 depth, c2_abi_srq_resp &response)
+	{
+		response.queue = kernel.offer(block_bytes + (depth + 1) * receive_slot_bytes);
+		const FakeWorkQueue queue = {start_of(response.queue), depth + 1,
+					     receive_slot_bytes, srq.handle};
+		response.rq = describe(queue, 0);
+		kernel.prepared_srqs_[srq.handle] = queue;
+		return 0;
+	}
+
+	int commit_srq_resize(const ibv_srq &srq)
+	{
+		FakeWorkQueue &old = kernel.srqs_.at(srq.handle);
+		const FakeWorkQueue fresh = kernel.prepared_srqs_.at(srq.handle);
+		u16 count = 0;
+		for (; old.consumer != old.host_index(); count++) {
+			std::memcpy(fresh.slot(count), old.slot(old.consumer), old.slot_size);
+			old.consumer = (old.consumer + 1) % old.slot_count;
+		}
+		store_word(fresh.block + 8, count);
+		old = fresh;
+		return 0;
+	}
+
 	int destroy_srq(const ibv_srq &srq) { return kernel.srqs_.erase(srq.handle) ? 0 : EINVAL; }
 
 	// A QP gets the lowest free number, so the next one gets that of the last one destroyed.
@@ -449,6 +474,18 @@ int c2_cmd_create_srq(ibv_context *, ibv_srq_init_attr_ex *attr, c2_srq_base *sr
 {
 	return Commands::run([&](Commands &kernel) {
 		return kernel.create_srq(attr->attr.max_wr, srq->srq, *response);
+	});
+}
+
+int c2_cmd_modify_srq(ibv_srq *srq, ibv_srq_attr *attr, int, const c2_abi_srq_resize *resize)
+{
+	return Commands::run([&](Commands &kernel) {
+		if (!resize)
+			return 0;
+		if (resize->step == C2_SRQ_RESIZE_COMMIT)
+			return kernel.commit_srq_resize(*srq);
+		auto *response = reinterpret_cast<c2_abi_srq_resp *>(resize->response);
+		return kernel.prepare_srq_resize(*srq, attr->max_wr, *response);
 	});
 }
 

@@ -22,7 +22,7 @@ struct FakeWorkQueue {
 	u32 host_index() const;
 	void want_doorbell(bool wanted) const;
 	void set_gate(u8 gate) const;
-	const u8 *slot(u32 index) const { return block + 64 + index * slot_size; }
+	u8 *slot(u32 index) const { return block + 64 + index * slot_size; }
 
 	u8 *block = nullptr;
 	u32 slot_count = 0;
@@ -102,6 +102,7 @@ private:
 	int plain_objects_ = 0; // PDs, address handles and device memory
 	std::map<u32, FakeCq> cqs_;
 	std::map<u32, FakeWorkQueue> srqs_;
+	std::map<u32, FakeWorkQueue> prepared_srqs_;
 	std::map<u32, FakeQp> qps_; // by number
 };
 

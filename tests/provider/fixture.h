@@ -73,6 +73,12 @@ inline int reset(const Held<ibv_qp> &qp)
 	return c2_modify_qp(qp.get(), &attr, IBV_QP_STATE);
 }
 
+inline int resize(const Held<ibv_srq> &srq, u32 depth)
+{
+	ibv_srq_attr attr = {.max_wr = depth};
+	return c2_modify_srq(srq.get(), &attr, IBV_SRQ_MAX_WR);
+}
+
 // Empties a CQ, all of whose completions must have this status.
 inline Ids drain(const Held<ibv_cq> &cq, ibv_wc_status status = IBV_WC_SUCCESS)
 {

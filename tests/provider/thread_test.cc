@@ -183,6 +183,8 @@ TEST_F(Overlap, EachRequestCompletesOnceAmidPostersPollersAndResizes)
 		}),
 		repeating([&] {
 			EXPECT_EQ(c2_resize_cq(cq.get(), size ^= 1), 0);
+			const int error = resize(srq, 8 + size % 2);
+			EXPECT_TRUE(error == 0 || (error == EINVAL && size % 2 == 0));
 			EXPECT_TRUE(make_qp({.depth = 1}));
 		}),
 	};

@@ -90,8 +90,8 @@ public:
 		queues_.send =
 			SendQueue(map(info_.sq, send_records_.data()), QpType::datagram, true);
 		queues_.receive = ReceiveQueue(map(info_.rq, receive_records_.data()));
-		completions_ = {memory_.cpu, depth + 1, index_block(c2_cq_pages(cq_)->offset),
-				true};
+		completions_ = {static_cast<u8 *>(memory_.cpu), depth + 1,
+				index_block(c2_cq_pages(cq_)->offset), true};
 		for (const u32 state : {C2_QPS_RTR, C2_QPS_RTS}) {
 			const c2_qp_attr attr = {.state = state};
 			ASSERT_EQ(c2_qp_modify(qp_, &attr, C2_QP_STATE), 0);
@@ -151,7 +151,7 @@ private:
 	std::array<WorkRecord, depth + 1> send_records_{};
 	std::array<WorkRecord, depth + 1> receive_records_{};
 	QpQueues queues_;
-	CompletionQueue completions_;
+	CompletionQueue<u8 *> completions_;
 };
 
 class Datagrams : public WireTest {

@@ -102,7 +102,7 @@ void c2_free(void *memory)
 int c2_dma_alloc(c2_host *host, size_t size, c2_dma *dma)
 {
 	test::might_sleep();
-	if (!test::may_take())
+	if (size > host->largest_free_block || !test::may_take())
 		return -C2_ENOMEM;
 	void *memory = test::alloc_dma(host, size);
 	*dma = {memory, reinterpret_cast<uint64_t>(memory), size};

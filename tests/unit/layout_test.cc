@@ -285,6 +285,9 @@ TEST(Layout, Extension)
 				 .traffic_class = 4},
 		0xd1,
 		"a1a1a1a1 00000001 d4d4d4d4d4d4d4d4 00000000000000000000ffffc0000201 0002 03 04");
+	expect_request(
+		extended::SrqResize{.rnic = rnic, .srq = object, .queue = {1, 2, 3}, .limit = 4},
+		0xd9, "a1a1a1a1 b2b2b2b2 00000001 00000002 00000003 00000004");
 	EXPECT_EQ(sizeof(extended::Query::Reply), 80U);
 	EXPECT_EQ(sizeof(extended::QpModify), 92U);
 	EXPECT_EQ(sizeof(extended::Connect), 320U);

@@ -31,7 +31,7 @@ struct QueueMemory {
 struct Queues {
 	explicit Queues(u32 sq_slots = 8, u32 cq_slots = 16)
 		: sq(sq_slots, 128, 2), entries(1 + cq_slots),
-		  cq(entries.data(), cq_slots, &block, true)
+		  cq(reinterpret_cast<u8 *>(entries.data()), cq_slots, &block, true)
 	{
 		qp.number = 7;
 		qp.send = SendQueue(sq.view, QpType::connected, false);
@@ -68,7 +68,7 @@ struct Queues {
 	QpQueues qp;
 	IndexBlock block{};
 	std::vector<Completion> entries;
-	CompletionQueue cq;
+	CompletionQueue<u8 *> cq;
 	u32 producer = 0;
 };
 
@@ -197,7 +197,7 @@ TEST(SharedReceiveQueue, CompletesInAnyOrderAndGetsTagsBackFromADestroyedQp)
 {
 	Queues q;
 	QueueMemory memory(3, 32, 1);
-	SharedReceiveQueue srq(memory.view);
+	SharedReceiveQueue srq(memory.view, memory.view.slot_count);
 	q.qp.shared = &srq;
 	ASSERT_EQ(srq.post(10, {}), PostResult::ok);
 	ASSERT_EQ(srq.post(11, {}), PostResult::ok);

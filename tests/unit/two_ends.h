@@ -39,6 +39,7 @@ protected:
 		host.remove();
 		EXPECT_EQ(outstanding_resources, 0);
 		EXPECT_EQ(listener_id.references, 0);
+		EXPECT_TRUE(host.device.departures().empty());
 	}
 
 	c2_cm_id::Event next_event(c2_cm_id &id)

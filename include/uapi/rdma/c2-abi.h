@@ -32,7 +32,7 @@ struct c2_abi_context_resp {
 	__u32 flags;
 	__u32 max_qp; /* live QPs' numbers differ modulo this */
 	__u32 max_cqe;
-	__u32 reserved;
+	__u32 max_resized_srq_wr; /* 0 if an SRQ cannot be resized */
 	struct c2_abi_mapping doorbell;
 	/* Read-only. Its first word is zero once the adapter has died or gone. */
 	struct c2_abi_mapping alive;
@@ -56,6 +56,19 @@ struct c2_abi_qp_resp {
 struct c2_abi_srq_resp {
 	struct c2_abi_mapping queue;
 	struct c2_abi_work_queue rq;
+};
+
+/*
+ * An SRQ is resized by two modify commands with IB_SRQ_MAX_WR, so that a failure to map the new
+ * queue leaves the old one in use. The first changes nothing, and offers the new queue.
+ */
+#define C2_SRQ_RESIZE_PREPARE 1
+#define C2_SRQ_RESIZE_COMMIT 2
+
+struct c2_abi_srq_resize {
+	__aligned_u64 response; /* for the first step: the address of a c2_abi_srq_resp */
+	__u32 step;
+	__u32 reserved;
 };
 
 struct c2_abi_ah_resp {

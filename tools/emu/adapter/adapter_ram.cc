@@ -31,6 +31,14 @@ AdapterRam::Block::Block(Block &&other) noexcept
 {
 }
 
+AdapterRam::Block &AdapterRam::Block::operator=(Block other) noexcept
+{
+	std::swap(ram_, other.ram_);
+	std::swap(offset_, other.offset_);
+	std::swap(size_, other.size_);
+	return *this;
+}
+
 AdapterRam::Block::~Block()
 {
 	if (!ram_)

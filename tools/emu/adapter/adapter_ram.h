@@ -35,7 +35,7 @@ public:
 	public:
 		Block(AdapterRam &ram, u32 offset, u32 size);
 		Block(Block &&other) noexcept;
-		Block &operator=(Block &&) = delete;
+		Block &operator=(Block other) noexcept;
 		~Block();
 
 		u32 offset() const { return offset_; }

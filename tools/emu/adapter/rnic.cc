@@ -123,11 +123,11 @@ bool Rnic::execute(ByteView message)
 			      r::StagDeallocate>(message) ||
 	       (services_.extended &&
 		execute_any_of<x::Query, x::SetNoticeMap, x::CqCreate, x::CqResize, x::QpCreate,
-			       x::QpModify, x::SrqCreate, x::SrqLimit, x::SrqDestroy, x::MrRegister,
-			       x::MorePages, x::SwapStags, x::StagAllocate, x::AhCreate, x::AhQuery,
-			       x::AhDestroy, x::Membership, x::Connect, x::Listen, x::Accept,
-			       x::Reject, x::SetAddress, x::SetRoute, x::SetMtu, x::ReadCounters>(
-			message));
+			       x::QpModify, x::SrqCreate, x::SrqLimit, x::SrqResize, x::SrqDestroy,
+			       x::MrRegister, x::MorePages, x::SwapStags, x::StagAllocate,
+			       x::AhCreate, x::AhQuery, x::AhDestroy, x::Membership, x::Connect,
+			       x::Listen, x::Accept, x::Reject, x::SetAddress, x::SetRoute,
+			       x::SetMtu, x::ReadCounters>(message));
 }
 
 template <typename... Requests>
@@ -193,7 +193,7 @@ Answer<request::RnicQuery::Reply> Rnic::serve(const request::RnicQuery &) const
 
 Answer<extended::Query::Reply> Rnic::serve(const extended::Query &) const
 {
-	return extended::Query::Reply{.features = feature::base,
+	return extended::Query::Reply{.features = feature::base | feature::srq_resize,
 				      .heap = layout::heap,
 				      .heap_size = services_.ram.heap_size(),
 				      .doorbell_pages = limits::doorbell_pages,

@@ -63,6 +63,7 @@ private:
 	Answer<> serve(const request::CqDestroy &request);
 	Answer<extended::SrqCreate::Reply> serve(const extended::SrqCreate &request);
 	Answer<extended::SrqLimit::Reply> serve(const extended::SrqLimit &request);
+	Answer<> serve(const extended::SrqResize &request);
 	Answer<> serve(const extended::SrqDestroy &request);
 	Answer<request::QpCreate::Reply> serve(const request::QpCreate &request);
 	Answer<extended::QpCreate::Reply> serve(const extended::QpCreate &request);

@@ -160,6 +160,23 @@ Answer<extended::SrqLimit::Reply> Rnic::serve(const extended::SrqLimit &request)
 	return extended::SrqLimit::Reply{.limit = srq->limit()};
 }
 
+Answer<> Rnic::serve(const extended::SrqResize &request)
+{
+	ReceiveReader *srq = find(srqs_, request.srq);
+	if (!srq)
+		return refuse(Status::bad_srq);
+	WorkReader &queue = srq->queue();
+	const u32 limit =
+		request.limit == extended::SrqLimit::unchanged ? srq->limit() : u32(request.limit);
+	if (request.queue.slot_size != queue.slot_size() || limit >= request.queue.slot_count)
+		return refuse(Status::bad_modifier);
+	auto place = borrow_queue(request.queue, queue.slot_size(), queue.doorbell_page());
+	if (!place || !queue.move_to(std::move(*place)))
+		return refuse(Status::bad_rq_depth);
+	srq->set_limit(limit);
+	return {};
+}
+
 Answer<> Rnic::serve(const extended::SrqDestroy &request)
 {
 	const ReceiveReader *srq = find(srqs_, request.object);

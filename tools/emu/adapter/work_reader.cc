@@ -33,6 +33,24 @@ void WorkReader::clear()
 	shared().host_index.publish(0);
 }
 
+bool WorkReader::move_to(WorkQueuePlace place)
+{
+	const u32 count = available();
+	if (count >= place.slot_count)
+		return false;
+	const Ring ring(place.block.data() + sizeof(IndexBlock), place.slot_count, slot_size());
+	for (u32 index = 0; index < count; ++index)
+		std::memmove(ring.slot(index), take().data(), slot_size());
+	const u8 doorbell_wanted = shared().doorbell_wanted.observe();
+
+	block_ = std::move(place.block);
+	ring_ = ring;
+	consumer_ = 0;
+	shared().host_index.publish(u16(count));
+	shared().doorbell_wanted.publish(doorbell_wanted);
+	return true;
+}
+
 bool WorkReader::sleep()
 {
 	if (wide()) {

@@ -29,12 +29,16 @@ public:
 		return {ring_.slot_size(), index(), block_.offset()};
 	}
 	u32 slot_count() const { return ring_.count(); }
+	u32 slot_size() const { return ring_.slot_size(); }
+	u32 doorbell_page() const { return doorbell_page_; }
 
 	u32 available() const;
 	// The slot stays the host's memory: copy from it before checking.
 	ByteView take();
 	// For a QP that returns to the reset state.
 	void clear();
+	// Continues in another place, whose slots are as large. Fails if the work does not fit.
+	bool move_to(WorkQueuePlace place);
 
 	// Asks for a doorbell at the next post. Fails if work came meanwhile.
 	bool sleep();

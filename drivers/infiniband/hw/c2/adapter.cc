@@ -182,6 +182,7 @@ Result<> Adapter::learn_extension()
 	p.max_qp_wr = smaller<u32>(offer.max_work_requests, max_queue_depth);
 	p.max_sge = p.max_read_sge = max_sge;
 	p.max_cqe = smaller<u32>(offer.max_cq_depth, max_cq_depth);
+	p.resizes_srqs = offer.features & feature::srq_resize;
 	p.max_mr -= cq_regions;
 	// Unaligned, a region needs a page more.
 	max_region_pages_ = offer.max_region_pages;

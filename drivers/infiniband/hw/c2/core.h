@@ -66,6 +66,7 @@ struct c2_properties {
 	uint64_t max_mr_size;
 	uint32_t max_qp, max_qp_wr, max_sge, max_read_sge, max_read_depth;
 	uint32_t max_cq, max_cqe, max_srq;
+	bool resizes_srqs;
 	uint32_t max_pd, max_mr, max_mw, max_fast_pages, max_dm_size;
 	uint32_t max_ah, max_groups, max_group_members;
 };
@@ -203,6 +204,13 @@ int c2_srq_create(struct c2_pd *pd, uint32_t max_wr, uint32_t max_sge, void *own
 		  struct c2_srq **srq);
 void c2_srq_destroy(struct c2_srq *srq);
 struct c2_pages *c2_srq_describe(struct c2_srq *srq, struct c2_queue_info *queue);
+/*
+ * A process resizes its SRQ in two steps, and maps the new pages between them. Only the second
+ * changes the SRQ, and with it the limit if that is not null. Calls on one SRQ must not overlap.
+ */
+int c2_srq_prepare_resize(struct c2_srq *srq, uint32_t max_wr, struct c2_queue_info *queue,
+			  struct c2_pages **pages);
+int c2_srq_commit_resize(struct c2_srq *srq, const uint32_t *limit);
 int c2_srq_set_limit(struct c2_srq *srq, uint32_t limit);
 int c2_srq_get_limit(struct c2_srq *srq, uint32_t *limit);
 int c2_srq_post(struct c2_srq *srq, const void **list);

@@ -6,8 +6,7 @@
 namespace c2::driver {
 namespace {
 
-// The card is only known to take rings that start a page, so the head ends the page before.
-constexpr u32 head_offset = 4096 - sizeof(CqHead);
+constexpr u32 ring_page_size = 4096;
 
 } // namespace
 
@@ -21,58 +20,63 @@ Result<Owned<Cq>> Cq::create(Adapter &adapter, c2_context *context, u32 entries,
 
 	auto cq = TRY(make<Cq>(adapter, owner));
 	TRY(adapter.cqs.reserve(cq->entry_));
-	TRY(cq->create_in_adapter(context, entries + 1, vector, memory));
+	TRY(adapter.extended() ? cq->create_extended(context, entries + 1, vector, memory)
+			       : cq->create_classic(entries + 1));
 	cq->entry_.publish(*cq);
 	return cq;
 }
 
 Result<Stag> Cq::register_memory(const c2_pinned &memory, u32 slot_count)
 {
-	if (memory.address % sizeof(Completion) ||
-	    memory.length < CompletionQueue::memory_size(slot_count))
+	if (memory.address % sizeof(Completion) || memory.length < cq_memory_size(slot_count))
 		return fail(C2_EINVAL);
 	return Stag::register_pinned(adapter_, cq_memory_pd, memory, memory_flag::local_write);
 }
 
-Result<> Cq::create_in_adapter(c2_context *context, u32 slot_count, u32 vector,
-			       const c2_pinned *memory)
+// The card is only known to take rings that start a page, so the head ends the page before.
+Result<> Cq::create_classic(u32 slot_count)
 {
-	// A process's region is addressed from zero.
-	HostMemory head = {};
+	constexpr u32 head_offset = ring_page_size - sizeof(CqHead);
+	const std::size_t size = head_offset + cq_memory_size(slot_count);
+	TRY(own_memory_.allocate(size, size));
+	const u64 head = own_memory_.chunks().front().bus + head_offset;
+	const request::CqCreate request = {.index_word = head,
+					   .context = entry_.id(),
+					   .ring = head + sizeof(CqHead),
+					   .slot_size = sizeof(Completion),
+					   .slot_count = slot_count};
+	return attach(TRY(adapter_.verbs.call(request)), slot_count, head_offset);
+}
+
+// The ring is a region that is addressed from zero.
+Result<> Cq::create_extended(c2_context *context, u32 slot_count, u32 vector,
+			     const c2_pinned *memory)
+{
 	bypassed_ = memory;
 	if (memory) {
-		process_memory_ = TRY(register_memory(*memory, slot_count));
-		head.stag = process_memory_.value();
+		region_ = TRY(register_memory(*memory, slot_count));
 	} else {
-		own_memory_ = TRY(DmaBuffer::allocate(
-			adapter_.host(), head_offset + CompletionQueue::memory_size(slot_count)));
-		head.address = own_memory_.bus() + head_offset;
+		TRY(own_memory_.allocate(cq_memory_size(slot_count), ring_page_size));
+		region_ = TRY(Stag::register_coherent(adapter_, cq_memory_pd, own_memory_.chunks(),
+						      memory_flag::local_write));
 	}
+	pages_ = TRY(adapter_.heap.take(sizeof(IndexBlock), quota_of(context)));
+	const extended::CqCreate request = {.vector = vector,
+					    .context = entry_.id(),
+					    .memory = {.stag = region_.value()},
+					    .slot_count = slot_count,
+					    .index_block = Device::window_offset(*pages_)};
+	auto reply = TRY(adapter_.verbs.call(request));
+	reply.index_block = request.index_block;
+	return attach(reply, slot_count, 0);
+}
 
-	request::CqCreate::Reply reply;
-	if (adapter_.extended()) {
-		pages_ = TRY(adapter_.heap.take(sizeof(IndexBlock), quota_of(context)));
-		const u32 index_block = Device::window_offset(*pages_);
-		reply = TRY(adapter_.verbs.call(extended::CqCreate{.vector = vector,
-								   .context = entry_.id(),
-								   .memory = head,
-								   .slot_count = slot_count,
-								   .index_block = index_block}));
-		reply.index_block = index_block;
-	} else {
-		reply = TRY(
-			adapter_.verbs.call(request::CqCreate{.index_word = head.address,
-							      .context = entry_.id(),
-							      .ring = head.address + sizeof(CqHead),
-							      .slot_size = sizeof(Completion),
-							      .slot_count = slot_count}));
-	}
+Result<> Cq::attach(const request::CqCreate::Reply &reply, u32 slot_count, u32 head_offset)
+{
 	object_.adopt(adapter_.verbs, reply.cq);
-
 	IndexBlock *block = TRY(adapter_.device.index_block(reply.index_block));
-	if (!memory)
-		queue_ = CompletionQueue(own_memory_.as() + head_offset, slot_count, block,
-					 adapter_.extended());
+	if (!bypassed_)
+		queue_ = {{own_memory_, head_offset}, slot_count, block, adapter_.extended()};
 	TRY(adapter_.interrupts.connect(reply.queue_index, *this));
 	queue_index_ = reply.queue_index;
 	return {};
@@ -97,7 +101,7 @@ Result<> Cq::resize(u32 entries, const c2_pinned &memory)
 	Stag fresh = TRY(register_memory(memory, entries + 1));
 	TRY(adapter_.verbs.call(extended::CqResize{
 		.cq = handle(), .memory = {.stag = fresh.value()}, .slot_count = entries + 1}));
-	process_memory_ = std::move(fresh);
+	region_ = std::move(fresh);
 	return {};
 }
 
@@ -210,7 +214,7 @@ using namespace c2::driver;
 
 size_t c2_cq_memory_size(uint32_t entries)
 {
-	return c2::CompletionQueue::memory_size(entries + 1);
+	return c2::cq_memory_size(entries + 1);
 }
 
 int c2_cq_create(c2_adapter *adapter, c2_context *context, uint32_t entries, uint32_t vector,

@@ -4,6 +4,7 @@
 
 #include <c2/completion_queue.h>
 
+#include "dma_chunks.h"
 #include "pd.h"
 #include "stag.h"
 
@@ -26,7 +27,10 @@ public:
 	static Result<Owned<Cq>> create(Adapter &adapter, c2_context *context, u32 entries,
 					u32 vector, const c2_pinned *memory, void *owner);
 	static Cq &of(c2_cq *handle) { return *static_cast<Cq *>(handle); }
-	Cq(Adapter &adapter, void *owner) : adapter_(adapter), owner_(owner) {}
+	Cq(Adapter &adapter, void *owner)
+		: adapter_(adapter), owner_(owner), own_memory_(adapter.host())
+	{
+	}
 	~Cq();
 
 	u32 handle() const { return object_.handle(); }
@@ -57,8 +61,10 @@ public:
 	}
 
 private:
-	Result<> create_in_adapter(c2_context *context, u32 slot_count, u32 vector,
-				   const c2_pinned *memory);
+	Result<> create_classic(u32 slot_count);
+	Result<> create_extended(c2_context *context, u32 slot_count, u32 vector,
+				 const c2_pinned *memory);
+	Result<> attach(const request::CqCreate::Reply &reply, u32 slot_count, u32 head_offset);
 	Result<Stag> register_memory(const c2_pinned &memory, u32 slot_count);
 	QpQueues *find_qp(u32 number);
 	bool poll_orphans(c2_wc &wc);
@@ -68,8 +74,8 @@ private:
 	void *owner_;
 	IdTable<Cq>::Entry entry_;
 	bool bypassed_ = false;
-	DmaBuffer own_memory_;
-	Stag process_memory_;
+	DmaChunks own_memory_;
+	Stag region_; // of the ring, on an extended adapter
 	Pages pages_; // the index block, on an extended adapter
 	AdapterObject<request::CqDestroy> object_;
 	u32 queue_index_ = 0;
@@ -81,7 +87,7 @@ private:
 	Atomic<bool> armed_for_any_;
 
 	SpinLock poll_lock_{C2_LOCK_POLL};
-	CompletionQueue queue_;
+	CompletionQueue<DmaChunks::Position> queue_;
 	Atomic<Orphans *> orphans_;
 };
 

@@ -17,25 +17,26 @@ Result<Owned<Srq>> Srq::create(const Pd &pd, u32 max_wr, u32 max_sge, void *owne
 		      .slot_size = receive_slot_size(max_sge),
 		      .max_sge = larger(max_sge, 1)};
 	TRY(adapter.srqs.reserve(srq->entry_));
-	TRY(srq->create_in_adapter(pd));
+	TRY(srq->create_in_adapter());
 	srq->entry_.publish(*srq);
 	return srq;
 }
 
-Result<> Srq::create_in_adapter(const Pd &pd)
+Result<> Srq::create_in_adapter()
 {
-	pages_ = TRY(pd.take_heap(size_of(info_)));
+	pages_ = TRY(pd_.take_heap(size_of(info_)));
 	const QueueShape shape = shape_of(*pages_, info_);
 	const auto reply =
-		TRY(adapter_.verbs.call(extended::SrqCreate{.pd = pd.id(),
+		TRY(adapter_.verbs.call(extended::SrqCreate{.pd = pd_.id(),
 							    .context = entry_.id(),
-							    .flags = pd.privilege(),
-							    .doorbell_page = pd.doorbell_page(),
+							    .flags = pd_.privilege(),
+							    .doorbell_page = pd_.doorbell_page(),
 							    .queue = shape}));
 	object_.adopt(adapter_.verbs, reply.srq);
 	info_.queue_index = reply.queue_index;
 	if (!bypassed_)
-		queue_ = SharedReceiveQueue(TRY(end_.init(adapter_, shape.index_block, info_)));
+		queue_ = SharedReceiveQueue(TRY(end_.init(adapter_, shape.index_block, info_)),
+					    info_.slot_count);
 	return {};
 }
 
@@ -50,6 +51,31 @@ c2_pages *Srq::describe(c2_queue_info &info) const
 {
 	info = info_;
 	return bypassed_ ? pages_.get() : nullptr;
+}
+
+Result<c2_pages *> Srq::prepare_resize(u32 max_wr, c2_queue_info &info)
+{
+	if (!bypassed_ || !adapter_.properties().resizes_srqs)
+		return fail(C2_EOPNOTSUPP);
+	if (!max_wr || max_wr > adapter_.properties().max_qp_wr)
+		return fail(C2_EINVAL);
+	info = info_;
+	info.slot_count = max_wr + 1;
+	next_pages_ = TRY(pd_.take_heap(size_of(info)));
+	next_info_ = info;
+	return next_pages_.get();
+}
+
+Result<> Srq::commit_resize(u32 limit)
+{
+	Pages pages = std::move(next_pages_);
+	if (!pages)
+		return fail(C2_EINVAL);
+	TRY(adapter_.verbs.call(extended::SrqResize{
+		.srq = handle(), .queue = shape_of(*pages, next_info_), .limit = limit}));
+	pages_ = std::move(pages);
+	info_ = next_info_;
+	return {};
 }
 
 Result<u32> Srq::exchange_limit(u32 limit)
@@ -84,6 +110,21 @@ void c2_srq_destroy(c2_srq *srq)
 c2_pages *c2_srq_describe(c2_srq *srq, c2_queue_info *queue)
 {
 	return Srq::of(srq).describe(*queue);
+}
+
+int c2_srq_prepare_resize(c2_srq *srq, uint32_t max_wr, c2_queue_info *queue, c2_pages **pages)
+{
+	const auto prepared = Srq::of(srq).prepare_resize(max_wr, *queue);
+	*pages = prepared.value_or(nullptr);
+	return code_of(prepared);
+}
+
+int c2_srq_commit_resize(c2_srq *srq, const uint32_t *limit)
+{
+	constexpr uint32_t unchanged = c2::extended::SrqLimit::unchanged;
+	if (limit && *limit == unchanged)
+		return -C2_EINVAL;
+	return code_of(Srq::of(srq).commit_resize(limit ? *limit : unchanged));
 }
 
 int c2_srq_set_limit(c2_srq *srq, uint32_t limit)

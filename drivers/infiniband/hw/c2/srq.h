@@ -14,7 +14,7 @@ public:
 	static Result<Owned<Srq>> create(const Pd &pd, u32 max_wr, u32 max_sge, void *owner);
 	static Srq &of(c2_srq *handle) { return *static_cast<Srq *>(handle); }
 	Srq(const Pd &pd, void *owner)
-		: adapter_(pd.adapter()), owner_(owner), bypassed_(pd.bypasses())
+		: adapter_(pd.adapter()), pd_(pd), owner_(owner), bypassed_(pd.bypasses())
 	{
 	}
 	~Srq();
@@ -25,18 +25,24 @@ public:
 	SharedReceiveQueue &queue() { return queue_; }
 	c2_pages *describe(c2_queue_info &info) const;
 
+	Result<c2_pages *> prepare_resize(u32 max_wr, c2_queue_info &info);
+	Result<> commit_resize(u32 limit);
 	Result<u32> exchange_limit(u32 limit);
 	int post(const void *&list);
 
 private:
-	Result<> create_in_adapter(const Pd &pd);
+	Result<> create_in_adapter();
 
 	Adapter &adapter_;
+	const Pd &pd_;
 	void *owner_;
 	bool bypassed_;
 	IdTable<Srq>::Entry entry_;
 	c2_queue_info info_{};
 	Pages pages_;
+	// Between the two steps of a resize.
+	c2_queue_info next_info_{};
+	Pages next_pages_;
 	AdapterObject<extended::SrqDestroy> object_;
 	PostingEnd end_;
 	SharedReceiveQueue queue_;

@@ -2,15 +2,16 @@
 #include "stag.h"
 
 namespace c2::driver {
-namespace {
 
-constexpr u32 extended_batch = 2048;
-
-// Takes a region's pages a batch at a time.
+// Takes a region's pages a batch at a time, from a process's memory or from the driver's own.
 class PageBatches {
 public:
 	explicit PageBatches(const c2_pinned &memory)
-		: source_(memory.pages), left_(memory.page_count)
+		: pinned_(memory.pages), left_(memory.page_count)
+	{
+	}
+	explicit PageBatches(std::span<const c2_dma> pages)
+		: coherent_(pages.data()), left_(pages.size())
 	{
 	}
 
@@ -20,24 +21,34 @@ public:
 	{
 		const u32 count = u32(smaller<u64>(left_, room));
 		for (Be<u64> &page : std::span(batch, count))
-			page = c2_next_page(source_);
+			page = coherent_ ? coherent_++->bus : c2_next_page(pinned_);
 		left_ -= count;
 		return count;
 	}
 
 private:
-	c2_page_source *source_;
+	c2_page_source *pinned_ = nullptr;
+	const c2_dma *coherent_ = nullptr;
 	u64 left_;
 };
-
-} // namespace
 
 Result<Stag> Stag::register_pinned(Adapter &adapter, u32 pd, const c2_pinned &memory, u32 flags)
 {
 	if (memory.page_count > adapter.max_region_pages())
 		return fail(C2_EINVAL);
-	return adapter.extended() ? register_extended(adapter, pd, memory, flags)
-				  : register_classic(adapter, pd, memory, flags);
+	return adapter.extended()
+		       ? register_extended(adapter, pd, memory, flags, PageBatches(memory))
+		       : register_classic(adapter, pd, memory, flags);
+}
+
+Result<Stag> Stag::register_coherent(Adapter &adapter, u32 pd, std::span<const c2_dma> pages,
+				     u32 flags)
+{
+	const u64 page_size = pages.front().size;
+	const c2_pinned shape = {.length = pages.size() * page_size,
+				 .page_size = page_size,
+				 .page_count = pages.size()};
+	return register_extended(adapter, pd, shape, flags, PageBatches(pages));
 }
 
 // The list travels in the requests themselves.
@@ -80,12 +91,13 @@ Result<Stag> Stag::register_classic(Adapter &adapter, u32 pd, const c2_pinned &m
 }
 
 // The adapter fetches the list.
-Result<Stag> Stag::register_extended(Adapter &adapter, u32 pd, const c2_pinned &memory, u32 flags)
+Result<Stag> Stag::register_extended(Adapter &adapter, u32 pd, const c2_pinned &memory, u32 flags,
+				     PageBatches pages)
 {
+	constexpr u32 largest_batch = 2048;
 	VerbsQueue &verbs = adapter.verbs;
-	const u32 room = u32(smaller<u64>(larger(memory.page_count, 1), extended_batch));
+	const u32 room = u32(smaller<u64>(larger(memory.page_count, 1), largest_batch));
 	const auto batch = TRY(DmaBuffer::allocate(adapter.host(), room * sizeof(u64)));
-	PageBatches pages(memory);
 	const auto fill = [&] {
 		return extended::PageArray{batch.bus(), pages.fill(batch.as<Be<u64>>(), room)};
 	};

@@ -6,11 +6,16 @@
 
 namespace c2::driver {
 
+class PageBatches;
+
 class Stag {
 public:
 	// `flags` are memory flags.
 	static Result<Stag> register_pinned(Adapter &adapter, u32 pd, const c2_pinned &memory,
 					    u32 flags);
+	// The pages are of one size. On an extended adapter only.
+	static Result<Stag> register_coherent(Adapter &adapter, u32 pd,
+					      std::span<const c2_dma> pages, u32 flags);
 	static Result<Stag> register_adapter_ram(Adapter &adapter, u32 pd, u32 window_offset,
 						 u64 length, u32 flags);
 	static Result<Stag> allocate(Adapter &adapter, u32 pd, StagKind kind, u32 max_pages);
@@ -41,7 +46,7 @@ private:
 	static Result<Stag> register_classic(Adapter &adapter, u32 pd, const c2_pinned &memory,
 					     u32 flags);
 	static Result<Stag> register_extended(Adapter &adapter, u32 pd, const c2_pinned &memory,
-					      u32 flags);
+					      u32 flags, PageBatches pages);
 
 	VerbsQueue *verbs_ = nullptr;
 	u32 value_ = 0;

@@ -118,7 +118,9 @@ struct c2_linux_cq {
 struct c2_linux_srq {
 	struct ib_srq ib;
 	struct c2_srq *core;
+	struct mutex resize_lock; /* for the mappings, and the core's size */
 	struct c2_mapping *mapping;
+	struct c2_mapping *next_mapping; /* between the two steps of a resize */
 };
 
 struct c2_linux_qp {
@@ -181,13 +183,14 @@ void c2_apply_network_changes(struct c2_host *host);
 void c2_init_work(struct c2_host *host);
 
 /* qp.c */
+struct c2_abi_work_queue c2_abi_queue(const struct c2_queue_info *info);
 bool c2_caller_owns_qp(struct ib_device *device, u32 number);
 
 /* cm.c */
 int c2_reserve_adapter_port(struct c2_host *host);
 
 extern const struct ib_device_ops c2_cq_ops, c2_extended_cq_ops, c2_qp_ops, c2_extended_qp_ops,
-	c2_post_ops, c2_extended_post_ops, c2_cm_ops;
+	c2_post_ops, c2_extended_post_ops, c2_srq_ops, c2_cm_ops;
 
 #define C2_SAME(ours, theirs) static_assert((int)(ours) == (int)(theirs))
 

@@ -75,6 +75,8 @@ static int c2_query_device(struct ib_device *device, struct ib_device_attr *attr
 		attr->max_srq_sge = p->max_sge;
 		attr->timestamp_mask = U64_MAX;
 	}
+	if (p->resizes_srqs)
+		attr->device_cap_flags |= IB_DEVICE_SRQ_RESIZE;
 	return 0;
 }
 
@@ -145,6 +147,8 @@ static int c2_alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 		.flags = host->properties->extended ? C2_CONTEXT_BYPASS : 0,
 		.max_qp = host->properties->max_qp,
 		.max_cqe = host->properties->max_cqe,
+		.max_resized_srq_wr =
+			host->properties->resizes_srqs ? host->properties->max_qp_wr : 0,
 	};
 	int err = c2_context_create(host->adapter, &context->core);
 
@@ -222,6 +226,7 @@ static void extend(struct ib_device *device)
 	ib_set_device_ops(device, &c2_extended_memory_ops);
 	ib_set_device_ops(device, &c2_extended_cq_ops);
 	ib_set_device_ops(device, &c2_extended_qp_ops);
+	ib_set_device_ops(device, &c2_srq_ops);
 	ib_set_device_ops(device, &c2_extended_post_ops);
 	device->driver_def = c2_uapi_definitions;
 }

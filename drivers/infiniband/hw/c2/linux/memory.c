@@ -48,8 +48,7 @@ static struct ib_umem *pin(struct ib_device *device, u64 start, u64 length, int 
 		return umem;
 
 	/* Nothing syncs a process's memory, so it and the adapter would each see their own copy. */
-	for_each_sgtable_dma_sg(&umem->sgt_append.sgt, piece, index)
-	{
+	for_each_sgtable_dma_sg(&umem->sgt_append.sgt, piece, index) {
 		if (dma_need_sync(&host->pci->dev, sg_dma_address(piece))) {
 			c2_warn(host, "cannot register a process's memory: DMA is not coherent");
 			ib_umem_release(umem);
@@ -140,10 +139,10 @@ static bool have_same_pages(struct ib_umem *one, struct ib_umem *other)
 	struct sg_page_iter mine, theirs;
 
 	__sg_page_iter_start(&theirs, others->sgl, others->orig_nents, 0);
-	for_each_sgtable_page(&one->sgt_append.sgt, &mine,
-			      0) if (!__sg_page_iter_next(&theirs) ||
-				     sg_page_iter_page(&mine) !=
-					     sg_page_iter_page(&theirs)) return false;
+	for_each_sgtable_page(&one->sgt_append.sgt, &mine, 0)
+		if (!__sg_page_iter_next(&theirs) ||
+		    sg_page_iter_page(&mine) != sg_page_iter_page(&theirs))
+			return false;
 	return true;
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* QPs, shared receive queues and address handles. */
+/* QPs and address handles. */
 #include <linux/fdtable.h>
 #include <rdma/ib_cache.h>
 
@@ -40,7 +40,7 @@ bool c2_transition_is_legal(u32 from, u32 to, bool datagram, u32 mask)
 	return ib_modify_qp_is_ok(from, to, datagram ? IB_QPT_UD : IB_QPT_RC, mask);
 }
 
-static struct c2_abi_work_queue abi_queue(const struct c2_queue_info *queue)
+struct c2_abi_work_queue c2_abi_queue(const struct c2_queue_info *queue)
 {
 	return (struct c2_abi_work_queue){queue->index_block, queue->slot_count, queue->slot_size,
 					  queue->max_sge, queue->queue_index};
@@ -196,8 +196,8 @@ static int c2_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr, struct i
 	if (!pages)
 		return 0;
 
-	response.sq = abi_queue(&info.sq);
-	response.rq = abi_queue(&info.rq);
+	response.sq = c2_abi_queue(&info.sq);
+	response.rq = c2_abi_queue(&info.rq);
 	err = c2_mapping_create(&c2_context_of(udata)->ib, pages, &qp->mapping, &response.queues);
 	if (!err)
 		err = c2_respond(udata, &response, sizeof(response));
@@ -290,61 +290,6 @@ static int c2_detach_mcast(struct ib_qp *qp, union ib_gid *group, u16 lid)
 	return c2_qp_set_membership(c2_from(qp, qp)->core, group->raw, false);
 }
 
-static int c2_destroy_srq(struct ib_srq *ib, struct ib_udata *udata)
-{
-	struct c2_linux_srq *srq = c2_from(srq, ib);
-
-	c2_mapping_remove(srq->mapping);
-	c2_srq_destroy(srq->core);
-	return 0;
-}
-
-static int c2_create_srq(struct ib_srq *ib, struct ib_srq_init_attr *init, struct ib_udata *udata)
-{
-	struct c2_linux_srq *srq = c2_from(srq, ib);
-	struct c2_abi_srq_resp response = {};
-	struct c2_queue_info info;
-	struct c2_pages *pages;
-	int err;
-
-	if (init->srq_type != IB_SRQT_BASIC)
-		return -EOPNOTSUPP;
-	err = c2_srq_create(c2_from(pd, ib->pd)->core, init->attr.max_wr, init->attr.max_sge, ib,
-			    &srq->core);
-	if (err)
-		return err;
-
-	pages = c2_srq_describe(srq->core, &info);
-	init->attr.max_sge = info.max_sge;
-	if (!pages)
-		return 0;
-	response.rq = abi_queue(&info);
-	err = c2_mapping_create(&c2_context_of(udata)->ib, pages, &srq->mapping, &response.queue);
-	if (!err)
-		err = c2_respond(udata, &response, sizeof(response));
-	if (err)
-		c2_destroy_srq(ib, udata);
-	return err;
-}
-
-static int c2_modify_srq(struct ib_srq *srq, struct ib_srq_attr *attr, enum ib_srq_attr_mask mask,
-			 struct ib_udata *udata)
-{
-	if (mask & ~IB_SRQ_LIMIT)
-		return -EOPNOTSUPP;
-	return mask ? c2_srq_set_limit(c2_from(srq, srq)->core, attr->srq_limit) : 0;
-}
-
-static int c2_query_srq(struct ib_srq *srq, struct ib_srq_attr *attr)
-{
-	struct c2_queue_info info;
-
-	c2_srq_describe(c2_from(srq, srq)->core, &info);
-	attr->max_wr = depth_of(&info);
-	attr->max_sge = info.max_sge;
-	return c2_srq_get_limit(c2_from(srq, srq)->core, &attr->srq_limit);
-}
-
 static int c2_destroy_ah(struct ib_ah *ah, u32 flags)
 {
 	c2_ah_destroy(c2_adapter_of(ah->device), c2_from(ah, ah)->handle);
@@ -398,14 +343,9 @@ const struct ib_device_ops c2_qp_ops = {
 const struct ib_device_ops c2_extended_qp_ops = {
 	.attach_mcast = c2_attach_mcast,
 	.detach_mcast = c2_detach_mcast,
-	.create_srq = c2_create_srq,
-	.modify_srq = c2_modify_srq,
-	.query_srq = c2_query_srq,
-	.destroy_srq = c2_destroy_srq,
 	.create_user_ah = c2_create_user_ah,
 	.query_ah = c2_query_ah,
 	.destroy_ah = c2_destroy_ah,
 
-	INIT_RDMA_OBJ_SIZE(ib_srq, c2_linux_srq, ib),
 	INIT_RDMA_OBJ_SIZE(ib_ah, c2_linux_ah, ib),
 };
