@@ -14,6 +14,7 @@ from lab.paths import CHECKOUT
 
 IBV_WR_SEND = 2
 IBV_WR_SEND_WITH_IMM = 3
+IBV_WR_SEND_WITH_INV = 9
 
 
 def eventually(condition, seconds=20):

@@ -73,6 +73,28 @@ def test_addresses_change_while_up(lab):
 
 
 @pytest.mark.reconfigures
+def test_vlan_address_is_refused_with_the_reason(lab):
+    lab.a.run("""
+        ip link add link eth0 name eth0.7 up type vlan id 7
+        ip address add 203.0.113.1/24 dev eth0.7
+    """)
+    answer = Endpoint(lab.a).ask("listen", "203.0.113.1", workloads.unused_port())
+    assert answer == "error: rdma_listen: Cannot assign requested address"
+    log = lab.a.run(["busybox", "dmesg"]).stdout
+    assert "203.0.113.1 is not on eth0 itself, and the iWARP port serves no VLAN" in log
+    lab.a.run("ip link delete eth0.7")
+
+
+@pytest.mark.reconfigures
+def test_keys_and_qp_numbers_differ_between_guests(lab):
+    for guest in lab.guests:
+        guest.run("rmmod iw_c2; c2lab-setup")
+    ends = connected(lab.a, lab.b, workloads.unused_port())
+    for ours, theirs in zip(*(map(int, end.ask("names").split()) for end in ends)):
+        assert abs(ours - theirs) > 10000
+
+
+@pytest.mark.reconfigures
 def test_route_through_a_gateway(lab):
     """b is the gateway to a far network, which is a namespace within it."""
     lab.b.run("""

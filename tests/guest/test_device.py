@@ -71,6 +71,22 @@ def test_gids_are_the_link_local_address_then_ipv4_then_the_rest(lab):
     ]
 
 
+def gids(guest):
+    return guest.run("cat /sys/class/infiniband/*/ports/1/gids/*", check=False).stdout
+
+
+@pytest.mark.reconfigures
+def test_programs_are_told_of_a_new_gid(lab):
+    watcher = lab.a.start(["stdbuf", "-oL", "ibv_asyncwatch"])
+    assert "async event FD" in watcher.read_line()
+    lab.a.run("ip address add 192.0.2.103/24 dev eth0")
+    assert "IBV_EVENT_GID_CHANGE" in watcher.read_line(timeout=20)
+    assert "ffff:c000:0267" in gids(lab.a)
+    lab.a.run("ip address delete 192.0.2.103/24 dev eth0")
+    assert "IBV_EVENT_GID_CHANGE" in watcher.read_line(timeout=20)
+    assert "ffff:c000:0267" not in gids(lab.a)
+
+
 def test_counters_follow_the_traffic(lab):
     before = [counters(guest) for guest in lab.guests]
     workloads.rping(lab.a, lab.b, count=10, size=10000)
@@ -101,6 +117,24 @@ def test_tracepoints_fire(lab):
     workloads.rping(lab.a, lab.b)
     trace = lab.a.run("cd /sys/kernel/tracing; echo 0 >events/c2/enable; cat trace").stdout
     assert re.search(r"^\s*rping-.* c2_\w+: ", trace, re.MULTILINE), trace
+
+
+@both_levels
+@pytest.mark.reconfigures
+def test_threaded_napi_receives(lab):
+    """It polls in a task that must not sleep, which the debug kernel checks."""
+    lab.a.run("echo 1 >/sys/class/net/eth0/threaded")
+    assert "napi/eth0" in lab.a.run("cat /proc/[0-9]*/comm", check=False).stdout
+    assert " 0% packet loss" in lab.b.run("ping -c 50 -i 0.01 -s 3000 a-eth").stdout
+    lab.a.run("echo 0 >/sys/class/net/eth0/threaded")
+
+
+def test_pktgen_may_not_share_an_skb(lab):
+    """Transmit puts a header in front of the frame, so each frame needs its own skb."""
+    lab.a.run("modprobe pktgen; echo add_device eth0 >/proc/net/pktgen/kpktgend_0")
+    shared = lab.a.run("/bin/echo clone_skb 100 >/proc/net/pktgen/eth0", check=False)
+    lab.a.run("rmmod pktgen")
+    assert "write error" in shared.stderr
 
 
 @pytest.mark.reconfigures

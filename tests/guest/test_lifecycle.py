@@ -6,7 +6,7 @@ import re
 import pytest
 
 import storage
-from lab import workloads
+from lab import build, workloads
 from lab.client import LAB_FAILURE
 from probes import connected, eventually, resources, rping_has_ended
 
@@ -101,6 +101,17 @@ def test_removal_reaches_a_listener(lab):
     lab.a.run(RELOAD)
 
 
+def test_listener_whose_port_tcp_took_during_a_reload_suffers_alone(lab, expected_messages):
+    expected_messages += ["iw_c2 "]
+    port = workloads.unused_port()
+    waiting = lab.a.serve(["rping", "-s", "-p", port, "-C", 1], "rdma", port)
+    lab.a.run("rmmod iw_c2")
+    squatter = lab.a.serve(["socat", "-u", f"TCP-LISTEN:{port}", "-"], "tcp", port)
+    lab.a.run(["c2lab-setup"])
+    assert workloads.rping(lab.a, lab.b, count=3).stdout.count("ping data") == 3
+    assert waiting.status is None and squatter.status is None
+
+
 def test_removal_overtakes_the_last_cm_id(lab):
     """The remover preempts rdma_cm as soon as that wakes it, with a GID still to be put."""
     preempt = "/sys/kernel/debug/sched/preempt"
@@ -149,3 +160,21 @@ def test_guest_reboots_in_mid_transfer(lab, way):
     assert lab.a.run(boot, timeout=120).stdout != before
     learns_of_the_end(client, witness)
     assert workloads.rping(lab.a, lab.b, count=3).stdout.count("ping data") == 3
+
+
+@both_levels
+@pytest.mark.long
+def test_ethernet_works_through_bounce_buffers(lab, expected_messages):
+    expected_messages += ["DMA is not coherent"]
+    lab.a.run(kexec(lab) + " --append=swiotlb=force", check=False)
+    assert "swiotlb=force" in lab.a.run(["cat", "/proc/cmdline"], timeout=120).stdout
+    port = workloads.unused_port()
+    server = lab.a.serve(f"socat -u TCP-LISTEN:{port} - | md5sum", "tcp", port)
+    lab.b.run(f"seq 500000 | socat -u - TCP:a-eth:{port}")
+    assert server.wait().stdout == lab.b.run("seq 500000 | md5sum").stdout
+    assert " 0% packet loss" in lab.b.run("ping -f -c 2000 a-eth").stdout
+    # A process and the adapter would each see their own copy of a region.
+    refused = lab.a.run([build.PROGRAMS / "verbs_endpoint"], check=False)
+    assert "ibv_reg_mr: Operation not supported" in refused.stderr
+    lab.a.run(reboot(lab), check=False)
+    assert "swiotlb" not in lab.a.run(["cat", "/proc/cmdline"], timeout=120).stdout

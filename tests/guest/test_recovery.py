@@ -55,6 +55,26 @@ def test_failed_destroy_neither_resets_the_adapter_nor_leaks(lab):
     assert registration(lab.a) == before
 
 
+def test_address_that_is_tentative_at_a_reset_gets_its_gid(lab):
+    """Five probes, a second apart, keep it tentative."""
+    settings = "/proc/sys/net/ipv6/conf/eth0"
+    lab.a.run(f"""
+        echo 1 >{settings}/accept_dad
+        echo 5 >{settings}/dad_transmits
+        ip address add fd00:c2::77/64 dev eth0
+    """)
+    inject_and_recover(lab.a, "fatal")
+    table = "cat /sys/class/infiniband/c2_0/ports/1/gids/*"
+    assert eventually(lambda: ":0000:0077" in lab.a.run(table, check=False).stdout)
+    assert eventually(lambda: not lab.a.run("ip -6 address show tentative").stdout)
+    assert workloads.rping(lab.a, lab.b, count=3, host="fd00:c2::77").stdout.count("ping data") == 3
+    lab.a.run(f"""
+        ip address delete fd00:c2::77/64 dev eth0
+        echo 0 >{settings}/accept_dad
+        echo 1 >{settings}/dad_transmits
+    """)
+
+
 def test_address_reaches_the_adapter_after_a_failed_command(lab):
     address = "192.0.2.102"
     gid = "ffff:c000:0266"

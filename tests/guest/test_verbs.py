@@ -13,7 +13,7 @@ PROGRAM = build.PROGRAMS / "verbs_test"
 CLASSIC_ONLY = re.compile(r"Classic\.")
 ON_BOTH = re.compile(
     r"(Basic|RemoteError|LocalError)\..*/cm$|"
-    r"(Cm|Completion|Count|NoReceive|Registration|Size|Threads)\."
+    r"(Cm|Completion|Count|Isolation|NoReceive|Registration|Size|Threads)\."
 )
 LONG = re.compile(
     r"Count\.(CompletionQueues|Regions|AddressHandles|Windows|Multicast)|OverFourGib|\.Largest"

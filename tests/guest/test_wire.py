@@ -9,7 +9,7 @@ import pytest
 import mpa
 from lab import workloads
 from lab.guests import GuestTimeout
-from probes import IBV_WR_SEND, Endpoint, capture, counters
+from probes import IBV_WR_SEND, IBV_WR_SEND_WITH_INV, Endpoint, capture, counters
 
 ESTABLISHED = "RDMA_CM_EVENT_ESTABLISHED"
 LAYER_DDP, LAYER_MPA = 1, 2
@@ -139,6 +139,21 @@ def test_disconnect_from_a_frozen_peer_flushes_each_receive_once(lab):
     assert flushed == [f"{number}: Work Request Flushed Error" for number in range(64)]
     assert client.is_quiet()
     assert client.ask("state") == "not RTS"
+
+
+@pytest.mark.lab("c2,classic")
+def test_classic_send_with_invalidate_reaches_the_wire(lab):
+    """Only a peer with windows or fast regions has an STag that it can invalidate."""
+    port = workloads.unused_port()
+    peer = mpa.Peer.listen(lab.a, port)
+    client = Endpoint(lab.b)
+    client.do("connect", "a", port)
+    assert peer.receive_frame().key == mpa.REQUEST
+    peer.send_frame(mpa.REPLY, revision=0)
+    assert client.ask("event") == ESTABLISHED
+    client.do("post", IBV_WR_SEND_WITH_INV)
+    assert peer.receive_segment() == (mpa.SEND_WITH_INVALIDATE, bytes(8))
+    assert client.completion() == "done"
 
 
 @pytest.mark.lab("c2,classic", pytest.param("c2,siw --crc", marks=pytest.mark.long))

@@ -11,8 +11,12 @@ import pytest
 
 from lab import build
 
-# In a network namespace with nothing else.
-WITH_A_NETWORK = 'ip link add br0 up type bridge; ip link add eth0 up type veth; exec "$@"'
+# In a network namespace with nothing else. The descriptor keeps it in being once c2emu has left it.
+WITH_A_NETWORK = """
+    ip link add br0 up type bridge
+    ip link add eth0 up type veth
+    exec "$@" 9</proc/self/ns/net
+"""
 QEMU = ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-S", "-monitor", "stdio"]
 
 

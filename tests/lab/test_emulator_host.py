@@ -257,7 +257,7 @@ def test_a_qemu_with_its_arguments_waits_while_it_is_stopped(host):
         print(json.dumps({"execute": name}), file=qemu.stdin, flush=True)
 
     execute("qmp_capabilities")
-    assert "QMP" in qemu.stdout.readline() and "return" in qemu.stdout.readline()
+    assert any('"return"' in line for line in qemu.stdout)
     host.emulator.send_signal(signal.SIGSTOP)
     execute("system_reset")
     # Longer than QEMU waits by default.

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The module for another architecture."""
 
+import re
+
 from lab import build, kernel, tree
 from lab.steps import output, step
 
@@ -26,3 +28,8 @@ def test_the_module_cross_compiles_for_arm64(tmp_path):
     assert "warning" not in log.lower()
     (module,) = (tmp_path / "module").rglob("iw_c2.ko")
     assert "AArch64" in output(["readelf", "--file-header", module])
+    # The C++ has barriers of its own, which must order against a device and not only among CPUs.
+    code = output(["aarch64-linux-gnu-objdump", "--disassemble", module.with_name("qp_post.o")])
+    assert set(re.findall(r"\b(d[ms]b)\s+(\w+)", code)) == {
+        ("dmb", "osh"), ("dmb", "oshld"), ("dsb", "sy")
+    }

@@ -249,6 +249,23 @@ TEST(ExtendedCm, ConnectsOverIpv6)
 	EXPECT_EQ(rdma_get_peer_addr(attempt.server.id.get())->sa_family, AF_INET6);
 }
 
+TEST(ExtendedCm, LoopbackAddressReachesAWildcardListener)
+{
+	for (const auto &[any, loopback] : {std::pair("0.0.0.0", "127.0.0.1"), {"::", "::1"}}) {
+		SCOPED_TRACE(loopback);
+		const CmId listener = CmId::listener(Address(any, 0));
+		const Side client(CmId::resolved(Address(loopback, listener.port())));
+		client.id.connect();
+		const Side server(CmId(listener.expect(RDMA_CM_EVENT_CONNECT_REQUEST).id));
+		const Region sink(8);
+		server.end.receive(sink.sge(8));
+		server.id.accept();
+		client.id.expect(RDMA_CM_EVENT_ESTABLISHED);
+		EXPECT_EQ(client.end.perform(IBV_WR_SEND, sink.sge(8)), IBV_WC_SUCCESS);
+		EXPECT_EQ(server.end.next().byte_len, 8U);
+	}
+}
+
 TEST(ExtendedCm, DatagramServiceIsRefused)
 {
 	rdma_cm_id *raw = nullptr;

@@ -114,5 +114,33 @@ TEST(Datagram, MulticastReachesEachAttachedQpOnce)
 	EXPECT_EQ(ibv_detach_mcast(second.end.qp(), &group, 0), 0);
 }
 
+TEST(Datagram, AGroupUnderTwoLidsIsLeftWithTheSecondDetach)
+{
+	const ibv_gid group{.raw = {0xff, 0x0e, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xc2, 2}};
+	const Station sender;
+	const Station member;
+	const auto ah = make_ah(group, 0);
+	ASSERT_EQ(ibv_attach_mcast(member.end.qp(), &group, 1), 0);
+	ASSERT_EQ(ibv_attach_mcast(member.end.qp(), &group, 2), 0);
+	ASSERT_EQ(ibv_detach_mcast(member.end.qp(), &group, 1), 0);
+	sender.send(ah, multicast_qp);
+	member.expect_from(sender);
+	ASSERT_EQ(ibv_detach_mcast(member.end.qp(), &group, 2), 0);
+	sender.send(ah, multicast_qp);
+	EXPECT_TRUE(member.end.quiet());
+}
+
+TEST(Datagram, TheTrafficClassArrives)
+{
+	const Station sender;
+	const Station receiver;
+	ibv_ah_attr route = route_to(gid(0), 0);
+	route.grh.traffic_class = 0xa8;
+	sender.send(own(ibv_create_ah(pd(), &route), "ibv_create_ah"), receiver.number());
+	receiver.expect_from(sender);
+	const Bytes start = receiver.in.read(2);
+	EXPECT_EQ(start, (Bytes{0x6a, 0x80}));
+}
+
 } // namespace
 } // namespace verbs

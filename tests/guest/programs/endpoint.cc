@@ -63,7 +63,7 @@ public:
 			{"poll", &Endpoint::poll},	 {"compete", &Endpoint::compete},
 			{"state", &Endpoint::state},	 {"failed", &Endpoint::failed},
 			{"join", &Endpoint::join},	 {"multicast", &Endpoint::multicast},
-			{"idle", &Endpoint::idle},
+			{"idle", &Endpoint::idle},	 {"names", &Endpoint::names},
 		};
 		Arguments arguments(line);
 		const auto command = commands.find(take<std::string>(arguments));
@@ -151,6 +151,13 @@ private:
 	std::string failed(Arguments & /*unused*/)
 	{
 		return raised_error(existing(end_).qp()) ? "yes" : "no";
+	}
+
+	// The region's key and the QP's number.
+	std::string names(Arguments & /*unused*/)
+	{
+		return std::to_string(region_.mr()->rkey) + " " +
+		       std::to_string(existing(end_).qp()->qp_num);
 	}
 
 	// join GID

@@ -91,6 +91,28 @@ TEST(Size, WorkQueue)
 	EXPECT_THROW(pair.client->receive(sink.sge(8)), std::system_error);
 }
 
+// As tutorials do.
+TEST(Size, AnOrdinaryUserMayAskForTheLargestQueues)
+{
+	const ibv_device_attr device = device_attr();
+	const OrdinaryUser user;
+	const QpOptions options{.depth = static_cast<uint32_t>(device.max_qp_wr),
+				.cq_entries = device.max_cqe};
+	const Pair pair(Link::cm, options, options);
+	EXPECT_GE(pair.server->cq()->cqe, device.max_cqe);
+	const Region sink(8);
+	// More than a CQ holds in one page.
+	constexpr uint64_t count = 200;
+	for (uint64_t id = 0; id < count; id++) {
+		pair.server->receive(sink.sge(8), id);
+		pair.client->post(request(IBV_WR_SEND, {}));
+	}
+	for (uint64_t id = 0; id < count; id++)
+		ASSERT_EQ(pair.client->next().status, IBV_WC_SUCCESS);
+	for (uint64_t id = 0; id < count; id++)
+		ASSERT_EQ(pair.server->next().wr_id, id);
+}
+
 TEST(Size, ReadDepth)
 {
 	const CmId id = CmId::resolved(Address::local(9));

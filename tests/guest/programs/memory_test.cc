@@ -3,7 +3,6 @@
 #include "on_each_link.h"
 
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -70,17 +69,11 @@ TEST(Registration, UnalignedRegionOfManyPages)
 
 TEST(Registration, LockedMemoryLimitGivesEnomem)
 {
-	constexpr uid_t nobody = 65534;
 	const Mapping mapping(9 * mib);
-	const rlimit limit{8 * mib, 8 * mib};
-	pd();
-	ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
-	// The limit does not bind root.
-	ASSERT_EQ(seteuid(nobody), 0);
+	const OrdinaryUser user;
 	EXPECT_EQ(try_register(mapping.bytes()), nullptr);
 	EXPECT_EQ(errno, ENOMEM);
 	EXPECT_TRUE(Owned<ibv_mr>(try_register(mapping.bytes().first(7 * mib))));
-	ASSERT_EQ(seteuid(0), 0);
 }
 
 constexpr size_t four_gib = 4096 * mib;
@@ -173,6 +166,41 @@ TEST(Memory, ReregistrationMovesARegionAndChangesItsAccess)
 		  IBV_WC_REM_ACCESS_ERR);
 }
 
+int change_access(ibv_mr *mr, int access)
+{
+	return ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, nullptr, nullptr, 0, access);
+}
+
+TEST(Memory, AChangeOfAccessNeedsNoMoreLockedMemory)
+{
+	const Mapping mapping(6 * mib);
+	const auto bytes = mapping.bytes();
+	std::ranges::fill(bytes, 1);
+	const OrdinaryUser user;
+	const auto mr = own(ibv_reg_mr(pd(), bytes.data(), bytes.size(), 0), "ibv_reg_mr");
+	ASSERT_EQ(change_access(mr.get(), IBV_ACCESS_LOCAL_WRITE), 0);
+	ASSERT_EQ(change_access(mr.get(), remote_access), 0);
+	const Remote target{reinterpret_cast<uintptr_t>(bytes.data()), mr->rkey};
+	EXPECT_EQ(write_and_read_back(Pair(Link::gid), target, page), IBV_WC_SUCCESS);
+	EXPECT_TRUE(std::ranges::equal(bytes.first(page), pattern(page)));
+}
+
+TEST(Memory, AChangeOfAccessKeepsThePages)
+{
+	const Mapping mapping(page);
+	uint8_t *const start = mapping.bytes().data();
+	std::ranges::copy(pattern(page), start);
+	const auto mr = own(ibv_reg_mr(pd(), start, page, IBV_ACCESS_LOCAL_WRITE), "ibv_reg_mr");
+	fill_with_one_piece(mapping.bytes(), page);
+	ASSERT_EQ(change_access(mr.get(), remote_access), 0);
+
+	const Pair pair(Link::gid);
+	const Region sink(page);
+	const Remote source{reinterpret_cast<uintptr_t>(start), mr->rkey};
+	ASSERT_EQ(pair.client->perform(IBV_WR_RDMA_READ, sink.sge(page), source), IBV_WC_SUCCESS);
+	EXPECT_EQ(sink.read(page), pattern(page));
+}
+
 TEST(Memory, DeviceMemoryIsATarget)
 {
 	ibv_alloc_dm_attr attr{};
@@ -190,14 +218,15 @@ TEST(Memory, DeviceMemoryIsATarget)
 // A window onto the middle page of a region that allows no remote access itself.
 class Windowed {
 public:
-	Windowed(Link link, ibv_mw_type type)
+	// Without a `bare_key`, a type 2 window gets the key that ibv_inc_rkey() makes.
+	Windowed(Link link, ibv_mw_type type, std::optional<uint32_t> bare_key = {})
 		: pair(link), window_(own(ibv_alloc_mw(pd(), type), "ibv_alloc_mw"))
 	{
 		// Only after this may the server send, on standard iWARP.
 		pair.server->receive(scratch.sge(8));
 		EXPECT_EQ(pair.client->perform(request(IBV_WR_SEND, {})), IBV_WC_SUCCESS);
 		EXPECT_EQ(pair.server->next().status, IBV_WC_SUCCESS);
-		target = {region.address(page), bind()};
+		target = {region.address(page), bind(bare_key)};
 		const ibv_wc wc = pair.server->next();
 		EXPECT_EQ(wc.status, IBV_WC_SUCCESS);
 		EXPECT_EQ(wc.opcode, IBV_WC_BIND_MW);
@@ -214,7 +243,7 @@ public:
 	Remote target;
 
 private:
-	uint32_t bind() const
+	uint32_t bind(std::optional<uint32_t> bare_key) const
 	{
 		const ibv_mw_bind_info info{region.mr(), region.address(page), page,
 					    IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ};
@@ -224,9 +253,9 @@ private:
 			return window_->rkey;
 		}
 		ibv_send_wr wr = request(IBV_WR_BIND_MW, {});
-		wr.bind_mw = {window_.get(), ibv_inc_rkey(window_->rkey), info};
+		wr.bind_mw = {window_.get(), bare_key.value_or(ibv_inc_rkey(window_->rkey)), info};
 		pair.server->post(wr);
-		return wr.bind_mw.rkey;
+		return (window_->rkey & ~0xffU) | (wr.bind_mw.rkey & 0xffU);
 	}
 
 	Owned<ibv_mw> window_;
@@ -242,6 +271,12 @@ TEST_P(Window, OpensItsRangeAndNoMore)
 		EXPECT_EQ(window.region.read(page, page), pattern(page));
 		EXPECT_EQ(window.read(page + 1), IBV_WC_REM_ACCESS_ERR) << "type " << type;
 	}
+}
+
+TEST_P(Window, TakesTheLowByteOfABareKey)
+{
+	for (const uint32_t key : {17, 1024})
+		EXPECT_EQ(Windowed(GetParam(), IBV_MW_TYPE_2, key).read(page), IBV_WC_SUCCESS);
 }
 
 TEST_P(Window, LocalInvalidationClosesIt)

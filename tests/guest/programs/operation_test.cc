@@ -243,6 +243,20 @@ TEST_P(Extended, Atomics)
 	}
 }
 
+TEST_P(Extended, AtomicWithANineByteBufferChangesNothing)
+{
+	const Pair pair(GetParam());
+	const Region target(8, remote_access | IBV_ACCESS_REMOTE_ATOMIC);
+	Region result(9);
+	result.write(pattern(9));
+	ibv_sge sge = result.sge(9);
+	ibv_send_wr wr = request(IBV_WR_ATOMIC_FETCH_AND_ADD, {&sge, 1}, remote(target));
+	wr.wr.atomic.compare_add = 1;
+	EXPECT_EQ(pair.client->perform(wr), IBV_WC_LOC_LEN_ERR);
+	EXPECT_TRUE(target.untouched());
+	EXPECT_EQ(result.read(9), pattern(9));
+}
+
 TEST_P(Extended, AtomicNeedsItsPermission)
 {
 	const Pair pair(GetParam());

@@ -168,6 +168,54 @@ TEST_P(SharedQueue, FailingQpRaisesLastWqeAndLeavesTheReceives)
 	EXPECT_EQ(wc.wr_id, 5U);
 }
 
+int resize(ibv_srq *srq, uint32_t depth)
+{
+	ibv_srq_attr attr{};
+	attr.max_wr = depth;
+	return ibv_modify_srq(srq, &attr, IBV_SRQ_MAX_WR);
+}
+
+TEST_P(SharedQueue, ResizingKeepsTheReceivesInOrder)
+{
+	constexpr uint32_t depth = 100;
+	ASSERT_TRUE(device_attr().device_cap_flags & IBV_DEVICE_SRQ_RESIZE);
+	const auto srq = make_srq(3);
+	const Pair pair(GetParam(), {}, {.srq = srq.get()});
+	const Region sink(8);
+	send_one(pair, 0);
+	EXPECT_EQ(pair.server->next().wr_id, 0U);
+	for (uint64_t id = 1; id <= 3; id++)
+		pair.server->receive(sink.sge(8), id);
+
+	ASSERT_EQ(resize(srq.get(), depth), 0);
+	ibv_srq_attr attr{};
+	ASSERT_EQ(ibv_query_srq(srq.get(), &attr), 0);
+	EXPECT_GE(attr.max_wr, depth);
+	for (uint64_t id = 4; id <= depth; id++)
+		pair.server->receive(sink.sge(8), id);
+	EXPECT_EQ(resize(srq.get(), 2), EINVAL) << "it holds more than that";
+	EXPECT_EQ(resize(srq.get(), device_attr().max_srq_wr + 1), EINVAL);
+	for (uint64_t id = 1; id <= depth; id++) {
+		if (id == depth - 1) {
+			ASSERT_EQ(resize(srq.get(), 2), 0);
+		}
+		ASSERT_EQ(pair.client->perform(request(IBV_WR_SEND, {})), IBV_WC_SUCCESS);
+		ASSERT_EQ(pair.server->next().wr_id, id);
+	}
+}
+
+TEST(ReceiverNotReady, SendWaitsAcrossAResizeOfTheSharedQueue)
+{
+	const auto srq = make_srq(1);
+	const Pair pair(Link::gid, {}, {.srq = srq.get()});
+	const Region sink(8);
+	pair.client->post(request(IBV_WR_SEND, {}));
+	ASSERT_TRUE(pair.client->quiet());
+	ASSERT_EQ(resize(srq.get(), 8), 0);
+	pair.server->receive(sink.sge(8), 7);
+	EXPECT_EQ(pair.server->next().wr_id, 7U);
+}
+
 // Returns the number of the first system call that the action attempts, or -1.
 template <typename Action>
 int first_system_call(Action action)

@@ -3,6 +3,8 @@
 
 #include <poll.h>
 #include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -132,6 +134,20 @@ ibv_pd *pd()
 {
 	static const auto domain = own(ibv_alloc_pd(context()), "ibv_alloc_pd");
 	return domain.get();
+}
+
+OrdinaryUser::OrdinaryUser()
+{
+	constexpr uid_t nobody = 65534;
+	constexpr rlimit limit{8 << 20, 8 << 20};
+	pd();
+	check(setrlimit(RLIMIT_MEMLOCK, &limit), "setrlimit");
+	check(seteuid(nobody), "seteuid");
+}
+
+OrdinaryUser::~OrdinaryUser()
+{
+	destroyed(seteuid(0), "seteuid");
 }
 
 ibv_gid gid(int index)

@@ -57,6 +57,17 @@ ibv_context *context();
 ibv_device_attr device_attr();
 ibv_pd *pd();
 
+// While one exists, the process is an ordinary user's, with the usual 8 MiB of locked memory.
+class OrdinaryUser {
+public:
+	OrdinaryUser();
+	OrdinaryUser(const OrdinaryUser &) = delete;
+	OrdinaryUser(OrdinaryUser &&) = delete;
+	OrdinaryUser &operator=(const OrdinaryUser &) = delete;
+	OrdinaryUser &operator=(OrdinaryUser &&) = delete;
+	~OrdinaryUser();
+};
+
 ibv_gid gid(int index);
 ibv_ah_attr route_to(const ibv_gid &destination, int source_index);
 

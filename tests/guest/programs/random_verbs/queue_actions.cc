@@ -90,17 +90,18 @@ Outcome create_qp(Thread &thread)
 	const bool has_builder = process.extended && dice.one_in(2);
 	const ibv_qp_type rare_type = dice.one_of({IBV_QPT_UC, IBV_QPT_RAW_PACKET});
 	const ibv_qp_type usual_type = dice.one_in(3) ? IBV_QPT_UD : IBV_QPT_RC;
-	ibv_qp_init_attr_ex attr{.send_cq = send_cq.get(),
-				 .recv_cq = receive_cq.get(),
-				 .srq = srq.get(),
-				 .cap = {some_depth(dice), some_depth(dice), dice.mostly(3),
-					 dice.mostly(3), dice.mostly(process.extended ? 64 : 0)},
-				 .qp_type = dice.one_in(20) ? rare_type : usual_type,
-				 .sq_sig_all = dice.one_in(2),
-				 .comp_mask = IBV_QP_INIT_ATTR_PD |
-					      (has_builder ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0U),
-				 .pd = domain.get(),
-				 .send_ops_flags = IBV_QP_EX_WITH_SEND};
+	ibv_qp_init_attr_ex attr{
+		.send_cq = send_cq.get(),
+		.recv_cq = receive_cq.get(),
+		.srq = srq.get(),
+		.cap = {some_depth(dice), some_depth(dice), dice.mostly(3), dice.mostly(3),
+			dice.mostly(process.extended ? 64 : 0)},
+		.qp_type = dice.one_in(20) ? rare_type : usual_type,
+		.sq_sig_all = dice.one_in(2),
+		.comp_mask = IBV_QP_INIT_ATTR_PD |
+			     (has_builder ? uint32_t{IBV_QP_INIT_ATTR_SEND_OPS_FLAGS} : 0),
+		.pd = domain.get(),
+		.send_ops_flags = IBV_QP_EX_WITH_SEND};
 	ibv_qp *qp = ibv_create_qp_ex(context(), &attr);
 	if (!qp)
 		return Outcome::refused;
