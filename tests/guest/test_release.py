@@ -141,6 +141,11 @@ def test_released_driver_on_the_present_emulator(lab, provider, expected_message
     assert emulators_in_use(lab) == [build.EMULATOR] * 2
     with using_released_driver(lab, lab.a), using_provider(lab.a, provider):
         use_guest_a_in_every_way(lab, expected_messages)
+    if "classic" in lab.config.devices:
+        # That driver leaves the card's known pattern, which works and is logged.
+        log = lab.files.emulator_log("a")
+        assert "departs from the known pattern" in log.read_text()
+        log.write_text(re.sub(".*departs from the known pattern.*\n", "", log.read_text()))
 
 
 @pytest.mark.lab("c2 released=a", "classic released=a")
