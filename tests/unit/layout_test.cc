@@ -1,40 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Driver and emulator share the layouts, so a wrong one would cancel out between them. These bytes
-// are written from Documentation/adapter.md and extension.md, not from the structs.
-#include <gtest/gtest.h>
-
+// are written from Documentation/adapter.md, not from the structs.
 #include <c2/ethernet.h>
 #include <c2/events.h>
 #include <c2/pci.h>
 #include <c2/work.h>
 
-#include "hex.h"
+#include "layout.h"
 
-namespace c2::test {
+namespace c2::test::layout {
 namespace {
-
-// Opaque fields read the same in either byte order.
-constexpr u32 rnic = 0xa1a1a1a1;
-constexpr u32 object = 0xb2b2b2b2;
-constexpr u32 other = 0xc3c3c3c3;
-constexpr u64 cookie = 0xd4d4d4d4d4d4d4d4;
-
-template <typename Request>
-void expect_request(const Request &request, u8 id, std::string_view body)
-{
-	EXPECT_EQ(Request::id, id);
-	EXPECT_EQ(bytes_at(&request.header + 1, sizeof request - 16), hex(body))
-		<< "request " << int{id};
-}
-
-template <typename T>
-T parse(std::string_view text, std::size_t skipped = 16)
-{
-	std::vector<u8> all(skipped);
-	emu::append(all, hex(text));
-	EXPECT_EQ(all.size(), sizeof(T));
-	return emu::from_bytes<T>(all);
-}
 
 TEST(Layout, Header)
 {
@@ -237,63 +212,5 @@ TEST(Layout, EthernetDescriptors)
 	EXPECT_EQ(bytes(ethernet::ReceiveHeader{2, 1, 0x05ea}), hex("0200 0100 ea05 0000"));
 }
 
-// The extension is an interface that releases keep, so its messages must not move.
-TEST(Layout, Extension)
-{
-	expect_request(
-		extended::CqCreate{.rnic = rnic,
-				   .vector = 1,
-				   .context = cookie,
-				   .memory = {2, 3},
-				   .slot_count = 4,
-				   .index_block = 5},
-		0xc2,
-		"a1a1a1a1 00000001 d4d4d4d4d4d4d4d4 0000000000000002 00000003 00000004 00000005");
-	expect_request(
-		extended::QpCreate{.rnic = rnic,
-				   .pd = object,
-				   .context = cookie,
-				   .number = 2,
-				   .flags = 8,
-				   .send_cq = other,
-				   .receive_cq = other,
-				   .doorbell_page = 1,
-				   .sq = {3, 4, 5},
-				   .rq = {6, 7, 8},
-				   .type = QpType::datagram},
-		0xc4,
-		"a1a1a1a1 b2b2b2b2 d4d4d4d4d4d4d4d4 00000002 00000008 c3c3c3c3 c3c3c3c3 00000000"
-		"00000001 00000003 00000004 00000005 00000006 00000007 00000008 01 000000");
-	expect_request(extended::MrRegister{.rnic = rnic,
-					    .pd = object,
-					    .address = 1,
-					    .length = 2,
-					    .page_size = 3,
-					    .first_byte_offset = 4,
-					    .flags = 5,
-					    .total_pages = 6,
-					    .pages = {7, 8}},
-		       0xc9,
-		       "a1a1a1a1 b2b2b2b2 0000000000000001 0000000000000002 0000000000000003"
-		       "0000000000000004 00000005 00000006 0000000000000007 00000008");
-	expect_request(
-		extended::Listen{.rnic = rnic,
-				 .backlog = 1,
-				 .context = cookie,
-				 .local = {IpAddress::from_ipv4(0xc0000201), 2},
-				 .ipv6_only = 3,
-				 .traffic_class = 4},
-		0xd1,
-		"a1a1a1a1 00000001 d4d4d4d4d4d4d4d4 00000000000000000000ffffc0000201 0002 03 04");
-	expect_request(
-		extended::SrqResize{.rnic = rnic, .srq = object, .queue = {1, 2, 3}, .limit = 4},
-		0xd9, "a1a1a1a1 b2b2b2b2 00000001 00000002 00000003 00000004");
-	EXPECT_EQ(sizeof(extended::Query::Reply), 80U);
-	EXPECT_EQ(sizeof(extended::QpModify), 92U);
-	EXPECT_EQ(sizeof(extended::Connect), 320U);
-	EXPECT_EQ(sizeof(extended::Accept), 288U);
-	EXPECT_EQ(sizeof(WideConnectionEvent), 336U);
-}
-
 } // namespace
-} // namespace c2::test
+} // namespace c2::test::layout
