@@ -10,7 +10,7 @@ SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),/etc,$(PREFIX)/etc)
 RDMA_CORE_SOURCE ?= /usr/src/rdma-core
 
 # All but "modules" and "install" run in the lab's Debian tree, which the first of them sets up.
-PYTHON = tools/lab/in-tree env PYTHONPATH=tools python3
+PYTHON = tools/lab/in-tree env PYTHONPATH=tools:tools/lab python3
 
 .PHONY: help demo test test-all stages lint bench deb modules install clean
 
@@ -28,20 +28,20 @@ help:
 	@echo 'make clean     stop the labs of this checkout and remove build/'
 
 demo:
-	@$(PYTHON) -m lab.demo
+	@$(PYTHON) -m dev.demo
 
 bench:
-	@$(PYTHON) -m lab.bench $(if $(QUICK),--quick); status=$$?; \
+	@$(PYTHON) -m dev.bench $(if $(QUICK),--quick); status=$$?; \
 		$(PYTHON) tests/c2link/bench.py && exit $$status
 
 lint test stages:
-	@$(PYTHON) -m lab.check $@
+	@$(PYTHON) -m dev.check $@
 
 test-all:
-	@$(PYTHON) -m lab.check $@ $(STAGES) $(if $(filter-out 0,$(AGAIN)),--again)
+	@$(PYTHON) -m dev.check $@ $(STAGES) $(if $(filter-out 0,$(AGAIN)),--again)
 
 deb:
-	@$(PYTHON) -m lab.deb
+	@$(PYTHON) -m dev.deb
 
 install:
 	cmake -S . -B build/install -DCMAKE_INSTALL_PREFIX='$(PREFIX)' -DBUILD_SHARED_LIBS=ON \

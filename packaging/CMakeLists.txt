@@ -18,7 +18,7 @@ install_driver_source(${lab})
 install(FILES ${root}/CMakeLists.txt ${root}/Makefile ${root}/VERSION DESTINATION ${lab})
 install(DIRECTORY ${root}/userspace-provider DESTINATION ${lab})
 install(DIRECTORY ${root}/tools DESTINATION ${lab} USE_SOURCE_PERMISSIONS
-	REGEX "/(__pycache__|bench|(check|deb|demo|lint|passes|release)\\.py)$" EXCLUDE)
+	REGEX "/(__pycache__|tools/dev)$" EXCLUDE)
 file(RELATIVE_PATH lab_command ${CMAKE_INSTALL_FULL_BINDIR}
 	${CMAKE_INSTALL_FULL_DATADIR}/c2/tools/c2lab)
 file(CREATE_LINK ${lab_command} ${CMAKE_CURRENT_BINARY_DIR}/c2lab SYMBOLIC)

@@ -5,9 +5,10 @@ import argparse
 import statistics
 from collections.abc import Callable
 
-from lab import build, workloads
-from lab.guests import Lab, converse
-from lab.steps import run_main, say
+from c2lab import build
+from c2lab.guests import Lab, converse
+from c2lab.steps import run_main, say
+from dev import workloads
 
 _PEER = build.PROGRAMS / "c2link_peer"
 # A shared host changes pace by half from one run to the next, so the medians need many.

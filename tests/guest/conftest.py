@@ -7,9 +7,10 @@ import re
 
 import pytest
 
-from lab import build, kernel, release
-from lab.guests import GuestTimeout, Lab, Process
-from lab.steps import LabError, tail
+from c2lab import build, kernel
+from c2lab.guests import GuestTimeout, Lab, Process
+from c2lab.steps import LabError, tail
+from dev import release
 
 pytest.register_assert_rewrite("injection", "mpa", "probes", "storage")
 

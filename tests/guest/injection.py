@@ -3,7 +3,8 @@
 
 import time
 
-from lab import build, faults, workloads
+from c2lab import build, faults
+from dev import workloads
 from probes import counters, eventually
 
 KINDS = [kind for kind in faults.KINDS if kind not in ("link-up", "plug")]

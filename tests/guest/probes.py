@@ -8,9 +8,9 @@ import re
 import subprocess
 import time
 
-from lab import build
-from lab.guests import Process
-from lab.paths import CHECKOUT
+from c2lab import build
+from c2lab.guests import Process
+from c2lab.paths import CHECKOUT
 
 IBV_WR_SEND = 2
 IBV_WR_SEND_WITH_IMM = 3

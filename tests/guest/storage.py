@@ -4,7 +4,7 @@
 import contextlib
 import json
 
-from lab.services import await_block_device
+from dev.services import await_block_device
 
 DATA_BYTES = 8 << 20
 IQN = "iqn.2014-08.org.example:c2"

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lab.paths import CHECKOUT
+from c2lab.paths import CHECKOUT
 from probes import c2lab, eventually
 
 

@@ -12,8 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from lab import build, workloads
-from lab.paths import BUILD, CHECKOUT
+from c2lab import build
+from c2lab.paths import BUILD, CHECKOUT
+from dev import workloads
 from probes import dropping, eventually, resources
 
 PEER = build.PROGRAMS / "c2link_peer"

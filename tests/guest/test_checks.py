@@ -3,9 +3,9 @@
 
 import pytest
 
+from c2lab import build, kernel
+from c2lab.steps import output
 from injection import DRIVER_MESSAGES, assert_works
-from lab import build, kernel
-from lab.steps import output
 
 pytestmark = [pytest.mark.reconfigures, pytest.mark.debug_kernel]
 

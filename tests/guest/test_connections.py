@@ -4,7 +4,7 @@
 import pytest
 
 import mpa
-from lab import workloads
+from dev import workloads
 from probes import IBV_WR_SEND, IBV_WR_SEND_WITH_IMM, Endpoint, connected, dropping
 
 IMMEDIATE_AND_ATOMIC_OPCODES = (1, 3, 5, 6)

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from lab import workloads
+from dev import workloads
 from probes import IBV_WR_SEND, connected, counters, eventually, rdma, resources
 
 both_levels = pytest.mark.lab("c2", "classic")

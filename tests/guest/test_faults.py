@@ -5,9 +5,10 @@ import json
 
 import pytest
 
+from c2lab import faults
+from c2lab.steps import LabError
+from dev import services, workloads
 from injection import DRIVER_MESSAGES, KINDS, RESETS, assert_works, inject_and_recover, start_pair
-from lab import faults, services, workloads
-from lab.steps import LabError
 from probes import IBV_WR_SEND, c2lab, connected, counters, dropping, eventually, rping_has_ended
 
 pytestmark = pytest.mark.reconfigures

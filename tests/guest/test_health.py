@@ -9,8 +9,8 @@ import time
 
 import pytest
 
+from dev import workloads
 from injection import DRIVER_MESSAGES, assert_works, start_pair
-from lab import workloads
 from probes import c2lab, eventually
 
 pytestmark = pytest.mark.reconfigures

@@ -6,8 +6,9 @@ import re
 import pytest
 
 import storage
-from lab import build, workloads
-from lab.client import LAB_FAILURE
+from c2lab import build
+from c2lab.agent import LAB_FAILURE
+from dev import workloads
 from probes import connected, eventually, resources, rping_has_ended
 
 pytestmark = pytest.mark.reconfigures

@@ -3,8 +3,8 @@
 
 import pytest
 
-from lab import workloads
-from lab.guests import converse
+from c2lab.guests import converse
+from dev import workloads
 from probes import carrying, dropping
 
 # mpirun starts its daemon through this instead of ssh.

@@ -11,8 +11,9 @@ import subprocess
 
 import pytest
 
-from lab import build, workloads
-from lab.paths import CHECKOUT
+from c2lab import build
+from c2lab.paths import CHECKOUT
+from dev import workloads
 from probes import eventually, resources
 
 pytestmark = [pytest.mark.reconfigures, pytest.mark.lab("c2", "classic")]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from lab.paths import BUILD, CHECKOUT
+from c2lab.paths import BUILD, CHECKOUT
 
 LEAST_PASSES = 110
 

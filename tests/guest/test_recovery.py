@@ -3,8 +3,9 @@
 
 import pytest
 
+from c2lab import faults
+from dev import workloads
 from injection import DRIVER_MESSAGES, assert_works, inject_and_recover, registration
-from lab import faults, workloads
 from probes import IBV_WR_SEND, Endpoint, connected, eventually
 
 pytestmark = pytest.mark.reconfigures

@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 
 import storage
+from c2lab import build, kernel
+from c2lab.guests import converse
+from c2lab.paths import CHECKOUT
+from dev import release, services, workloads
 from injection import DRIVER_MESSAGES, assert_works, inject_and_recover
-from lab import build, kernel, release, services, workloads
-from lab.guests import converse
-from lab.paths import CHECKOUT
 from probes import IBV_WR_SEND_WITH_IMM, Endpoint, carrying, connected, eventually
 
 pytestmark = [pytest.mark.release, pytest.mark.reconfigures]

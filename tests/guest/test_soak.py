@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from c2lab.guests import converse
+from dev import workloads
 from injection import DRIVER_MESSAGES, KINDS, assert_works, inject_and_recover, start_pair
-from lab import workloads
-from lab.guests import converse
 
 pytestmark = [pytest.mark.reconfigures, pytest.mark.soak]
 

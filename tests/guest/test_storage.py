@@ -4,7 +4,7 @@
 import pytest
 
 import storage
-from lab import services
+from dev import services
 from probes import carrying, eventually, resources
 
 pytestmark = pytest.mark.reconfigures

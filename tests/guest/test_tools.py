@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from lab import workloads
-from lab.guests import converse
+from c2lab.guests import converse
+from dev import workloads
 from probes import carrying, counters
 
 MIB = 1 << 20

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from lab import build
+from c2lab import build
 from probes import eventually, resources
 
 PROGRAM = build.PROGRAMS / "verbs_test"

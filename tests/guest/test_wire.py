@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 import mpa
-from lab import workloads
-from lab.guests import GuestTimeout
+from c2lab.guests import GuestTimeout
+from dev import workloads
 from probes import IBV_WR_SEND, IBV_WR_SEND_WITH_INV, Endpoint, capture, counters
 
 ESTABLISHED = "RDMA_CM_EVENT_ESTABLISHED"

@@ -6,11 +6,11 @@ import subprocess
 
 import pytest
 
-from lab.config import Device, parse_devices, parse_memory
-from lab.guests import Lab
-from lab.paths import CHECKOUT
-from lab.steps import LabError
-from lab.tree import with_backports_and_source
+from c2lab.config import Device, parse_devices, parse_memory
+from c2lab.guests import Lab
+from c2lab.paths import CHECKOUT
+from c2lab.steps import LabError
+from c2lab.tree import with_backports_and_source
 
 
 def c2lab(*arguments, name="never-up"):

@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """How results are read and summed up."""
 
-from lab import workloads
-from lab.bench.report import Row
-from lab.check import Tally
-from lab.steps import LabError
+from c2lab.steps import LabError
+from dev import workloads
+from dev.bench.report import Row
+from dev.check import Tally
 
 JUNIT = """<testsuite>
 <testcase name="good"/><testcase name="bad"><failure/></testcase>

@@ -5,11 +5,11 @@ import subprocess
 
 import pytest
 
-from lab import release
-from lab.check import STAGES, Stage, run_stages
-from lab.passes import Passes
-from lab.paths import CHECKOUT
-from lab.steps import LabError
+from c2lab.paths import CHECKOUT
+from c2lab.steps import LabError
+from dev import release
+from dev.check import STAGES, Stage, run_stages
+from dev.passes import Passes
 
 
 class Project:

@@ -5,8 +5,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from lab import workloads
-from lab.steps import LabError
+from c2lab.steps import LabError
+from dev import workloads
 
 REFUSED = "Event: RDMA_CM_EVENT_REJECTED; error: -111.\n"
 TOO_SOON = LabError(REFUSED + "Failed to connect RDMA CM events.")

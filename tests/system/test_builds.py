@@ -3,8 +3,8 @@
 
 import re
 
-from lab import build, kernel, tree
-from lab.steps import output, step
+from c2lab import build, kernel, tree
+from c2lab.steps import output, step
 
 # Unpacked only: installing them would take a second architecture's compiler along.
 FETCH_HEADERS = """

@@ -8,10 +8,10 @@ import subprocess
 import time
 from pathlib import Path
 
-from lab import workloads
-from lab.guests import Guest, Lab
-from lab.paths import BUILD, CHECKOUT
-from lab.state import LabFiles
+from c2lab.guests import Guest, Lab
+from c2lab.paths import BUILD, CHECKOUT
+from c2lab.state import LabFiles
+from dev import workloads
 
 C2LAB = CHECKOUT / "tools/c2lab"
 

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from lab import deb, tree
-from lab.paths import CACHE, CHECKOUT, fingerprint
-from lab.steps import step
+from c2lab import tree
+from c2lab.paths import CACHE, CHECKOUT, fingerprint
+from c2lab.steps import step
+from dev import deb
 
 HERE = Path(__file__).parent
 GUEST_PACKAGES = ("c2-dkms", "c2-provider", "c2emu", "libc2link0.1", "libc2link-dev")

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from lab import release
-from lab.paths import CACHE, CHECKOUT
-from lab.steps import step
+from c2lab.paths import CACHE, CHECKOUT
+from c2lab.steps import step
+from dev import release
 
 # The present tree needs a build of its own, since its compiler is then another cache's.
 PRESENT = release.DIRECTORY / "present"

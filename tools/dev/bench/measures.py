@@ -1,0 +1,222 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The measurements. Each runs once and returns its figures by name."""
+
+import functools
+import json
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from c2lab import build
+from c2lab.guests import converse
+from c2lab.steps import LabError, output
+
+from .. import services, workloads
+from .subject import Setting, Subject
+
+Figures = dict[str, float]
+
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+PLOT_SIZES = (64, KIB, 8 * KIB, 64 * KIB, MIB)
+IDLE_QPS = 4000
+# With 100, cmtime cannot create its QPs on siw.
+_CONNECTIONS = 64
+
+_PINNING = (Setting(), Setting(pinned=False))
+_ALL_SETTINGS = (*_PINNING, Setting(events=True), Setting(pinned=False, events=True))
+
+# Runs a server and a client on the two ends of a veth pair, beside some busy threads.
+_HOST_TCP = """
+server=$1 client=$2 busy=$3
+mount -t tmpfs tmpfs /run
+ip netns add far
+ip link add near mtu 9000 type veth peer name far mtu 9000 netns far
+ip address add 192.0.2.2/24 dev near
+ip link set near up
+ip -n far address add 192.0.2.1/24 dev far
+ip -n far link set far up
+ip netns exec far $server >/dev/null &
+children=$!
+trap 'kill $children' EXIT
+for _ in $(seq 50); do [ -n "$(ss -N far -Hltn)" ] || sleep 0.1; done
+for _ in $(seq "$busy"); do
+    timeout 20 sh -c 'while :; do :; done' &
+    children="$children $!"
+done
+$client
+"""
+
+
+def _perftest(subject: Subject, program: str, size: int, *options: object) -> list[float]:
+    events = ["-e"] if subject.setting.events and "write" not in program else []
+    # On RoCE perftest needs no rdma_cm, with which it loses races while it connects.
+    connection = ["-x", 1] if subject.name == "rxe" or "-q" in options else ["-R"]
+    command = [program, "-s", size, *connection, *options, *events]
+    timeout = 120 if "-q" in options else 20
+    report = workloads.perftest(subject.lab.a, subject.lab.b, command, timeout).stdout
+    return workloads.perftest_rows(report)[size]
+
+
+def latency(verb: str, size: int, subject: Subject) -> Figures:
+    iterations = min(5000 if subject.emulated else 500, max(20, 16 * MIB // size))
+    row = _perftest(subject, f"ib_{verb}_lat", size, "-n", iterations)
+    return {f"{verb}_latency_{size}": row[3], f"{verb}_p99_{size}": row[6]}
+
+
+def _stream_length(size: int, subject: Subject) -> int:
+    """About a second's worth of messages."""
+    return min(500_000, 2 * GIB // size) if subject.emulated else min(5000, 32 * MIB // size)
+
+
+def bandwidth(verb: str, size: int, subject: Subject) -> Figures:
+    row = _perftest(subject, f"ib_{verb}_bw", size, "-N", "-n", _stream_length(size, subject))
+    return {f"{verb}_bandwidth_{size}": row[2], f"{verb}_rate_{size}": row[3] * 1000}
+
+
+def cpu_cost(subject: Subject) -> Figures:
+    """The difference between a long run and a short one leaves perftest's start-up out."""
+
+    def cost(iterations: int) -> float:
+        before = subject.cpu_seconds()
+        _perftest(subject, "ib_write_bw", MIB, "-N", "-n", iterations)
+        return subject.cpu_seconds() - before
+
+    length = _stream_length(MIB, subject)
+    return {"cpu": (cost(5 + length) - cost(5)) / (length * MIB / GIB)}
+
+
+def nvme(subject: Subject) -> Figures:
+    lab, address = subject.lab, subject.lab.config.nodes[0].rdma_address
+    with services.nvme_target(lab.a, address), services.nvme_disk(lab.b, address) as disk:
+        command = [
+            *("fio", f"--filename={disk}", "--thread", "--ioengine=libaio", "--direct=1"),
+            *("--time_based", "--runtime=1", "--output-format=json", "--stonewall"),
+            *("--name=random", "--rw=randread", "--bs=4k", "--iodepth=16"),
+            *("--name=sequential", "--rw=read", "--bs=1m", "--iodepth=4"),
+        ]
+        random, sequential = (job["read"] for job in json.loads(lab.b.run(command).stdout)["jobs"])
+    return {"nvme_random": random["iops"], "nvme_sequential": sequential["bw"] / KIB}
+
+
+def connections(subject: Subject) -> Figures:
+    """cmtime's second part, without QPs, cannot work on iWARP, so it is left unfinished."""
+    lab, port = subject.lab, workloads.unused_port()
+    # cmtime wants one port for both TCP and RDMA, which iWARP cannot give on one address. With a
+    # name that has both, its TCP takes IPv4 and its RDMA IPv6. rxe is quicker on IPv4.
+    host = "a" if subject.name == "rxe" else "a-dual"
+    command = ["stdbuf", "-oL", "cmtime", "-p", port, "-c", _CONNECTIONS]
+    lab.a.serve([*command, "-b", host], "tcp", port)
+    client = lab.b.start([*command, "-s", host])
+    while not (line := client.read_line(timeout=20)).startswith("full connect"):
+        pass
+    return {"connections": _CONNECTIONS * 1e6 / float(line.split()[-5])}
+
+
+def _iperf_mib(report: str) -> float:
+    return float(json.loads(report)["end"]["sum_received"]["bits_per_second"]) / 8 / MIB
+
+
+def guest_tcp(subject: Subject) -> Figures:
+    port = workloads.unused_port()
+    server = subject.lab.a.serve(["iperf3", "-s", "-1", "-p", port], "tcp", port)
+    client = ["iperf3", "-c", "a-eth", "-p", port, "-t", 1, "--json"]
+    return {"guest_tcp": _iperf_mib(converse(server, subject.lab.b, client, timeout=60).stdout)}
+
+
+def many_qps(subject: Subject) -> Figures:
+    # Without a pattern, perftest takes 17 s under TCG to fill its buffers at random.
+    pattern = "/tmp/pattern"
+    for guest in subject.lab.guests:
+        guest.run(f"echo 0x01234567,0x89abcdef >{pattern}")
+
+    def total(qps: int) -> float:
+        counts = ["-q", qps, "-n", 8 * GIB // (64 * KIB) // qps, "-t", max(4, 128 // qps)]
+        options = ["-N", *counts, f"--payload_file_path={pattern}"]
+        return _perftest(subject, "ib_write_bw", 64 * KIB, *options)[2]
+
+    return {"many_qps": 100 * total(1024) / total(1)}
+
+
+def fairness(subject: Subject) -> Figures:
+    process = subject.lab.a.start([build.PROGRAMS / "verbs_endpoint"])
+    process.write(b"compete 1024\n")
+    process.write(b"")
+    if not (answer := process.wait(timeout=120).stdout.strip()).isdigit():
+        raise LabError(f"no figure from {process}")
+    return {"fairness": float(answer)}
+
+
+def idle_qps(subject: Subject) -> Figures:
+    alone, base = latency("send", 64, subject), subject.emulator_kib()
+    holder = subject.lab.a.start([build.PROGRAMS / "verbs_endpoint"])
+    holder.write(f"idle {IDLE_QPS}\n".encode())
+    if holder.read_line(timeout=120) != "ok":
+        raise LabError(f"no idle QPs from {holder}")
+    beside, loaded = latency("send", 64, subject), subject.emulator_kib()
+    holder.write(b"")
+    holder.wait(timeout=120)
+    key = "send_latency_64"
+    return {"idle_qps": 100 * beside[key] / alone[key], "memory_loaded": loaded / KIB,
+            "memory": base / KIB}
+
+
+def idle(subject: Subject) -> Figures:
+    seconds = 3
+    before = subject.emulator_cpu_seconds()
+    time.sleep(seconds)
+    return {"idle": 100 * (subject.emulator_cpu_seconds() - before) / seconds}
+
+
+def host_tcp() -> Figures:
+    def run(server: str, client: str, busy: int) -> str:
+        script = ["sh", "-ec", _HOST_TCP, "sh", server, client, str(busy)]
+        return output(["unshare", "--net", "--mount", *script])
+
+    report = run("sockperf server --tcp", "sockperf ping-pong --tcp -i 192.0.2.1 -m 64 -t 1", 0)
+    percentiles = dict(re.findall(r"percentile (\d+)\.000 = *([\d.]+)", report))
+    stream = run("iperf3 -s", "iperf3 -c 192.0.2.1 -l 1M -t 1 --json", 2)
+    return {
+        "send_latency_64": float(percentiles["50"]),
+        "send_p99_64": float(percentiles["99"]),
+        f"write_bandwidth_{MIB}": _iperf_mib(stream),
+    }
+
+
+Measure = Callable[[Subject], Figures]
+
+
+@dataclass(frozen=True)
+class Group:
+    """Measures that suit the same setting. The first figure of the first one chooses it."""
+
+    name: str
+    measures: list[Measure]
+    settings: tuple[Setting, ...] = _PINNING
+    lower_is_better: bool = False
+
+
+def groups(quick: bool) -> list[Group]:
+    def latencies(*cases: tuple[str, int]) -> list[Measure]:
+        return [functools.partial(latency, *case) for case in cases]
+
+    def bandwidths(*cases: tuple[str, int]) -> list[Measure]:
+        return [functools.partial(bandwidth, *case) for case in cases]
+
+    send_sizes = (64,) if quick else PLOT_SIZES
+    write_sizes = (64 * KIB, MIB, 64, *(() if quick else (KIB, 8 * KIB)))
+    sends = latencies(*(("send", size) for size in send_sizes))
+    writes = bandwidths(*(("write", size) for size in write_sizes))
+    return [
+        Group("send latency", sends, _ALL_SETTINGS, lower_is_better=True),
+        Group("write latency", latencies(("write", 64)), lower_is_better=True),
+        Group("read latency", latencies(("read", 64)), _ALL_SETTINGS, lower_is_better=True),
+        Group("write bandwidth", [*writes, cpu_cost]),
+        Group("read bandwidth", bandwidths(("read", 64 * KIB)), _ALL_SETTINGS),
+        Group("send bandwidth", bandwidths(("send", 64 * KIB)), _ALL_SETTINGS),
+        Group("kernel", [guest_tcp, nvme, connections]),
+    ]
+
+
+# There is nothing to compare these with.
+C2_ONLY: list[Measure] = [idle, idle_qps, many_qps, fairness]

@@ -1,0 +1,215 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""'make lint', 'make test' and 'make test-all': runs their stages, then sums them up."""
+
+import argparse
+import os
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from pathlib import Path
+from xml.etree import ElementTree
+
+from c2lab import build
+from c2lab.paths import BUILD, CHECKOUT
+from c2lab.steps import Command, LabError, run_main, say
+
+from . import lint, release
+from .passes import Passes
+
+_REPORTS = BUILD / "reports"
+
+
+@dataclass
+class Tally:
+    passed: int = 0
+    skipped: int = 0
+    failures: list[str] = field(default_factory=list)
+    passed_before: list[str] = field(default_factory=list)
+
+    def add(self, other: "Tally") -> None:
+        self.passed += other.passed
+        self.skipped += other.skipped
+        self.failures += other.failures
+        self.passed_before += other.passed_before
+
+    def check(self, action: Callable[[], None], name: str = "") -> None:
+        self.passed += self.attempt(action, name)
+
+    def attempt(self, action: Callable[[], None], name: str = "") -> bool:
+        """Count an action as a failure if it raises LabError."""
+        name = name or action.__name__
+        start = time.monotonic()
+        try:
+            action()
+        except LabError as error:
+            say(str(error))
+            self.failures.append(name)
+            return False
+        finally:
+            say(f"{name} took {time.monotonic() - start:.0f} s")
+        return True
+
+    def run_suite(self, command: Command, report: Path) -> None:
+        """Count the cases of the JUnit report that a command writes."""
+        report.parent.mkdir(parents=True, exist_ok=True)
+        report.unlink(missing_ok=True)
+        status = subprocess.run(command, cwd=CHECKOUT).returncode
+        known_failures = len(self.failures)
+        for case in ElementTree.parse(report).iter("testcase") if report.exists() else ():
+            if case.find("failure") is not None or case.find("error") is not None:
+                self.failures.append(f"{report.stem}: {case.get('name')}")
+            elif case.find("skipped") is not None:
+                self.skipped += 1
+            else:
+                self.passed += 1
+        if status and len(self.failures) == known_failures:
+            self.failures.append(f"{report.stem}: {command[0]} exited with {status}")
+
+    def summary(self) -> str:
+        lines = [f"FAILED {name}" for name in self.failures]
+        if self.passed_before:
+            stages = ", ".join(self.passed_before)
+            lines.append(f"passed earlier on this tree, and run only with AGAIN=1: {stages}")
+        if self.skipped:
+            lines.append(f"{self.skipped} skipped, for the reasons given above")
+        return "\n".join([*lines, f"{self.passed} passed, {len(self.failures)} failed"])
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    purpose: str
+    run: Callable[[Tally], None]
+    # It takes only idle CPU time, so the next stage runs meanwhile.
+    in_background: bool = False
+
+
+def _quick_checks(tally: Tally) -> None:
+    for check in lint.QUICK_CHECKS:
+        tally.check(check)
+
+
+def _clang_tidy(tally: Tally) -> None:
+    tally.check(lint.clang_tidy)
+
+
+def _unit_tests(tally: Tally) -> None:
+    if tally.attempt(build.unit_tests):
+        report = _REPORTS / "unit.xml"
+        ctest: Command = [
+            *("ctest", "--test-dir", build.UNIT, f"-j{os.cpu_count()}", "--timeout", "120"),
+            *("--output-on-failure", "--no-tests=error", "--output-junit", report),
+        ]
+        tally.run_suite(ctest, report)
+
+
+def _pytest(name: str, purpose: str, arguments: str) -> Stage:
+    def run(tally: Tally) -> None:
+        # Collecting the guest tests takes the programs.
+        if tally.attempt(build.user_space):
+            report = _REPORTS / f"{name}.xml"
+            tally.run_suite(["pytest", f"--junit-xml={report}", *arguments.split()], report)
+
+    return Stage(name, purpose, run)
+
+
+_LINT = Stage("lint", "the static checks but clang-tidy", _quick_checks)
+_TIDY = Stage("clang-tidy", "clang-tidy, in idle CPU time", _clang_tidy, in_background=True)
+_SHORT_STAGES = [
+    _LINT,
+    Stage("unit", "the unit tests, under the sanitizers", _unit_tests),
+    _pytest("lab", "the lab's tests that need no guest", "tests/lab"),
+    _TIDY,
+    _pytest("guest", "the short guest tests", "tests/guest"),
+]
+STAGES = [
+    *_SHORT_STAGES,
+    _pytest("guest-long", "the long guest tests", "tests/guest --long -m long"),
+    _pytest(
+        "release",
+        f"release {release.NAME}, mixed with this tree",
+        "tests/guest/test_release.py -m release",
+    ),
+    _pytest("upgrade", "this lab on a cache that the release made", "tests/system/test_upgrade.py"),
+    _pytest("guest-latest", "guest tests on the newest kernel", "tests/guest --kernel latest"),
+    _pytest(
+        "guest-iommu",
+        "guest tests with two vCPUs and an IOMMU",
+        "tests/guest --cpus 2 --iommu --patience 4",
+    ),
+    _pytest(
+        "guest-debug", "guest tests on the debug kernel", "tests/guest --kernel debug --patience 4"
+    ),
+    _pytest(
+        "random-verbs",
+        "random verbs at length, on the debug kernel",
+        "tests/guest/test_random_verbs.py --long -m long --kernel debug --patience 4",
+    ),
+    _pytest("guest-soak", "30 minutes of random faults", "tests/guest -m soak"),
+    _pytest("fuzzers", "the fuzzers, for 10 minutes", "tests/system/test_fuzzers.py"),
+    _pytest("packages", "the Debian packages, in a clean guest", "tests/system/test_packages.py"),
+    _pytest(
+        "system",
+        "arm64, 'c2lab exec', eight guests, a router",
+        "tests/system --ignore=tests/system/test_upgrade.py "
+        "--ignore=tests/system/test_fuzzers.py --ignore=tests/system/test_packages.py",
+    ),
+]
+
+
+def run_stages(stages: Sequence[Stage], passes: Passes, resume: bool) -> Tally:
+    def run(stage: Stage) -> Tally:
+        if resume and passes.has_passed(stage.name):
+            return Tally(passed_before=[stage.name])
+        say(f"stage {stage.name}: {stage.purpose}")
+        tally, digest = Tally(), passes.begin(stage.name)
+        stage.run(tally)
+        if not tally.failures:
+            passes.record_pass(stage.name, digest)
+        return tally
+
+    total = Tally()
+    waiting: list[Future[Tally]] = []
+    with ThreadPoolExecutor(1) as background:
+        for stage in stages:
+            if stage.in_background:
+                waiting.append(background.submit(run, stage))
+                continue
+            total.add(run(stage))
+            wait(waiting)
+    for finished in waiting:
+        total.add(finished.result())
+    return total
+
+
+def _chosen(names: Sequence[str]) -> list[Stage]:
+    known = [stage.name for stage in STAGES]
+    for name in names:
+        if name not in known:
+            raise LabError(f"unknown stage '{name}': choose from {', '.join(known)}")
+    return [stage for stage in STAGES if stage.name in names or not names]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("extent", choices=("lint", "test", "test-all", "stages"))
+    parser.add_argument("names", nargs="*", metavar="STAGE", help="for test-all: only these")
+    parser.add_argument("--again", action="store_true", help="also run the stages that have passed")
+    arguments = parser.parse_intermixed_args()
+    passes = Passes(CHECKOUT, BUILD / "passed")
+    if arguments.extent == "stages":
+        for stage in STAGES:
+            state = "passed" if passes.has_passed(stage.name) else "to run"
+            print(f"{stage.name:14}{state:8}{stage.purpose}")
+        return 0
+    extents = {"lint": [_LINT, _TIDY], "test": _SHORT_STAGES, "test-all": _chosen(arguments.names)}
+    resume = arguments.extent == "test-all" and not arguments.again
+    tally = run_stages(extents[arguments.extent], passes, resume)
+    print(tally.summary())
+    return 1 if tally.failures else 0
+
+
+if __name__ == "__main__":
+    run_main(main)

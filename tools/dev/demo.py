@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""'make demo': boots two guests and shows unmodified RDMA programs running between them."""
+
+from c2lab.guests import Lab
+from c2lab.steps import run_main
+
+from . import workloads
+
+
+def _show(title: str, text: str) -> None:
+    print(f"\n== {title}\n{text.rstrip()}", flush=True)
+
+
+def main() -> int:
+    with Lab("demo", "c2").running() as lab:
+        for command in ("lspci -nnk -d 18b8:", "ibv_devinfo"):
+            _show(f"a: {command}", lab.a.run(command).stdout)
+        _show("rping from b to a", workloads.rping(lab.a, lab.b, count=3).stdout)
+        for command in ("ib_send_lat -R -s 64 -n 2000", "ib_write_bw -R -s 65536 -n 5000"):
+            report = workloads.perftest(lab.a, lab.b, command.split()).stdout
+            _show(f"{command} from b to a", report[report.index(" #bytes"):])
+        _show("a: rdma statistic show link", lab.a.run("rdma -p statistic show link").stdout)
+    print("\nFor guests of your own: tools/c2lab up && tools/c2lab shell a")
+    return 0
+
+
+if __name__ == "__main__":
+    run_main(main)

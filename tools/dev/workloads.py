@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Runs rping and perftest between guests, and reads their reports."""
+
+import itertools
+from collections.abc import Sequence
+
+from c2lab.guests import Guest, Result, converse
+from c2lab.steps import LabError, say
+
+# A port stays taken for a while after its connection, so each run has its own.
+_ports = itertools.count(20000)
+
+_PERFTEST_TRIES = 3
+
+
+def unused_port() -> int:
+    return next(_ports)
+
+
+def rping(server: Guest, client: Guest, count: int = 10, size: int = 64, host: str = "") -> Result:
+    """Each round is two Sends each way, a Read and a Write, and the client checks the data."""
+    port = unused_port()
+    options = ["-a", host or server.name, "-p", port, "-C", count, "-S", size, "-V"]
+    listener = server.serve(["rping", "-s", *options], "rdma", port)
+    return converse(listener, client, ["rping", "-c", "-v", *options], timeout=60)
+
+
+def perftest(
+    server: Guest, client: Guest, command: Sequence[object], timeout: float = 60
+) -> Result:
+    for tries in itertools.count(1):
+        port = unused_port()
+        argv = [*command, "--CPU-freq", "--port", port]
+        listener = server.serve(argv, "rdma" if "-R" in command else "tcp", port)
+        try:
+            result = converse(listener, client, [*argv, server.name], timeout)
+            break
+        except LabError as error:
+            if tries == _PERFTEST_TRIES or not _called_too_soon(str(error)):
+                raise
+            listener.close()
+            say("perftest's client called before its server listened: running it again")
+    return result
+
+
+def _called_too_soon(report: str) -> bool:
+    """With -R, the server listens for the second connection after it has told the client to call.
+
+    The first connection fails with other words.
+    """
+    return "RDMA_CM_EVENT_REJECTED; error: -111" in report and "connect RDMA CM events" in report
+
+
+def perftest_rows(report: str) -> dict[int, list[float]]:
+    """Return each message size's figures, beginning with the number of iterations."""
+    rows = [line.split() for line in report.splitlines()]
+    return {int(row[0]): list(map(float, row[1:])) for row in rows if row and row[0].isdigit()}

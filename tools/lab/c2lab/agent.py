@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The client of a guest's agent. relay.py describes the protocol."""
+
+import base64
+import contextlib
+import json
+import socket
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .state import LabFiles
+
+Message = dict[str, Any]
+
+# As with ssh: the lab failed, not the command.
+LAB_FAILURE = 255
+
+# The data messages that may await their acknowledgement.
+_WINDOW = 4
+
+
+def socket_name(node: str) -> str:
+    return f"{node}.sock"
+
+
+@dataclass(frozen=True)
+class Exit:
+    status: int
+    # Why the command could not run, or was cut off.
+    error: str = ""
+
+
+class Session:
+    """One command in a guest. One thread calls receive(), and any other may call the rest."""
+
+    def __init__(self, files: LabFiles, node: str, argv: list[str], **options: object) -> None:
+        """The options are further fields of the start message."""
+        self._socket = files.connect(socket_name(files.read_config().node(node).name))
+        self._sending = threading.Lock()
+        self._acknowledged = threading.Condition()
+        self._unacknowledged = 0
+        self._ended = False
+        self._send("start", argv=argv, **options)
+
+    def write(self, data: bytes) -> None:
+        """Wait while the command takes no input. Empty data ends the input."""
+        if data:
+            with self._acknowledged:
+                self._acknowledged.wait_for(lambda: self._unacknowledged < _WINDOW or self._ended)
+                self._unacknowledged += 1
+        self._send("stdin", data=base64.b64encode(data).decode())
+
+    def resize(self, size: tuple[int, int]) -> None:
+        self._send("resize", size=size)
+
+    def kill(self) -> None:
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def receive(self, on_output: Callable[[str, bytes], None]) -> Exit | None:
+        """Pass on "stdout" and "stderr" until the command exits. None means that the lab went."""
+        try:
+            with self._socket, self._socket.makefile("rb") as lines:
+                for message in map(json.loads, lines):
+                    if message["type"] == "exit":
+                        return Exit(int(message["status"]), message.get("error", ""))
+                    self._take(message, on_output)
+        except ConnectionResetError:
+            pass
+        finally:
+            with self._acknowledged:
+                self._ended = True
+                self._acknowledged.notify_all()
+        return None
+
+    def _take(self, message: Message, on_output: Callable[[str, bytes], None]) -> None:
+        if message["type"] == "ack":
+            with self._acknowledged:
+                self._unacknowledged -= 1
+                self._acknowledged.notify_all()
+        else:
+            on_output(message["type"], base64.b64decode(message["data"]))
+            self._send("ack")
+
+    def _send(self, kind: str, **fields: object) -> None:
+        # If the lab has gone, receive() finds out.
+        with self._sending, contextlib.suppress(OSError):
+            self._socket.sendall(json.dumps({"type": kind, **fields}).encode() + b"\n")

@@ -1,0 +1,185 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Starts a lab, describes it and stops it."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import signal
+import subprocess
+import time
+
+from . import build, health, host, kernel, tree
+from .config import Config
+from .paths import PACKAGE
+from .state import LabFiles
+from .steps import LabError, locked, say, tail
+
+# To a guest
+_BOOT_SECONDS = 120
+_STOP_SECONDS = 10
+# Time for a driver to notice that its adapter hangs, and to reset it.
+_RECOVERY_SECONDS = 15
+_RECOVERY_POLL_SECONDS = 0.5
+_POLL_SECONDS = 0.05
+
+
+def up(files: LabFiles, config: Config, owned: bool = False) -> None:
+    """Keep a lab that is sound and as asked for; replace any other.
+
+    An owned lab ends when this process does, even if that is killed.
+    """
+    if not all(device.emulated for device in config.devices):
+        host.require_tun()
+    products = "".join(f"{path} {path.stat().st_mtime_ns}\n" for path in build.for_lab(config))
+    with locked(files.command_lock):
+        if _is_as_asked(files, config, products) and _becomes_sound(files, config):
+            say("the lab is already up")
+            return
+        _stop(files)
+        say("booting " + ", ".join(f"{node.name} ({node.device})" for node in config.nodes))
+        # Any other kernel may be full of checks.
+        debians = config.kernel in (kernel.DEFAULT, kernel.LATEST)
+        try:
+            _start(files, config, products, owned)
+            _wait_for_boot(files, _BOOT_SECONDS * len(config.nodes) * (1 if debians else 4))
+        except BaseException:
+            _stop(files)
+            raise
+        _check_setup(files)
+    say("the lab is up")
+
+
+def down(files: LabFiles) -> None:
+    if files.runtime.exists():
+        with locked(files.command_lock):
+            _stop(files)
+
+
+def describe(files: LabFiles) -> str:
+    status = health.examine(files)
+    if not status:
+        return f"lab {files.name}: booting; log {files.log}"
+    config = files.read_config()
+    condition = "up" if status["sound"] else "up but not sound"
+    lines = [
+        f"lab {files.name}: {condition}, pid {status['pid']}, {status['accelerator'].upper()}, "
+        f"{config.cpus} CPU and {config.memory_mib} MiB to a guest",
+        f"  kernel     {kernel.find(config.kernel).release}",
+        f"  log        {files.log}",
+        f"  directory  {config.directory}",
+    ]
+    for node in config.nodes:
+        guest = status["guests"][node.name]
+        lines += [
+            f"{node.name}: {guest['state']}, {node.device}, {node.rdma_address}",
+            *(f"  error      {line}" for line in guest["error"].splitlines()),
+            f"  QEMU       {_process(guest['qemu_pid'])}, console {files.console_log(node.name)}",
+        ]
+        if node.device.emulated:
+            log = files.emulator_log(node.name)
+            lines.append(f"  c2emu      {_process(guest['emulator_pid'])}, log {log}")
+        for key, value in guest.get("adapter", {}).items():
+            for index, item in enumerate(value if isinstance(value, list) else [value]):
+                lines.append(f"  {'' if index else key:10} {_fields(item)}")
+    return "\n".join(lines)
+
+
+def _fields(item: object) -> str:
+    if isinstance(item, dict):
+        return ", ".join(f"{key} {value}" for key, value in item.items())
+    return str(item)
+
+
+def _process(pid: int | None) -> str:
+    return f"pid {pid}" if pid else "not running"
+
+
+def _is_as_asked(files: LabFiles, config: Config, products: str) -> bool:
+    if not files.is_up() or not files.read_status():
+        return False
+    return files.config.read_text() == config.to_json() and files.products.read_text() == products
+
+
+def _becomes_sound(files: LabFiles, config: Config) -> bool:
+    """A reboot loses the guests' files, so a lab gets time to recover unless a process has died."""
+    deadline = time.monotonic() + _RECOVERY_SECONDS
+    while not (status := health.examine(files))["sound"]:
+        guests = status["guests"]
+        pids = [guest["qemu_pid"] for guest in guests.values()]
+        pids += [guests[node.name]["emulator_pid"] for node in config.nodes if node.device.emulated]
+        if not all(pids) or time.monotonic() > deadline:
+            for name, guest in guests.items():
+                if guest["state"] != "ready":
+                    say(f"replacing the lab: {name}: {guest['error'] or guest['state']}")
+            return False
+        time.sleep(_RECOVERY_POLL_SECONDS)
+    return True
+
+
+def _start(files: LabFiles, config: Config, products: str, owned: bool) -> None:
+    for log in files.directory.glob("*.log"):
+        log.unlink()
+    files.runtime.mkdir(mode=0o700)
+    files.config.write_text(config.to_json())
+    files.products.write_text(products)
+    command = [
+        *("unshare", "--net", "env", f"PYTHONPATH={PACKAGE.parent}"),
+        *("python3", "-B", "-P", "-m", "c2lab.supervisor", files.name),
+    ]
+    with contextlib.ExitStack() as opened:
+        alive = opened.enter_context(files.alive.open("w"))
+        output = opened.enter_context(files.log.open("a"))
+        fcntl.flock(alive, fcntl.LOCK_EX)
+        descriptors = [alive.fileno()]
+        if owned:
+            owner = os.pidfd_open(os.getpid())
+            opened.callback(os.close, owner)
+            descriptors.append(owner)
+            command.append(str(owner))
+        supervisor = subprocess.Popen(
+            tree.command(command, kernel.find(config.kernel).host_directories),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=descriptors,
+            start_new_session=True,
+        )
+        files.pid.write_text(str(supervisor.pid))
+
+
+def _wait_for_boot(files: LabFiles, seconds: int) -> None:
+    deadline = time.monotonic() + seconds
+    while files.is_up():
+        status = files.read_status()
+        guests = status["guests"] if status else {}
+        for name, guest in guests.items():
+            if guest["error"] and guest["state"] != "failed":
+                logs = [tail(files.console_log(name), 40), tail(files.log)]
+                raise LabError("\n".join([f"guest {name} did not boot: {guest['error']}", *logs]))
+        if guests and all(guest["state"] != "booting" for guest in guests.values()):
+            return
+        if time.monotonic() > deadline:
+            raise LabError(f"no boot in {seconds} s: see the logs in {files.directory}")
+        time.sleep(_POLL_SECONDS)
+    raise LabError(f"the lab did not start:\n{tail(files.log, 40)}")
+
+
+def _check_setup(files: LabFiles) -> None:
+    status = files.read_status()
+    if status and any(guest["error"] for guest in status["guests"].values()):
+        raise LabError(f"RDMA does not work; the lab stays up for inspection\n{describe(files)}")
+
+
+def _stop(files: LabFiles) -> None:
+    for request in (signal.SIGTERM, signal.SIGKILL):
+        if files.is_up():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(int(files.pid.read_text()), request)
+        deadline = time.monotonic() + _STOP_SECONDS
+        while files.is_up() and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+    if files.is_up():
+        raise LabError(f"the lab's process {files.pid.read_text()} does not end")
+    if files.runtime.exists():
+        shutil.rmtree(files.runtime)

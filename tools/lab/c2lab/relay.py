@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Carries any number of commands over the one virtio-serial port to a guest's agent.
+
+Each message is a line of JSON with a "type", and with its "data" in base64:
+
+    client to agent   start (argv, terminal), stdin (data; empty at the end), resize (size), ack
+    agent to client   stdout (data), stderr (data), exit (status, error), ack
+    relay to agent    close: the client is gone, so kill its command if that still runs
+    agent to relay    hello (epoch, error): the guest has booted
+
+Between relay and agent a message also names its "session". That begins with the agent's epoch,
+so a request that a reboot overtook is never run. Each data message is acknowledged, and only a
+few may be outstanding, so a slow reader holds up nobody else.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import json
+from collections.abc import Callable
+
+from .agent import LAB_FAILURE, Message
+
+LINE_LIMIT = 1 << 24
+
+
+def _send(writer: asyncio.StreamWriter, message: Message) -> None:
+    if not writer.is_closing():
+        writer.write(json.dumps(message).encode() + b"\n")
+
+
+class Relay:
+    def __init__(self, agent: asyncio.StreamWriter, on_hello: Callable[[str], None]) -> None:
+        self._agent = agent
+        self._on_hello = on_hello
+        self._clients: dict[str, asyncio.StreamWriter] = {}
+        self._numbers = itertools.count()
+        self._epoch = ""
+        self._stopped = False
+        self._settled = asyncio.Event()
+
+    def guest_restarting(self) -> None:
+        """Fail the commands that run, and hold new ones until the agent is back."""
+        if not self._stopped:
+            self._settled.clear()
+            self._fail_all("the guest restarted")
+
+    async def serve_agent(self, reader: asyncio.StreamReader) -> None:
+        """Return when QEMU has gone."""
+        with contextlib.suppress(ConnectionError):
+            async for line in reader:
+                try:
+                    message = json.loads(line)
+                except ValueError:
+                    continue  # empty, or cut short by a reset
+                self._from_agent(message)
+        self._stopped = True
+        self._settled.set()
+        self._fail_all("the guest stopped")
+
+    async def serve_client(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        await self._settled.wait()
+        session = f"{self._epoch}.{next(self._numbers)}"
+        self._clients[session] = writer
+        if self._stopped:
+            self._fail_all("the guest has stopped")
+        try:
+            with contextlib.suppress(ConnectionError, ValueError):
+                async for line in reader:
+                    _send(self._agent, json.loads(line) | {"session": session})
+        finally:
+            self._clients.pop(session, None)
+            _send(self._agent, {"type": "close", "session": session})
+            writer.close()
+
+    def _from_agent(self, message: Message) -> None:
+        if message["type"] == "hello":
+            self.guest_restarting()
+            self._epoch = message["epoch"]
+            self._settled.set()
+            self._on_hello(message["error"])
+        elif client := self._clients.get(message.pop("session")):
+            _send(client, message)
+
+    def _fail_all(self, reason: str) -> None:
+        while self._clients:
+            _, client = self._clients.popitem()
+            _send(client, {"type": "exit", "status": LAB_FAILURE, "error": reason})

@@ -1,0 +1,261 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The process that is a running lab. It owns the network, the adapters and the guests.
+
+It runs in the tree, in a network namespace of its own. Its children die with it, and the
+namespace with them, so however it ends nothing is left.
+
+Its arguments are the lab's name and, if the lab is to end with its owner, a pidfd of that process.
+"""
+
+import asyncio
+import contextlib
+import json
+import logging
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+from asyncio.subprocess import Process
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+
+from qemu.qmp import QMPClient, QMPError
+
+from . import agent, build, capture, faults, initramfs, kernel
+from .config import BRIDGE, MTU, Device
+from .qemu import SLOTS, Machine
+from .relay import LINE_LIMIT, Relay
+from .state import GuestStatus, LabFiles
+from .steps import Command, LabError, locked, output, run_main, tail
+
+_START_SECONDS = 20
+_STOP_SECONDS = 3
+
+
+class Guest:
+    def __init__(self, machine: Machine, files: LabFiles, on_change: Callable[[], None]) -> None:
+        self.machine = machine
+        self.status = GuestStatus(state="booting", error="", qemu_pid=None, emulator_pid=None)
+        self._node = machine.node
+        self._files = files
+        self._on_change = on_change
+        self._processes: list[Process] = []
+        self._monitor = QMPClient(self._node.name)
+        self._emulator: tuple[Process, asyncio.Task[None]] | None = None
+        self._slot_lock = asyncio.Lock()
+        self._slot = 0
+
+    async def run(self, accelerator: str) -> None:
+        if self._node.device.emulated:
+            await self._start_emulator()
+            await asyncio.start_unix_server(self._serve_slot, faults.slot_socket(self._node.name))
+        else:
+            _add_tap(self.machine.tap)
+        await self._run_qemu(accelerator)
+
+    async def stop(self) -> None:
+        for process in reversed(self._processes):
+            with contextlib.suppress(ProcessLookupError):
+                process.terminate()
+                try:
+                    await asyncio.wait_for(process.wait(), _STOP_SECONDS)
+                except TimeoutError:
+                    process.kill()
+            await process.wait()
+
+    async def _start_emulator(self) -> None:
+        socket = self.machine.adapter_socket
+        control = Path(faults.adapter_socket(self._node.name))
+        for stale in (socket, control):
+            stale.unlink(missing_ok=True)
+        options = self.machine.config.emulator_options
+        program = self.machine.config.emulators.get(self._node.name, build.EMULATOR)
+        command: Command = [
+            *(program, "--quiet", "--socket", socket, "--control", control),
+            *("--mac", self._node.mac),
+            *([] if "--interface" in options else ["--bridge", BRIDGE]),
+            *(["--classic"] if self._node.device is Device.CLASSIC else []),
+            *options,
+        ]
+        log = self._files.emulator_log(self._node.name)
+        with log.open("a") as file:
+            emulator = await self._spawn(command, file)
+        if not await _listens(emulator, socket, control):
+            raise LabError(f"c2emu for guest {self._node.name} did not start:\n{tail(log)}")
+        self.status["emulator_pid"] = emulator.pid
+        self._emulator = emulator, asyncio.create_task(self._watch_emulator(emulator))
+
+    async def _serve_slot(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        actions = {"kill": self._kill, "replace": self._replace}
+        with contextlib.closing(writer):
+            action = actions[json.loads(await reader.readline())["kind"]]
+            answer = {}
+            try:
+                async with self._slot_lock:
+                    await action()
+            except (LabError, QMPError) as error:
+                answer["error"] = f"guest {self._node.name}: {error}"
+            writer.write(json.dumps(answer).encode() + b"\n")
+
+    async def _kill(self) -> None:
+        if not self._emulator or not self.status["emulator_pid"]:
+            raise LabError("its adapter is not running")
+        process, watcher = self._emulator
+        # QEMU's monitor does not answer while QEMU waits for an adapter that is stopped.
+        process.send_signal(signal.SIGCONT)
+        # QEMU aborts if the adapter dies with one of its requests unread.
+        await self._monitor.execute("stop")
+        try:
+            await self._let_adapter_catch_up()
+            with contextlib.suppress(ProcessLookupError):
+                process.kill()
+            await watcher
+        finally:
+            await self._monitor.execute("cont")
+
+    async def _let_adapter_catch_up(self) -> None:
+        """It has one thread, so it answers a new client after reading what QEMU sent before."""
+        name = self._node.name
+        with contextlib.suppress(LabError):
+            await asyncio.to_thread(faults.adapter_status, self._files, name, _STOP_SECONDS)
+
+    async def _replace(self) -> None:
+        if self.status["emulator_pid"]:
+            raise LabError("its adapter is running")
+        if self._slot + 1 == SLOTS:
+            raise LabError(f"all {SLOTS} slots are used up: run 'c2lab down' and 'c2lab up'")
+        self._slot += 1
+        await self._start_emulator()
+        await self._monitor.execute("device_add", self.machine.adapter_device(self._slot))
+        self._on_change()
+
+    async def _watch_emulator(self, emulator: Process) -> None:
+        print(f"c2emu for guest {self._node.name} exited with {await emulator.wait()}", flush=True)
+        self.status["emulator_pid"] = None
+        self._on_change()
+
+    async def _run_qemu(self, accelerator: str) -> None:
+        console = self._files.console_log(self._node.name)
+        qemu = await self._spawn(self.machine.command(accelerator, console), sys.stderr)
+        # QEMU has written the cause to the same log.
+        failure = LabError(f"QEMU for guest {self._node.name} did not start")
+        if not await _listens(qemu, self.machine.monitor_socket, self.machine.agent_socket):
+            raise failure
+        self.status["qemu_pid"] = qemu.pid
+        try:
+            await self._monitor.connect(str(self.machine.monitor_socket))
+            reader, writer = await asyncio.open_unix_connection(
+                self.machine.agent_socket, limit=LINE_LIMIT
+            )
+        except (QMPError, ConnectionError) as error:
+            raise failure from error
+
+        relay = Relay(writer, lambda error: self._enter("failed" if error else "ready", error))
+        await asyncio.start_unix_server(
+            relay.serve_client, agent.socket_name(self._node.name), limit=LINE_LIMIT
+        )
+        events = asyncio.create_task(self._watch_events(relay))
+        await self._monitor.execute("cont")
+        await relay.serve_agent(reader)
+        events.cancel()
+        self.status["qemu_pid"] = None
+        self._enter("stopped", f"QEMU exited with {await qemu.wait()}")
+
+    async def _watch_events(self, relay: Relay) -> None:
+        async for event in self._monitor.events:
+            agent_gone = event.get("data") == {"id": "agent", "open": False}
+            if agent_gone or event["event"] == "RESET":
+                relay.guest_restarting()
+                crashed = not agent_gone and self.status["state"] == "booting"
+                self._enter("booting", "it was reset" if crashed else "")
+
+    async def _spawn(self, command: Command, log: IO[str]) -> Process:
+        # An adapter answers soonest on the CPU of the guest that waits for it.
+        if self._node.device.emulated:
+            cpus = self.machine.config.host_cpus(self._node, os.sched_getaffinity(0))
+            command = ["taskset", "--cpu-list", ",".join(map(str, cpus)), *command]
+        process = await asyncio.create_subprocess_exec(
+            *("setpriv", "--pdeathsig", "KILL", *command),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+        )
+        self._processes.append(process)
+        return process
+
+    def _enter(self, state: str, error: str) -> None:
+        self.status["state"] = state
+        self.status["error"] = error
+        self._on_change()
+
+
+async def _listens(process: Process, *sockets: Path) -> bool:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_START_SECONDS):
+            while process.returncode is None:
+                await asyncio.sleep(0.05)
+                if all(socket.exists() for socket in sockets):
+                    return True
+    return False
+
+
+def _add_bridge() -> None:
+    output(["ip", "link", "add", BRIDGE, "type", "bridge", "mcast_snooping", "0"])
+    output(["ip", "link", "set", BRIDGE, "mtu", str(MTU), "up"])
+    # Where br_netfilter is loaded, it would take every frame through this namespace's empty tables.
+    for switch in Path("/proc/sys/net/bridge").glob("bridge-nf-call-*"):
+        switch.write_text("0")
+
+
+def _add_tap(name: str) -> None:
+    output(["ip", "tuntap", "add", name, "mode", "tap"])
+    output(["ip", "link", "set", name, "mtu", str(MTU), "master", BRIDGE, "up"])
+
+
+async def _supervise(
+    files: LabFiles, machines: list[Machine], accelerator: str, owner: int | None
+) -> None:
+    def publish() -> None:
+        statuses = {guest.machine.node.name: guest.status for guest in guests}
+        files.write_status({"pid": os.getpid(), "accelerator": accelerator, "guests": statuses})
+
+    guests = [Guest(machine, files, publish) for machine in machines]
+    running = asyncio.gather(*(guest.run(accelerator) for guest in guests))
+    loop = asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGTERM, running.cancel)
+    if owner is not None:
+        loop.add_reader(owner, running.cancel)
+    try:
+        with contextlib.suppress(asyncio.CancelledError):
+            await running
+    finally:
+        if owner is not None:
+            loop.remove_reader(owner)
+        await asyncio.gather(*(guest.stop() for guest in guests))
+
+
+def main() -> int:
+    files = LabFiles(sys.argv[1])
+    owner = int(sys.argv[2]) if len(sys.argv) > 2 else None
+    # The lab's log is for its user, to whom the QMP library's tracebacks say nothing.
+    logging.getLogger("qemu.qmp").addHandler(logging.NullHandler())
+    os.chdir(files.runtime)
+    config = files.read_config()
+    machines = [Machine(kernel.find(config.kernel), config, node) for node in config.nodes]
+    for machine in machines:
+        initramfs.write(machine.initramfs, machine.kernel, config, machine.node)
+    _add_bridge()
+    capture.serve()
+    asyncio.run(_supervise(files, machines, machines[0].choose_accelerator(), owner))
+    if owner is not None and select.select([owner], [], [], 0)[0]:
+        # The owner is dead, so it cannot clean up.
+        with locked(files.command_lock):
+            shutil.rmtree(files.runtime)
+    return 0
+
+
+if __name__ == "__main__":
+    run_main(main)

@@ -1,0 +1,155 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The cached Debian tree, which is both the toolchain and the guests' root file system."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from . import host
+from .paths import CACHE, CHECKOUT, PACKAGE, TREE
+from .steps import Command, LabError, locked, step
+
+SUITE = "trixie"
+# As seen from inside. A provider needs private headers that no binary package ships.
+RDMA_CORE_SOURCE = Path("/usr/src/rdma-core")
+
+# Present in the tree alone, so it also tells a process that it is inside.
+_MARKER = "etc/c2-tree"
+_INSTALLED = TREE / "var/lib/c2-packages"
+_SYSTEM_DIRECTORIES = {"bin", "boot", "dev", "etc", "lib", "proc", "sbin", "sys"}
+_FOREIGN_VARIABLES = (
+    "CC CXX LANGUAGE LC_ALL LD_LIBRARY_PATH LD_PRELOAD MAKEFLAGS MAKELEVEL PKG_CONFIG_PATH "
+    "PYTHONHOME PYTHONPATH TMPDIR"
+).split()
+
+_INSTALL = """
+export DEBIAN_FRONTEND=noninteractive INITRD=No
+dpkg --configure --pending || true
+apt-get update --error-on=any
+apt-get install --yes --fix-broken
+apt-get install --yes --no-install-recommends "$@"
+apt-get clean
+"""
+
+_FETCH_RDMA_CORE = """
+rm -rf "$1" "$1.partial"
+mkdir "$1.partial"
+cd "$1.partial"
+apt-get source --download-only --tar-only rdma-core
+tar --extract --strip-components=1 --no-same-owner --file rdma-core_*.orig.tar.?z
+rm rdma-core_*
+mv "$1.partial" "$1"
+"""
+
+
+def inside() -> bool:
+    return Path("/", _MARKER).exists()
+
+
+def command(argv: Command, also_sharing: Iterable[Path] = ()) -> Command:
+    """Return a command line that runs argv in the tree, in the current directory."""
+    if inside():
+        return argv
+    return [
+        *host.as_root(),
+        "env",
+        *(f"--unset={name}" for name in _FOREIGN_VARIABLES),
+        "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+        "LANG=C.UTF-8",
+        "PYTHONNOUSERSITE=1",
+        f"C2_CACHE={CACHE}",
+        *("unshare", "--mount", PACKAGE / "pivot", TREE),
+        *sorted({CACHE, CHECKOUT, working_directory(), *also_sharing}),
+        "--",
+        *argv,
+    ]
+
+
+def working_directory() -> Path:
+    """Return the current directory, unless sharing it would hide part of the system."""
+    cwd = Path.cwd()
+    if str(cwd) in ("/", "/usr", "/var") or cwd.parts[1] in _SYSTEM_DIRECTORIES:
+        raise LabError(f"cannot share the system directory {cwd}: change to another one")
+    return cwd
+
+
+def ensure() -> None:
+    """Make the tree, or finish it, or add the packages that it lacks."""
+    if inside():
+        return
+    with locked(CACHE / "tree.lock"):
+        if not (TREE / _MARKER).exists():
+            _bootstrap()
+    install(_packages())
+    with locked(CACHE / "tree.lock"):
+        if not (TREE / RDMA_CORE_SOURCE.relative_to("/")).exists():
+            step(
+                f"fetching rdma-core's source into the tree's {RDMA_CORE_SOURCE}",
+                command(["sh", "-ec", _FETCH_RDMA_CORE, "sh", RDMA_CORE_SOURCE]),
+            )
+
+
+def check_package_name(name: str) -> None:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]+(/[a-z-]+)?", name) or name.endswith("-"):
+        raise LabError(f"bad package name '{name}': write it like tcpdump or tcpdump/SUITE")
+
+
+def install(packages: Iterable[str], preferred_suite: str = "") -> None:
+    with locked(CACHE / "tree.lock"):
+        installed = set(_INSTALLED.read_text().split()) if _INSTALLED.exists() else set()
+        if missing := sorted(set(packages) - installed):
+            if not inside():
+                _copy_network_settings()
+            options = ["--target-release", preferred_suite] if preferred_suite else []
+            names = ", ".join(missing) if len(missing) < 6 else f"{len(missing)} packages"
+            step(f"installing {names}", command(["sh", "-ec", _INSTALL, "sh", *options, *missing]))
+            _INSTALLED.write_text("\n".join(sorted(installed.union(missing))))
+
+
+def _packages() -> set[str]:
+    lines = (PACKAGE / "packages.txt").read_text().splitlines()
+    return {name for line in lines for name in line.partition("#")[0].split()}
+
+
+def _bootstrap() -> None:
+    root = host.as_root()
+    host.require_mmdebstrap()
+    if TREE.exists():
+        step("removing an unfinished tree", [*root, "rm", "-rf", "--one-file-system", TREE])
+    mirror = host.debian_mirror()
+    step(
+        f"making a Debian {SUITE} tree in {TREE} (once; a few minutes)",
+        [
+            *root,
+            *("mmdebstrap", "--mode=unshare", "--variant=apt", "--architectures=amd64"),
+            "--include=ca-certificates,mount",
+            "--dpkgopt=force-unsafe-io",
+            '--aptopt=APT::Sandbox::User "root"',
+            '--aptopt=Acquire::Languages "none"',
+            *(f"--aptopt={setting}" for setting in host.apt_settings()),
+            *(SUITE, TREE),
+            *([mirror] if mirror else []),
+        ],
+    )
+    sources = TREE / "etc/apt/sources.list"
+    sources.write_text(with_backports_and_source(sources.read_text()))
+    no_daemons = TREE / "usr/sbin/policy-rc.d"
+    no_daemons.write_text("#!/bin/sh\nexit 101\n")
+    no_daemons.chmod(0o755)
+    (TREE / _MARKER).touch()
+
+
+def with_backports_and_source(sources: str) -> str:
+    """Extend a sources.list, using the mirror of its first line."""
+    first = sources.splitlines()[0]
+    mirror = next(word for word in first.split() if "://" in word)
+    return f"{sources}deb {mirror} {SUITE}-backports main\ndeb-src {mirror} {SUITE} main\n"
+
+
+def _copy_network_settings() -> None:
+    for name in ("etc/hosts", "etc/resolv.conf"):
+        if os.path.exists(f"/{name}"):
+            (TREE / name).unlink(missing_ok=True)
+            shutil.copyfile(f"/{name}", TREE / name)
