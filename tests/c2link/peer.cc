@@ -77,8 +77,9 @@ void obey(Loop &loop, const std::function<std::string(char, uint64_t)> &command)
 	}
 }
 
-// Counts back from the newest, past calls that were given up and have yet to end.
-void break_connection(uint64_t age)
+// Breaks one of the session's two lanes. After a lost link, calls that were given up may still get
+// through. They cannot be told from the lanes, so while there are any, every connection is broken.
+void break_connection(uint64_t lane)
 {
 	std::vector<ibv_qp *> live;
 	for (const rdma_cm_id *id : connections) {
@@ -86,11 +87,13 @@ void break_connection(uint64_t age)
 		ibv_qp_init_attr unused{};
 		if (ibv_query_qp(id->qp, &attributes, IBV_QP_STATE, &unused) == 0 &&
 		    attributes.qp_state == IBV_QPS_RTS)
-			live.insert(live.begin(), id->qp);
+			live.push_back(id->qp);
 	}
+	if (live.size() == 2)
+		live = {live.at(lane)};
 	ibv_qp_attr attributes{.qp_state = IBV_QPS_ERR};
-	if (!live.empty())
-		ibv_modify_qp(live[age % live.size()], &attributes, IBV_QP_STATE);
+	for (ibv_qp *qp : live)
+		ibv_modify_qp(qp, &attributes, IBV_QP_STATE);
 }
 
 void flows(Loop &loop, const Address &here, const Arguments &arguments)

@@ -127,7 +127,15 @@ class Flows(Peer):
         return Progress(state, breaks, unacknowledged, bool(stalled), received)
 
     def until(self, condition):
-        assert eventually(lambda: condition(self.do()), 90), (self.do(), self.process)
+        """Return the first report that meets the condition."""
+        reports = []
+
+        def met():
+            reports.append(self.do())
+            return condition(reports[-1])
+
+        assert eventually(met, 90), (reports[-1], self.process)
+        return reports[-1]
 
 
 def send_through_faults(lab, each_port, faults):
@@ -139,13 +147,13 @@ def send_through_faults(lab, each_port, faults):
     a.do("s", 1), b.do("s", 1)
     in_flight = 0
     for fault in faults:
-        for end in ends:
-            end.until(lambda now: now.state == "connected")
+        # One report gives both state and count, since a late keepalive can break it at any time.
+        working = {end: end.until(lambda now: now.state == "connected") for end in ends}
         guest, victim = dice.choice(list(zip(lab.guests, ends)))
         # Linux does not let siw or rxe go while a program has it open.
         if fault == "adapter" and not device_of(lab, guest).emulated:
             fault = "link"
-        breaks = victim.do().breaks
+        breaks = working[victim].breaks
         a.do("s", share // 5), b.do("s", share)
         with contextlib.nullcontext() if fault == "reset" else suffering(lab, guest, fault):
             if fault == "reset" and device_of(lab, guest).emulated and dice.randrange(2):

@@ -15,9 +15,6 @@ from probes import c2lab, eventually
 
 pytestmark = pytest.mark.reconfigures
 
-# A guest's only CPU stands still while QEMU waits for the adapter.
-STALL_MESSAGES = ["soft lockup", "rcu", "clocksource", "Long readout interval"]
-
 
 def status(lab):
     return json.loads(c2lab(lab, "status", "--json", check=True).stdout)
@@ -41,6 +38,16 @@ def stopped(lab, name, process):
         os.kill(pid, signal.SIGCONT)
 
 
+@pytest.fixture
+def no_stall_reports(lab):
+    """A guest's only CPU stands still while QEMU waits for the adapter, and Linux would say so."""
+    rcu_switch = "/sys/module/rcupdate/parameters/rcu_cpu_stall_suppress"
+    lab.a.run(f"echo 1 >{rcu_switch} && echo 0 >/proc/sys/kernel/soft_watchdog")
+    yield
+    lab.a.run(f"echo 0 >{rcu_switch} && echo 1 >/proc/sys/kernel/soft_watchdog")
+
+
+@pytest.mark.usefixtures("no_stall_reports")
 @pytest.mark.parametrize("seconds", [8, pytest.param(60, marks=pytest.mark.long)])
 def test_guest_outlasts_a_pause_of_its_adapter(lab, seconds, expected_messages):
     expected_messages += DRIVER_MESSAGES
