@@ -20,14 +20,14 @@ public:
 	u32 max_cqe() const { return max_cqe_; }
 	u32 max_resized_srq_wr() const { return max_resized_srq_wr_; }
 	u64 clock() const;
-	// Afterwards, the mapped queues hold nothing that can be believed.
+	// False once the adapter has died or gone. Its mapped queues then hold nothing valid.
 	bool alive() const
 	{
 		return reinterpret_cast<const SharedWord<u32> *>(alive_.get())->observe();
 	}
 
-	// Hands over what has been posted, with a doorbell only if the adapter is not looking
-	// anyway.
+	// Publishes what has been posted. The doorbell is rung only if the adapter is not polling
+	// the queue.
 	void submit(SlotProducer &queue, u32 queue_index) const
 	{
 		queue.publish();

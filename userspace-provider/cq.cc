@@ -38,7 +38,7 @@ Result<Owned<Cq>> Cq::create(ibv_context *verbs, const ibv_cq_init_attr_ex &attr
 	if (!cq)
 		return std::unexpected(ENOMEM);
 	if (attr.comp_mask & IBV_CQ_INIT_ATTR_MASK_PD)
-		cq->domain_ = use(&Domain::of(attr.parent_domain));
+		cq->domain_ = add_reference(&Domain::of(attr.parent_domain));
 	if (const int error = cq->create_in_kernel(verbs, attr))
 		return std::unexpected(error);
 
@@ -46,10 +46,10 @@ Result<Owned<Cq>> Cq::create(ibv_context *verbs, const ibv_cq_init_attr_ex &attr
 				     (attr.comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS &&
 				      attr.flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED);
 	if (single_threaded)
-		cq->batch_lock_.leave_out();
+		cq->batch_lock_.elide();
 	// A ring grows in ibv_create_qp(), which any thread may call.
 	if (single_threaded && cq->queue_.capacity() == attr.cqe)
-		cq->lock_.leave_out();
+		cq->lock_.elide();
 	cq->install_extended_polling();
 	return cq;
 }
@@ -91,9 +91,9 @@ Cq::Demand Cq::demand_of(const Member &outsider) const
 }
 
 // A dead adapter cannot flush, so the provider does.
-bool Cq::next_abandoned(c2_wc &wc)
+bool Cq::next_flushed(c2_wc &wc)
 {
-	// It may have written its last completions just before it died.
+	// The adapter may have written its last completions just before it died.
 	if (!queue_.empty())
 		return next(wc);
 	const std::scoped_lock guard(members_lock_);
@@ -161,7 +161,7 @@ void Cq::install_extended_polling()
 	ex.read_src_qp = [](ibv_cq_ex *verbs) { return of(verbs).current_.src_qp; };
 	ex.read_wc_flags = [](ibv_cq_ex *verbs) { return of(verbs).current_.flags; };
 	ex.read_completion_ts = [](ibv_cq_ex *verbs) { return of(verbs).current_.timestamp; };
-	// Ethernet has none of these.
+	// An Ethernet port has no LIDs and no service levels.
 	ex.read_slid = [](ibv_cq_ex *) { return u32{0}; };
 	ex.read_sl = ex.read_dlid_path_bits = [](ibv_cq_ex *) { return u8{0}; };
 }
@@ -172,14 +172,14 @@ using namespace c2::provider;
 
 ibv_cq *c2_create_cq(ibv_context *context, int entries, ibv_comp_channel *channel, int vector)
 {
-	return hand_over<ibv_cq>(Cq::create(
+	return release_to_verbs<ibv_cq>(Cq::create(
 		context,
 		{.cqe = c2::u32(entries), .channel = channel, .comp_vector = c2::u32(vector)}));
 }
 
 ibv_cq_ex *c2_create_cq_ex(ibv_context *context, ibv_cq_init_attr_ex *attr)
 {
-	return hand_over<ibv_cq_ex>(Cq::create(context, *attr));
+	return release_to_verbs<ibv_cq_ex>(Cq::create(context, *attr));
 }
 
 int c2_resize_cq(ibv_cq *cq, int entries)
@@ -189,7 +189,7 @@ int c2_resize_cq(ibv_cq *cq, int entries)
 
 int c2_destroy_cq(ibv_cq *cq)
 {
-	return destroyed(Cq::of(cq), c2_cmd_destroy_cq(cq));
+	return finish_destroy(Cq::of(cq), c2_cmd_destroy_cq(cq));
 }
 
 [[gnu::flatten]] int c2_poll_cq(ibv_cq *cq, int count, ibv_wc *array)

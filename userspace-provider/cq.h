@@ -7,7 +7,7 @@
 
 namespace c2::provider {
 
-class Cq : public Behind<Cq, c2_cq_base> {
+class Cq : public VerbsObject<Cq, c2_cq_base> {
 public:
 	// A work queue that completes here. The members form a ring.
 	struct Member {
@@ -68,14 +68,14 @@ private:
 	bool next(c2_wc &wc)
 	{
 		return queue_.poll(wc, [this](u32 number) { return context_.find_qp(number); }) ||
-		       (!context_.alive() && next_abandoned(wc));
+		       (!context_.alive() && next_flushed(wc));
 	}
-	[[gnu::noinline]] bool next_abandoned(c2_wc &wc);
+	[[gnu::noinline]] bool next_flushed(c2_wc &wc);
 	int next_current();
 	void install_extended_polling();
 
 	Context &context_;
-	Use<Domain> domain_;
+	Reference<Domain> domain_;
 	Mapping index_block_;
 
 	// The locks are taken in the order in which they stand here.
@@ -90,7 +90,7 @@ private:
 	RingMemory memory_;
 	CompletionQueue<u8 *> queue_;
 
-	// Never left out: the promise of a single thread covers polling, not making QPs.
+	// Never elided: the promise of a single thread covers polling, not making QPs.
 	Lock members_lock_;
 	Member members_{};
 	Demand demand_;

@@ -40,9 +40,11 @@ Cq::RingMemory Cq::allocate_ring(u32 entries) const
 
 void Cq::FreeRing::operator()(void *memory) const
 {
-	if (allocator)
-		return allocator->allocator.free(allocator, allocator->allocator.pd_context, memory,
-						 cq_resource);
+	if (allocator) {
+		allocator->allocator.free(allocator, allocator->allocator.pd_context, memory,
+					  cq_resource);
+		return;
+	}
 	ibv_dofork_range(memory, size);
 	munmap(memory, size);
 }
@@ -90,8 +92,8 @@ int Cq::replace_ring(u32 ring_entries)
 	if (!memory)
 		return ENOMEM;
 	// libibverbs stores the ring's size in `cqe`, where the program must find the CQ's.
-	ibv_cq stand_in = {.context = cq.context, .handle = cq.handle};
-	const int error = c2_cmd_resize_cq(&stand_in, int(ring_entries), memory.get());
+	ibv_cq scratch = {.context = cq.context, .handle = cq.handle};
+	const int error = c2_cmd_resize_cq(&scratch, int(ring_entries), memory.get());
 	if (!error)
 		use_ring(std::move(memory), ring_entries);
 	return error;
@@ -128,7 +130,7 @@ int Cq::resize(u32 entries)
 	const std::lock_guard members_guard(members_lock_);
 	int error = replace_ring(entries);
 	// Without its lock, a CQ cannot grow while it is being polled.
-	if (error == ENOMEM && entries > queue_.capacity() && !lock_.is_left_out())
+	if (error == ENOMEM && entries > queue_.capacity() && !lock_.is_elided())
 		error = grow_for(demand_, entries);
 	if (error)
 		return error;

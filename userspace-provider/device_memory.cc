@@ -7,7 +7,7 @@
 namespace c2::provider {
 namespace {
 
-struct DeviceMemory : Behind<DeviceMemory, c2_dm_base> {
+struct DeviceMemory : VerbsObject<DeviceMemory, c2_dm_base> {
 	Mapping mapping;
 	std::size_t length = 0;
 
@@ -66,11 +66,11 @@ using namespace c2::provider;
 
 ibv_dm *c2_alloc_dm(ibv_context *context, ibv_alloc_dm_attr *attr)
 {
-	return hand_over<ibv_dm>(allocate(context, *attr));
+	return release_to_verbs<ibv_dm>(allocate(context, *attr));
 }
 
 int c2_free_dm(ibv_dm *dm)
 {
 	DeviceMemory &memory = DeviceMemory::of(dm);
-	return destroyed(memory, c2_cmd_free_dm(&memory));
+	return finish_destroy(memory, c2_cmd_free_dm(&memory));
 }

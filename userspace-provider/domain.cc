@@ -25,9 +25,9 @@ Result<Owned<Domain>> alloc_parent_domain(const ibv_parent_domain_init_attr &att
 		return std::unexpected(ENOMEM);
 
 	static_cast<ibv_pd &>(*domain) = *attr.pd;
-	domain->protection = use(&Domain::of(attr.pd));
+	domain->protection = add_reference(&Domain::of(attr.pd));
 	if (attr.td)
-		domain->thread = use(&ThreadDomain::of(attr.td));
+		domain->thread = add_reference(&ThreadDomain::of(attr.td));
 	if (allocates) {
 		domain->allocator.alloc = attr.alloc;
 		domain->allocator.free = attr.free;
@@ -65,12 +65,12 @@ using namespace c2::provider;
 
 ibv_pd *c2_alloc_pd(ibv_context *context)
 {
-	return hand_over<ibv_pd>(alloc_pd(context));
+	return release_to_verbs<ibv_pd>(alloc_pd(context));
 }
 
 ibv_pd *c2_alloc_parent_domain(ibv_context *, ibv_parent_domain_init_attr *attr)
 {
-	return hand_over<ibv_pd>(alloc_parent_domain(*attr));
+	return release_to_verbs<ibv_pd>(alloc_parent_domain(*attr));
 }
 
 int c2_dealloc_pd(ibv_pd *pd)
@@ -78,26 +78,26 @@ int c2_dealloc_pd(ibv_pd *pd)
 	Domain &domain = Domain::of(pd);
 	if (domain.users)
 		return c2_with_errno(EBUSY);
-	return destroyed(domain, domain.protection ? 0 : c2_cmd_dealloc_pd(pd));
+	return finish_destroy(domain, domain.protection ? 0 : c2_cmd_dealloc_pd(pd));
 }
 
 ibv_td *c2_alloc_td(ibv_context *context, ibv_td_init_attr *attr)
 {
-	return hand_over<ibv_td>(alloc_td(context, *attr));
+	return release_to_verbs<ibv_td>(alloc_td(context, *attr));
 }
 
 int c2_dealloc_td(ibv_td *td)
 {
 	ThreadDomain &domain = ThreadDomain::of(td);
-	return destroyed(domain, domain.users ? EBUSY : 0);
+	return finish_destroy(domain, domain.users ? EBUSY : 0);
 }
 
 ibv_ah *c2_create_ah(ibv_pd *pd, ibv_ah_attr *attr)
 {
-	return hand_over<ibv_ah>(create_ah(pd, attr));
+	return release_to_verbs<ibv_ah>(create_ah(pd, attr));
 }
 
 int c2_destroy_ah(ibv_ah *ah)
 {
-	return destroyed(AddressHandle::of(ah), c2_cmd_destroy_ah(ah));
+	return finish_destroy(AddressHandle::of(ah), c2_cmd_destroy_ah(ah));
 }

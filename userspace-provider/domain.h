@@ -6,16 +6,16 @@
 
 namespace c2::provider {
 
-struct ThreadDomain : Behind<ThreadDomain, ibv_td>, Used {};
+struct ThreadDomain : VerbsObject<ThreadDomain, ibv_td>, Referenced {};
 
 // A parent domain is a PD too: it has the kernel handle of the one that it is built on.
-struct Domain : Behind<Domain, ibv_pd>, Used {
-	Use<Domain> protection;
-	Use<ThreadDomain> thread;
+struct Domain : VerbsObject<Domain, ibv_pd>, Referenced {
+	Reference<Domain> protection;
+	Reference<ThreadDomain> thread;
 	ibv_parent_domain_init_attr allocator{};
 };
 
-struct AddressHandle : Behind<AddressHandle, ibv_ah> {
+struct AddressHandle : VerbsObject<AddressHandle, ibv_ah> {
 	u32 number = 0; // the adapter's
 };
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-// What the provider's three kinds of work queue have in common.
+// Posting to a send queue, a receive queue or an SRQ: the lock, the records and the doorbell.
 #pragma once
 
 #include <cstdlib>
@@ -25,17 +25,17 @@ inline int errno_of(PostResult result)
 	return c2_with_errno(int(result));
 }
 
-class PostingEnd {
+class Poster {
 public:
-	// There is a record to each slot, and at least `least_records`. Those that are never used
+	// There is a record to each slot, and at least `min_records`. Those that are never used
 	// cost only address space.
 	Result<WorkQueueMemory> init(const Context &context, const Mapping &mapping,
-				     const c2_abi_work_queue &queue, u32 least_records = 0)
+				     const c2_abi_work_queue &queue, u32 min_records = 0)
 	{
 		context_ = &context;
 		queue_index_ = queue.queue_index;
 		records_.reset(static_cast<WorkRecord *>(
-			std::calloc(larger(queue.slot_count, least_records), sizeof(WorkRecord))));
+			std::calloc(larger(queue.slot_count, min_records), sizeof(WorkRecord))));
 		if (!records_)
 			return std::unexpected(ENOMEM);
 		return WorkQueueMemory{reinterpret_cast<IndexBlock *>(&mapping[queue.index_block]),
@@ -58,9 +58,11 @@ public:
 		const std::scoped_lock guard(lock);
 		PostResult result = is_closed(queue) ? PostResult::invalid : PostResult::ok;
 		Request *request = first;
-		while (request && result == PostResult::ok &&
-		       (result = post(*request)) == PostResult::ok)
-			request = request->next;
+		while (request && result == PostResult::ok) {
+			result = post(*request);
+			if (result == PostResult::ok)
+				request = request->next;
+		}
 		if (request != first)
 			submit(queue);
 		if (result != PostResult::ok)

@@ -52,23 +52,25 @@ int Qp::attach(const ibv_qp_init_attr_ex &attr, const c2_abi_qp_resp &response)
 	queues_.number = qp.qp_num;
 	queues_.owner = this;
 
-	const auto sq = send_end_.init(context_, mapping_, response.sq);
+	const auto sq = sq_poster_.init(context_, mapping_, response.sq);
 	if (!sq)
 		return sq.error();
 	queues_.send =
 		SendQueue(*sq, attr.qp_type == IBV_QPT_UD ? QpType::datagram : QpType::connected,
 			  attr.sq_sig_all);
-	if (attr.srq)
+	if (attr.srq) {
 		queues_.shared = &Srq::of(attr.srq).queue();
-	else if (const auto rq = receive_end_.init(context_, mapping_, response.rq))
+	} else {
+		const auto rq = rq_poster_.init(context_, mapping_, response.rq);
+		if (!rq)
+			return rq.error();
 		queues_.receive = ReceiveQueue(*rq);
-	else
-		return rq.error();
+	}
 
-	domain_ = use(&Domain::of(attr.pd));
+	domain_ = add_reference(&Domain::of(attr.pd));
 	if (domain_->thread) {
-		send_end_.lock.leave_out();
-		receive_end_.lock.leave_out();
+		sq_poster_.lock.elide();
+		rq_poster_.lock.elide();
 	}
 	install_builder();
 	return join_cqs();
@@ -111,8 +113,8 @@ int Qp::modify(ibv_qp_attr *attr, int mask)
 		return error;
 
 	// A work queue's lock comes first: a program may poll in the midst of an ibv_wr_*() batch.
-	const std::lock_guard send_guard(send_end_.lock);
-	const std::lock_guard receive_guard(receive_end_.lock);
+	const std::lock_guard send_guard(sq_poster_.lock);
+	const std::lock_guard receive_guard(rq_poster_.lock);
 	Cq::of(qp.send_cq).forget(queues_, [&] { queues_.send.clear(); });
 	Cq::of(qp.recv_cq).forget(queues_, [&] { queues_.receive.clear(); });
 	return 0;
@@ -150,7 +152,7 @@ ibv_qp *c2_create_qp(ibv_pd *pd, ibv_qp_init_attr *attr)
 
 ibv_qp *c2_create_qp_ex(ibv_context *context, ibv_qp_init_attr_ex *attr)
 {
-	return hand_over<ibv_qp>(Qp::create(context, *attr));
+	return release_to_verbs<ibv_qp>(Qp::create(context, *attr));
 }
 
 int c2_modify_qp(ibv_qp *qp, ibv_qp_attr *attr, int mask)
@@ -160,5 +162,5 @@ int c2_modify_qp(ibv_qp *qp, ibv_qp_attr *attr, int mask)
 
 int c2_destroy_qp(ibv_qp *qp)
 {
-	return destroyed(Qp::of(qp), Qp::of(qp).destroy());
+	return finish_destroy(Qp::of(qp), Qp::of(qp).destroy());
 }

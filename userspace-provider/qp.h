@@ -8,7 +8,7 @@
 
 namespace c2::provider {
 
-class Qp : public Behind<Qp, c2_qp_base> {
+class Qp : public VerbsObject<Qp, c2_qp_base> {
 public:
 	static Result<Owned<Qp>> create(ibv_context *verbs, ibv_qp_init_attr_ex &attr);
 	explicit Qp(Context &context) : context_(context) {}
@@ -46,14 +46,14 @@ private:
 	int end_batch(bool keep);
 
 	Context &context_;
-	Use<Domain> domain_;
+	Reference<Domain> domain_;
 	Mapping mapping_;
 	QpQueues queues_;
 	Cq::Member send_member_{&queues_, &queues_.send, C2_WC_SEND};
 	Cq::Member receive_member_{&queues_, &queues_.receive, C2_WC_RECV};
-	PostingEnd send_end_;
-	PostingEnd receive_end_;
-	Builder builder_{}; // under the send end's lock
+	Poster sq_poster_;
+	Poster rq_poster_;
+	Builder builder_{}; // under the lock of `sq_poster_`
 };
 
 } // namespace c2::provider

@@ -60,11 +60,11 @@ int Qp::end_batch(bool keep)
 	const PostResult result = builder_.result;
 	if (keep && result == PostResult::ok) {
 		queues_.send.commit_batch();
-		send_end_.submit(queues_.send);
+		sq_poster_.submit(queues_.send);
 	} else {
 		queues_.send.withdraw_batch();
 	}
-	send_end_.lock.unlock();
+	sq_poster_.lock.unlock();
 	return errno_of(result);
 }
 
@@ -72,9 +72,9 @@ void Qp::install_builder()
 {
 	ex.wr_start = [](ibv_qp_ex *verbs) {
 		Qp &self = of(verbs);
-		self.send_end_.lock.lock();
+		self.sq_poster_.lock.lock();
 		self.queues_.send.begin_batch();
-		self.builder_.result = self.send_end_.is_closed(self.queues_.send)
+		self.builder_.result = self.sq_poster_.is_closed(self.queues_.send)
 					       ? PostResult::invalid
 					       : PostResult::ok;
 	};

@@ -23,7 +23,7 @@ void Qp::describe_bind(c2_send_wr &wr, const ibv_mw &window, u32 key, const ibv_
 
 int Qp::post_send(ibv_send_wr *first, ibv_send_wr **bad)
 {
-	return send_end_.post_list(queues_.send, first, bad, [this](const ibv_send_wr &verbs) {
+	return sq_poster_.post_list(queues_.send, first, bad, [this](const ibv_send_wr &verbs) {
 		c2_send_wr wr = {.wr_id = verbs.wr_id,
 				 .sges = sges_of(verbs.sg_list),
 				 .sge_count = u32(verbs.num_sge),
@@ -75,7 +75,7 @@ int Qp::post_send(ibv_send_wr *first, ibv_send_wr **bad)
 int Qp::post_receive(ibv_recv_wr *first, ibv_recv_wr **bad)
 {
 	if (!queues_.shared)
-		return receive_end_.post_receives(queues_.receive, first, bad);
+		return rq_poster_.post_receives(queues_.receive, first, bad);
 	*bad = first;
 	return c2_with_errno(EINVAL);
 }
@@ -87,12 +87,12 @@ int Qp::bind_type1(ibv_mw &window, const ibv_mw_bind &bind)
 	c2_send_wr wr = {.wr_id = bind.wr_id, .flags = bind.send_flags};
 	describe_bind(wr, window, ibv_inc_rkey(window.rkey), bind.bind_info);
 
-	const std::scoped_lock guard(send_end_.lock);
-	const PostResult result = send_end_.is_closed(queues_.send) ? PostResult::invalid
-								    : queues_.send.post_wide(wr);
+	const std::scoped_lock guard(sq_poster_.lock);
+	const PostResult result = sq_poster_.is_closed(queues_.send) ? PostResult::invalid
+								     : queues_.send.post_wide(wr);
 	if (result == PostResult::ok) {
 		window.rkey = wr.key;
-		send_end_.submit(queues_.send);
+		sq_poster_.submit(queues_.send);
 	}
 	return errno_of(result);
 }

@@ -18,9 +18,9 @@ Result<Owned<Srq>> Srq::create(ibv_context *verbs, ibv_srq_init_attr_ex &attr)
 		c2_cmd_destroy_srq(&srq->srq);
 		return std::unexpected(error);
 	}
-	srq->domain_ = use(&Domain::of(attr.pd));
+	srq->domain_ = add_reference(&Domain::of(attr.pd));
 	if (srq->domain_->thread)
-		srq->end_.lock.leave_out();
+		srq->poster_.lock.elide();
 	return srq;
 }
 
@@ -32,7 +32,7 @@ int Srq::attach(ibv_context *verbs, const c2_abi_srq_resp &response)
 	// The records cannot move later, since CQs read them without a lock.
 	const Context &context = Context::of(verbs);
 	const u32 records = larger(response.rq.slot_count, context.max_resized_srq_wr());
-	const auto memory = end_.init(context, mapping_, response.rq, records);
+	const auto memory = poster_.init(context, mapping_, response.rq, records);
 	if (memory)
 		queue_ = SharedReceiveQueue(*memory, records);
 	return memory.error_or(0);
@@ -47,7 +47,7 @@ int Srq::modify(ibv_srq_attr &attr, int mask)
 
 int Srq::resize(ibv_srq_attr &attr, int mask)
 {
-	const std::scoped_lock guard(end_.lock);
+	const std::scoped_lock guard(poster_.lock);
 	if (attr.max_wr < queue_.outstanding())
 		return EINVAL;
 
@@ -86,7 +86,7 @@ ibv_srq *c2_create_srq(ibv_pd *pd, ibv_srq_init_attr *attr)
 
 ibv_srq *c2_create_srq_ex(ibv_context *context, ibv_srq_init_attr_ex *attr)
 {
-	return hand_over<ibv_srq>(Srq::create(context, *attr));
+	return release_to_verbs<ibv_srq>(Srq::create(context, *attr));
 }
 
 int c2_modify_srq(ibv_srq *srq, ibv_srq_attr *attr, int mask)
@@ -96,7 +96,7 @@ int c2_modify_srq(ibv_srq *srq, ibv_srq_attr *attr, int mask)
 
 int c2_destroy_srq(ibv_srq *srq)
 {
-	return destroyed(Srq::of(srq), c2_cmd_destroy_srq(srq));
+	return finish_destroy(Srq::of(srq), c2_cmd_destroy_srq(srq));
 }
 
 [[gnu::flatten]] int c2_post_srq_recv(ibv_srq *srq, ibv_recv_wr *wr, ibv_recv_wr **bad)

@@ -7,7 +7,7 @@
 
 namespace c2::provider {
 
-class Srq : public Behind<Srq, c2_srq_base> {
+class Srq : public VerbsObject<Srq, c2_srq_base> {
 public:
 	static Result<Owned<Srq>> create(ibv_context *verbs, ibv_srq_init_attr_ex &attr);
 
@@ -15,16 +15,16 @@ public:
 	int modify(ibv_srq_attr &attr, int mask);
 	int post(ibv_recv_wr *first, ibv_recv_wr **bad)
 	{
-		return end_.post_receives(queue_, first, bad);
+		return poster_.post_receives(queue_, first, bad);
 	}
 
 private:
 	int attach(ibv_context *verbs, const c2_abi_srq_resp &response);
 	int resize(ibv_srq_attr &attr, int mask);
 
-	Use<Domain> domain_;
+	Reference<Domain> domain_;
 	Mapping mapping_;
-	PostingEnd end_;
+	Poster poster_;
 	SharedReceiveQueue queue_;
 };
 

@@ -32,7 +32,7 @@ Owned<T> make(Args &&...args)
 
 // Gives a new object to libibverbs as its base, or sets errno.
 template <typename Verbs, typename T>
-Verbs *hand_over(Result<Owned<T>> made)
+Verbs *release_to_verbs(Result<Owned<T>> made)
 {
 	if (made)
 		return made->release()->template as<Verbs>();
@@ -40,9 +40,9 @@ Verbs *hand_over(Result<Owned<T>> made)
 	return nullptr;
 }
 
-// Ends a destroy verb: the object goes only if the kernel let it.
+// Ends a destroy verb. The object is freed only if the kernel has destroyed its side.
 template <typename T>
-int destroyed(T &object, int error)
+int finish_destroy(T &object, int error)
 {
 	if (!error)
 		delete &object;
@@ -51,7 +51,7 @@ int destroyed(T &object, int error)
 
 // The link between libibverbs' struct and our object, whose base starts with that struct.
 template <typename Object, typename Base>
-struct Behind : Base {
+struct VerbsObject : Base {
 	template <typename Verbs>
 	static Object &of(Verbs *verbs)
 	{
@@ -67,23 +67,23 @@ struct Behind : Base {
 private:
 	friend Object;
 
-	Behind() : Base{} {}
+	VerbsObject() : Base{} {}
 };
 
-// It sleeps, since a guest often has one CPU; and it is not pthread's, since under emulation a call
-// costs more than all the rest. It is left out where the user has promised that only one thread at
-// a time comes by.
+// A mutex. A spinlock would waste a time slice, since a guest often has one CPU. It is inline and
+// not pthread's, because under emulation a library call costs more than the rest of a post. It is
+// elided where the program has promised that only one thread at a time uses the object.
 class Lock {
 public:
-	void leave_out() { needed_ = false; }
-	bool is_left_out() const { return !needed_; }
+	void elide() { needed_ = false; }
+	bool is_elided() const { return !needed_; }
 
 	void lock()
 	{
 		State expected = State::free;
 		if (needed_ && !state_.compare_exchange_strong(expected, State::held,
 							       std::memory_order_acquire))
-			contend();
+			lock_contended();
 	}
 
 	void unlock()
@@ -96,7 +96,7 @@ public:
 private:
 	enum class State : int { free, held, contended };
 
-	[[gnu::noinline]] void contend()
+	[[gnu::noinline]] void lock_contended()
 	{
 		while (state_.exchange(State::contended, std::memory_order_acquire) != State::free)
 			state_.wait(State::contended);
@@ -123,22 +123,22 @@ inline Mapping map(const ibv_context *context, const c2_abi_mapping &mapping,
 }
 
 // Keeps an object from being freed while another is built on it.
-struct Used {
+struct Referenced {
 	std::atomic<unsigned> users = 0;
 };
 
-struct StopUsing {
-	void operator()(Used *object) const { --object->users; }
+struct DropReference {
+	void operator()(Referenced *object) const { --object->users; }
 };
 template <typename T>
-using Use = std::unique_ptr<T, StopUsing>;
+using Reference = std::unique_ptr<T, DropReference>;
 
 template <typename T>
-Use<T> use(T *object)
+Reference<T> add_reference(T *object)
 {
 	if (object)
 		++object->users;
-	return Use<T>(object);
+	return Reference<T>(object);
 }
 
 } // namespace c2::provider

@@ -57,7 +57,7 @@ struct ClosingPair {
 // Leaves no room for the accept's flags.
 ChannelOptions with_longest_private_data(ChannelOptions options = {})
 {
-	options.connection.private_data = pattern(255 - wire::greeting_size);
+	options.connection.private_data = pattern(255 - wire::parameters_size);
 	return options;
 }
 
@@ -150,7 +150,7 @@ TEST(Close, AnAcceptorKeepsItsDoneUntilItHasTheCallers)
 		world.run_for(100ms);
 	};
 	ASSERT_TRUE(world.run_until([&] { return caller.connected; }));
-	EXPECT_EQ(caller.accept_data.size(), wire::greeting_size + 1);
+	EXPECT_EQ(caller.accept_data.size(), wire::parameters_size + 1);
 	EXPECT_EQ(caller.accept_data.back(), std::byte{1});
 
 	send({SegmentKind::end, 4});

@@ -292,7 +292,8 @@ TEST_F(Channels, AreUnharmedByARogueNeighbour)
 	open("echo");
 	for (const auto &segment :
 	     {pattern(3), pattern(20, 77), pattern(RogueChannel::longest_segment)}) {
-		RogueChannel rogue(loop, at(Partner::channels), wire::encode(wire::Greeting(), {}));
+		RogueChannel rogue(loop, at(Partner::channels),
+				   wire::encode(wire::ChannelParameters(), {}));
 		ASSERT_TRUE(await([&] { return rogue.connected; }));
 		rogue.send(segment);
 		EXPECT_TRUE(await([&] { return rogue.end.has_value(); })) << segment.size();

@@ -54,8 +54,8 @@ void fuzz_parsers(Bytes input)
 	round_trip(input, [&] { return wire::encode(wire::parse_frame(input)); });
 	round_trip(input, [&] { return wire::encode(wire::parse_invitation(input)); });
 	round_trip(input, [&] {
-		const wire::Greeted greeted = wire::parse_greeting(input);
-		return wire::encode(greeted.greeting, greeted.private_data);
+		const wire::ParsedPrivateData parsed = wire::parse_private_data(input);
+		return wire::encode(parsed.parameters, parsed.private_data);
 	});
 	round_trip(input, [&] {
 		std::vector<std::byte> bytes(wire::header_size);

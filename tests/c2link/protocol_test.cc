@@ -80,7 +80,7 @@ TEST(BadPeer, EndsAChannelWithTheCause)
 					ChannelOptions{.receive_depth = 2});
 			});
 		RogueChannel rogue(world.add_host(), listener.address(),
-				   wire::encode(wire::Greeting(), {}));
+				   wire::encode(wire::ChannelParameters(), {}));
 		ASSERT_TRUE(world.run_until([&] { return rogue.connected; }));
 		for (const char *segment : segments)
 			rogue.send(hex(segment));
@@ -104,7 +104,7 @@ TEST(BadPeer, OfAnotherVersionIsToldSo)
 	const Channel channel(world.add_host(), theirs.address(),
 			      {[&](Channel &, const Status &status) { reason = status.reason; }});
 	world.run_for(1s);
-	EXPECT_NO_THROW(wire::parse_greeting(caller.reject_data));
+	EXPECT_NO_THROW(wire::parse_private_data(caller.reject_data));
 	EXPECT_EQ(reason, Reason::version_mismatch);
 }
 

@@ -13,8 +13,8 @@ public:
 	static constexpr uint32_t most_segments = 16;
 	static constexpr size_t longest_segment = 2048;
 
-	RogueChannel(Loop &loop, const Address &peer, std::vector<std::byte> greeting)
-		: greeting_(std::move(greeting)),
+	RogueChannel(Loop &loop, const Address &peer, std::vector<std::byte> private_data)
+		: private_data_(std::move(private_data)),
 		  link_(detail::Access::reactor(loop).dial(peer, 5s))
 	{
 		link_->report_to(*this);
@@ -46,7 +46,7 @@ private:
 		key_ = link_->register_local(memory_);
 		while (slots_used_ < most_segments)
 			link_->receive(std::array{next_slot(longest_segment)});
-		link_->connect(greeting_);
+		link_->connect(private_data_);
 	}
 
 	void established(Bytes private_data) override
@@ -68,7 +68,7 @@ private:
 		link_.reset();
 	}
 
-	std::vector<std::byte> greeting_;
+	std::vector<std::byte> private_data_;
 	std::vector<std::byte> memory_{2 * most_segments * longest_segment};
 	uint32_t slots_used_ = 0;
 	uint32_t key_ = 0;

@@ -42,7 +42,7 @@ public:
 	std::deque<std::function<void()>> news;
 
 private:
-	bool poll(Pass /*pass*/) override
+	bool poll(PollMode /*pass*/) override
 	{
 		wake_ = Time::max();
 		const auto batch = std::exchange(news, {});
@@ -153,7 +153,7 @@ public:
 			   data = Data(private_data.begin(), private_data.end())] {
 				  if (!caller->broken && !world.is_cut(caller->peer) &&
 				      !world.is_cut(caller->local))
-					  ring(world, caller, data);
+					  fire_alarms(world, caller, data);
 			  });
 	}
 
@@ -229,7 +229,7 @@ private:
 	static constexpr uint64_t mailbox_address = 0x1000;
 	static constexpr uint32_t mailbox_key = 2;
 
-	static void ring(World &world, const End &caller, const Data &data)
+	static void fire_alarms(World &world, const End &caller, const Data &data)
 	{
 		const auto found = world.listeners_.find(caller->peer);
 		if (found == world.listeners_.end() || !found->second->host.has_device()) {

@@ -8,10 +8,10 @@ namespace {
 // A segment that only grants credits uses none. Each grants at least half of the receive depth and
 // is posted again before those are used, so no more than two can be waiting.
 constexpr uint32_t receives_for_credits = 2;
-// Our own segments, and mail.
+// One send for a control segment, and one for a write to the peer's mailbox.
 constexpr uint32_t extra_sends = 2;
 
-wire::Greeting greeting_for(const ChannelOptions &options)
+wire::ChannelParameters parameters_for(const ChannelOptions &options)
 {
 	for (const uint32_t depth : {options.send_depth, options.receive_depth})
 		require(depth >= 1 && depth <= wire::max_depth,
@@ -35,10 +35,10 @@ ChannelCore::ChannelCore(Reactor &reactor, Channel &self, Channel::Handlers hand
 			 const ChannelOptions &options)
 	: ConnectionCore(reactor, Layer::channel, options.connection), self_(self),
 	  handlers_(std::move(handlers)), send_depth_(options.send_depth),
-	  ours_(greeting_for(options)), theirs_(ours_),
+	  local_(parameters_for(options)), remote_(local_),
 	  pool_(std::make_shared<Pool>(send_depth_,
-				       extra_sends + ours_.receive_depth + receives_for_credits,
-				       ours_.buffer_size)),
+				       extra_sends + local_.receive_depth + receives_for_credits,
+				       local_.buffer_size)),
 	  ends_message_(send_depth_)
 {
 	pool_->on_buffer_dropped = [this] {
@@ -54,16 +54,19 @@ void ChannelCore::release() noexcept
 }
 
 // The acceptor starts with no credits, since on iWARP the caller must be the first to send.
-void ChannelCore::meet(const wire::Greeting &peer)
+void ChannelCore::set_peer_parameters(const wire::ChannelParameters &peer)
 {
-	theirs_ = peer;
+	remote_ = peer;
 	credits_ = is_passive() ? 0 : peer.receive_depth;
-	(is_passive() ? granted_ : owed_) = ours_.receive_depth;
+	if (is_passive())
+		granted_ = local_.receive_depth;
+	else
+		ungranted_ = local_.receive_depth;
 }
 
 std::vector<std::byte> ChannelCore::prepare(Link &link)
 {
-	const uint32_t receives = ours_.receive_depth + receives_for_credits;
+	const uint32_t receives = local_.receive_depth + receives_for_credits;
 	link.create_queues(send_depth_ + extra_sends, receives);
 	key_ = link.register_local(pool_->memory());
 	std::vector<Work> buffers;
@@ -71,21 +74,21 @@ std::vector<std::byte> ChannelCore::prepare(Link &link)
 		buffers.push_back({slot, pool_->segment(slot), key_});
 	link.receive(buffers);
 
-	std::vector<std::byte> greeting = wire::encode(ours_, options().private_data);
-	if (is_passive() && greeting.size() < link.limits().accept) {
-		greeting.push_back(wire::answers_done_flag);
+	std::vector<std::byte> private_data = wire::encode(local_, options().private_data);
+	if (is_passive() && private_data.size() < link.limits().accept) {
+		private_data.push_back(wire::answers_done_flag);
 		answers_done_ = true;
 	}
-	return greeting;
+	return private_data;
 }
 
 Bytes ChannelCore::read_answer(Bytes private_data, bool accepted)
 {
-	if (!accepted && !wire::is_greeting(private_data))
+	if (!accepted && !wire::has_parameters(private_data))
 		return {};
-	const wire::Greeted answer = wire::parse_greeting(private_data);
+	const wire::ParsedPrivateData answer = wire::parse_private_data(private_data);
 	if (accepted) {
-		meet(answer.greeting);
+		set_peer_parameters(answer.parameters);
 		answers_done_ = !answer.answers_done;
 	}
 	return answer.private_data;
@@ -173,11 +176,11 @@ std::optional<Buffer> ChannelCore::acquire()
 Reason ChannelCore::send(Buffer &buffer, size_t size, uint64_t tag)
 {
 	require(pool_->has_lent(buffer), "the buffer has been sent, or is from another channel");
-	if (size > ours_.buffer_size || size > max_message())
+	if (size > local_.buffer_size || size > max_message())
 		return Reason::too_large;
 	if (const Reason reason = refusal(); reason != Reason::ok)
 		return reason;
-	const uint32_t first = std::min(static_cast<uint32_t>(size), theirs_.buffer_size);
+	const uint32_t first = std::min(static_cast<uint32_t>(size), remote_.buffer_size);
 	if (first < size) {
 		const Bytes rest = buffer.bytes().subspan(first, size - first);
 		overflow_.assign(rest.begin(), rest.end());
@@ -197,7 +200,7 @@ void ChannelCore::note_send(uint64_t tag)
 // Copies as much as there are slots for, and returns the rest. One slot must be free.
 Bytes ChannelCore::queue_segments(Bytes bytes, Kind kind)
 {
-	const size_t most = std::min(ours_.buffer_size, theirs_.buffer_size);
+	const size_t most = std::min(local_.buffer_size, remote_.buffer_size);
 	do {
 		const auto size = static_cast<uint32_t>(std::min(bytes.size(), most));
 		const auto message_size =
@@ -226,8 +229,8 @@ void ChannelCore::transmit()
 		return;
 	for (; credits_ > 0 && !outgoing_.empty(); outgoing_.pop_front())
 		post(outgoing_.front());
-	if (!own_slot_busy_)
-		transmit_own();
+	if (!control_slot_busy_)
+		transmit_control();
 	if (mail_ && !mail_slot_busy_) {
 		const auto bytes = pool_->payload(mail_slot()).first(mail_->second.size());
 		std::copy(mail_->second.begin(), mail_->second.end(), bytes.begin());
@@ -237,8 +240,8 @@ void ChannelCore::transmit()
 	}
 }
 
-// The segments that carry no message.
-void ChannelCore::transmit_own()
+// Control segments carry no message: they grant credits, or close the channel.
+void ChannelCore::transmit_control()
 {
 	Kind kind = Kind::credit;
 	if (closing_ == Closing::draining && credits_ > 0 && overflow_.empty()) {
@@ -248,18 +251,19 @@ void ChannelCore::transmit_own()
 		   (answers_done_ ? peer_done_ : peer_ended_)) {
 		kind = Kind::done;
 		closing_ = Closing::sent_done;
-	} else if (owed_ == 0) {
+	} else if (ungranted_ == 0) {
 		return;
 	}
-	own_slot_busy_ = true;
-	post({kind, own_slot()});
+	control_slot_busy_ = true;
+	post({kind, control_slot()});
 }
 
 void ChannelCore::post(const Segment &segment)
 {
 	const auto bytes = pool_->segment(segment.slot).first(wire::header_size + segment.size);
-	wire::encode({segment.kind, static_cast<uint16_t>(owed_), segment.message_size}, bytes);
-	granted_ += std::exchange(owed_, 0);
+	wire::encode({segment.kind, static_cast<uint16_t>(ungranted_), segment.message_size},
+		     bytes);
+	granted_ += std::exchange(ungranted_, 0);
 	if (segment.kind != Kind::credit)
 		credits_--;
 	link()->send({segment.slot, bytes, key_});
@@ -267,8 +271,11 @@ void ChannelCore::post(const Segment &segment)
 
 void ChannelCore::sent(uint32_t slot)
 {
-	if (slot >= own_slot()) {
-		(slot == own_slot() ? own_slot_busy_ : mail_slot_busy_) = false;
+	if (slot >= control_slot()) {
+		if (slot == control_slot())
+			control_slot_busy_ = false;
+		else
+			mail_slot_busy_ = false;
 		transmit();
 		return;
 	}
@@ -323,7 +330,7 @@ void ChannelCore::received(uint32_t slot, uint32_t length)
 		end(error.reason(), error.what());
 		return;
 	}
-	// The first segment may overtake rdma_cm's news.
+	// The first segment may arrive before rdma_cm's ESTABLISHED event.
 	if (state() != State::connected)
 		established({});
 	deliver();
@@ -332,7 +339,7 @@ void ChannelCore::received(uint32_t slot, uint32_t length)
 void ChannelCore::admit(uint32_t slot, uint32_t length)
 {
 	const wire::Header header = wire::parse_header(pool_->segment(slot).first(length));
-	expect(credits_ + header.credits <= theirs_.receive_depth,
+	expect(credits_ + header.credits <= remote_.receive_depth,
 	       "the peer granted more credits than it has buffers");
 	if (header.kind == Kind::credit) {
 		const Work buffer{slot, pool_->segment(slot), key_};
@@ -367,7 +374,7 @@ void ChannelCore::deliver()
 		} catch (const Error &error) {
 			end(error.reason(), error.what());
 		}
-		spent_.push_back({segment.slot, pool_->segment(segment.slot), key_});
+		consumed_.push_back({segment.slot, pool_->segment(segment.slot), key_});
 	}
 	refill();
 	transmit();
@@ -381,12 +388,12 @@ void ChannelCore::consume(const Segment &segment)
 	const Bytes bytes = pool_->payload(segment.slot).first(segment.size);
 	switch (segment.kind) {
 	case Kind::first:
-		if (segment.message_size > ours_.max_message)
+		if (segment.message_size > local_.max_message)
 			throw Error(Reason::too_large,
 				    "the peer sent a message of " +
 					    std::to_string(segment.message_size) +
 					    " bytes, and max_message is " +
-					    std::to_string(ours_.max_message));
+					    std::to_string(local_.max_message));
 		if (segment.size == segment.message_size) {
 			call(handlers_.on_message, self_, bytes);
 			break;
@@ -424,14 +431,14 @@ void ChannelCore::reassemble(Bytes bytes)
 		call(handlers_.on_message, self_, Bytes(partial_));
 }
 
-// The low-water mark is half of the depth.
+// Posts the consumed receives again, once they make up half of the depth.
 void ChannelCore::refill()
 {
-	if (!link() || 2 * spent_.size() < ours_.receive_depth)
+	if (!link() || 2 * consumed_.size() < local_.receive_depth)
 		return;
-	link()->receive(spent_);
-	owed_ += spent_.size();
-	spent_.clear();
+	link()->receive(consumed_);
+	ungranted_ += consumed_.size();
+	consumed_.clear();
 }
 
 } // namespace detail
@@ -472,11 +479,11 @@ Channel::Channel(Loop &loop, const Address &peer, Handlers handlers, const Chann
 
 Channel::Channel(Request request, Handlers handlers, const ChannelOptions &options)
 {
-	detail::Caller &caller = detail::Caller::of(request, Layer::channel);
+	detail::IncomingRequest &caller = detail::IncomingRequest::of(request, Layer::channel);
 	auto &core = Access::create<ChannelCore>(*this, caller.reactor(), *this,
 						 std::move(handlers), options);
 	core.accept(std::move(caller.link));
-	core.meet(caller.greeting);
+	core.set_peer_parameters(caller.parameters);
 }
 
 State Channel::state() const

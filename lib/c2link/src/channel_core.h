@@ -14,8 +14,8 @@ public:
 	ChannelCore(Reactor &reactor, Channel &self, Channel::Handlers handlers,
 		    const ChannelOptions &options);
 
-	void meet(const wire::Greeting &peer);
-	size_t max_message() const { return std::min(ours_.max_message, theirs_.max_message); }
+	void set_peer_parameters(const wire::ChannelParameters &peer);
+	size_t max_message() const { return std::min(local_.max_message, remote_.max_message); }
 	// As writable(), but notes that the program has been refused.
 	bool ask_writable();
 
@@ -61,7 +61,7 @@ private:
 	Bytes queue_segments(Bytes bytes, Kind kind);
 	void note_send(uint64_t tag);
 	void transmit();
-	void transmit_own();
+	void transmit_control();
 	void post(const Segment &segment);
 
 	void admit(uint32_t slot, uint32_t length);
@@ -71,14 +71,14 @@ private:
 	void refill();
 
 	// The pool holds the slots for sending, then these two, then those for receiving.
-	uint32_t own_slot() const { return send_depth_; }
+	uint32_t control_slot() const { return send_depth_; }
 	uint32_t mail_slot() const { return send_depth_ + 1; }
 
 	Channel &self_;
 	Channel::Handlers handlers_;
 	uint32_t send_depth_;
-	wire::Greeting ours_;
-	wire::Greeting theirs_;
+	wire::ChannelParameters local_;
+	wire::ChannelParameters remote_;
 	std::shared_ptr<Pool> pool_;
 	uint32_t key_ = 0;
 
@@ -88,16 +88,16 @@ private:
 	std::vector<std::byte> overflow_;   // The part of a long message that found no slot.
 	size_t overflow_taken_ = 0;
 	uint32_t credits_ = 0;
-	bool own_slot_busy_ = false;
+	bool control_slot_busy_ = false;
 	bool blocked_ = false;
 	// The program has asked for a buffer in vain. Only then does a dropped Buffer wake it: a
 	// handler that takes the last one and drops it again would otherwise be called without end.
 	bool refused_ = false;
 
 	std::deque<Segment> incoming_;
-	std::vector<Work> spent_; // Consumed, and not yet posted again.
-	uint32_t owed_ = 0;	  // Posted, and not yet granted.
-	uint32_t granted_ = 0;	  // Granted, and not yet used.
+	std::vector<Work> consumed_; // Consumed, and not yet posted again.
+	uint32_t ungranted_ = 0;     // Posted, and not yet granted.
+	uint32_t granted_ = 0;	     // Granted, and not yet used.
 	std::vector<std::byte> partial_;
 	size_t missing_ = 0;
 	bool paused_ = false;

@@ -82,12 +82,13 @@ private:
 	{
 		const Address peer = link->peer();
 		const Limits limits = wire::limits_of(layer_, link->limits());
-		auto caller = make_part<Caller>(std::move(link), layer_);
+		auto caller = make_part<IncomingRequest>(std::move(link), layer_);
 		if (layer_ == Layer::channel) {
 			try {
-				const wire::Greeted greeted = wire::parse_greeting(data);
-				caller->greeting = greeted.greeting;
-				data = greeted.private_data;
+				const wire::ParsedPrivateData parsed =
+					wire::parse_private_data(data);
+				caller->parameters = parsed.parameters;
+				data = parsed.private_data;
 			} catch (const Error &) {
 				// The rejection bears our version, from which the caller can tell
 				// why.
@@ -117,20 +118,20 @@ Request Access::make_request(Owned<Part> part, const Address &peer, Bytes data, 
 	return request;
 }
 
-Caller &Caller::of(Request &request, Layer layer)
+IncomingRequest &IncomingRequest::of(Request &request, Layer layer)
 {
-	auto *caller = static_cast<Caller *>(Access::part(request).get());
+	auto *caller = static_cast<IncomingRequest *>(Access::part(request).get());
 	require(caller != nullptr, "the request has been answered already");
 	require(caller->layer == layer, "the request comes from a listener for another layer");
 	return *caller;
 }
 
-void Caller::reject(Bytes private_data)
+void IncomingRequest::reject(Bytes private_data)
 {
 	if (!link)
 		return;
-	if (layer == Layer::channel && link->limits().reject >= wire::greeting_size)
-		link->reject(wire::encode(wire::Greeting(), private_data));
+	if (layer == Layer::channel && link->limits().reject >= wire::parameters_size)
+		link->reject(wire::encode(wire::ChannelParameters(), private_data));
 	else
 		link->reject(private_data);
 	link.reset();
@@ -276,14 +277,14 @@ void ConnectionCore::end(Reason reason, const std::string &detail, Bytes private
 
 using detail::Access;
 using detail::BareConnection;
-using detail::Caller;
+using detail::IncomingRequest;
 using detail::ListenerCore;
 
 Reason Request::reject(Bytes private_data)
 {
 	detail::require(part_ != nullptr, "the request has been answered already");
 	const bool fits = private_data.size() <= limits_.reject;
-	static_cast<Caller &>(*part_).reject(fits ? private_data : Bytes());
+	static_cast<IncomingRequest &>(*part_).reject(fits ? private_data : Bytes());
 	part_.reset();
 	return fits ? Reason::ok : Reason::too_large;
 }
@@ -314,7 +315,7 @@ Connection::Connection(Loop &loop, const Address &peer, Handlers handlers, Conne
 
 Connection::Connection(Request request, Handlers handlers, ConnectOptions options)
 {
-	Caller &caller = Caller::of(request, Layer::connection);
+	IncomingRequest &caller = IncomingRequest::of(request, Layer::connection);
 	Access::create<BareConnection>(*this, caller.reactor(), *this, std::move(handlers),
 				       std::move(options))
 		.accept(std::move(caller.link));

@@ -7,21 +7,21 @@
 
 namespace c2link::detail {
 
-// What a Request holds.
-struct Caller final : Part {
-	Caller(Owned<Link> caller, Layer wanted)
+// The implementation of a Request: a connection that awaits the program's accept or reject.
+struct IncomingRequest final : Part {
+	IncomingRequest(Owned<Link> caller, Layer wanted)
 		: Part(caller->reactor()), link(std::move(caller)), layer(wanted)
 	{
 	}
 
 	// Throws unless the request is unanswered and for that layer.
-	static Caller &of(Request &request, Layer layer);
+	static IncomingRequest &of(Request &request, Layer layer);
 	void reject(Bytes private_data);
 	void release() noexcept override { reject({}); }
 
 	Owned<Link> link;
 	Layer layer;
-	wire::Greeting greeting;
+	wire::ChannelParameters parameters;
 };
 
 class ConnectionCore : public Part, protected LinkEvents {

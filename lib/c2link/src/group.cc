@@ -218,15 +218,15 @@ private:
 
 	Group &self_;
 	Group::Handlers handlers_;
-	Held<rdma_cm_id> id_;
+	VerbsPtr<rdma_cm_id> id_;
 	ibv_port_attr port_{};
 	uint32_t mtu_ = 0;
 	std::optional<Pool> pool_;
 	Owned<Queues> queues_;
 	uint32_t key_ = 0;
 	uint32_t q_key_ = RDMA_UDP_QKEY;
-	Held<ibv_ah> route_;
-	Held<ibv_qp> qp_;
+	VerbsPtr<ibv_ah> route_;
+	VerbsPtr<ibv_qp> qp_;
 	std::optional<Membership> membership_;
 	bool blocked_ = false;
 	Alarm loss_{*this, [this] { on_device_lost(); }};

@@ -6,7 +6,7 @@ namespace {
 
 using Kind = wire::Frame::Kind;
 
-constexpr int most_silent_ticks = 3;
+constexpr int max_silent_ticks = 3;
 
 ChannelOptions options_for(wire::Invitation::Lane kind, Duration timeout)
 {
@@ -94,7 +94,7 @@ void Lane::send_keepalives()
 // Counting ticks, not time, keeps a program that was itself held up from blaming its peer.
 void Lane::tick()
 {
-	if (silent_ticks_++ == most_silent_ticks) {
+	if (silent_ticks_++ == max_silent_ticks) {
 		owner_->lane_broke(*this, Reason::timed_out, "the peer has fallen silent");
 		return;
 	}

@@ -23,8 +23,8 @@ public:
 private:
 	friend NodeCore;
 	void release() noexcept override;
-	void tell_readable() { call(handlers_.on_readable, self_); }
-	void tell_writable() { call(handlers_.on_writable, self_); }
+	void notify_readable() { call(handlers_.on_readable, self_); }
+	void notify_writable() { call(handlers_.on_writable, self_); }
 
 	NodeCore *node_; // Null once the node is gone.
 	Port &self_;
@@ -52,13 +52,13 @@ private:
 	void release() noexcept override;
 	Session *open(const Address &peer);
 	PortCore *find_port(uint16_t number) const;
-	void tell_program();
+	void run_handlers();
 
 	void on_request(Request request);
 	void lane_frame(Lane &lane, const wire::Frame &hello) override;
 	void lane_broke(Lane &lane, Reason /*reason*/, const std::string & /*detail*/) override
 	{
-		strangers_.erase(&lane);
+		unidentified_lanes_.erase(&lane);
 	}
 	std::optional<Refusal> admit(Lane &lane, const wire::Frame &hello);
 
@@ -71,20 +71,20 @@ private:
 
 	Node::Handlers handlers_;
 	std::deque<Listener> listeners_;
-	std::map<Lane *, Owned<Lane>> strangers_;
+	std::map<Lane *, Owned<Lane>> unidentified_lanes_;
 	std::map<Address, Owned<Session>> sessions_;
 	std::map<Address, std::vector<Address>> routes_;
 	std::map<uint16_t, PortCore *> ports_;
 	uint64_t sessions_opened_ = 0;
 
-	// What the program has yet to be told.
+	// The events whose handlers have yet to be called.
 	std::deque<SessionStatus> reports_;
 	std::set<std::pair<Address, uint16_t>> missing_ports_;
 	std::vector<uint16_t> readable_;
 	std::vector<uint16_t> writers_;
 	bool wake_writers_ = false;
-	size_t endings_untold_ = 0;
-	Alarm news_{*this, [this] { tell_program(); }};
+	size_t unreported_endings_ = 0;
+	Alarm handlers_due_{*this, [this] { run_handlers(); }};
 };
 
 NodeCore::NodeCore(Loop &owner, const Address &name, Node::Handlers handlers,
@@ -111,7 +111,7 @@ void NodeCore::release() noexcept
 		port->node_ = nullptr;
 	ports_.clear();
 	sessions_.clear();
-	strangers_.clear();
+	unidentified_lanes_.clear();
 	listeners_.clear();
 }
 
@@ -171,18 +171,18 @@ void NodeCore::on_request(Request request)
 		});
 		if (found != sessions_.end() && found->second->expects_data_lane(invitation))
 			found->second->adopt_data(std::move(request));
-	} else if (strangers_.size() < options.max_sessions) {
+	} else if (unidentified_lanes_.size() < options.max_sessions) {
 		auto lane = make_part<Lane>(loop, static_cast<Lane::Owner &>(*this), options,
 					    std::move(request), invitation.lane);
 		Lane *key = lane.get();
-		strangers_.emplace(key, std::move(lane));
+		unidentified_lanes_.emplace(key, std::move(lane));
 	}
 }
 
 void NodeCore::lane_frame(Lane &lane, const wire::Frame &hello)
 {
 	if (hello.kind != wire::Frame::Kind::hello) {
-		strangers_.erase(&lane);
+		unidentified_lanes_.erase(&lane);
 	} else if (const std::optional<Refusal> refusal = admit(lane, hello)) {
 		lane.send({.kind = wire::Frame::Kind::refusal,
 			   .node = incarnation,
@@ -208,7 +208,7 @@ std::optional<Refusal> NodeCore::admit(Lane &lane, const wire::Frame &hello)
 	session = open(hello.from);
 	if (!session)
 		return Refusal::too_many_sessions;
-	session->adopt_control(std::move(strangers_.extract(&lane).mapped()), hello);
+	session->adopt_control(std::move(unidentified_lanes_.extract(&lane).mapped()), hello);
 	return std::nullopt;
 }
 
@@ -242,7 +242,7 @@ Reason NodeCore::send(PortCore &port, const Address &peer, const wire::Record &r
 		return Reason::too_large;
 	// No datagram may slip into a new session before the program knows that the old one ended.
 	Reason reason = Reason::would_block;
-	if (endings_untold_ == 0) {
+	if (unreported_endings_ == 0) {
 		Session *session = open(peer);
 		reason = session ? session->send(record) : Reason::no_resources;
 	}
@@ -265,7 +265,7 @@ SessionHost::Delivery NodeCore::deliver(const Session &session, const wire::Reco
 		return Delivery::overrun;
 	if (port->unread_.empty()) {
 		readable_.push_back(record.to);
-		news_.soon();
+		handlers_due_.soon();
 	}
 	port->unread_.push_back({session.peer(),
 				 record.from,
@@ -289,44 +289,44 @@ void NodeCore::resume(PortCore &port)
 
 void NodeCore::report(SessionStatus status)
 {
-	endings_untold_ += status.state == SessionState::finished;
+	unreported_endings_ += status.state == SessionState::finished;
 	reports_.push_back(std::move(status));
-	news_.soon();
+	handlers_due_.soon();
 }
 
 void NodeCore::report_no_port(const Address &peer, uint16_t port)
 {
 	missing_ports_.emplace(peer, port);
-	news_.soon();
+	handlers_due_.soon();
 }
 
 void NodeCore::wake_writers()
 {
 	wake_writers_ = true;
-	news_.soon();
+	handlers_due_.soon();
 }
 
-void NodeCore::tell_program()
+void NodeCore::run_handlers()
 {
 	for (const auto &[peer, port] : std::exchange(missing_ports_, {}))
 		call(handlers_.on_no_port, peer, port);
 	while (!reports_.empty()) {
 		const SessionStatus status = std::move(reports_.front());
 		reports_.pop_front();
-		endings_untold_ -= status.state == SessionState::finished;
+		unreported_endings_ -= status.state == SessionState::finished;
 		call(handlers_.on_status, status);
 	}
 	for (const uint16_t number : std::exchange(readable_, {}))
 		if (PortCore *port = find_port(number); port && !port->unread_.empty())
-			port->tell_readable();
+			port->notify_readable();
 	if (!std::exchange(wake_writers_, false) || writers_.empty())
 		return;
-	// The first may well take all the room, so they take turns at being first.
+	// The first writer may take all the room, so the writers take turns at being first.
 	std::ranges::rotate(writers_, writers_.begin() + 1);
 	for (const uint16_t number : std::exchange(writers_, {}))
 		if (PortCore *port = find_port(number);
 		    port && std::exchange(port->waits_to_write_, false))
-			port->tell_writable();
+			port->notify_writable();
 }
 
 PortCore::PortCore(NodeCore &node, Port &self, uint16_t number, Port::Handlers handlers)

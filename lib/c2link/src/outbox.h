@@ -46,14 +46,14 @@ public:
 		if (sequence > ever_sent_)
 			throw Error(Reason::protocol_error,
 				    "the peer acknowledged a batch that was not sent");
-		const bool is_news = sequence > acked_;
+		const bool advanced = sequence > acked_;
 		for (; acked_ < sequence; acked_++) {
 			datagrams_ -= batches_.front().datagrams;
 			cost_ -= batches_.front().cost;
 			batches_.pop_front();
 		}
 		sent_ = std::max(sent_, acked_);
-		return is_news;
+		return advanced;
 	}
 
 private:

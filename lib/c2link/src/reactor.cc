@@ -5,13 +5,14 @@ namespace c2link {
 namespace detail {
 namespace {
 
-// While spinning, how often the descriptors and the clock get a look. Work counts for more.
-constexpr int spins_between_glances = 2048;
+// Busy polling looks at the descriptors and the clock once in this many spins. A spin that finds
+// work takes longer, so it counts as several.
+constexpr int spins_between_full_polls = 2048;
 constexpr int spins_for_work = 16;
 // One alarm often starts another, but a chain of them must not starve the network.
 constexpr int alarm_rounds = 4;
-// Stands for any longer delay, which would overflow.
-constexpr Duration century = std::chrono::hours(24 * 365 * 100);
+// Longer delays are cut to this one, since they would overflow the clock.
+constexpr Duration longest_delay = std::chrono::hours(24 * 365 * 100);
 
 class TimerCore final : public Part {
 public:
@@ -39,7 +40,8 @@ void Alarm::start(Duration delay)
 {
 	cancel();
 	Reactor &reactor = owner_.reactor();
-	const Time time = delay > Duration() ? reactor.now() + std::min(delay, century) : Time();
+	const Time time =
+		delay > Duration() ? reactor.now() + std::min(delay, longest_delay) : Time();
 	place_ = reactor.alarms_.emplace(std::pair(time, reactor.alarms_started_++), this).first;
 	pending_ = true;
 	if (!reactor.dispatching_)
@@ -61,7 +63,7 @@ void Alarm::cancel()
 void Reactor::dispatch()
 {
 	enter();
-	turn(Pass::settle);
+	run_turn(PollMode::armed);
 	leave();
 }
 
@@ -69,19 +71,19 @@ void Reactor::run(Duration busy_poll)
 {
 	enter();
 	while (!interrupted()) {
-		turn(has_urgent_alarm() ? Pass::settle : Pass::sleep);
+		run_turn(has_urgent_alarm() ? PollMode::armed : PollMode::blocking);
 		if (busy_poll <= Duration())
 			continue;
 		for (Time last_work = now(); !interrupted() && now() - last_work < busy_poll;) {
 			bool worked = false;
-			for (int spins = 0; spins < spins_between_glances && !interrupted();
+			for (int spins = 0; spins < spins_between_full_polls && !interrupted();
 			     spins++) {
-				if (turn(Pass::spin)) {
+				if (run_turn(PollMode::cqs_only)) {
 					worked = true;
 					spins += spins_for_work;
 				}
 			}
-			if (!interrupted() && (turn(Pass::glance) || worked))
+			if (!interrupted() && (run_turn(PollMode::unarmed) || worked))
 				last_work = now();
 		}
 	}
@@ -107,17 +109,17 @@ void Reactor::leave()
 		std::rethrow_exception(std::exchange(thrown_, nullptr));
 }
 
-bool Reactor::turn(Pass pass)
+bool Reactor::run_turn(PollMode mode)
 {
-	if (pass == Pass::sleep && !alarms_.empty())
+	if (mode == PollMode::blocking && !alarms_.empty())
 		wake_at(alarms_.begin()->first.first);
 	bool worked = false;
 	try {
-		worked = poll(pass);
-		if (pass != Pass::spin && !alarms_.empty())
-			worked |= ring(now());
+		worked = poll(mode);
+		if (mode != PollMode::cqs_only && !alarms_.empty())
+			worked |= fire_alarms(now());
 		for (int round = 0; round < alarm_rounds && has_urgent_alarm(); round++)
-			worked |= ring(Time());
+			worked |= fire_alarms(Time());
 	} catch (...) {
 		thrown_ = std::current_exception();
 	}
@@ -127,10 +129,10 @@ bool Reactor::turn(Pass pass)
 	return worked;
 }
 
-bool Reactor::ring(Time time)
+bool Reactor::fire_alarms(Time time)
 {
 	const uint64_t started_before = alarms_started_;
-	bool rang = false;
+	bool fired = false;
 	for (auto next = alarms_.begin(); next != alarms_.end() && next->first.first <= time;) {
 		const auto key = next->first;
 		if (key.second < started_before) {
@@ -138,11 +140,11 @@ bool Reactor::ring(Time time)
 			alarm.cancel();
 			if (!alarm.owner_.discarded())
 				alarm.action_();
-			rang = true;
+			fired = true;
 		}
 		next = alarms_.upper_bound(key);
 	}
-	return rang;
+	return fired;
 }
 
 bool Reactor::has_urgent_alarm() const

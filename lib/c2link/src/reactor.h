@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// What stands behind a Loop: time, the lives of objects, and a network to be supplied.
+// The implementation of a Loop: timers and the lifetimes of objects. A subclass supplies the
+// network, which is verbs in the library and a simulation in the tests.
 #pragma once
 
 #include <c2link/connection.h>
@@ -26,11 +27,11 @@ class Link;
 
 class Reactor {
 public:
-	enum class Pass : uint8_t {
-		spin,	// Completion queues only, so no system calls.
-		glance, // Descriptors and the clock too, but ask for no interrupts.
-		settle, // Everything, so that the descriptor tells of whatever comes next.
-		sleep,	// The same, after waiting for something to do.
+	enum class PollMode : uint8_t {
+		cqs_only, // Polls the completion queues, and so makes no system call.
+		unarmed,  // Also looks at the descriptors and the clock, but arms no queue.
+		armed,	  // Also arms the queues, so that fd() signals whatever comes next.
+		blocking, // The same, and waits until there is something to do.
 	};
 
 	struct Listening {
@@ -56,7 +57,7 @@ public:
 
 protected:
 	// Delivers the network's events. Returns whether there were any.
-	virtual bool poll(Pass pass) = 0;
+	virtual bool poll(PollMode mode) = 0;
 	// Makes the descriptor readable at that time or before.
 	virtual void wake_at(Time time) = 0;
 
@@ -69,8 +70,8 @@ private:
 
 	void enter();
 	void leave();
-	bool turn(Pass pass);
-	bool ring(Time time);
+	bool run_turn(PollMode mode);
+	bool fire_alarms(Time time);
 	bool has_urgent_alarm() const;
 	bool interrupted() const { return stopping_ || thrown_; }
 
@@ -82,8 +83,8 @@ private:
 	bool stopping_ = false;
 };
 
-// An object that may be dropped while one of its own methods is on the stack. It then lets go of
-// what it holds and falls silent, but its memory lasts until the reactor's turn is over.
+// An object that may be dropped while one of its own methods is on the stack. It then releases
+// its resources and calls no more handlers, but its memory lasts until the reactor's turn is over.
 class Part {
 public:
 	explicit Part(Reactor &reactor) : reactor_(reactor) {}
@@ -117,7 +118,7 @@ private:
 	bool discarded_ = false;
 };
 
-// A member of a Part, which never rings once that is discarded.
+// A timer that is a member of a Part. It never fires once that Part is discarded.
 class Alarm {
 public:
 	Alarm(Part &owner, std::function<void()> action) : owner_(owner), action_(std::move(action))
@@ -128,7 +129,7 @@ public:
 	~Alarm() { cancel(); }
 
 	void start(Duration delay);
-	// Rings as soon as the present work is done, and once however often it is asked.
+	// Fires as soon as the present work is done. Repeated calls make it fire only once.
 	void soon();
 	void cancel();
 	bool pending() const { return pending_; }
@@ -141,7 +142,7 @@ private:
 	bool pending_ = false;
 };
 
-// The way from the public classes to what is behind them.
+// Gives the library access to the private parts of its public classes.
 struct Access {
 	static Reactor &reactor(Loop &loop) { return *loop.reactor_; }
 	static Loop make_loop(std::unique_ptr<Reactor> reactor) { return Loop(std::move(reactor)); }

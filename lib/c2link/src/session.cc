@@ -9,10 +9,10 @@ using Notice = wire::Frame::Notice;
 using Refusal = wire::Frame::Refusal;
 using std::chrono::milliseconds;
 
-constexpr Duration least_backoff = milliseconds(10);
-constexpr Duration most_backoff = milliseconds(1000);
-constexpr Duration least_ack_interval = milliseconds(1);
-constexpr Duration most_ack_interval = milliseconds(64);
+constexpr Duration min_backoff = milliseconds(10);
+constexpr Duration max_backoff = milliseconds(1000);
+constexpr Duration min_ack_interval = milliseconds(1);
+constexpr Duration max_ack_interval = milliseconds(64);
 
 void expect(bool in_turn)
 {
@@ -70,14 +70,14 @@ void Session::end(Event event, Reason reason, const std::string &detail)
 
 void Session::release() noexcept
 {
-	now_.data.reset();
-	now_.control.reset();
+	attachment_.data.reset();
+	attachment_.control.reset();
 }
 
 Session::Session(SessionHost &host, const Address &peer, uint64_t number)
 	: Part(Access::reactor(host.loop)), host_(host), peer_(peer), number_(number),
-	  id_(reactor().random() | 1), backoff_(least_backoff), last_trouble_("no answer"),
-	  ack_interval_(least_ack_interval)
+	  id_(reactor().random() | 1), backoff_(min_backoff), last_error_("no answer"),
+	  ack_interval_(min_ack_interval)
 {
 	step(Event::open);
 	redial_.soon();
@@ -99,9 +99,10 @@ Reason Session::send(const wire::Record &record)
 
 void Session::resume(uint16_t port)
 {
-	if (const auto gate = gates_.find(port); gate != gates_.end() && gate->second.stalled) {
-		gate->second = {};
-		now_.gates_to_tell.insert(port);
+	if (const auto stall = port_stalls_.find(port);
+	    stall != port_stalls_.end() && stall->second.stalled) {
+		stall->second = {};
+		attachment_.stalls_to_announce.insert(port);
 		work_.soon();
 	}
 }
@@ -117,26 +118,27 @@ void Session::close()
 void Session::dial()
 {
 	attempt_++;
-	now_.dialled = true;
-	now_.control = make_part<Lane>(host_.loop, static_cast<Lane::Owner &>(*this), host_.options,
-				       host_.route(peer_, route_), wire::Invitation());
+	attachment_.dialled = true;
+	attachment_.control =
+		make_part<Lane>(host_.loop, static_cast<Lane::Owner &>(*this), host_.options,
+				host_.route(peer_, route_), wire::Invitation());
 }
 
-// Both ends dial after a break, and chance keeps them from colliding again and again.
+// Both ends dial after a break. The random part keeps them from colliding again and again.
 Duration Session::backoff()
 {
-	const Duration most = std::exchange(backoff_, std::min(2 * backoff_, most_backoff));
+	const Duration most = std::exchange(backoff_, std::min(2 * backoff_, max_backoff));
 	return most / 2 + Duration(reactor().random() % (most.count() / 2));
 }
 
 void Session::detach(Reason reason, const std::string &detail)
 {
-	if (now_.mailbox)
+	if (attachment_.mailbox)
 		give_up_.start(host_.options.give_up_after);
-	else if (now_.dialled)
+	else if (attachment_.dialled)
 		route_++;
-	last_trouble_ = detail;
-	now_ = {};
+	last_error_ = detail;
+	attachment_ = {};
 	outbox_.rewind();
 	step(Event::detach, reason, detail);
 	redial_.start(backoff());
@@ -161,39 +163,40 @@ bool Session::welcomes(const wire::Frame &hello) const
 {
 	const bool abandoned = hello.attempt <= peer_attempt_;
 	// If two hellos have crossed, that from the lower address stands.
-	const bool crossed = now_.dialled && !now_.greeted && now_.control->is_open();
+	const bool crossed = attachment_.dialled && !attachment_.handshake_done &&
+			     attachment_.control->is_open();
 	return !abandoned && !(crossed && host_.address < peer_);
 }
 
 void Session::adopt_control(Owned<Lane> lane, const wire::Frame &hello)
 {
 	// Our own attempt is dropped through no fault of its address.
-	now_.dialled = false;
+	attachment_.dialled = false;
 	detach(Reason::disconnected, "the peer is connecting anew");
 	redial_.cancel();
-	now_.control = std::move(lane);
-	now_.control->hand_to(*this);
-	now_.control->send({.kind = Kind::welcome,
-			    .node = host_.incarnation,
-			    .session = id_,
-			    .attempt = attempt_});
-	greet(hello);
+	attachment_.control = std::move(lane);
+	attachment_.control->hand_to(*this);
+	attachment_.control->send({.kind = Kind::welcome,
+				   .node = host_.incarnation,
+				   .session = id_,
+				   .attempt = attempt_});
+	finish_handshake(hello);
 }
 
-void Session::greet(const wire::Frame &frame)
+void Session::finish_handshake(const wire::Frame &frame)
 {
 	peer_node_ = frame.node;
 	peer_id_ = frame.session;
 	peer_attempt_ = frame.attempt;
-	now_.greeted = true;
-	now_.control->keep_alive();
+	attachment_.handshake_done = true;
+	attachment_.control->keep_alive();
 }
 
 void Session::refused(const wire::Frame &refusal)
 {
 	switch (refusal.refusal) {
 	case Refusal::not_now:
-		now_.dialled = false;
+		attachment_.dialled = false;
 		detach(Reason::rejected, "the peer is connecting too");
 		break;
 	case Refusal::unknown_session:
@@ -212,32 +215,34 @@ void Session::refused(const wire::Frame &refusal)
 
 bool Session::expects_data_lane(const wire::Invitation &invitation) const
 {
-	return now_.greeted && !now_.dialled && !now_.data && invitation.attempt == peer_attempt_;
+	return attachment_.handshake_done && !attachment_.dialled && !attachment_.data &&
+	       invitation.attempt == peer_attempt_;
 }
 
 void Session::adopt_data(Request request)
 {
-	now_.data = make_part<Lane>(host_.loop, static_cast<Lane::Owner &>(*this), host_.options,
-				    std::move(request), wire::Invitation::Lane::data);
+	attachment_.data =
+		make_part<Lane>(host_.loop, static_cast<Lane::Owner &>(*this), host_.options,
+				std::move(request), wire::Invitation::Lane::data);
 }
 
 void Session::attach(Remote mailbox)
 {
-	now_.mailbox = mailbox;
-	now_.data->keep_alive();
-	// The last word on any of them may have been lost.
-	for (const auto &[port, gate] : gates_)
-		now_.gates_to_tell.insert(port);
-	backoff_ = least_backoff;
+	attachment_.mailbox = mailbox;
+	attachment_.data->keep_alive();
+	// The last stall or resume notice of any port may have been lost with the old connection.
+	for (const auto &[port, stall] : port_stalls_)
+		attachment_.stalls_to_announce.insert(port);
+	backoff_ = min_backoff;
 	give_up_.cancel();
 	step(Event::attach);
 }
 
-// What the lanes bring
+// Receiving
 
 void Session::lane_opened(Lane &lane)
 {
-	if (&lane == now_.control.get()) {
+	if (&lane == attachment_.control.get()) {
 		lane.send({.kind = Kind::hello,
 			   .from = host_.address,
 			   .to = peer_,
@@ -257,7 +262,7 @@ void Session::lane_opened(Lane &lane)
 
 void Session::lane_broke(Lane & /*lane*/, Reason reason, const std::string &detail)
 {
-	if (now_.said_goodbye && now_.heard_goodbye)
+	if (attachment_.said_goodbye && attachment_.heard_goodbye)
 		end(Event::drain);
 	else if (is_fatal(reason))
 		end(Event::fail, reason, detail);
@@ -268,9 +273,9 @@ void Session::lane_broke(Lane & /*lane*/, Reason reason, const std::string &deta
 void Session::lane_frame(Lane &lane, const wire::Frame &frame)
 {
 	work_.soon();
-	if (&lane == now_.control.get()) {
+	if (&lane == attachment_.control.get()) {
 		control_frame(frame);
-	} else if (now_.mailbox) {
+	} else if (attachment_.mailbox) {
 		expect(frame.kind == Kind::batch);
 		take_batch(frame);
 	} else {
@@ -281,22 +286,22 @@ void Session::lane_frame(Lane &lane, const wire::Frame &frame)
 
 void Session::control_frame(const wire::Frame &frame)
 {
-	if (!now_.greeted && frame.kind == Kind::refusal) {
+	if (!attachment_.handshake_done && frame.kind == Kind::refusal) {
 		refused(frame);
-	} else if (!now_.greeted) {
+	} else if (!attachment_.handshake_done) {
 		expect(frame.kind == Kind::welcome);
 		// The peer's hello may have reached us first, from a session that has since ended.
 		if (is_superseded_by(frame)) {
 			peer_forgot(frame.node);
 			return;
 		}
-		greet(frame);
-		now_.data = make_part<Lane>(
+		finish_handshake(frame);
+		attachment_.data = make_part<Lane>(
 			host_.loop, static_cast<Lane::Owner &>(*this), host_.options,
 			host_.route(peer_, route_),
 			wire::Invitation{wire::Invitation::Lane::data, peer_id_, attempt_});
 	} else if (frame.kind == Kind::goodbye) {
-		now_.heard_goodbye = true;
+		attachment_.heard_goodbye = true;
 		step(Event::close, Reason::peer_closed);
 		host_.wake_writers();
 	} else {
@@ -307,7 +312,7 @@ void Session::control_frame(const wire::Frame &frame)
 
 void Session::take_notice(const wire::Frame &frame)
 {
-	now_.notices_seen++;
+	attachment_.notices_seen++;
 	if (frame.notice == Notice::stall)
 		stalled_.insert(frame.port);
 	else if (frame.notice == Notice::no_port)
@@ -318,7 +323,7 @@ void Session::take_notice(const wire::Frame &frame)
 
 void Session::take_batch(const wire::Frame &batch)
 {
-	if (!std::exchange(now_.heard_batch, true))
+	if (!std::exchange(attachment_.heard_batch, true))
 		repeat_no_port_notices(batch.sequence);
 	if (batch.sequence <= received_)
 		return;
@@ -335,16 +340,16 @@ void Session::repeat_no_port_notices(uint64_t first_unacknowledged)
 {
 	for (const auto &[port, sequence] : last_dropped_)
 		if (sequence >= first_unacknowledged)
-			now_.missing_ports.insert(port);
+			attachment_.missing_ports.insert(port);
 }
 
 void Session::take_datagram(const wire::Record &record)
 {
-	const auto gate = gates_.find(record.to);
-	const bool stalled = gate != gates_.end() && gate->second.stalled;
+	const auto stall = port_stalls_.find(record.to);
+	const bool stalled = stall != port_stalls_.end() && stall->second.stalled;
 	if (stalled) {
-		gate->second.excess += wire::cost(record.bytes.size());
-		if (gate->second.excess > wire::window)
+		stall->second.excess += wire::cost(record.bytes.size());
+		if (stall->second.excess > wire::window)
 			throw Error(Reason::protocol_error,
 				    "the peer went on sending to a stalled port");
 	}
@@ -353,19 +358,19 @@ void Session::take_datagram(const wire::Record &record)
 		end(Event::fail, Reason::no_resources,
 		    "port " + std::to_string(record.to) + " is still full from earlier sessions");
 	} else if (delivery == SessionHost::Delivery::no_port) {
-		now_.missing_ports.insert(record.to);
+		attachment_.missing_ports.insert(record.to);
 		last_dropped_[record.to] = received_;
 	} else if (delivery == SessionHost::Delivery::filled_port && !stalled) {
-		gates_[record.to].stalled = true;
-		now_.gates_to_tell.insert(record.to);
+		port_stalls_[record.to].stalled = true;
+		attachment_.stalls_to_announce.insert(record.to);
 	}
 }
 
-// What we send
+// Sending
 
 void Session::work()
 {
-	if (!now_.mailbox)
+	if (!attachment_.mailbox)
 		return;
 	try {
 		read_ack();
@@ -374,15 +379,17 @@ void Session::work()
 		return;
 	}
 	// The first batch on a connection shows which notices must precede an acknowledgement.
-	if (send_notices() && now_.heard_batch && received_ != now_.ack_written.sequence) {
-		now_.ack_written = {received_, now_.notices_sent};
-		now_.data->channel().mail(*now_.mailbox, wire::encode(now_.ack_written));
+	if (send_notices() && attachment_.heard_batch &&
+	    received_ != attachment_.ack_written.sequence) {
+		attachment_.ack_written = {received_, attachment_.notices_sent};
+		attachment_.data->channel().mail(*attachment_.mailbox,
+						 wire::encode(attachment_.ack_written));
 	}
-	while (!outbox_.next().empty() && now_.data->send(outbox_.next()))
+	while (!outbox_.next().empty() && attachment_.data->send(outbox_.next()))
 		outbox_.advance();
 	if (outbox_.awaits_ack() && !ack_poll_.pending()) {
 		ack_poll_.start(ack_interval_);
-		ack_interval_ = std::min(2 * ack_interval_, most_ack_interval);
+		ack_interval_ = std::min(2 * ack_interval_, max_ack_interval);
 	}
 	if (state_ == SessionState::closed && outbox_.datagrams() == 0)
 		say_goodbye();
@@ -392,38 +399,40 @@ void Session::work()
 // lane is, no more than one window can reach a port after its stall.
 void Session::read_ack()
 {
-	const std::optional<wire::Ack> ack = wire::parse_ack(now_.data->channel().read_mailbox());
-	if (ack && ack->notices <= now_.notices_seen && outbox_.acknowledge(ack->sequence)) {
-		ack_interval_ = least_ack_interval;
+	const std::optional<wire::Ack> ack =
+		wire::parse_ack(attachment_.data->channel().read_mailbox());
+	if (ack && ack->notices <= attachment_.notices_seen && outbox_.acknowledge(ack->sequence)) {
+		ack_interval_ = min_ack_interval;
 		host_.wake_writers();
 	}
 }
 
-// Returns whether all have gone.
+// Returns whether every pending notice has been sent.
 bool Session::send_notices()
 {
 	const auto send_all = [this](std::set<uint16_t> &ports, const auto &notice_for) {
 		for (auto port = ports.begin(); port != ports.end(); port = ports.erase(port)) {
-			if (!now_.control->send({.kind = Kind::notice,
-						 .notice = notice_for(*port),
-						 .port = *port}))
+			if (!attachment_.control->send({.kind = Kind::notice,
+							.notice = notice_for(*port),
+							.port = *port}))
 				return false;
-			now_.notices_sent++;
+			attachment_.notices_sent++;
 		}
 		return true;
 	};
-	return send_all(now_.gates_to_tell,
+	return send_all(attachment_.stalls_to_announce,
 			[this](uint16_t port) {
-				return gates_[port].stalled ? Notice::stall : Notice::resume;
+				return port_stalls_[port].stalled ? Notice::stall : Notice::resume;
 			}) &&
-	       send_all(now_.missing_ports, [](uint16_t) { return Notice::no_port; });
+	       send_all(attachment_.missing_ports, [](uint16_t) { return Notice::no_port; });
 }
 
 void Session::say_goodbye()
 {
-	now_.said_goodbye = now_.said_goodbye || now_.control->send({.kind = Kind::goodbye});
-	if (now_.said_goodbye && now_.heard_goodbye)
-		now_.control->close();
+	attachment_.said_goodbye =
+		attachment_.said_goodbye || attachment_.control->send({.kind = Kind::goodbye});
+	if (attachment_.said_goodbye && attachment_.heard_goodbye)
+		attachment_.control->close();
 }
 
 } // namespace c2link::detail

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// All that a node shares with one peer. It never calls the program: it tells the node, which does.
+// A session is the state that a node keeps for one peer. It never calls the program's handlers
+// itself: it reports to the node, which calls them.
 #pragma once
 
 #include "lane.h"
@@ -19,7 +20,7 @@ public:
 	virtual void report(SessionStatus status) = 0;
 	virtual void report_no_port(const Address &peer, uint16_t port) = 0;
 	virtual void wake_writers() = 0;
-	// Goes round the peer's addresses.
+	// The peer's address to use at that turn; successive turns cycle through all of them.
 	virtual Address route(const Address &peer, size_t turn) const = 0;
 	// Discards the session.
 	virtual void forget(const Session &session) = 0;
@@ -63,10 +64,10 @@ public:
 private:
 	enum class Event : uint8_t { open, attach, detach, close, drain, fail, release };
 
-	// What we have asked of the peer about one of our ports.
-	struct Gate {
+	// Whether the peer has been told to stop sending to one of our ports.
+	struct PortStall {
 		bool stalled = false;
-		size_t excess = 0; // What has come since the stall.
+		size_t excess = 0; // The cost of the datagrams that arrived since the stall.
 	};
 
 	// What lasts only as long as one pair of connections.
@@ -74,9 +75,9 @@ private:
 		Owned<Lane> control;
 		Owned<Lane> data;
 		bool dialled = false;
-		bool greeted = false; // Hello and welcome have both passed.
+		bool handshake_done = false; // Hello and welcome have both passed.
 		std::optional<Remote> mailbox;
-		std::set<uint16_t> gates_to_tell;
+		std::set<uint16_t> stalls_to_announce;
 		std::set<uint16_t> missing_ports;
 		bool heard_batch = false;
 		uint64_t notices_sent = 0;
@@ -93,7 +94,7 @@ private:
 
 	void dial();
 	void detach(Reason reason, const std::string &detail);
-	void greet(const wire::Frame &frame);
+	void finish_handshake(const wire::Frame &frame);
 	void refused(const wire::Frame &refusal);
 	void attach(Remote mailbox);
 	Duration backoff();
@@ -121,28 +122,28 @@ private:
 	uint64_t id_;
 	uint64_t attempt_ = 0;
 	uint64_t peer_node_ = 0;
-	uint64_t peer_id_ = 0; // Zero until the first greeting.
+	uint64_t peer_id_ = 0; // Zero until the first handshake.
 	uint64_t peer_attempt_ = 0;
 	size_t route_ = 0;
 	Duration backoff_;
-	std::string last_trouble_;
-	Attachment now_;
+	std::string last_error_;
+	Attachment attachment_;
 
 	Outbox outbox_{Lane::batch_size};
 	std::set<uint16_t> stalled_; // The peer's ports.
 	Duration ack_interval_;
 	uint64_t received_ = 0;
-	std::map<uint16_t, Gate> gates_;
+	std::map<uint16_t, PortStall> port_stalls_;
 	// For each port that did not exist, the last batch that had a datagram for it.
 	std::map<uint16_t, uint64_t> last_dropped_;
 
 	Alarm work_{*this, [this] { work(); }};
-	// An RDMA Write wakes nobody, so a sender has to look.
+	// Acknowledgements come by RDMA Write, which raises no event, so the sender polls for them.
 	Alarm ack_poll_{*this, [this] { work(); }};
 	Alarm redial_{*this, [this] { dial(); }};
 	Alarm give_up_{*this, [this] {
 			       end(Event::fail, Reason::timed_out,
-				   "gave up connecting: " + last_trouble_);
+				   "gave up connecting: " + last_error_);
 		       }};
 };
 

@@ -37,7 +37,7 @@ struct Destroy {
 };
 
 template <typename T>
-using Held = std::unique_ptr<T, Destroy>;
+using VerbsPtr = std::unique_ptr<T, Destroy>;
 
 class Descriptor {
 public:
@@ -96,8 +96,8 @@ public:
 	void take_event();
 	// Asks for an event, and returns whether there were completions that will not cause one.
 	bool arm();
-	// Lets go of the user and of its memory.
-	void disown() noexcept;
+	// Stops passing on completions, and deregisters the user's memory.
+	void detach_user() noexcept;
 
 private:
 	void release() noexcept override;
@@ -105,12 +105,12 @@ private:
 	VerbsReactor &verbs_;
 	User &user_;
 	uint32_t entries_;
-	Held<ibv_pd> pd_;
-	Held<ibv_comp_channel> channel_;
-	Held<ibv_cq> cq_;
-	std::vector<Held<ibv_mr>> regions_;
+	VerbsPtr<ibv_pd> pd_;
+	VerbsPtr<ibv_comp_channel> channel_;
+	VerbsPtr<ibv_cq> cq_;
+	std::vector<VerbsPtr<ibv_mr>> regions_;
 	bool armed_ = false;
-	bool disowned_ = false;
+	bool detached_ = false;
 };
 
 class VerbsReactor final : public Reactor {
@@ -123,15 +123,16 @@ public:
 	Owned<Link> dial(const Address &peer, Duration timeout) override;
 	Owned<Part> listen(Address &address, int backlog, Listening events) override;
 
-	Held<rdma_cm_id> make_id(CmUser &user);
+	VerbsPtr<rdma_cm_id> make_id(CmUser &user);
 	// Keeps a connect that cannot be called off until it ends.
-	void abandon(Held<rdma_cm_id> id, Owned<Queues> queues);
+	void abandon(VerbsPtr<rdma_cm_id> id, Owned<Queues> queues);
 	void add(Queues &queues, int fd);
 	void remove(Queues &queues, int fd);
 
 private:
 	struct Abandoned final : CmUser {
-		Abandoned(VerbsReactor &owner, Owned<Queues> its_queues, Held<rdma_cm_id> its_id)
+		Abandoned(VerbsReactor &owner, Owned<Queues> its_queues,
+			  VerbsPtr<rdma_cm_id> its_id)
 			: reactor(owner), queues(std::move(its_queues)), id(std::move(its_id))
 		{
 		}
@@ -139,10 +140,10 @@ private:
 
 		VerbsReactor &reactor;
 		Owned<Queues> queues;
-		Held<rdma_cm_id> id;
+		VerbsPtr<rdma_cm_id> id;
 	};
 
-	bool poll(Pass pass) override;
+	bool poll(PollMode mode) override;
 	void wake_at(Time time) override;
 	void watch(int fd, void *token);
 	void take_cm_events();
@@ -150,7 +151,7 @@ private:
 	Descriptor epoll_;
 	Descriptor timer_;
 	Time timer_set_for_ = Time::max();
-	Held<rdma_event_channel> cm_; // Opened at first use, so that a loop needs no device.
+	VerbsPtr<rdma_event_channel> cm_; // Opened at first use, so that a loop needs no device.
 	std::vector<Queues *> queues_;
 	std::list<Abandoned> abandoned_;
 	bool spun_ = false;

@@ -11,28 +11,29 @@ namespace detail {
 namespace {
 
 constexpr uint64_t receive_flag = uint64_t{1} << 32;
-constexpr uint64_t nudge_id = uint64_t{1} << 33;
+constexpr uint64_t empty_write_id = uint64_t{1} << 33;
 constexpr int wanted_read_depth = 16;
-constexpr uint8_t most_retries = 7;
-constexpr uint32_t ammasso = 0x18b8;
-// A flush does not say why. rdma_cm usually does, a moment later.
+constexpr uint8_t max_retries = 7;
+constexpr uint32_t ammasso_vendor_id = 0x18b8;
+// A flushed completion does not name its cause. rdma_cm usually does, a moment later.
 constexpr Duration wait_for_cause = std::chrono::milliseconds(100);
-constexpr Duration first_nudge = std::chrono::milliseconds(250);
-constexpr Duration last_nudge = std::chrono::seconds(8);
+constexpr Duration first_empty_write = std::chrono::milliseconds(250);
+constexpr Duration last_empty_write = std::chrono::seconds(8);
 
 bool is_iwarp(const ibv_context *device)
 {
 	return device->device->transport_type == IBV_TRANSPORT_IWARP;
 }
 
-// No verb reports these.
+// The limits on private data, which no verb reports.
 Limits limits_of_device(ibv_context *device)
 {
 	if (!is_iwarp(device))
 		return {56, 196, 148};
 	// An AMSO1100 without the extended interface.
 	ibv_device_attr attributes{};
-	if (ibv_query_device(device, &attributes) == 0 && attributes.vendor_id == ammasso &&
+	if (ibv_query_device(device, &attributes) == 0 &&
+	    attributes.vendor_id == ammasso_vendor_id &&
 	    !(attributes.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS))
 		return {200, 200, 0};
 	// MPA revision 2 adds four bytes, and siw, at either end, fails on more than 255 in all.
@@ -51,7 +52,7 @@ public:
 
 	VerbsLink(VerbsReactor &reactor, rdma_cm_id *request)
 		: Link(reactor), verbs_(reactor), id_(request),
-		  limits_(limits_of_device(request->verbs)), phase_(Phase::asked)
+		  limits_(limits_of_device(request->verbs)), phase_(Phase::requested)
 	{
 		id_->context = static_cast<CmUser *>(this);
 	}
@@ -69,13 +70,13 @@ public:
 				    "the depths exceed this device's limit of " +
 					    std::to_string(device.max_qp_wr) +
 					    " work requests, of which c2link needs 2");
-		nudges_ = phase_ == Phase::connecting && is_iwarp(id_->verbs) &&
-			  device.vendor_id != ammasso &&
-			  std::cmp_less(send_depth, device.max_qp_wr);
-		send_depth += nudges_;
+		sends_empty_writes_ = phase_ == Phase::connecting && is_iwarp(id_->verbs) &&
+				      device.vendor_id != ammasso_vendor_id &&
+				      std::cmp_less(send_depth, device.max_qp_wr);
+		send_depth += sends_empty_writes_;
 		queues_ = make_part<Queues>(verbs_, id_->verbs, send_depth + receive_depth,
 					    static_cast<Queues::User &>(*this));
-		// Nor does any verb report how much a device takes inline.
+		// No verb reports how much a device takes inline, so sizes are tried in turn.
 		for (const uint32_t size : {128, 80, 0}) {
 			ibv_qp_init_attr attributes =
 				queues_->qp_attributes(IBV_QPT_RC, send_depth, receive_depth);
@@ -109,12 +110,12 @@ public:
 		check(rdma_connect(id_.get(), &param), "rdma_connect");
 		// A calling siw sleeps until the peer answers, and a called one brings its kernel
 		// down if the caller leaves between the reply and the ready-to-receive message.
-		call_must_finish_ = is_iwarp(id_->verbs);
+		connect_must_finish_ = is_iwarp(id_->verbs);
 	}
 
 	void accept(Bytes private_data) override
 	{
-		if (phase_ != Phase::asked)
+		if (phase_ != Phase::requested)
 			throw Error(Reason::disconnected, "the caller has gone");
 		rdma_conn_param param = parameters(private_data);
 		phase_ = Phase::connecting;
@@ -123,7 +124,7 @@ public:
 
 	void reject(Bytes private_data) override
 	{
-		if (std::exchange(phase_, Phase::ended) == Phase::asked)
+		if (std::exchange(phase_, Phase::ended) == Phase::requested)
 			rdma_reject(id_.get(), private_data.data(),
 				    static_cast<uint8_t>(private_data.size()));
 	}
@@ -154,7 +155,7 @@ public:
 	}
 
 private:
-	enum class Phase : uint8_t { asked, connecting, established, ended };
+	enum class Phase : uint8_t { requested, connecting, established, ended };
 
 	// Linux can miss an ARP reply that comes very soon, and then looks again only at the
 	// timeout. So that is short, and we ask again until the attempt's own time is up.
@@ -180,7 +181,7 @@ private:
 		// To rdma_accept these mean: as the caller asked.
 		param.responder_resources = RDMA_MAX_RESP_RES;
 		param.initiator_depth = RDMA_MAX_INIT_DEPTH;
-		param.retry_count = param.rnr_retry_count = most_retries;
+		param.retry_count = param.rnr_retry_count = max_retries;
 		return param;
 	}
 
@@ -189,7 +190,7 @@ private:
 		if (phase_ == Phase::established)
 			rdma_disconnect(id_.get());
 		reject({});
-		if (call_must_finish_ && queues_)
+		if (connect_must_finish_ && queues_)
 			verbs_.abandon(std::move(id_), std::move(queues_));
 		id_.reset();
 		queues_.reset();
@@ -213,21 +214,22 @@ private:
 
 	// A called siw overlooks what arrives right behind its reply, until more comes. So a caller
 	// that has heard nothing sends empty Writes. A c2 adapter pauses instead, by itself.
-	void nudge()
+	void send_empty_write()
 	{
 		ibv_send_wr request{};
-		request.wr_id = nudge_id;
+		request.wr_id = empty_write_id;
 		request.opcode = IBV_WR_RDMA_WRITE;
 		request.send_flags = IBV_SEND_SIGNALED;
 		ibv_send_wr *bad = nullptr;
-		if (nudges_)
+		if (sends_empty_writes_)
 			ibv_post_send(id_->qp, &request, &bad);
 	}
 
-	void plan_nudge()
+	void schedule_empty_write()
 	{
-		if (nudges_ && nudge_delay_ <= last_nudge)
-			nudge_.start(std::exchange(nudge_delay_, 2 * nudge_delay_));
+		if (sends_empty_writes_ && empty_write_delay_ <= last_empty_write)
+			empty_write_.start(
+				std::exchange(empty_write_delay_, 2 * empty_write_delay_));
 	}
 
 	// The usual cause is a QP that has just left its connection.
@@ -252,14 +254,14 @@ private:
 	{
 		const auto id = static_cast<uint32_t>(wc.wr_id);
 		const bool is_receive = wc.wr_id & receive_flag;
-		// Nothing counts after a gap.
+		// After one failure, the later completions of that queue are not passed on.
 		bool &broken = is_receive ? receives_broken_ : sends_broken_;
 		broken |= wc.status != IBV_WC_SUCCESS;
-		nudges_ &= !is_receive;
+		sends_empty_writes_ &= !is_receive;
 		if (!broken && is_receive)
 			events()->received(id, wc.byte_len);
-		else if (!broken && wc.wr_id == nudge_id)
-			plan_nudge();
+		else if (!broken && wc.wr_id == empty_write_id)
+			schedule_empty_write();
 		else if (!broken)
 			events()->sent(id);
 		else if (wc.status == IBV_WC_LOC_LEN_ERR)
@@ -277,7 +279,7 @@ private:
 
 	void on_cm_event(const Event &event) override
 	{
-		call_must_finish_ = false;
+		connect_must_finish_ = false;
 		switch (event.type) {
 		case RDMA_CM_EVENT_ADDR_RESOLVED:
 			if (rdma_resolve_route(id_.get(), timeout_ms_) != 0)
@@ -289,7 +291,7 @@ private:
 			break;
 		case RDMA_CM_EVENT_ESTABLISHED:
 			phase_ = Phase::established;
-			plan_nudge();
+			schedule_empty_write();
 			events()->established(event.private_data);
 			break;
 		case RDMA_CM_EVENT_REJECTED:
@@ -336,7 +338,7 @@ private:
 
 	void end(Reason reason, const std::string &detail = {}, Bytes private_data = {})
 	{
-		if (phase_ == Phase::asked)
+		if (phase_ == Phase::requested)
 			phase_ = Phase::ended;
 		if (!events())
 			return;
@@ -348,20 +350,20 @@ private:
 
 	VerbsReactor &verbs_;
 	Owned<Queues> queues_;
-	Held<rdma_cm_id> id_;
+	VerbsPtr<rdma_cm_id> id_;
 	Address destination_;
 	int timeout_ms_ = 0;
 	Limits limits_;
 	Phase phase_ = Phase::connecting;
 	uint32_t max_inline_ = 0;
-	bool call_must_finish_ = false;
-	bool nudges_ = false;
-	Duration nudge_delay_ = first_nudge;
+	bool connect_must_finish_ = false;
+	bool sends_empty_writes_ = false;
+	Duration empty_write_delay_ = first_empty_write;
 	bool sends_broken_ = false;
 	bool receives_broken_ = false;
 	Reason reason_ = Reason::disconnected;
 	std::string detail_;
-	Alarm nudge_{*this, [this] { nudge(); }};
+	Alarm empty_write_{*this, [this] { send_empty_write(); }};
 	Alarm failure_{*this, [this] { end(reason_, detail_); }};
 };
 
@@ -395,7 +397,7 @@ private:
 	}
 
 	VerbsReactor &verbs_;
-	Held<rdma_cm_id> id_;
+	VerbsPtr<rdma_cm_id> id_;
 	Reactor::Listening events_;
 };
 
@@ -418,7 +420,7 @@ Limits limits_towards(const Address &peer, Layer layer)
 	constexpr int timeout_ms = 5000;
 	rdma_cm_id *id = nullptr;
 	detail::check(rdma_create_id(nullptr, &id, nullptr, RDMA_PS_TCP), "rdma_create_id");
-	const detail::Held<rdma_cm_id> held(id);
+	const detail::VerbsPtr<rdma_cm_id> held(id);
 	if (rdma_resolve_addr(id, nullptr, detail::SystemAddress(peer).get(), timeout_ms) != 0)
 		detail::throw_errno("no RDMA device leads to " + peer.to_string());
 	return wire::limits_of(layer, detail::limits_of_device(id->verbs));

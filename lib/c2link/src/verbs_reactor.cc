@@ -122,10 +122,10 @@ void VerbsReactor::watch(int fd, void *token)
 	check(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event), "epoll_ctl");
 }
 
-Held<rdma_cm_id> VerbsReactor::make_id(CmUser &user)
+VerbsPtr<rdma_cm_id> VerbsReactor::make_id(CmUser &user)
 {
 	if (!cm_) {
-		Held<rdma_event_channel> channel(checked(
+		VerbsPtr<rdma_event_channel> channel(checked(
 			rdma_create_event_channel(),
 			"cannot open rdma_cm (is there an RDMA device, and is rdma_ucm loaded?)"));
 		watch(channel->fd, &cm_);
@@ -133,12 +133,12 @@ Held<rdma_cm_id> VerbsReactor::make_id(CmUser &user)
 	}
 	rdma_cm_id *id = nullptr;
 	check(rdma_create_id(cm_.get(), &id, &user, RDMA_PS_TCP), "rdma_create_id");
-	return Held<rdma_cm_id>(id);
+	return VerbsPtr<rdma_cm_id>(id);
 }
 
-void VerbsReactor::abandon(Held<rdma_cm_id> id, Owned<Queues> queues)
+void VerbsReactor::abandon(VerbsPtr<rdma_cm_id> id, Owned<Queues> queues)
 {
-	queues->disown();
+	queues->detach_user();
 	Abandoned &call = abandoned_.emplace_back(*this, std::move(queues), std::move(id));
 	call.id->context = static_cast<CmUser *>(&call);
 }
@@ -162,10 +162,10 @@ void VerbsReactor::remove(Queues &queues, int fd)
 	std::erase(queues_, &queues);
 }
 
-bool VerbsReactor::poll(Pass pass)
+bool VerbsReactor::poll(PollMode mode)
 {
 	bool worked = false;
-	if (pass == Pass::spin) {
+	if (mode == PollMode::cqs_only) {
 		spun_ = true;
 		// A handler may change the list, and whatever that makes us skip gets the next
 		// spin.
@@ -173,13 +173,13 @@ bool VerbsReactor::poll(Pass pass)
 			worked |= queues_[i]->poll() > 0;
 		return worked;
 	}
-	if (pass != Pass::glance && std::exchange(spun_, false))
+	if (mode != PollMode::unarmed && std::exchange(spun_, false))
 		for (Queues *queues : std::vector(queues_))
 			worked |= queues->arm();
 
 	std::array<epoll_event, batch> events;
 	const int count = epoll_wait(epoll_.get(), events.data(), batch,
-				     pass == Pass::sleep && !worked ? -1 : 0);
+				     mode == PollMode::blocking && !worked ? -1 : 0);
 	if (count < 0 && errno != EINTR)
 		throw_errno("epoll_wait");
 	for (const epoll_event &event : std::span(events).first(std::max(count, 0))) {
@@ -192,14 +192,14 @@ bool VerbsReactor::poll(Pass pass)
 		} else {
 			auto *queues = static_cast<Queues *>(event.data.ptr);
 			queues->take_event();
-			if (pass != Pass::glance)
+			if (mode != PollMode::unarmed)
 				queues->arm();
 		}
 	}
 	return worked || count > 0;
 }
 
-// Each is acknowledged before it is handled, or destroying its id would wait for ever.
+// Each event is acknowledged before it is handled, or destroying its id would wait for ever.
 void VerbsReactor::take_cm_events()
 {
 	rdma_cm_event *event = nullptr;
@@ -227,16 +227,16 @@ Queues::Queues(VerbsReactor &reactor, ibv_context *device, uint32_t entries, Use
 	verbs_.add(*this, channel_->fd);
 }
 
-void Queues::disown() noexcept
+void Queues::detach_user() noexcept
 {
-	if (!std::exchange(disowned_, true))
+	if (!std::exchange(detached_, true))
 		verbs_.remove(*this, channel_->fd);
 	regions_.clear();
 }
 
 void Queues::release() noexcept
 {
-	disown();
+	detach_user();
 	cq_.reset();
 	channel_.reset();
 	pd_.reset();
@@ -254,7 +254,7 @@ ibv_qp_init_attr Queues::qp_attributes(ibv_qp_type type, uint32_t send_depth,
 
 const ibv_mr &Queues::register_memory(std::span<std::byte> memory, unsigned access)
 {
-	Held<ibv_mr> region(ibv_reg_mr(pd_.get(), memory.data(), memory.size(), access));
+	VerbsPtr<ibv_mr> region(ibv_reg_mr(pd_.get(), memory.data(), memory.size(), access));
 	if (!region)
 		throw_errno("cannot register " + std::to_string(memory.size()) +
 			    " bytes (see ulimit -l)");
@@ -263,13 +263,13 @@ const ibv_mr &Queues::register_memory(std::span<std::byte> memory, unsigned acce
 
 int Queues::poll()
 {
-	if (disowned_)
+	if (detached_)
 		return 0;
 	std::array<ibv_wc, batch> completions;
 	const int count = ibv_poll_cq(cq_.get(), batch, completions.data());
 	if (count < 0)
 		user_.on_device_lost();
-	for (int i = 0; i < count && !disowned_; i++)
+	for (int i = 0; i < count && !detached_; i++)
 		user_.on_completion(completions[i]);
 	return std::max(count, 0);
 }
@@ -282,7 +282,7 @@ void Queues::drain()
 
 void Queues::take_event()
 {
-	if (disowned_)
+	if (detached_)
 		return;
 	ibv_cq *cq = nullptr;
 	void *context = nullptr;
@@ -294,10 +294,10 @@ void Queues::take_event()
 	}
 }
 
-// Whatever comes after the request causes an event, so one queue's worth is all that has to go.
+// A completion that comes after the arming causes an event, so polling one CQ's worth is enough.
 bool Queues::arm()
 {
-	if (disowned_ || armed_)
+	if (detached_ || armed_)
 		return false;
 	armed_ = true;
 	if (ibv_req_notify_cq(cq_.get(), 0) != 0) {
@@ -307,7 +307,7 @@ bool Queues::arm()
 	const int count = poll();
 	if (count == batch)
 		drain();
-	return count > 0 || disowned_;
+	return count > 0 || detached_;
 }
 
 } // namespace detail

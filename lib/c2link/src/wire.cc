@@ -144,20 +144,20 @@ uint64_t check_word(const Ack &ack)
 
 } // namespace
 
-std::vector<std::byte> encode(const Greeting &greeting, Bytes private_data)
+std::vector<std::byte> encode(const ChannelParameters &parameters, Bytes private_data)
 {
-	std::array<std::byte, greeting_size> bytes{};
+	std::array<std::byte, parameters_size> bytes{};
 	Writer out(bytes);
 	out.field(magic);
 	out.field(version);
 	out.field(static_cast<uint8_t>(private_data.size()));
-	out.field(greeting.receive_depth);
-	out.field(greeting.buffer_size);
-	out.field(greeting.max_message);
+	out.field(parameters.receive_depth);
+	out.field(parameters.buffer_size);
+	out.field(parameters.max_message);
 	return out.followed_by(private_data);
 }
 
-bool is_greeting(Bytes bytes)
+bool has_parameters(Bytes bytes)
 {
 	uint32_t start = 0;
 	if (bytes.size() >= sizeof(start))
@@ -165,36 +165,36 @@ bool is_greeting(Bytes bytes)
 	return start == magic;
 }
 
-Greeted parse_greeting(Bytes bytes)
+ParsedPrivateData parse_private_data(Bytes bytes)
 {
-	if (!is_greeting(bytes))
+	if (!has_parameters(bytes))
 		throw Error(Reason::protocol_error, "the peer is not a c2link channel");
 	Reader in(bytes.subspan(sizeof(magic)), "a greeting");
 	uint8_t their_version = 0;
 	uint8_t length = 0;
-	Greeting greeting;
+	ChannelParameters parameters;
 	in.field(their_version);
 	check_version(their_version);
 	in.field(length);
-	in.field(greeting.receive_depth);
-	in.field(greeting.buffer_size);
-	in.field(greeting.max_message);
-	in.check(greeting.receive_depth >= 1 && greeting.receive_depth <= max_depth &&
-			 greeting.buffer_size >= min_buffer_size &&
-			 greeting.buffer_size <= greeting.max_message &&
-			 greeting.max_message <= max_message,
+	in.field(parameters.receive_depth);
+	in.field(parameters.buffer_size);
+	in.field(parameters.max_message);
+	in.check(parameters.receive_depth >= 1 && parameters.receive_depth <= max_depth &&
+			 parameters.buffer_size >= min_buffer_size &&
+			 parameters.buffer_size <= parameters.max_message &&
+			 parameters.max_message <= max_message,
 		 "with sizes out of range");
 	const Bytes private_data = in.take(length);
 	// InfiniBand and RoCE pad private data with zeros, which read as no flags.
 	const std::byte flags = in.rest().empty() ? std::byte{0} : in.rest().front();
-	return {greeting, private_data, (flags & answers_done_flag) != std::byte{0}};
+	return {parameters, private_data, (flags & answers_done_flag) != std::byte{0}};
 }
 
 Limits limits_of(Layer layer, Limits device)
 {
 	if (layer == Layer::channel)
 		for (size_t *limit : {&device.connect, &device.accept, &device.reject})
-			*limit -= std::min(*limit, greeting_size);
+			*limit -= std::min(*limit, parameters_size);
 	return device;
 }
 

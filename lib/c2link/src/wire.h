@@ -11,12 +11,12 @@ inline constexpr uint8_t version = 1;
 
 // A channel's private data.
 
-inline constexpr size_t greeting_size = 16;
+inline constexpr size_t parameters_size = 16;
 inline constexpr uint32_t max_depth = 4096;
 inline constexpr uint32_t min_buffer_size = 64;
 inline constexpr uint32_t max_message = 1U << 30;
 
-struct Greeting {
+struct ChannelParameters {
 	uint16_t receive_depth = 1;
 	uint32_t buffer_size = min_buffer_size;
 	uint32_t max_message = min_buffer_size;
@@ -25,16 +25,16 @@ struct Greeting {
 // May follow the program's data in an accept: the acceptor sends `done` only after the caller's.
 inline constexpr std::byte answers_done_flag{0x01};
 
-struct Greeted {
-	Greeting greeting;
+struct ParsedPrivateData {
+	ChannelParameters parameters;
 	Bytes private_data;
 	bool answers_done = false;
 };
 
-std::vector<std::byte> encode(const Greeting &greeting, Bytes private_data);
-bool is_greeting(Bytes bytes);
-Greeted parse_greeting(Bytes bytes);
-// What is left for the program.
+std::vector<std::byte> encode(const ChannelParameters &parameters, Bytes private_data);
+bool has_parameters(Bytes bytes);
+ParsedPrivateData parse_private_data(Bytes bytes);
+// The private data that is left for the program, once the layer has taken its own.
 Limits limits_of(Layer layer, Limits device);
 
 // The start of each Send on a channel.
@@ -139,7 +139,7 @@ struct Ack {
 using Mail = std::array<std::byte, 24>;
 
 Mail encode(const Ack &ack);
-// Nothing if the device is half way through placing it.
+// Returns nothing while the device is half way through placing the acknowledgement.
 std::optional<Ack> parse_ack(const Mail &mail);
 
 } // namespace c2link::wire
