@@ -16,9 +16,9 @@ from c2lab.steps import output, tail
 SECONDS = int(os.environ.get("C2_FUZZ_SECONDS", 600))
 SUBJECTS = {
     "fuzz_vfio": "tools/emu/vfio/s* tools/emu/pci/*",
-    "fuzz_queues": "tools/emu/adapter/*",
-    "fuzz_wire": "tools/emu/iwarp/frame_* tools/emu/iwarp/res* tools/emu/iwarp/stream.* "
-    "tools/emu/iwarp/req* tools/emu/iwarp/mpa.*",
+    "fuzz_queues": "tools/emu/device/**/*.* tools/emu/verbs/* tools/emu/transport/*/transport.*",
+    "fuzz_wire": "tools/emu/transport/iwarp/frame_* tools/emu/transport/iwarp/re[qs]* "
+    "tools/emu/transport/iwarp/stream.* tools/emu/transport/iwarp/mpa.*",
     "fuzz_driver": "drivers/infiniband/hw/c2/[ev]e[nr]* drivers/infiniband/hw/c2/cq.* "
     "drivers/infiniband/hw/c2/interrupts.* include/c2/completion*",
     "fuzz_c2link": "lib/c2link/src/wire.* lib/c2link/src/channel.* lib/c2link/src/session.*",

@@ -3,7 +3,7 @@
 // The test plays that driver, in the layouts of adapter.md.
 #include <gtest/gtest.h>
 
-#include "adapter/rnic.h"
+#include "device/commands/command_table.h"
 #include "hex.h"
 #include "host.h"
 
@@ -68,7 +68,7 @@ protected:
 	{
 		request.header = {.id = Request::id, .context = context};
 		if constexpr (requires { request.rnic; })
-			request.rnic = emu::Rnic::handle;
+			request.rnic = emu::rnic_handle;
 		std::memcpy(window(emu::layout::request_ring + requests * slot_size), &request,
 			    sizeof request);
 		host.device.write(bar::ram,

@@ -4,8 +4,8 @@
 
 #include <gtest/gtest.h>
 
-#include "adapter/adapter.h"
-#include "adapter/rnic.h"
+#include "device/adapter.h"
+#include "device/commands/command_table.h"
 #include "loopback.h"
 
 namespace c2::test {
@@ -59,7 +59,7 @@ struct BareHost final : emu::Bus {
 		const QueueGeometry &queue = info().requests;
 		request.header.id = Request::id;
 		if constexpr (requires { request.rnic; })
-			request.rnic = emu::Rnic::handle;
+			request.rnic = emu::rnic_handle;
 		const u32 slot = requests_posted++ % queue.slot_count;
 		write_ram(window_origin + queue.first_slot + slot * queue.slot_size, request);
 		publish_index(queue, requests_posted);

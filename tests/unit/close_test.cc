@@ -50,7 +50,7 @@ protected:
 
 	bool all_sockets_close()
 	{
-		return host.run_until([&] { return wire().lingerer.count() == 0; });
+		return host.run_until([&] { return wire().closer.count() == 0; });
 	}
 };
 

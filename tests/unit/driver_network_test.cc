@@ -116,7 +116,7 @@ TEST_P(ExtendedNetwork, AListenerThatMayWaitStartsOnceItsPortIsFree)
 	wildcard.may_wait = true;
 	ASSERT_EQ(c2_cm_listen(host.adapter, &listener_id, &wildcard, 4, &listener), 0);
 	c2_adapter_check_health(host.adapter);
-	EXPECT_EQ(host.device.census().objects.at("listeners"), 0U);
+	EXPECT_EQ(host.device.inventory().objects.at("listeners"), 0U);
 
 	host.port_in_use = false;
 	c2_adapter_check_health(host.adapter);

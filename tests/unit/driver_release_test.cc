@@ -33,7 +33,7 @@ TEST_P(Release, ADestroyThatIsRefusedOnceIsRepeated)
 		EXPECT_EQ(host.requests_to_refuse, 0U);
 	}
 	EXPECT_TRUE(host.warnings.empty()) << host.warnings.front();
-	auto objects = host.device.census().objects;
+	auto objects = host.device.inventory().objects;
 	EXPECT_EQ(std::tuple(objects["listeners"], objects["qps"], objects["cqs"]),
 		  std::tuple(0U, 1U, 1U));
 }

@@ -105,7 +105,7 @@ TEST_P(Driver, ReportsARefusalAndARejection)
 
 TEST_P(Driver, ReportsAConnectThatIsUnansweredOrCutShort)
 {
-	host.device.wire().handshake_timeout = std::chrono::milliseconds(300);
+	host.device.iwarp_context().handshake_timeout = std::chrono::milliseconds(300);
 	call();
 	EXPECT_EQ(next_event(a->id).status, -C2_ETIMEDOUT);
 	call();
@@ -323,8 +323,8 @@ TEST_P(Driver, PairsByGidOnlyOnAnExtendedAdapter)
 			   .key = c2_mr_key(b->mr)},
 			  a->sge(8)),
 		  0);
-	ASSERT_TRUE(host.run_until(
-		[&] { return host.device.wire().counters[Counter::rnr_waits] == 1; }));
+	ASSERT_TRUE(
+		host.run_until([&] { return host.device.counters()[Counter::rnr_waits] == 1; }));
 	EXPECT_FALSE(c2_cq_arm(a->cq, false));
 	ASSERT_EQ(b->receive(3), 0);
 	EXPECT_EQ(b->outcome(), is(3, C2_WC_SUCCESS));

@@ -7,15 +7,16 @@
 #include <rapidcheck.h>
 
 #include "hex.h"
-#include "iwarp/mpa.h"
+#include "transport/iwarp/mpa.h"
 
 namespace c2::test {
 namespace {
 
 using namespace emu::iwarp;
+using emu::AccessError;
 
 // STag 1 covers `data`.
-struct Wire final : Memory, FrameWriter::Observer, FrameReader::Sink {
+struct Wire final : emu::Memory, FrameWriter::Observer, FrameReader::Sink {
 	explicit Wire(bool crc) : writer(writer_space, *this, crc), reader(reader_space, crc)
 	{
 		std::array<int, 2> fds{};
@@ -26,14 +27,14 @@ struct Wire final : Memory, FrameWriter::Observer, FrameReader::Sink {
 		std::iota(data.begin(), data.end(), u8{0});
 	}
 
-	Fault locate(const Segment &segment, Use, emu::Scatter *out) override
+	AccessError locate(const emu::Segment &segment, emu::Access, emu::Scatter *out) override
 	{
 		if (segment.stag != 1)
-			return Fault::bad_stag;
+			return AccessError::bad_stag;
 		out->add(&data[segment.address], segment.length);
-		return Fault::none;
+		return AccessError::none;
 	}
-	Fault invalidate(u32, bool) override { return Fault::bad_stag; }
+	AccessError invalidate(u32, bool) override { return AccessError::bad_stag; }
 	void message_sent(const emu::iwarp::Message &) override { ++sent; }
 
 	bool begin_frame(const FrameHeader &header) override

@@ -5,9 +5,10 @@
 #include <format>
 
 #include "adapter.h"
-#include "adapter/rnic.h"
+#include "device/commands/command_table.h"
 #include "end.h"
 #include "pci/function.h"
+#include "transport/iwarp/mpa.h"
 #include "unix_client.h"
 #include "vfio/server.h"
 
@@ -118,7 +119,7 @@ void send_any_request(c2_host &host, Input &input)
 	AnyRequest::id = input.next();
 	const u32 place = handle_places[input.next() % handle_places.size()];
 	auto body = emu::from_bytes<Bytes<236 - sizeof(Header)>>(input.chunk());
-	std::ranges::copy(emu::bytes_of(emu::Rnic::handle), &body[place]);
+	std::ranges::copy(emu::bytes_of(emu::rnic_handle), &body[place]);
 	(void)driver::Adapter::of(host.adapter).verbs.post(AnyRequest{}, body);
 }
 
@@ -145,44 +146,40 @@ void scribble_on_host_memory(c2_host &host, Input &input)
 }
 
 // Any STag covers the one buffer.
-class AnyUser final : public emu::iwarp::User, emu::iwarp::Memory {
+class AnyUser final : public emu::iwarp::StreamUser, emu::Memory {
 public:
 	bool ended = false;
 
 private:
-	using Fault = emu::iwarp::Fault;
+	using AccessError = emu::AccessError;
 
-	Fault locate(const emu::iwarp::Segment &segment, emu::iwarp::Use,
-		     emu::Scatter *out) override
+	AccessError locate(const emu::Segment &segment, emu::Access, emu::Scatter *out) override
 	{
 		if (!fits(segment.address, segment.length, data_.size()))
-			return Fault::out_of_bounds;
+			return AccessError::out_of_bounds;
 		if (out)
 			out->add(data_.data() + segment.address, segment.length);
-		return Fault::none;
+		return AccessError::none;
 	}
-	Fault invalidate(u32 stag, bool) override
+	AccessError invalidate(u32 stag, bool) override
 	{
-		return stag % 2 ? Fault::bad_stag : Fault::none;
+		return stag % 2 ? AccessError::bad_stag : AccessError::none;
 	}
 	Memory &memory() override { return *this; }
 	Memory &receive_memory() override { return *this; }
 	void request_done(u64) override {}
-	const emu::iwarp::Buffer *receive_buffer() override
-	{
-		return receives_ ? &buffer_ : nullptr;
-	}
+	const emu::Buffer *receive_buffer() override { return receives_ ? &buffer_ : nullptr; }
 	bool wait_for_receive() override { return std::exchange(receives_, 1) == 0; }
-	void receive_done(const emu::iwarp::Delivery &) override { --receives_; }
+	void receive_done(const emu::ReceiveResult &) override { --receives_; }
 	void message_arrived() override {}
 	void stream_progressed() override {}
-	void stream_ended(emu::iwarp::Stream &, const emu::iwarp::Ending &) override
+	void stream_ended(emu::iwarp::Stream &, const emu::iwarp::StreamEnd &) override
 	{
 		EXPECT_FALSE(std::exchange(ended, true));
 	}
 
 	std::vector<u8> data_ = std::vector<u8>(4096);
-	emu::iwarp::Buffer buffer_ = {
+	emu::Buffer buffer_ = {
 		.length = 300, .count = 2, .segments = {{{1, 100, 0}, {1, 200, 1000}}}};
 	unsigned receives_ = 2;
 };
@@ -319,10 +316,11 @@ void fuzz_wire(emu::ByteView bytes)
 
 	emu::EventLoop loop;
 	Loopback network;
-	iwarp::Context context = {loop, network};
+	emu::Counters counters;
+	iwarp::Context context = {loop, network, counters};
 	AnyUser user;
 	iwarp::Stream stream(context, user,
-			     {.connection = {std::move(own)},
+			     {.tcp = {std::move(own)},
 			      .initiator = bool(mode & 1),
 			      .crc = bool(mode & 2),
 			      .responder_waits = true,
@@ -330,10 +328,9 @@ void fuzz_wire(emu::ByteView bytes)
 			      .ord = 4},
 			     {.extensions = bool(mode & 0x10), .acknowledged = bool(mode & 0x20)});
 	u64 tag = 0;
-	for (const auto operation :
-	     {iwarp::Operation::send, iwarp::Operation::read, iwarp::Operation::fetch_add})
+	for (const WorkId id : {WorkId::send, WorkId::read, WorkId::fetch_add})
 		stream.requester().post(
-			{.operation = operation,
+			{.operation = emu::find_operation(id),
 			 .buffer = {.length = 8, .count = 1, .segments = {{{0, 8, 0}}}}},
 			++tag);
 	stream.transmit();

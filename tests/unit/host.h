@@ -6,8 +6,8 @@
 #include <deque>
 #include <optional>
 
-#include "adapter/adapter.h"
 #include "core.h"
+#include "device/adapter.h"
 #include "loopback.h"
 
 struct c2_cm_id {

@@ -63,7 +63,7 @@ public:
 		ASSERT_TRUE(host.alive && host.registered && host.ethernet_open && host.bus_master);
 		EXPECT_STREQ(host.device.condition(), "open");
 		EXPECT_TRUE(host.network.addresses.contains({address_, 24}));
-		EXPECT_EQ(host.device.census().objects.at("listeners"), 1U);
+		EXPECT_EQ(host.device.inventory().objects.at("listeners"), 1U);
 
 		End caller(host);
 		ASSERT_EQ(caller.create(), 0);

@@ -16,7 +16,7 @@ protected:
 	void pair(u8 ack_timeout)
 	{
 		// Dialling has a deadline by the clock, which a busy host could miss.
-		wire().min_retry_time = never;
+		host.device.paired_timeouts().min_retry_time = never;
 		for (const auto &[end, other] : {std::pair(&a, &b), std::pair(&b, &a)}) {
 			c2_qp_attr attr = {.state = C2_QPS_RTR,
 					   .dest_qp = other->number(),
@@ -35,7 +35,7 @@ protected:
 		}
 		ASSERT_TRUE(host.run_until(
 			[&] { return wire().counters[Counter::connections_made] == 2; }));
-		wire().min_retry_time = soon;
+		host.device.paired_timeouts().min_retry_time = soon;
 	}
 
 	void send_without_a_receive()

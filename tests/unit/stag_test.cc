@@ -74,11 +74,11 @@ TEST_F(Stags, ARegionOf64GibNeedNotStartOnAPage)
 
 TEST_F(Stags, ABindTakesOnlyTheKeyByteFromItsCaller)
 {
-	using emu::iwarp::Fault;
+	using emu::AccessError;
 	BareHost host;
 	emu::AdapterRam ram(bar::min_ram_size + 4096);
 	emu::StagSequence sequence({2, 0, 0, 0, 0, 1});
-	emu::StagTable table(host, ram, sequence);
+	emu::StagTable table(host, ram.heap(), sequence);
 	const emu::Accessor qp = {.pd = 1, .qp = 1};
 	const emu::StagTable::Layout layout = {.flags =
 						       memory_flag::adapter_ram | memory_flag::bind,
@@ -92,16 +92,16 @@ TEST_F(Stags, ABindTakesOnlyTheKeyByteFromItsCaller)
 				       .flags = memory_flag::remote | memory_flag::remote_read,
 				       .kind = StagKind::window_type2};
 	const auto read = [&](u32 stag) {
-		return table.locate(qp, {stag, 8, 0}, emu::iwarp::Use::remote_read, nullptr);
+		return table.locate(qp, {stag, 8, 0}, emu::Access::remote_read, nullptr);
 	};
 
 	for (const u32 key : {17U, 1024U, window + 1, region + 5}) {
 		const u32 bound = (window & ~0xffU) | (key & 0xff);
 		ASSERT_EQ(table.bind(qp, key, 0, operands), Status::ok) << "with key " << key;
-		EXPECT_EQ(read(bound), Fault::none);
-		EXPECT_EQ(read(bound ^ 1), Fault::bad_stag);
-		EXPECT_EQ(read(key), key == bound ? Fault::none : Fault::bad_stag);
-		ASSERT_EQ(table.invalidate(qp, bound, false), Fault::none);
+		EXPECT_EQ(read(bound), AccessError::none);
+		EXPECT_EQ(read(bound ^ 1), AccessError::bad_stag);
+		EXPECT_EQ(read(key), key == bound ? AccessError::none : AccessError::bad_stag);
+		ASSERT_EQ(table.invalidate(qp, bound, false), AccessError::none);
 	}
 }
 

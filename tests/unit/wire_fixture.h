@@ -38,7 +38,7 @@ public:
 	}
 	void connect(u16 port)
 	{
-		connection_ = emu::net::dial(host_.network, {}, address(port), 0).value();
+		connection_ = emu::net::connect(host_.network, {}, address(port), 0).value();
 	}
 
 	// One byte or more, in a TCP segment of their own. The adapter has its turn afterwards.
@@ -94,7 +94,7 @@ protected:
 	}
 	void TearDown() override { stop_listening(); }
 
-	emu::iwarp::Context &wire() { return host.device.wire(); }
+	emu::iwarp::Context &wire() { return host.device.iwarp_context(); }
 
 	// Lets the adapter run for several times `soon`.
 	void outlast_timeouts()

@@ -5,14 +5,36 @@ pkg_check_modules(ISAL REQUIRED IMPORTED_TARGET libisal)
 pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(NETLINK REQUIRED IMPORTED_TARGET libnl-route-3.0 libmnl libnftnl libnftables)
 
-file(GLOB layers CONFIGURE_DEPENDS adapter/*.cc base/*.cc control/*.cc iwarp/*.cc net/*.cc pci/*.cc vfio/*.cc)
-add_library(c2_emulator STATIC ${layers})
-unity_build(c2_emulator)
-target_include_directories(c2_emulator PUBLIC .)
-target_link_libraries(c2_emulator
-	PUBLIC c2_headers
-	PRIVATE c2_warnings nlohmann_json::nlohmann_json PkgConfig::ISAL PkgConfig::NETLINK
-		PkgConfig::SECCOMP)
+# All layers together, for c2emu and the tests.
+add_library(c2_emulator INTERFACE)
+
+# Makes the library c2emu_NAME of the folder whose path ends in NAME. USES names the layers that it
+# builds on. tools/dev/layers.py holds the folder's includes to the same rules.
+function(add_layer folder)
+	cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;LIBRARIES")
+	cmake_path(GET folder FILENAME name)
+	list(TRANSFORM layer_USES PREPEND c2emu_)
+	file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+	add_library(c2emu_${name} STATIC ${sources})
+	unity_build(c2emu_${name})
+	target_include_directories(c2emu_${name} PUBLIC .)
+	target_link_libraries(c2emu_${name}
+		PUBLIC c2_headers ${layer_USES}
+		PRIVATE c2_warnings ${layer_LIBRARIES})
+	target_link_libraries(c2_emulator INTERFACE c2emu_${name})
+endfunction()
+
+add_layer(base LIBRARIES PkgConfig::SECCOMP)
+add_layer(net USES base LIBRARIES PkgConfig::NETLINK)
+add_layer(vfio USES base LIBRARIES nlohmann_json::nlohmann_json)
+add_layer(verbs USES base)
+add_layer(transport/common USES net)
+add_layer(transport/iwarp USES common verbs LIBRARIES PkgConfig::ISAL)
+add_layer(transport/paired USES iwarp)
+add_layer(transport/datagram USES common verbs)
+add_layer(device USES iwarp paired datagram)
+add_layer(pci USES device vfio)
+add_layer(control USES device LIBRARIES nlohmann_json::nlohmann_json)
 
 add_executable(c2emu main.cc)
 target_link_libraries(c2emu PRIVATE c2_emulator c2_warnings CLI11::CLI11)

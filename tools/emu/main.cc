@@ -88,7 +88,7 @@ void check(const Options &options)
 		vfio::check_qemu_version();
 }
 
-void hand_over(const std::filesystem::path &socket, const std::string &owner)
+void chown_socket(const std::filesystem::path &socket, const std::string &owner)
 {
 	if (socket.empty() || owner.empty())
 		return;
@@ -123,7 +123,7 @@ void run(const Options &options)
 	std::signal(SIGPIPE, SIG_IGN);
 	check(options);
 	raise_descriptor_limit();
-	run_promptly(!options.keep_priority);
+	request_low_latency(!options.keep_priority);
 	EventLoop loop;
 	bool stopping = false;
 	const Fd signals = catch_stop_signals();
@@ -139,8 +139,8 @@ void run(const Options &options)
 	if (!options.control.empty())
 		control.emplace(loop, function.adapter(), options.control);
 	const vfio::Server server(loop, function, options.socket);
-	hand_over(options.socket, options.owner);
-	hand_over(options.control, options.owner);
+	chown_socket(options.socket, options.owner);
+	chown_socket(options.control, options.owner);
 	const std::string arguments =
 		options.quiet ? "" : vfio::qemu_arguments(options.socket) + '\n';
 	net::give_up_host_privileges();

@@ -19,7 +19,7 @@ ByteView bytes_of(const T &object)
 	return {reinterpret_cast<const u8 *>(&object), sizeof object};
 }
 
-// Bytes that are missing read as zero.
+// Copies a T out of the bytes. If there are too few, the rest of it is zero.
 template <typename T>
 T from_bytes(ByteView bytes)
 {
@@ -35,8 +35,8 @@ inline void append(std::vector<u8> &to, ByteView bytes)
 	to.insert(to.end(), bytes.begin(), bytes.end());
 }
 
-// Pieces of memory for one transfer. Guest memory can vanish, so a Scatter never outlives the event
-// in which it was filled.
+// The scatter/gather list of one transfer. Guest memory can be unmapped, so the pieces are valid
+// only during the event in which they were added.
 class Scatter {
 public:
 	void clear() { pieces_.clear(); }
@@ -60,7 +60,8 @@ public:
 			add(piece.iov_base, piece.iov_len);
 	}
 
-	// Programs poll on a message's last byte or word, so that is written last, and at once.
+	// Copies into the pieces. Programs poll on a message's last byte or word, so that is
+	// written last, with one store.
 	void fill(const u8 *from) const
 	{
 		for (const iovec &piece : pieces_) {

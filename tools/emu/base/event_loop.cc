@@ -21,7 +21,7 @@ EventLoop::EventLoop()
 
 EventLoop::~EventLoop()
 {
-	bury();
+	destroy_retired();
 }
 
 void EventLoop::pause(Clock::time_point until, std::function<void()> on_end)
@@ -36,29 +36,31 @@ void EventLoop::resume()
 	on_pause_end_ = {};
 }
 
-void EventLoop::turn(std::optional<Duration> patience)
+void EventLoop::turn(std::optional<Duration> timeout)
 {
-	if (paused_until_)
-		return turn_paused(patience);
+	if (paused_until_) {
+		turn_paused(timeout);
+		return;
+	}
 	if (!tasks_.empty() || !retired_.empty()) {
-		patience = Duration::zero();
+		timeout = Duration::zero();
 	} else if (!timers_.empty()) {
 		const Duration next =
 			std::max(timers_.begin()->first - Clock::now(), Duration::zero());
-		patience = std::min(next, patience.value_or(next));
+		timeout = std::min(next, timeout.value_or(next));
 	}
-	// What has arrived is read before any timer can give up on it.
-	if (serve(epoll_, patience))
+	// Descriptors come first, so that no timeout expires for input that has already arrived.
+	if (serve(epoll_, timeout))
 		fire_timers();
 	run_tasks();
-	bury();
+	destroy_retired();
 }
 
-void EventLoop::turn_paused(std::optional<Duration> patience)
+void EventLoop::turn_paused(std::optional<Duration> timeout)
 {
 	const Duration left = *paused_until_ - Clock::now();
 	if (left > Duration::zero()) {
-		serve(essential_epoll_, std::min(left, patience.value_or(left)));
+		serve(essential_epoll_, std::min(left, timeout.value_or(left)));
 		return;
 	}
 	const std::function<void()> on_end = std::move(on_pause_end_);
@@ -68,12 +70,12 @@ void EventLoop::turn_paused(std::optional<Duration> patience)
 }
 
 // Returns false if the wait was interrupted, as it is when a stopped process continues.
-bool EventLoop::serve(const Fd &epoll, std::optional<Duration> patience)
+bool EventLoop::serve(const Fd &epoll, std::optional<Duration> timeout)
 {
-	const auto nanoseconds = std::chrono::nanoseconds(patience.value_or(Duration{})).count();
-	const timespec timeout = {nanoseconds / std::nano::den, nanoseconds % std::nano::den};
+	const auto nanoseconds = std::chrono::nanoseconds(timeout.value_or(Duration{})).count();
+	const timespec limit = {nanoseconds / std::nano::den, nanoseconds % std::nano::den};
 	const int count = epoll_pwait2(epoll.get(), ready_.data(), int(ready_.size()),
-				       patience ? &timeout : nullptr, nullptr);
+				       timeout ? &limit : nullptr, nullptr);
 	if (count < 0 && errno == EINTR)
 		return false;
 	ready_count_ = must(count, "wait for events");
@@ -102,7 +104,7 @@ void EventLoop::fire_timers()
 	}
 }
 
-// Tasks that these schedule wait for the next turn, so none can starve the descriptors.
+// A task that another schedules waits for the next turn, so tasks cannot starve the descriptors.
 void EventLoop::run_tasks()
 {
 	const std::size_t count = tasks_.size();
@@ -115,8 +117,9 @@ void EventLoop::run_tasks()
 	tasks_.erase(tasks_.begin(), tasks_.begin() + std::ptrdiff_t(count));
 }
 
-void EventLoop::bury()
+void EventLoop::destroy_retired()
 {
+	// A destructor may retire further objects.
 	while (!retired_.empty())
 		std::exchange(retired_, {});
 }

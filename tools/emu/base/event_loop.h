@@ -23,7 +23,7 @@ using Duration = Clock::duration;
 class Task;
 class Timer;
 
-// Others point at it, so it stays where it is.
+// The base of a class that is neither copied nor moved, because other objects point at it.
 class Pinned {
 public:
 	Pinned() = default;
@@ -39,8 +39,8 @@ public:
 	EventLoop();
 	~EventLoop();
 
-	// Waits for something to do, at most `patience`, and does it.
-	void turn(std::optional<Duration> patience = {});
+	// Waits for something to do, at most `timeout`, and does it.
+	void turn(std::optional<Duration> timeout = {});
 
 	// Until the time is up, or for good, only essential watches are served. `on_end` is called
 	// when the time is up, before anything else runs, and may pause again.
@@ -48,7 +48,7 @@ public:
 	void resume();
 	bool paused() const { return paused_until_.has_value(); }
 
-	// Destroys the object once its callback has returned.
+	// Destroys the object at the end of this turn, so it may be retired from its own callback.
 	template <typename T>
 	void retire(std::unique_ptr<T> object)
 	{
@@ -61,11 +61,11 @@ private:
 	friend class Timer;
 	friend class Watch;
 
-	void turn_paused(std::optional<Duration> patience);
-	bool serve(const Fd &epoll, std::optional<Duration> patience);
+	void turn_paused(std::optional<Duration> timeout);
+	bool serve(const Fd &epoll, std::optional<Duration> timeout);
 	void fire_timers();
 	void run_tasks();
-	void bury();
+	void destroy_retired();
 
 	Fd epoll_;
 	Fd essential_epoll_;
@@ -78,7 +78,8 @@ private:
 	std::vector<std::shared_ptr<void>> retired_;
 };
 
-// Level-triggered. It must end before its descriptor closes.
+// Calls a handler while a descriptor is ready (level-triggered). A watch must be stopped before
+// its descriptor is closed.
 class Watch : Pinned {
 public:
 	Watch(EventLoop &loop, std::function<void(u32 events)> handler)
@@ -87,7 +88,7 @@ public:
 	}
 	~Watch() { stop(); }
 
-	// Before set().
+	// An essential watch is served even while the loop is paused. Call this before set().
 	void make_essential() { essential_ = true; }
 	void set(int fd, u32 events);
 	void stop();
@@ -102,8 +103,10 @@ private:
 	u32 events_ = 0;
 };
 
+// Calls a handler once, after a delay.
+//
 // A timer that is found long overdue starts over, once. The process was stopped or the loop paused,
-// so whatever the timer waits for has not had its chance.
+// so whatever the timer waits for has had no time to happen.
 class Timer : Pinned {
 public:
 	Timer(EventLoop &loop, std::function<void()> handler)
@@ -126,7 +129,7 @@ private:
 	std::optional<decltype(EventLoop::timers_)::iterator> place_;
 };
 
-// Runs once, after the events at hand, however often it was scheduled.
+// Deferred work: the handler runs once after the events at hand, however often it was scheduled.
 class Task : Pinned {
 public:
 	Task(EventLoop &loop, std::function<void()> handler)

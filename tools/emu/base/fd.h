@@ -32,7 +32,8 @@ private:
 	int fd_ = -1;
 };
 
-// For set-up, where a failure ends the program. Nothing that a guest or a peer does may throw.
+// Throws if a system call has failed. It is only for set-up, where a failure ends the program:
+// nothing that a guest or a peer does may throw.
 template <typename Result>
 Result must(Result result, const std::string &action)
 {

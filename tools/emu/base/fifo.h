@@ -18,7 +18,7 @@ public:
 
 	T &push(T value) { return extend() = std::move(value); }
 
-	// The new element has whatever its slot held last.
+	// Appends an element without initialising it: it has whatever its slot held last.
 	T &extend()
 	{
 		if (size_ == slots_.size())

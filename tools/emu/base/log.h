@@ -6,8 +6,8 @@
 
 namespace c2::emu {
 
-// To standard error. A flood is cut short, since guests and peers can provoke messages, and
-// a line is dropped if standard error has no room for it.
+// Writes a line to standard error. The rate is limited, since guests and peers can provoke
+// messages, and a line is dropped if standard error has no room for it.
 void log_line(std::string_view line);
 
 template <typename... Args>

@@ -18,7 +18,7 @@
 namespace c2::emu {
 namespace {
 
-constexpr int harmless_calls[] = {
+constexpr int allowed_calls[] = {
 	SYS_accept4,	    SYS_bind,	      SYS_brk,	       SYS_clock_gettime,
 	SYS_close,	    SYS_connect,      SYS_epoll_ctl,   SYS_epoll_pwait2,
 	SYS_exit_group,	    SYS_fallocate,    SYS_fstat,       SYS_futex,
@@ -56,7 +56,7 @@ void enter_sandbox()
 	const auto allow_if = [&](int call, scmp_arg_cmp condition) {
 		check(seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, call, 1, &condition));
 	};
-	for (const int call : harmless_calls)
+	for (const int call : allowed_calls)
 		check(seccomp_rule_add(filter.get(), SCMP_ACT_ALLOW, call, 0));
 	allow_if(SYS_socket, {0, SCMP_CMP_EQ, AF_INET6});
 	allow_if(SYS_ioctl, {1, SCMP_CMP_EQ, TUNSETOFFLOAD});

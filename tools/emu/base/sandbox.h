@@ -3,8 +3,9 @@
 
 namespace c2::emu {
 
-// For when set-up is done. The process keeps what its own network namespace needs, and can no
-// longer open a file, start a program or reach another process.
+// Drops capabilities and restricts system calls, once set-up is done. The process keeps what its
+// own network namespace needs, and can no longer open a file, start a program or reach another
+// process.
 void enter_sandbox();
 
 } // namespace c2::emu

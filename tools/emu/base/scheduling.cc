@@ -10,7 +10,7 @@
 
 namespace c2::emu {
 
-void run_promptly(bool raise_priority)
+void request_low_latency(bool raise_priority)
 {
 	constexpr int raised_nice = -20;
 	constexpr __u64 shortest_slice_ns = 100'000;

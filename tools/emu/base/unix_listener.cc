@@ -57,13 +57,13 @@ UnixListener::UnixListener(EventLoop &loop, std::filesystem::path path,
 	  })
 {
 	check_replaceable(path_);
-	const std::string draft = std::format("{}.{}", path_.string(), getpid());
-	const sockaddr_un address = address_of(draft);
+	const std::string temporary_path = std::format("{}.{}", path_.string(), getpid());
+	const sockaddr_un address = address_of(temporary_path);
 	must(fchmod(socket_.get(), S_IRUSR | S_IWUSR), "restrict the socket");
 	must(bind(socket_.get(), reinterpret_cast<const sockaddr *>(&address), sizeof address),
 	     "create " + path_.string());
 	must(listen(socket_.get(), 8), "listen on " + path_.string());
-	std::filesystem::rename(draft, path_);
+	std::filesystem::rename(temporary_path, path_);
 	watch_.make_essential();
 	watch_.set(socket_.get(), EPOLLIN);
 }

@@ -7,8 +7,9 @@
 
 namespace c2::emu {
 
-// The socket appears only once it accepts connections, and is its owner's alone. It stays after the
-// process, which by then may not remove files; the next one replaces it.
+// A listening UNIX socket. Its file appears only once it accepts connections, and only its owner
+// may use it. The sandbox keeps the process from removing the file, so the next process replaces
+// it.
 class UnixListener : Pinned {
 public:
 	UnixListener(EventLoop &loop, std::filesystem::path path,

@@ -30,17 +30,17 @@ std::string text_of(const Endpoint &endpoint)
 
 Json status(Adapter &adapter)
 {
-	const Census census = adapter.census();
+	const Inventory inventory = adapter.inventory();
 	Json connections = Json::array();
-	for (const Census::Connection &connection : census.connections)
+	for (const Inventory::Connection &connection : inventory.connections)
 		connections.push_back({{"qp", connection.qp},
 				       {"local", text_of(connection.local)},
 				       {"remote", text_of(connection.remote)}});
 	Json counters = {{"operations", adapter.faults().operations()}};
 	for (std::size_t index = 0; index < counter_names.size(); ++index)
-		counters[counter_names[index]] = adapter.wire().counters.values()[index];
-	return {{"state", adapter.condition()}, {"link_up", adapter.wire().network.link_up()},
-		{"objects", census.objects},	{"connections", connections},
+		counters[counter_names[index]] = adapter.counters().values()[index];
+	return {{"state", adapter.condition()}, {"link_up", adapter.network().link_up()},
+		{"objects", inventory.objects}, {"connections", connections},
 		{"counters", counters},		{"scheduled_faults", adapter.faults().scheduled()}};
 }
 
@@ -49,12 +49,12 @@ Json refusal(const std::string &reason)
 	return {{"error", reason}};
 }
 
-std::optional<u64> number(const Json &request, const char *name, u64 absent, u64 most)
+std::optional<u64> number(const Json &request, const char *name, u64 if_absent, u64 maximum)
 {
 	const auto field = request.find(name);
 	if (field == request.end() || field->is_null())
-		return absent;
-	if (!field->is_number_unsigned() || field->get<u64>() > most)
+		return if_absent;
+	if (!field->is_number_unsigned() || field->get<u64>() > maximum)
 		return {};
 	return field->get<u64>();
 }

@@ -3,9 +3,9 @@
 // commands.
 #pragma once
 
-#include "adapter/adapter.h"
 #include "base/unix_listener.h"
 #include "base/unix_sender.h"
+#include "device/adapter.h"
 
 namespace c2::emu::control {
 

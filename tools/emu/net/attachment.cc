@@ -23,28 +23,28 @@ constexpr u32 min_ipv6_mtu = 1280;
 constexpr u32 loopback_mtu = 65536;
 constexpr std::size_t max_prefixes = 1024;
 
-void tune(const std::string &setting, const char *value)
+void set_sysctl(const std::string &setting, const char *value)
 {
 	std::ofstream file("/proc/sys/net/" + setting);
 	if (!(file << value << std::flush))
 		log("cannot set net/{} to {}", setting, value);
 }
 
-void tune_namespace()
+void configure_namespace()
 {
 	// The adapter has exactly the addresses and routes that the driver gives it.
-	tune("ipv6/conf/default/addr_gen_mode", "1");
-	tune("ipv6/conf/default/accept_ra", "0");
-	tune("ipv6/conf/default/accept_dad", "0");
-	tune("ipv4/conf/all/promote_secondaries", "1");
+	set_sysctl("ipv6/conf/default/addr_gen_mode", "1");
+	set_sysctl("ipv6/conf/default/accept_ra", "0");
+	set_sysctl("ipv6/conf/default/accept_dad", "0");
+	set_sysctl("ipv4/conf/all/promote_secondaries", "1");
 	// A new namespace may inherit these from the host.
-	tune("ipv4/ip_forward", "0");
-	tune("ipv4/tcp_congestion_control", "reno");
+	set_sysctl("ipv4/ip_forward", "0");
+	set_sysctl("ipv4/tcp_congestion_control", "reno");
 	// TIME_WAIT would outlast the steering, and keep a bound port from connecting again.
-	tune("ipv4/tcp_max_tw_buckets", "0");
-	tune("ipv4/tcp_slow_start_after_idle", "0");
+	set_sysctl("ipv4/tcp_max_tw_buckets", "0");
+	set_sysctl("ipv4/tcp_slow_start_after_idle", "0");
 	// Unacknowledged data is given up after about half a minute.
-	tune("ipv4/tcp_retries2", "7");
+	set_sysctl("ipv4/tcp_retries2", "7");
 }
 
 std::string port_name()
@@ -52,7 +52,7 @@ std::string port_name()
 	return std::format("c2emu{}", getpid());
 }
 
-// Returns the wire's MTU. The one socket in the host's namespace ends with this function.
+// Returns the wire's MTU. The process's only socket in the host's namespace is closed on return.
 u32 enter_namespace(const Attachment::Options &options)
 {
 	Netlink outside;
@@ -61,11 +61,11 @@ u32 enter_namespace(const Attachment::Options &options)
 		throw std::runtime_error(options.wire +
 					 " is not a bridge: name it with --interface");
 	enter_network_namespace();
-	tune_namespace();
+	configure_namespace();
 	if (options.wire_is_bridge)
-		outside.plug(wire, port_name(), uplink_name);
+		outside.add_veth(wire, port_name(), uplink_name);
 	else
-		outside.branch(wire, uplink_name);
+		outside.add_macvlan(wire, uplink_name);
 	return wire.mtu;
 }
 
@@ -76,7 +76,7 @@ Fd open_tap()
 	request.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR;
 	std::string_view(tap_name).copy(request.ifr_name, IFNAMSIZ - 1);
 	must(ioctl(tap.get(), TUNSETIFF, &request), "create a tap interface");
-	tune(std::format("ipv6/conf/{}/disable_ipv6", tap_name), "1");
+	set_sysctl(std::format("ipv6/conf/{}/disable_ipv6", tap_name), "1");
 	return tap;
 }
 
@@ -86,7 +86,7 @@ Attachment::Attachment(EventLoop &loop, Options options)
 	: options_(std::move(options)), wire_mtu_(enter_namespace(options_)),
 	  uplink_(netlink_.link(uplink_name).index), tap_(open_tap()),
 	  steering_(loop, uplink_name, tap_name, options_.rdma_mac),
-	  link_watch_(loop, [this](u32) { follow_link(); })
+	  link_watch_(loop, [this](u32) { update_link_state(); })
 {
 	link_events_.subscribe_to_links();
 	link_watch_.set(link_events_.fd(), EPOLLIN);
@@ -94,7 +94,7 @@ Attachment::Attachment(EventLoop &loop, Options options)
 	netlink_.bring_up(netlink_.link("lo").index, loopback_mtu);
 	netlink_.bring_up(netlink_.link(tap_name).index, ethernet::max_mtu);
 	netlink_.bring_up(uplink_, wire_mtu_);
-	follow_link();
+	update_link_state();
 }
 
 void Attachment::set_cable(bool plugged)
@@ -103,10 +103,10 @@ void Attachment::set_cable(bool plugged)
 		(void)netlink_.set_carrier(uplink_, plugged);
 		return;
 	}
-	// The bridge's end of the veth is out of reach, so this end is shut. Linux then forgets the
-	// IPv6 addresses, which it takes back at once, and the routes, which it takes once it is
-	// up.
-	uplink_shut_ = !plugged;
+	// The bridge's end of the veth is in the host's namespace, so this end is set down instead.
+	// Linux then forgets its IPv6 addresses and its routes. The addresses can be added again at
+	// once, and the routes only when the interface is up.
+	uplink_down_ = !plugged;
 	(void)netlink_.set_up(uplink_, plugged);
 	for (const auto &[address, length] : addresses_)
 		(void)netlink_.set_address(uplink_, address, length, true);
@@ -115,8 +115,9 @@ void Attachment::set_cable(bool plugged)
 			(void)netlink_.set_route(uplink_, route, true);
 }
 
-void Attachment::follow_link()
+void Attachment::update_link_state()
 {
+	// The notifications only say that it is time to ask again, so they are discarded.
 	while (recv(link_events_.fd(), nullptr, 0, MSG_TRUNC) >= 0 || errno == ENOBUFS)
 		;
 	const std::optional<bool> carrier = netlink_.has_carrier(uplink_);
@@ -169,7 +170,7 @@ std::error_code Attachment::set_address(const IpAddress &address, u8 prefix_leng
 std::error_code Attachment::set_route(const Route &route, bool present)
 {
 	if (!present) {
-		// It may have gone with the last address.
+		// Linux may have removed the route with the last address, so an error is ignored.
 		if (routes_.erase({route.destination, route.prefix_length}))
 			(void)netlink_.set_route(uplink_, route, false);
 		return {};
@@ -187,7 +188,7 @@ std::error_code Attachment::set_mtu(u32 mtu)
 {
 	if (!uplink_exists_)
 		return {};
-	// Any lower, and the link-local address would go.
+	// Below IPv6's minimum MTU, Linux would remove the link-local address.
 	return netlink_.set_mtu(uplink_, smaller(larger(mtu, min_ipv6_mtu), wire_mtu_));
 }
 

@@ -40,9 +40,9 @@ private:
 
 	bool steer(const Flow &flow) override { return steering_.add(flow); }
 	void release(const Flow &flow) override { steering_.remove(flow); }
-	void follow_link();
+	void update_link_state();
 	bool has_address(const IpAddress &address) const;
-	bool takes_routes() const { return uplink_exists_ && !uplink_shut_; }
+	bool takes_routes() const { return uplink_exists_ && !uplink_down_; }
 
 	Options options_;
 	u32 wire_mtu_;
@@ -55,7 +55,7 @@ private:
 	Watch link_watch_;
 	bool link_up_ = false;
 	bool uplink_exists_ = true;
-	bool uplink_shut_ = false;
+	bool uplink_down_ = false;
 	// What the driver has asked for. The kernel has it too, as far as the uplink allows.
 	std::set<Prefix> addresses_;
 	std::map<Prefix, Route> routes_;

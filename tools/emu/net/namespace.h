@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-// The process's own network namespace, and the end of its power over any other.
+// Gives the process a network namespace of its own, and takes away its privileges in any other.
 #pragma once
 
 namespace c2::emu::net {

@@ -2,6 +2,8 @@
 #include "net/netlink.h"
 
 #include <format>
+// This must precede the headers of Linux, which would otherwise define the same names again.
+#include <netinet/in.h>
 #include <string_view>
 
 #include <linux/if.h>
@@ -17,7 +19,7 @@ namespace {
 template <typename T>
 using Owned = std::unique_ptr<T, void (*)(T *)>;
 
-// Above the routes that addresses bring along.
+// The driver's routes yield to the prefix routes that Linux adds with each address.
 constexpr u32 route_metric = 2000;
 
 void check(int result, const std::string &action)
@@ -94,7 +96,8 @@ std::optional<bool> Netlink::has_carrier(int index)
 	return (rtnl_link_get_flags(found) & IFF_LOWER_UP) != 0;
 }
 
-void Netlink::plug(const Link &bridge, const std::string &port_name, const std::string &peer_name)
+void Netlink::add_veth(const Link &bridge, const std::string &port_name,
+		       const std::string &peer_name)
 {
 	const Owned<rtnl_link> port(rtnl_link_veth_alloc(), rtnl_link_put);
 	const Owned<rtnl_link> peer(rtnl_link_veth_get_peer(port.get()), rtnl_link_put);
@@ -108,7 +111,7 @@ void Netlink::plug(const Link &bridge, const std::string &port_name, const std::
 	      "add a veth port to the bridge");
 }
 
-void Netlink::branch(const Link &interface, const std::string &name)
+void Netlink::add_macvlan(const Link &interface, const std::string &name)
 {
 	const Owned<rtnl_link> link(rtnl_link_macvlan_alloc(), rtnl_link_put);
 	rtnl_link_set_name(link.get(), name.c_str());
@@ -195,7 +198,7 @@ std::error_code Netlink::set_route(int index, const Route &route, bool present)
 	rtnl_route_nh_set_ifindex(hop, index);
 	if (!route.gateway.is_any()) {
 		rtnl_route_nh_set_gateway(hop, netlink_address(route.gateway).get());
-		// So the order in which addresses and routes arrive does not matter.
+		// An on-link gateway needs no address yet, so routes may arrive before addresses.
 		rtnl_route_set_flags(entry.get(), RTNH_F_ONLINK);
 	}
 	rtnl_route_add_nexthop(entry.get(), hop);

@@ -25,9 +25,10 @@ public:
 	// These throw: they are for set-up.
 	Link link(const std::string &name);
 	// Makes a veth pair with one end on the bridge and the other in this process's namespace.
-	void plug(const Link &bridge, const std::string &port_name, const std::string &peer_name);
+	void add_veth(const Link &bridge, const std::string &port_name,
+		      const std::string &peer_name);
 	// Makes a macvlan on the interface, in this process's namespace.
-	void branch(const Link &interface, const std::string &name);
+	void add_macvlan(const Link &interface, const std::string &name);
 	void bring_up(int index, u32 mtu);
 	// After this, fd() turns readable when a link changes, and the object serves nothing else.
 	void subscribe_to_links();

@@ -34,7 +34,7 @@ struct Route {
 
 class Network : Pinned {
 public:
-	// Holds its flow for as long as it lives.
+	// A flow is steered to the adapter for as long as its claim lives.
 	using Claim = std::shared_ptr<void>;
 
 	virtual ~Network() = default;
@@ -43,7 +43,8 @@ public:
 	Claim claim(const Flow &flow);
 	bool uses_port(u16 port) const { return ports_.contains(port); }
 
-	// Forgets all addresses and routes. A shared attachment answers on the guest's own MAC.
+	// Forgets all addresses and routes. If `shared`, the adapter's stack uses the guest's own
+	// MAC, as an extended adapter does. Otherwise it has the card's second MAC.
 	virtual void restart(bool shared) = 0;
 	virtual std::error_code set_address(const IpAddress &address, u8 prefix_length,
 					    bool present) = 0;
@@ -52,8 +53,8 @@ public:
 
 	// The scope of link-local addresses.
 	virtual unsigned interface_index() const = 0;
-	// Each read and write is one frame to or from the guest, after an offload header. Only a
-	// shared attachment gives frames with work left to do. It does not block.
+	// A non-blocking descriptor. Each read or write is one frame to or from the guest, after an
+	// offload header. Checksums and segmentation are offloaded only if the MAC is shared.
 	virtual int guest_frames() const = 0;
 	virtual bool link_up() const = 0;
 	virtual void set_cable(bool plugged) = 0;

@@ -23,7 +23,7 @@ auto unsteerable()
 	return std::unexpected(make_error_code(std::errc::no_buffer_space));
 }
 
-// Accepted sockets inherit all of this.
+// An accepted socket inherits these options from its listener.
 Fd tcp_socket(u8 traffic_class)
 {
 	Fd fd(socket(AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
@@ -84,8 +84,8 @@ bool set_option(const Fd &socket, int level, int name, int value)
 	return setsockopt(socket.get(), level, name, &value, sizeof value) == 0;
 }
 
-Result<Connection> dial(Network &network, const Endpoint &local, const Endpoint &remote,
-			u8 traffic_class)
+Result<Connection> connect(Network &network, const Endpoint &local, const Endpoint &remote,
+			   u8 traffic_class)
 {
 	Fd fd = tcp_socket(traffic_class);
 	// The port must be known, and the flow claimed, before the first packet leaves.
@@ -97,7 +97,7 @@ Result<Connection> dial(Network &network, const Endpoint &local, const Endpoint 
 		return unsteerable();
 
 	const sockaddr_in6 address = socket_address(remote, network);
-	if (connect(fd.get(), reinterpret_cast<const sockaddr *>(&address), sizeof address) < 0 &&
+	if (::connect(fd.get(), reinterpret_cast<const sockaddr *>(&address), sizeof address) < 0 &&
 	    errno != EINPROGRESS)
 		return failure();
 	const Endpoint bound = local_endpoint(fd);
@@ -161,12 +161,14 @@ Result<Connection> accept(Network &network, const ListeningSocket &listener)
 	return Connection{std::move(fd), local, remote, std::move(claim)};
 }
 
-class Lingerer::Closing {
+class GracefulCloser::GracefulClose {
 public:
-	Closing(Lingerer &owner, Connection connection, std::vector<u8> last_words, Mode mode)
-		: owner_(owner), connection_(std::move(connection)), unsent_(std::move(last_words)),
-		  mode_(mode), watch_(owner.loop_, [this](u32) { proceed(); }),
-		  timer_(owner.loop_, [this] { time_up(); }),
+	GracefulClose(GracefulCloser &owner, Connection connection, std::vector<u8> final_bytes,
+		      Mode mode)
+		: owner_(owner), connection_(std::move(connection)),
+		  unsent_(std::move(final_bytes)), mode_(mode),
+		  watch_(owner.loop_, [this](u32) { proceed(); }),
+		  timer_(owner.loop_, [this] { timed_out(); }),
 		  silence_(
 			  owner.loop_,
 			  [this](Duration interval) {
@@ -182,21 +184,27 @@ public:
 	void proceed()
 	{
 		const int fd = connection_.fd.get();
-		if (!said_all_ && !speak())
-			return end();
-		if (!peer_shut_) {
-			const ssize_t count = recv(fd, nullptr, 1 << 20, MSG_TRUNC);
-			if (count < 0 && !would_block())
-				return end();
-			peer_shut_ = count == 0;
+		if (!all_sent_ && !send_final_bytes()) {
+			end();
+			return;
 		}
-		if (said_all_ && peer_shut_)
-			return end();
-		watch_.set(fd, (said_all_ ? 0 : u32{EPOLLOUT}) | (peer_shut_ ? 0 : u32{EPOLLIN}));
+		if (!peer_closed_) {
+			const ssize_t count = recv(fd, nullptr, 1 << 20, MSG_TRUNC);
+			if (count < 0 && !would_block()) {
+				end();
+				return;
+			}
+			peer_closed_ = count == 0;
+		}
+		if (all_sent_ && peer_closed_) {
+			end();
+			return;
+		}
+		watch_.set(fd, (all_sent_ ? 0 : u32{EPOLLOUT}) | (peer_closed_ ? 0 : u32{EPOLLIN}));
 	}
 
 private:
-	bool speak()
+	bool send_final_bytes()
 	{
 		const int fd = connection_.fd.get();
 		if (!unsent_.empty()) {
@@ -206,13 +214,13 @@ private:
 				return would_block();
 			unsent_.erase(unsent_.begin(), unsent_.begin() + count);
 		}
-		said_all_ = unsent_.empty();
-		return !said_all_ || mode_ == Mode::passive || shutdown(fd, SHUT_WR) == 0;
+		all_sent_ = unsent_.empty();
+		return !all_sent_ || mode_ == Mode::passive || shutdown(fd, SHUT_WR) == 0;
 	}
 
 	// A slow reader's progress cannot be seen from here: its window opens in large steps, which
 	// may be minutes apart. So it is enough that its TCP answers.
-	void time_up()
+	void timed_out()
 	{
 		const bool delivering = mode_ == Mode::deliver &&
 					tcp_peer_state(connection_.fd, {}) != PeerState::idle;
@@ -225,7 +233,7 @@ private:
 			end();
 	}
 
-	// With a reset, so that the peer does not take the loss for an orderly close.
+	// Resets the connection, so that the peer does not take lost data for an orderly close.
 	void abort()
 	{
 		watch_.stop();
@@ -242,26 +250,30 @@ private:
 		owner_.loop_.retire(std::move(owner_.closing_.extract(this).mapped()));
 	}
 
-	Lingerer &owner_;
+	GracefulCloser &owner_;
 	Connection connection_;
 	std::vector<u8> unsent_;
 	Mode mode_;
 	bool delivering_ = false;
-	bool said_all_ = false;
-	bool peer_shut_ = false;
+	bool all_sent_ = false;
+	bool peer_closed_ = false;
 	Watch watch_;
 	Timer timer_;
 	SilenceTimer silence_;
 };
 
-Lingerer::Lingerer(EventLoop &loop, const Timeouts &timeouts) : loop_(loop), timeouts_(timeouts) {}
-Lingerer::~Lingerer() = default;
-
-void Lingerer::close(Connection connection, std::vector<u8> last_words, Mode mode)
+GracefulCloser::GracefulCloser(EventLoop &loop, const Timeouts &timeouts)
+	: loop_(loop), timeouts_(timeouts)
 {
-	auto owned = std::make_unique<Closing>(*this, std::move(connection), std::move(last_words),
-					       mode);
-	Closing *closing = owned.get();
+}
+
+GracefulCloser::~GracefulCloser() = default;
+
+void GracefulCloser::close(Connection connection, std::vector<u8> final_bytes, Mode mode)
+{
+	auto owned = std::make_unique<GracefulClose>(*this, std::move(connection),
+						     std::move(final_bytes), mode);
+	GracefulClose *closing = owned.get();
 	closing_.emplace(closing, std::move(owned));
 	closing->proceed();
 }

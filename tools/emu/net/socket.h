@@ -24,12 +24,12 @@ struct Connection {
 	Network::Claim claim;
 };
 
-// Only begins: the socket turns writable when the attempt has ended. A zero address or port in
-// `local` leaves that choice open.
-Result<Connection> dial(Network &network, const Endpoint &local, const Endpoint &remote,
-			u8 traffic_class);
+// Begins to connect. The socket turns writable when the attempt has ended. A zero address or port
+// in `local` leaves that choice open.
+Result<Connection> connect(Network &network, const Endpoint &local, const Endpoint &remote,
+			   u8 traffic_class);
 
-// Closes it with a TCP reset.
+// Closes the connection with a TCP reset.
 void reset(Connection connection);
 // For an owner that has a timeout of its own: TCP then tries for as long as it can, 24 days.
 void disable_tcp_timeout(const Connection &connection);
@@ -52,18 +52,18 @@ Result<ListeningSocket> listen(Network &network, const ListenOptions &options);
 Result<Connection> accept(Network &network, const ListeningSocket &listener);
 
 struct Timeouts {
-	// For a peer whose TCP does not answer.
+	// How long a peer's TCP may stay silent.
 	Duration silence = std::chrono::seconds(30);
-	// For a peer to close its side.
+	// How long a peer may take to close its side.
 	Duration close = std::chrono::seconds(5);
 };
 
-// Closes connections gently. Closing a socket with unread input would reset it, and the peer could
-// lose our last words.
-class Lingerer : Pinned {
+// Closes connections gracefully. Closing a socket with unread input would reset it, and the
+// peer could lose the last bytes that were sent to it.
+class GracefulCloser : Pinned {
 public:
-	Lingerer(EventLoop &loop, const Timeouts &timeouts);
-	~Lingerer();
+	GracefulCloser(EventLoop &loop, const Timeouts &timeouts);
+	~GracefulCloser();
 
 	enum class Mode : u8 {
 		// Closes our side, and waits Timeouts::close for the peer's.
@@ -75,15 +75,15 @@ public:
 		deliver,
 	};
 
-	void close(Connection connection, std::vector<u8> last_words, Mode mode);
+	void close(Connection connection, std::vector<u8> final_bytes, Mode mode);
 	std::size_t count() const { return closing_.size(); }
 
 private:
-	class Closing;
+	class GracefulClose;
 
 	EventLoop &loop_;
 	const Timeouts &timeouts_;
-	std::map<Closing *, std::unique_ptr<Closing>> closing_;
+	std::map<GracefulClose *, std::unique_ptr<GracefulClose>> closing_;
 };
 
 } // namespace c2::emu::net

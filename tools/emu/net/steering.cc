@@ -20,7 +20,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto afterlife = 1s;
+constexpr auto closed_flow_lifetime = 1s;
 
 // The "young" sets carry a connection from its SYN until the adapter has accepted and claimed it.
 constexpr auto ruleset = R"(
@@ -131,11 +131,13 @@ bool Steering::add(const Flow &flow)
 
 void Steering::remove(const Flow &flow)
 {
-	if (flow.kind == Flow::Kind::listener)
-		return drop(flow);
-	closed_.emplace_back(Clock::now() + afterlife, flow);
+	if (flow.kind == Flow::Kind::listener) {
+		drop(flow);
+		return;
+	}
+	closed_.emplace_back(Clock::now() + closed_flow_lifetime, flow);
 	if (!expiry_.running())
-		expiry_.start(afterlife);
+		expiry_.start(closed_flow_lifetime);
 }
 
 bool Steering::take_address(const IpAddress &address, bool taken)
@@ -159,7 +161,8 @@ void Steering::take_datagrams(bool taken)
 
 void Steering::drop(const Flow &flow)
 {
-	if (--users_[flow])
+	--users_[flow];
+	if (users_[flow])
 		return;
 	users_.erase(flow);
 	change(element_for(flow), false);
@@ -189,7 +192,8 @@ Steering::Element Steering::element_for(const Flow &flow)
 	return element;
 }
 
-// Not through libnftables, which would read the whole ruleset back for every change.
+// Adds or deletes an element of a set. It uses netlink directly, because libnftables would read the
+// whole ruleset back for every change.
 bool Steering::change(const Element &element, bool present)
 {
 	const std::unique_ptr<nftnl_set, void (*)(const nftnl_set *)> set(nftnl_set_alloc(),
@@ -211,15 +215,17 @@ bool Steering::change(const Element &element, bool present)
 
 	// The kernel has answered by the time that the send returns.
 	bool changed = mnl_socket_sendto(socket_.get(), buffer.data(), size) >= 0;
-	for (ssize_t count;
-	     (count = mnl_socket_recvfrom(socket_.get(), buffer.data(), buffer.size())) > 0;) {
+	for (;;) {
+		const ssize_t count =
+			mnl_socket_recvfrom(socket_.get(), buffer.data(), buffer.size());
+		if (count <= 0)
+			return changed;
 		if (mnl_cb_run(buffer.data(), count, 0, 0, nullptr, nullptr) < 0) {
 			log("cannot change the steering set {}: {}", element.set,
 			    last_error().message());
 			changed = false;
 		}
 	}
-	return changed;
 }
 
 } // namespace c2::emu::net

@@ -2,7 +2,7 @@
 // The PCI function: puts an adapter behind configuration space, BARs, interrupts and DMA.
 #pragma once
 
-#include "adapter/adapter.h"
+#include "device/adapter.h"
 #include "pci/config_space.h"
 #include "pci/guest_memory.h"
 

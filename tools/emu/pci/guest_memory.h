@@ -41,7 +41,8 @@ private:
 	std::expected<std::shared_ptr<Mapping>, std::error_code> map_whole(const Fd &file);
 	bool look_up(u64 address);
 
-	// Behind an IOMMU each page is a range, and Linux allows too few mappings for one to each.
+	// Each file is mapped once, whole. Behind an IOMMU each page is a range, and Linux allows a
+	// process too few mappings to give each range its own.
 	std::map<std::pair<dev_t, ino_t>, std::weak_ptr<Mapping>> files_;
 	std::map<u64, Range> ranges_;
 	u64 recent_start_ = 0;

@@ -45,8 +45,7 @@ void check_qemu_version()
 	    fscanf(opened, "QEMU emulator version %4d.%4d", &version.first, &version.second) == 2 &&
 	    version < first_with_vfio_user)
 		log("the QEMU on the PATH is {}.{}, and vfio-user-pci came with 10.1: install a "
-		    "newer "
-		    "one, on Debian 13 from trixie-backports",
+		    "newer one, on Debian 13 from trixie-backports",
 		    version.first, version.second);
 }
 

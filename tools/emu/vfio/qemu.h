@@ -10,7 +10,7 @@ namespace c2::emu::vfio {
 inline constexpr auto shared_ram_arguments =
 	"-m 2G -object memory-backend-memfd,id=ram,size=2G,share=on -machine memory-backend=ram";
 
-// For a shell.
+// QEMU's arguments for shared RAM and for the device, quoted for a shell.
 std::string qemu_arguments(const std::filesystem::path &socket);
 
 // Logs the remedy if the QEMU on the PATH is too old to be a client.

@@ -10,7 +10,7 @@ namespace c2::emu::vfio {
 namespace {
 
 // A socket that is closed with bytes unread gives its peer ECONNRESET, on which QEMU aborts.
-void hang_up(Fd client)
+void drain_and_close(Fd client)
 {
 	if (!client || shutdown(client.get(), SHUT_RD) < 0)
 		return;
@@ -35,14 +35,15 @@ Server::Server(EventLoop &loop, Device &device, std::filesystem::path path)
 Server::~Server()
 {
 	client_watch_.stop();
-	hang_up(std::move(client_));
+	drain_and_close(std::move(client_));
 }
 
 void Server::take_client(Fd client)
 {
 	if (client_) {
 		log("turned away a second client");
-		return hang_up(std::move(client));
+		drain_and_close(std::move(client));
+		return;
 	}
 	client_ = std::move(client);
 	session_.emplace(device_);
@@ -52,7 +53,7 @@ void Server::take_client(Fd client)
 void Server::drop_client()
 {
 	client_watch_.stop();
-	hang_up(std::move(client_));
+	drain_and_close(std::move(client_));
 	session_.reset();
 	input_size_ = 0;
 	descriptors_.clear();
@@ -127,7 +128,7 @@ bool Server::serve_messages()
 	return true;
 }
 
-// For the message that ends at `input_position_`.
+// Handles the message that ends at `input_position_`, with the descriptors that came with it.
 const Session::Reply &Server::answer(const MessageHeader &header, ByteView body)
 {
 	std::vector<Fd> fds;

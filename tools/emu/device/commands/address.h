@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// The commands by which the driver mirrors its interface's addresses, routes and MTU.
+#pragma once
+
+#include "device/commands/command_table.h"
+#include "device/transports.h"
+
+namespace c2::emu {
+
+class AddressCommands {
+public:
+	using Classic = Requests<request::SetConfiguration>;
+	using Extended = Requests<extended::SetAddress, extended::SetRoute, extended::SetMtu>;
+
+	AddressCommands(net::Network &network, Transports &transports)
+		: network_(network), transports_(transports)
+	{
+	}
+
+	Result<> serve(const request::SetConfiguration &request);
+	Result<> serve(const extended::SetAddress &request);
+	Result<> serve(const extended::SetRoute &request);
+	Result<> serve(const extended::SetMtu &request);
+
+private:
+	net::Network &network_;
+	Transports &transports_;
+};
+
+} // namespace c2::emu

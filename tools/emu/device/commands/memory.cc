@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "device/commands/memory.h"
+
+#include "base/log.h"
+
+namespace c2::emu {
+namespace {
+
+constexpr u32 classic_memory_flags = 0xff;
+
+Result<std::span<const Be<u64>>> page_list(ByteView tail, u32 count)
+{
+	if (count > tail.size() / sizeof(u64))
+		return refuse(Status::page_list_too_long);
+	return std::span(reinterpret_cast<const Be<u64> *>(tail.data()), count);
+}
+
+// Registers a region with its first pages, or not at all.
+template <typename Pages>
+Result<u32> register_with(StagTable &stags, u32 pd, const StagTable::Layout &layout, u32 max_pages,
+			  const Pages &pages)
+{
+	const auto stag = stags.register_region(pd, layout, max_pages);
+	if (!stag)
+		return stag;
+	const auto added = stags.add_pages(*stag, pages);
+	if (!added)
+		std::ignore = stags.deallocate(*stag);
+	return added.transform([&] { return *stag; });
+}
+
+extended::StagReply stag_reply(u32 stag)
+{
+	return {.stag = stag};
+}
+
+} // namespace
+
+Result<request::MrRegister::Reply> MemoryCommands::serve(const request::MrRegister &request,
+							 ByteView pages)
+{
+	if (request.flags & ~classic_memory_flags || request.key) {
+		log("refused memory flags {:#x} with key {}", u16(request.flags), request.key);
+		return refuse(Status::bad_modifier);
+	}
+	if (bool(request.flags & memory_flag::list_ends) !=
+	    (request.page_count == request.total_pages))
+		return refuse(Status::bad_length);
+
+	const StagTable::Layout layout = {
+		request.flags,	   request.address,	      request.length,
+		request.page_size, request.first_byte_offset, request.total_pages};
+	return page_list(pages, request.page_count)
+		.and_then([&](auto list) {
+			return register_with(stags_, request.pd, layout, classic_max_pages, list);
+		})
+		.transform([&](u32 stag) {
+			return request::MrRegister::Reply{.pages_allocated = request.total_pages,
+							  .stag = stag};
+		});
+}
+
+Result<> MemoryCommands::serve(const request::PageList &request, ByteView pages)
+{
+	const auto added = page_list(pages, request.page_count).and_then([&](auto list) {
+		return stags_.add_pages(request.stag, list);
+	});
+	// This also reports an earlier message that failed unanswered.
+	if (added && request.flags & memory_flag::list_ends && !stags_.is_valid(request.stag))
+		return refuse(Status::bad_length);
+	return added;
+}
+
+Result<> MemoryCommands::serve(const request::StagDeallocate &request)
+{
+	return stags_.deallocate(request.stag);
+}
+
+Result<extended::StagReply> MemoryCommands::serve(const extended::MrRegister &request)
+{
+	const StagTable::Layout layout = {
+		request.flags,	   request.address,	      request.length,
+		request.page_size, request.first_byte_offset, request.total_pages};
+	return register_with(stags_, request.pd, layout, limits::region_pages, request.pages)
+		.transform(stag_reply);
+}
+
+Result<> MemoryCommands::serve(const extended::SwapStags &request)
+{
+	return stags_.swap(request.first, request.second);
+}
+
+Result<> MemoryCommands::serve(const extended::MorePages &request)
+{
+	return stags_.add_pages(request.stag, request.pages);
+}
+
+Result<extended::StagReply> MemoryCommands::serve(const extended::StagAllocate &request)
+{
+	return stags_.allocate(request.pd, request.kind, request.max_pages).transform(stag_reply);
+}
+
+} // namespace c2::emu

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// The commands on regions and windows.
+#pragma once
+
+#include "device/commands/command_table.h"
+#include "verbs/stag_table.h"
+
+namespace c2::emu {
+
+class MemoryCommands {
+public:
+	using Classic = Requests<request::MrRegister, request::PageList, request::StagDeallocate>;
+	using Extended = Requests<extended::MrRegister, extended::MorePages, extended::SwapStags,
+				  extended::StagAllocate>;
+
+	explicit MemoryCommands(StagTable &stags) : stags_(stags) {}
+
+	Result<request::MrRegister::Reply> serve(const request::MrRegister &request,
+						 ByteView pages);
+	Result<> serve(const request::PageList &request, ByteView pages);
+	Result<> serve(const request::StagDeallocate &request);
+	Result<extended::StagReply> serve(const extended::MrRegister &request);
+	Result<> serve(const extended::MorePages &request);
+	Result<> serve(const extended::SwapStags &request);
+	Result<extended::StagReply> serve(const extended::StagAllocate &request);
+
+private:
+	StagTable &stags_;
+};
+
+} // namespace c2::emu

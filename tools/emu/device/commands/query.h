@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// The commands that ask about the adapter as a whole.
+#pragma once
+
+#include "device/commands/command_table.h"
+#include "net/network.h"
+
+namespace c2::emu {
+
+class QueryCommands {
+public:
+	using Classic = Requests<request::RnicQuery>;
+	using Extended = Requests<extended::Query, extended::ReadCounters>;
+
+	QueryCommands(const AdapterRam &ram, const net::Network &network, const Counters &counters,
+		      u64 rnic_context)
+		: ram_(ram), network_(network), counters_(counters), rnic_context_(rnic_context)
+	{
+	}
+
+	// Only the extension can create windows and SRQs, so until then their limits read as 0.
+	void advertise_extended_objects();
+
+	Result<request::RnicQuery::Reply> serve(const request::RnicQuery &request) const;
+	Result<extended::Query::Reply> serve(const extended::Query &request) const;
+	Result<extended::ReadCounters::Reply> serve(const extended::ReadCounters &request) const;
+
+private:
+	const AdapterRam &ram_;
+	const net::Network &network_;
+	const Counters &counters_;
+	u64 rnic_context_;
+	u32 max_windows_ = 0;
+	u32 max_srqs_ = 0;
+};
+
+} // namespace c2::emu

@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "device/ethernet_port.h"
+
+namespace c2::emu {
+
+using namespace ethernet;
+
+namespace {
+
+constexpr u32 frames_per_turn = 64;
+// The smallest receive buffer that the card is known to be given (adapter.md, section 11).
+constexpr u32 known_buffer_capacity = 1544;
+
+} // namespace
+
+EthernetPort::EthernetPort(EventLoop &loop, Bus &bus, AdapterRam &ram, Interrupts &interrupts,
+			   Departures &departures, int frames)
+	: bus_(bus), ram_(ram), interrupts_(interrupts), departures_(departures), frames_(frames),
+	  watch_(loop, [this](u32) { receive(); })
+{
+}
+
+ReceiveDescriptor &EthernetPort::receive_descriptor(u32 index) const
+{
+	return reinterpret_cast<ReceiveDescriptor *>(ram_.at(receive_ring))[index];
+}
+
+SharedWord<u32> &EthernetPort::cursor() const
+{
+	return *reinterpret_cast<SharedWord<u32> *>(ram_.at(receive_cursor));
+}
+
+void EthernetPort::reset()
+{
+	format_ = classic_frames;
+	receiving_ = sent_since_open_ = false;
+	transmit_index_ = 0;
+	set_receive_index(0);
+	ram_.clear(receive_ring, u64{3} * AdapterRam::page_size);
+	watch_.set(frames_, EPOLLIN);
+}
+
+void EthernetPort::set_receive_index(u32 index)
+{
+	receive_index_ = index;
+	reinterpret_cast<AdapterInfo *>(ram_.window(0))->receive_position =
+		AdapterInfo::receive_position_origin + index * u32{sizeof(ReceiveDescriptor)};
+}
+
+void EthernetPort::start_receiver()
+{
+	for (u32 index = 0; index < receive_slots; ++index) {
+		const ReceiveDescriptor &descriptor = receive_descriptor(index);
+		if (descriptor.flags.observe() == ReceiveDescriptor::ready &&
+		    descriptor.capacity < known_buffer_capacity)
+			departures_.note(Departure::offers_small_buffer);
+	}
+	receiving_ = true;
+	watch_.set(frames_, EPOLLIN);
+}
+
+void EthernetPort::page_written()
+{
+	const TransmitDescriptor &last_sent = transmit_descriptor(transmit_slots - 1);
+	if (sent_since_open_ && last_sent.flags.observe() == TransmitDescriptor::unused)
+		departures_.note(Departure::rewrites_sent_descriptor);
+	transmit();
+	if (cursor().observe() & cursor_quiesce)
+		quiesce();
+	// The host writes the cursor when it has refilled descriptors.
+	watch_.set(frames_, EPOLLIN);
+}
+
+void EthernetPort::quiesce()
+{
+	const bool opening = !receiving_;
+	receiving_ = sent_since_open_ = false;
+	interrupts_.clear_network_status();
+	for (u32 index = 0; index < receive_slots; ++index) {
+		SharedWord<u16> &flags = receive_descriptor(index).flags;
+		if (opening && flags.observe() != ReceiveDescriptor::ready)
+			departures_.note(Departure::quiesces_unfilled_ring);
+		flags.publish(ReceiveDescriptor::unused);
+	}
+	cursor().publish(receive_index_);
+}
+
+TransmitDescriptor &EthernetPort::transmit_descriptor(u32 offset) const
+{
+	auto *ring = reinterpret_cast<TransmitDescriptor *>(ram_.at(format_.transmit_ring));
+	return ring[(transmit_index_ + offset) % transmit_slots];
+}
+
+// Gathers the next frame into `frame_`, and returns its number of descriptors, or 0 if they are not
+// all ready. If its memory is not mapped, `frame_` is left empty.
+u32 EthernetPort::gather_frame()
+{
+	frame_.clear();
+	spare_ = {};
+	frame_.add(spare_.data(), format_.hidden_header);
+	bool found = true;
+	for (u32 count = 0; count < transmit_slots; ++count) {
+		const u16 flags = transmit_descriptor(count).flags.observe();
+		if (flags != TransmitDescriptor::ready &&
+		    (flags != TransmitDescriptor::continued || !format_.spans_descriptors))
+			break;
+		const auto descriptor = snapshot<TransmitDescriptor>(&transmit_descriptor(count));
+		found = found &&
+			bus_.locate(descriptor.address, descriptor.length, Dma::read, frame_);
+		if (flags == TransmitDescriptor::continued)
+			continue;
+		if (!found)
+			frame_.clear();
+		return count + 1;
+	}
+	return 0;
+}
+
+void EthernetPort::transmit()
+{
+	u32 frames = 0;
+	for (; frames < transmit_slots; ++frames) {
+		const u32 count = gather_frame();
+		if (!count)
+			break;
+		// A frame that cannot be sent is lost, as on a wire.
+		if (frame_.count())
+			std::ignore = writev(frames_, frame_.pieces(), int(frame_.count()));
+		for (u32 offset = 0; offset < count; ++offset)
+			transmit_descriptor(offset).flags.publish(TransmitDescriptor::done);
+		transmit_index_ = (transmit_index_ + count) % transmit_slots;
+	}
+	if (!frames)
+		return;
+	sent_since_open_ = true;
+	interrupts_.network_event(network_bit::transmit);
+}
+
+// Returns whether the host has given room for any frame. Bad memory leaves `buffers_` empty.
+bool EthernetPort::gather_buffers()
+{
+	for (u32 room = 0;
+	     buffers_.empty() || (format_.spans_descriptors && room < max_offloaded_frame);) {
+		const ReceiveDescriptor &shared =
+			receive_descriptor((receive_index_ + buffers_.size()) % receive_slots);
+		if (buffers_.size() == receive_slots ||
+		    shared.flags.observe() != ReceiveDescriptor::ready)
+			return false;
+		const ReceiveDescriptor &buffer =
+			buffers_.emplace_back(snapshot<ReceiveDescriptor>(&shared));
+		if (!bus_.locate(buffer.address + sizeof(ReceiveHeader), buffer.capacity,
+				 Dma::write, frame_)) {
+			buffers_.clear();
+			break;
+		}
+		room += buffer.capacity;
+	}
+	return true;
+}
+
+// A frame is dropped if it does not fit, or if the receiver is stopped.
+void EthernetPort::receive()
+{
+	bool delivered = false;
+	for (u32 count = 0; count < frames_per_turn; ++count) {
+		const u32 stripped = format_.hidden_header;
+		frame_.clear();
+		buffers_.clear();
+		frame_.add(spare_.data(), stripped);
+		if (receiving_ && !gather_buffers()) {
+			watch_.stop();
+			break;
+		}
+		frame_.add(spare_.data(), spare_.size());
+
+		const ssize_t length = readv(frames_, frame_.pieces(), int(frame_.count()));
+		if (length <= 0)
+			break;
+		u32 room = 0;
+		for (const ReceiveDescriptor &buffer : buffers_)
+			room += buffer.capacity;
+		if (length > stripped && length - stripped <= room) {
+			deliver(u32(length) - stripped);
+			delivered = true;
+		}
+	}
+	if (delivered)
+		interrupts_.network_event(network_bit::receive);
+}
+
+void EthernetPort::deliver(u32 length)
+{
+	for (const ReceiveDescriptor &buffer : buffers_) {
+		const u16 part = u16(smaller<u32>(length, buffer.capacity));
+		length -= part;
+		// The descriptor is marked first: once the host sees the frame, it may refill it.
+		receive_descriptor(receive_index_).flags.publish(ReceiveDescriptor::done);
+		const ReceiveHeader header = {
+			ReceiveHeader::done,
+			length ? ReceiveHeader::continued : ReceiveHeader::good, part, 0};
+		const ByteView bytes = bytes_of(header);
+		bus_.write(buffer.address + sizeof header.flags,
+			   bytes.subspan(sizeof header.flags));
+		bus_.write(buffer.address, bytes.first(sizeof header.flags));
+		set_receive_index((receive_index_ + 1) % receive_slots);
+		if (!length)
+			return;
+	}
+}
+
+} // namespace c2::emu

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "device/faults.h"
+
+#include <c2/extension.h>
+
+namespace c2::emu {
+namespace {
+
+bool ends_connection(u32 next_state)
+{
+	return next_state == u32(QpState::closing) || next_state == u32(QpState::error);
+}
+
+// Whether the request only releases something. A driver cannot go on if one of these fails, so
+// fail-command spares them.
+bool only_releases(ByteView message)
+{
+	switch (from_bytes<Header>(message).id) {
+	case request::Term::id:
+	case request::RnicClose::id:
+	case request::CqDestroy::id:
+	case request::QpDestroy::id:
+	case request::ListenDestroy::id:
+	case request::StagDeallocate::id:
+	case request::Reject::id:
+	case extended::Reject::id:
+	case extended::SrqDestroy::id:
+	case extended::AhDestroy::id:
+		return true;
+	case extended::Membership::id:
+		return !from_bytes<extended::Membership>(message).attach;
+	case request::QpModify::id:
+		return ends_connection(from_bytes<request::QpModify>(message).next_state);
+	case extended::QpModify::id: {
+		const auto modify = from_bytes<extended::QpModify>(message);
+		return modify.mask & extended::QpModify::set_state &&
+		       ends_connection(u32(QpState(modify.state)));
+	}
+	default:
+		return false;
+	}
+}
+
+} // namespace
+
+void Faults::schedule(const Injection &fault, u64 after)
+{
+	if (!after) {
+		fire_(fault);
+		return;
+	}
+	scheduled_.emplace(operations() + after, fault);
+	set_trigger();
+}
+
+void Faults::fire_due()
+{
+	while (trigger_.due()) {
+		const Injection fault = scheduled_.extract(scheduled_.begin()).mapped();
+		set_trigger();
+		fire_(fault);
+	}
+}
+
+void Faults::set_trigger()
+{
+	trigger_.set(scheduled_.empty() ? FaultTrigger::never : scheduled_.begin()->first);
+}
+
+bool Faults::fails_request(ByteView message)
+{
+	// A request without a context gets no reply, so nobody would learn of its failure.
+	if (!fail_next_request || !from_bytes<Header>(message).context || only_releases(message))
+		return false;
+	fail_next_request = false;
+	return true;
+}
+
+} // namespace c2::emu

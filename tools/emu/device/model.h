@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// Which adapter is emulated.
+#pragma once
+
+#include <c2/requests.h>
+
+#include "verbs/limits.h"
+
+namespace c2::emu {
+
+// What the hardware is, whether or not the host opts in to the extension.
+struct Model {
+	u64 doorbells_size; // of BAR2
+	u64 ram_size;	    // of BAR4
+	u32 message_size;   // of a slot in queues 0 to 2
+	u32 msix_vectors;
+	u16 rnic_flags; // that RNIC open takes
+	bool has_doorbell_pages;
+	bool has_reset_register;
+	// Whether it logs what the card is not known to take (emulator.md, The classic adapter).
+	bool logs_departures;
+};
+
+inline constexpr Model classic_model = {.doorbells_size = bar::min_doorbells_size,
+					.ram_size = bar::min_ram_size,
+					.message_size = 256,
+					.rnic_flags = rnic_flag::privileged,
+					.logs_departures = true};
+
+inline constexpr Model extended_model = {.doorbells_size =
+						 u64{limits::doorbell_pages} * doorbell_page::size,
+					 .ram_size = u64{1} << 30,
+					 .message_size = max_message_size,
+					 .msix_vectors = limits::vectors,
+					 .rnic_flags = rnic_flag::privileged | rnic_flag::extended,
+					 .has_doorbell_pages = true,
+					 .has_reset_register = true};
+
+struct AdapterOptions {
+	MacAddress host_mac;
+	bool classic = false;
+	bool crc = false;
+
+	const Model &model() const { return classic ? classic_model : extended_model; }
+
+	MacAddress rdma_mac() const
+	{
+		MacAddress mac = host_mac;
+		mac[0] ^= 0x04;
+		return mac;
+	}
+};
+
+} // namespace c2::emu

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "device/rnic.h"
+
+namespace c2::emu {
+
+Rnic::Rnic(const Hardware &hardware, u64 context)
+	: network_(hardware.network), context_(context),
+	  events_(hardware.mailbox, hardware.interrupts, context),
+	  stags_(hardware.dma, hardware.ram.heap(), hardware.stag_sequence),
+	  transports_(hardware.iwarp_context, hardware.paired_timeouts),
+	  queues_(hardware.loop, stags_, events_, hardware.faults),
+	  query_commands_(hardware.ram, hardware.network, hardware.counters, context),
+	  address_commands_(hardware.network, transports_), memory_commands_(stags_),
+	  cq_commands_(queues_, hardware.ram, hardware.interrupts),
+	  srq_commands_(queues_, hardware.ram),
+	  qp_commands_(queues_, transports_, hardware.ram, hardware.dma),
+	  connection_commands_(queues_, transports_, hardware.iwarp_context, events_,
+			       hardware.mailbox),
+	  datagram_commands_(address_handles_, queues_, transports_), commands_(hardware.mailbox)
+{
+	commands_.add_classic(query_commands_, address_commands_, memory_commands_, cq_commands_,
+			      qp_commands_, connection_commands_);
+}
+
+Rnic::~Rnic()
+{
+	network_.on_link_change = {};
+}
+
+Result<> Rnic::enable_extension()
+{
+	if (const Result<> opened = transports_.open_extended_ports(address_handles_); !opened)
+		return opened;
+	commands_.add_extended(query_commands_, address_commands_, memory_commands_, cq_commands_,
+			       srq_commands_, qp_commands_, connection_commands_,
+			       datagram_commands_);
+	query_commands_.advertise_extended_objects();
+	events_.use_extended_events();
+	network_.on_link_change = [this] {
+		post_event(network_.link_up() ? AsyncEvent::link_up : AsyncEvent::link_down);
+	};
+	return {};
+}
+
+void Rnic::post_event(AsyncEvent event)
+{
+	events_.post(event, {ObjectType::adapter, rnic_handle, context_});
+}
+
+Inventory Rnic::inventory() const
+{
+	Inventory inventory = {{{"qps", queues_.qps().size()},
+				{"cqs", queues_.cqs().size()},
+				{"srqs", queues_.srqs().size()},
+				{"regions", stags_.region_count()},
+				{"windows", stags_.window_count()},
+				{"address_handles", address_handles_.size()},
+				{"listeners", connection_commands_.listener_count()}}};
+	for (const auto &qp : queues_.qps().all())
+		if (const Transport *transport = qp->transport())
+			for (const auto &[local, remote] : transport->connections())
+				inventory.connections.push_back({qp->number(), local, remote});
+	return inventory;
+}
+
+void Rnic::reset_connections()
+{
+	for (const auto &qp : queues_.qps().all())
+		if (Transport *transport = qp->transport())
+			transport->reset_connections();
+}
+
+void Rnic::fail_qps()
+{
+	for (const auto &qp : queues_.qps().all())
+		if (qp->is_ready())
+			qp->handle_fatal();
+}
+
+} // namespace c2::emu

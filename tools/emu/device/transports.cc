@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "device/transports.h"
+
+#include "transport/common/socket_status.h"
+#include "transport/datagram/transport.h"
+#include "transport/paired/transport.h"
+
+namespace c2::emu {
+
+Result<> Transports::open_extended_ports(const AddressHandleTable &address_handles)
+{
+	auto udp = UdpPort::open();
+	if (!udp)
+		return refuse(status_of(udp.error()));
+	auto tcp = net::listen(context_.network, {.local = {{}, adapter_port}});
+	if (!tcp)
+		return refuse(status_of(tcp.error()));
+
+	udp_port_.emplace(context_.loop, context_.network, std::move(*udp));
+	datagram_port_.emplace(*udp_port_, address_handles, context_.counters);
+	paired_port_.emplace(context_, std::move(*tcp));
+	iwarp_extensions_ = {.inquiry_port = &*udp_port_, .waits_for_receives = true};
+	return {};
+}
+
+iwarp::IwarpTransport &Transports::attach_iwarp(QueuePair &qp)
+{
+	return qp.attach<iwarp::IwarpTransport>(context_, iwarp_extensions_);
+}
+
+void Transports::attach_for_rtr(QueuePair &qp)
+{
+	switch (qp.type()) {
+	case QpType::connected:
+		qp.attach<paired::PairedTransport>(context_, paired_timeouts_, *paired_port_,
+						   *udp_port_);
+		break;
+	case QpType::datagram:
+		qp.attach<datagram::DatagramTransport>(context_.loop, *datagram_port_);
+		break;
+	}
+}
+
+void Transports::forget(const QueuePair &qp)
+{
+	if (qp.type() == QpType::datagram)
+		datagram_port_->leave_all(qp.number());
+}
+
+} // namespace c2::emu

@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "transport/iwarp/responder.h"
+
+namespace c2::emu::iwarp {
+namespace {
+
+// DDP checks where a Write goes, and RDMAP all else (RFC 5040, section 7.2).
+Check check(AccessError error, bool tagged)
+{
+	switch (error) {
+	case AccessError::none:
+		return {};
+	case AccessError::bad_stag:
+		return std::unexpected(tagged ? Cause::tagged_bad_stag : Cause::bad_stag);
+	case AccessError::out_of_bounds:
+		return std::unexpected(tagged ? Cause::tagged_out_of_bounds : Cause::out_of_bounds);
+	case AccessError::foreign_stag:
+		return std::unexpected(tagged ? Cause::tagged_foreign_stag : Cause::foreign_stag);
+	case AccessError::wraps:
+		return std::unexpected(tagged ? Cause::tagged_offset_wraps : Cause::offset_wraps);
+	case AccessError::access_denied:
+		break;
+	}
+	return std::unexpected(Cause::access_denied);
+}
+
+bool is_solicited(Opcode opcode)
+{
+	return opcode == Opcode::send_solicited || opcode == Opcode::send_solicited_invalidate ||
+	       opcode == Opcode::send_solicited_immediate || opcode == Opcode::immediate_solicited;
+}
+
+// RFC 7306, section 5.1. In an addition, each set bit of the mask ends a field.
+u64 apply(const AtomicRequest &request, u64 value)
+{
+	const u64 mask = request.operand_mask;
+	const u64 operand = request.operand;
+	if ((request.operation & AtomicRequest::operation_mask) == AtomicRequest::fetch_add)
+		return ((value & ~mask) + (operand & ~mask)) ^ ((value ^ operand) & mask);
+	if ((value ^ request.compare) & request.compare_mask)
+		return value;
+	return (value & ~mask) | (operand & mask);
+}
+
+} // namespace
+
+std::unexpected<Cause> Responder::fail_receive(Status status, Cause cause)
+{
+	user_.receive_done({.status = status});
+	return std::unexpected(cause);
+}
+
+Check Responder::begin(const FrameHeader &header)
+{
+	switch (header.opcode) {
+	case Opcode::write:
+		// An empty Write names no memory (RFC 5041, section 5.2).
+		if (!header.payload)
+			return {};
+		return check(user_.memory().locate({header.stag, header.payload, header.offset},
+						   Access::remote_write, nullptr),
+			     true);
+	case Opcode::read_request:
+	case Opcode::atomic_request:
+		if (responses_ == limits::read_depth)
+			return std::unexpected(Cause::bad_sequence);
+		return {};
+	default:
+		return begin_send(header);
+	}
+}
+
+Check Responder::begin_send(const FrameHeader &header)
+{
+	if (header.offset != received_)
+		return std::unexpected(Cause::bad_offset);
+	const Buffer *buffer = user_.receive_buffer();
+	if (!buffer)
+		return std::unexpected(Cause::no_buffer);
+	if (header.opcode != Opcode::immediate && header.opcode != Opcode::immediate_solicited &&
+	    header.payload > buffer->length - received_)
+		return fail_receive(Status::total_length_too_large, Cause::too_long);
+	return {};
+}
+
+Check Responder::locate(const FrameHeader &header, u32 offset, u32 length, Scatter &out)
+{
+	if (header.tagged)
+		return check(user_.memory().locate({header.stag, length, header.offset + offset},
+						   Access::remote_write, &out),
+			     true);
+	if (user_.receive_memory().locate_part(*user_.receive_buffer(), received_ + offset, length,
+					       Access::local_write, &out) != AccessError::none)
+		return fail_receive(Status::out_of_bounds, Cause::local_catastrophe);
+	return {};
+}
+
+Check Responder::end(const FrameHeader &header, ByteView control)
+{
+	Check result;
+	switch (header.opcode) {
+	case Opcode::write:
+		break;
+	case Opcode::read_request:
+		result = answer(from_bytes<ReadRequest>(control));
+		break;
+	case Opcode::atomic_request:
+		result = answer(from_bytes<AtomicRequest>(control));
+		break;
+	case Opcode::immediate:
+	case Opcode::immediate_solicited: {
+		const auto data = from_bytes<ImmediateData>(control);
+		user_.receive_done({.length = data.written,
+				    .solicited = is_solicited(header.opcode),
+				    .written = true,
+				    .immediate = data.value});
+		break;
+	}
+	default:
+		result = end_send(header);
+	}
+	if (result && header.last)
+		++executed_;
+	return result;
+}
+
+Check Responder::end_send(const FrameHeader &header)
+{
+	received_ += header.payload;
+	if (!header.last)
+		return {};
+
+	ReceiveResult result = {.length = std::exchange(received_, 0),
+				.solicited = is_solicited(header.opcode)};
+	if (header.opcode == Opcode::send_invalidate ||
+	    header.opcode == Opcode::send_solicited_invalidate) {
+		if (user_.memory().invalidate(header.stag, true) != AccessError::none)
+			return fail_receive(Status::access_violation, Cause::cannot_invalidate);
+		result.invalidated = header.stag;
+	} else if (header.opcode == Opcode::send_immediate ||
+		   header.opcode == Opcode::send_solicited_immediate) {
+		result.immediate = std::bit_cast<u32>(Be<u32>(header.stag));
+	}
+	user_.receive_done(result);
+	return {};
+}
+
+Check Responder::answer(const ReadRequest &request)
+{
+	const Segment source = {request.source_stag, request.length, request.source_offset};
+	// An empty Read names no memory either (RFC 5040, section 5.2.1).
+	if (source.length) {
+		const AccessError error =
+			user_.memory().locate(source, Access::remote_read, nullptr);
+		if (error != AccessError::none)
+			return check(error, false);
+	}
+
+	++responses_;
+	Message &response = writer_.add(Opcode::read_response, Message::Role::response);
+	response.stag = request.sink_stag;
+	response.offset = request.sink_offset;
+	response.data.length = source.length;
+	response.data.count = 1;
+	response.data.segments[0] = source;
+	return {};
+}
+
+Check Responder::answer(const AtomicRequest &request)
+{
+	const u32 operation = request.operation & AtomicRequest::operation_mask;
+	if (operation != AtomicRequest::fetch_add && operation != AtomicRequest::compare_swap)
+		return std::unexpected(Cause::unexpected_opcode);
+	if (request.offset % sizeof(u64))
+		return std::unexpected(Cause::stream_catastrophe);
+	Scatter place;
+	const Segment segment = {request.stag, sizeof(u64), request.offset};
+	const AccessError error = user_.memory().locate(segment, Access::remote_atomic, &place);
+	if (error != AccessError::none)
+		return check(error, false);
+	void *const target = place.pieces()->iov_base;
+	if (place.count() != 1 || reinterpret_cast<std::uintptr_t>(target) % sizeof(u64))
+		return std::unexpected(Cause::stream_catastrophe);
+
+	auto *const word = static_cast<u64 *>(target);
+	u64 original = __atomic_load_n(word, __ATOMIC_RELAXED);
+	while (!__atomic_compare_exchange_n(word, &original, apply(request, original), true,
+					    __ATOMIC_SEQ_CST, __ATOMIC_RELAXED))
+		;
+	++responses_;
+	writer_.add(Opcode::atomic_response, Message::Role::response)
+		.add_control(bytes_of(AtomicResponse{request.id, original}));
+	return {};
+}
+
+void Responder::acknowledge()
+{
+	if (acknowledging_ || acknowledged_ == executed_)
+		return;
+	acknowledging_ = executed_;
+	writer_.add(Opcode::acknowledge).add_control(bytes_of(Acknowledgement{executed_}));
+}
+
+void Responder::acknowledgement_dequeued(bool sent)
+{
+	if (sent && acknowledging_)
+		acknowledged_ = *acknowledging_;
+	acknowledging_.reset();
+}
+
+} // namespace c2::emu::iwarp

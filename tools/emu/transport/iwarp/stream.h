@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// An RDMAP stream: one TCP connection after MPA's handshake.
+#pragma once
+
+#include "net/silence.h"
+#include "transport/iwarp/context.h"
+#include "transport/iwarp/requester.h"
+#include "transport/iwarp/responder.h"
+
+namespace c2::emu::iwarp {
+
+// The empty message with which a peer-to-peer initiator lets the responder send (RFC 6581).
+enum class ReadyMessage : u8 { none, send, write, read };
+
+// A TCP connection, with what MPA's handshake has agreed for it.
+struct MpaConnection {
+	net::Connection tcp;
+	bool initiator;
+	bool crc;
+	bool responder_waits; // for the initiator's first frame, before it sends any
+	ReadyMessage ready;
+	u32 ord;
+	u32 ird;
+};
+
+struct StreamOptions {
+	bool extensions;   // the peer may send immediate data and atomics
+	bool acknowledged; // both ends are c2 adapters, and the responder acknowledges
+};
+
+class Stream final : Pinned, FrameReader::Sink, FrameWriter::Observer {
+public:
+	Stream(Context &context, StreamUser &user, MpaConnection mpa, StreamOptions options);
+	~Stream() { close(); }
+
+	const net::Connection &connection() const { return mpa_.tcp; }
+	Requester &requester() { return requester_; }
+	// Frames fit a TCP segment, as RFC 5044 advises, until the peer is known to take any size.
+	void use_large_frames();
+
+	// Gives TCP what has been posted. The stream may end in it.
+	void transmit();
+	// Tries again to find a receive. The stream may end in it.
+	void resume() { handle(EPOLLIN); }
+
+	// Ends the stream with a Terminate, because no receive was posted in time.
+	void receive_timed_out();
+	// Ends the stream as if TCP had failed.
+	void reset();
+
+	// These end the stream without telling the user.
+	void close();
+	void terminate(Cause cause) { send_terminate(cause, false); }
+
+private:
+	void send_ready_message();
+	void close_gracefully();
+	void handle(u32 events);
+	void receive();
+	void update_watch();
+	void end(StreamEnd ending);
+	void send_terminate(Cause cause, bool quote_frame);
+	StreamEnd received_terminate();
+
+	bool begin_frame(const FrameHeader &header) override;
+	bool locate_payload(u32 offset, u32 length, Scatter &out) override;
+	bool end_frame() override;
+	void message_sent(const Message &message) override;
+
+	Check validate(const FrameHeader &header) const;
+	bool is_ready_send(const FrameHeader &header) const;
+	Check finish_frame(const FrameHeader &header);
+	bool passed(Check check);
+
+	Context &context_;
+	StreamUser &user_;
+	MpaConnection mpa_;
+	StreamOptions options_;
+	FrameReader reader_;
+	FrameWriter writer_;
+	Requester requester_;
+	Responder responder_;
+	Watch watch_;
+	// On an acknowledged stream, the QP has its own timeout instead.
+	net::SilenceTimer silence_;
+
+	bool received_frame_ = false;
+	bool waiting_for_receive_ = false;
+	bool waiting_for_tcp_ = false;
+	bool hung_up_ = false;
+	bool progressed_ = false;
+	bool peer_terminated_ = false;
+	std::optional<Cause> failure_;
+	std::array<u32, queue_count> sequences_{}; // of the last whole messages
+	Bytes<128> control_{};
+};
+
+} // namespace c2::emu::iwarp

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// What a stream needs of the transport that uses it.
+#pragma once
+
+#include <expected>
+#include <optional>
+
+#include "transport/iwarp/wire.h"
+#include "verbs/work_request.h"
+
+namespace c2::emu::iwarp {
+
+// Fails with the cause for a Terminate.
+using Check = std::expected<void, Cause>;
+
+struct StreamEnd {
+	enum class Kind : u8 {
+		closed, // by the peer, in good order
+		lost,
+		terminate_sent,
+		terminate_received,
+	};
+
+	Kind kind;
+	Cause cause = Cause::local_catastrophe;
+	// The tag of the request that caused the end or was hit by it, if that is known.
+	std::optional<u64> failed_request;
+	Status status = Status::flushed;
+};
+
+class Stream;
+
+// Only stream_ended() may close or retire the stream.
+class StreamUser {
+public:
+	virtual Memory &memory() = 0;
+	virtual Memory &receive_memory() = 0;
+	virtual void request_done(u64 tag) = 0;
+	// The next receive, or the one that is being filled. Null if there is none.
+	virtual const Buffer *receive_buffer() = 0;
+	// Whether to wait for a receive; Stream::resume() then ends the wait.
+	virtual bool wait_for_receive() = 0;
+	virtual void receive_done(const ReceiveResult &result) = 0;
+	// A message has come whole; acknowledgements do not count.
+	virtual void message_arrived() = 0;
+	// Something has left or been answered, so more requests may fit.
+	virtual void stream_progressed() = 0;
+	virtual void stream_ended(Stream &stream, const StreamEnd &ending) = 0;
+
+protected:
+	~StreamUser() = default;
+};
+
+} // namespace c2::emu::iwarp

@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "transport/iwarp/transport.h"
+
+namespace c2::emu::iwarp {
+namespace {
+
+// Linux's siw starts to look for the ready-to-receive message only after it has sent its reply, and
+// misses one that comes back at once (quirks.md).
+constexpr Duration ready_message_delay = std::chrono::milliseconds(50);
+
+} // namespace
+
+IwarpTransport::IwarpTransport(QueuePair &qp, Context &context, const Extensions &extensions)
+	: StreamTransport(qp, context), extensions_(extensions), ready_delay_(context.loop, [this] {
+		  finish_connect(*std::exchange(delayed_outcome_, {}));
+	  })
+{
+}
+
+// Making the connection.
+
+void IwarpTransport::connect(Connector::Options options, ConnectHandler handler)
+{
+	qp_.set_state(QpState::connecting);
+	connect_handler_ = std::move(handler);
+	inquire(options.remote);
+	connector_ = std::make_unique<Connector>(
+		context_, std::move(options),
+		[this](Connector::Outcome outcome) { handshake_ended(std::move(outcome)); });
+}
+
+void IwarpTransport::handshake_ended(Connector::Outcome outcome)
+{
+	if (outcome.connection && inquiry_)
+		inquiry_->renew();
+	const bool sends_ready_message =
+		outcome.connection && outcome.connection->ready != ReadyMessage::none;
+	const bool peer_may_be_siw = inquiry_ && inquiry_->answer() != true;
+	if (sends_ready_message && peer_may_be_siw) {
+		delayed_outcome_ = std::move(outcome);
+		ready_delay_.start(ready_message_delay);
+	} else {
+		finish_connect(std::move(outcome));
+	}
+}
+
+void IwarpTransport::finish_connect(Connector::Outcome outcome)
+{
+	const ConnectResult result = {outcome.connection ? Status::ok : outcome.connection.error(),
+				      connector_->local(), connector_->remote(),
+				      outcome.private_data};
+	context_.loop.retire(std::move(connector_));
+
+	if (outcome.connection) {
+		establish(std::move(*outcome.connection));
+		++context_.counters[Counter::connections_made];
+	} else {
+		inquiry_.reset();
+		qp_.set_state(QpState::idle);
+		++context_.counters[Counter::connections_failed];
+	}
+	connect_handler_.report(result);
+	transmit();
+}
+
+Result<> IwarpTransport::accept(ConnectionRequest request, u32 ord, u32 ird, ByteView private_data)
+{
+	std::optional<MpaConnection> connection = std::move(request).accept(ord, ird, private_data);
+	if (!connection)
+		return refuse(Status::connection_reset);
+	inquire(connection->tcp.remote);
+	establish(std::move(*connection));
+	++context_.counters[Counter::connections_accepted];
+	return {};
+}
+
+void IwarpTransport::establish(MpaConnection connection)
+{
+	qp_.set_read_depths(connection.ord, connection.ird);
+	stream_ = open(std::move(connection), {.extensions = extensions_.inquiry_port != nullptr});
+	apply_inquiry_answer();
+	qp_.set_state(QpState::ready_to_send);
+}
+
+void IwarpTransport::inquire(const Endpoint &peer)
+{
+	if (extensions_.inquiry_port)
+		inquiry_.emplace(*extensions_.inquiry_port, peer,
+				 [this] { apply_inquiry_answer(); });
+}
+
+// The answer may come before the stream exists, or after.
+void IwarpTransport::apply_inquiry_answer()
+{
+	if (!inquiry_ || !inquiry_->answer().has_value())
+		return;
+	const bool peer_is_c2 = inquiry_->answer() == true;
+	if (stream_ && peer_is_c2)
+		stream_->use_large_frames();
+	else if (stream_)
+		qp_.restrict_to_basic_operations();
+	else if (peer_is_c2 && ready_delay_.running())
+		ready_delay_.start({});
+	qp_.unblock();
+}
+
+// Using it.
+
+Result<Transport::Start> IwarpTransport::start(const WorkRequest &request, u64 tag)
+{
+	// RFC 7306 negotiates nothing, so its operations go only to a peer known to be a c2.
+	if (request.operation->has_immediate() || request.operation->is_atomic()) {
+		if (inquiry_ && !inquiry_->answer().has_value())
+			return Start::blocked;
+		if (!inquiry_ || inquiry_->answer() == false)
+			return refuse(Status::remote_invalid_request);
+	}
+	return post(request, tag);
+}
+
+bool IwarpTransport::wait_for_receive()
+{
+	if (!extensions_.waits_for_receives)
+		return false;
+	begin_rnr_wait(context_.receive_timeout);
+	return true;
+}
+
+void IwarpTransport::receive_posted()
+{
+	if (in_rnr_wait())
+		stream_->resume();
+}
+
+std::vector<Transport::Connection> IwarpTransport::connections() const
+{
+	if (!stream_)
+		return {};
+	return {endpoints_of(*stream_)};
+}
+
+// Ending it. The events are those of adapter.md, section 9.
+
+void IwarpTransport::stream_ended(Stream &, const StreamEnd &end)
+{
+	qp_.fail(end.failed_request, end.status);
+	switch (end.kind) {
+	case StreamEnd::Kind::closed:
+		qp_.post_event(AsyncEvent::closed);
+		break;
+	case StreamEnd::Kind::lost:
+		qp_.post_event(AsyncEvent::connection_lost);
+		break;
+	case StreamEnd::Kind::terminate_received:
+		qp_.post_event(AsyncEvent::terminate_received, end.status);
+		qp_.post_event(AsyncEvent::closed);
+		break;
+	case StreamEnd::Kind::terminate_sent:
+		report_terminate_sent(end.cause);
+		qp_.post_event(AsyncEvent::bad_close);
+		break;
+	}
+}
+
+void IwarpTransport::handle_local_error(std::optional<u64> failed_request, Status status)
+{
+	const bool connected = stream_ != nullptr;
+	if (connected)
+		stream_->terminate(Cause::local_catastrophe);
+	qp_.fail(failed_request, status);
+	if (connected)
+		qp_.post_event(AsyncEvent::bad_close);
+}
+
+void IwarpTransport::disconnect()
+{
+	if (connector_ && connect_handler_.reports_abandoned) {
+		qp_.set_state(QpState::error);
+		connect_handler_.report(
+			{Status::connection_reset, connector_->local(), connector_->remote()});
+	}
+	drop(stream_);
+	connector_.reset();
+	delayed_outcome_.reset();
+	ready_delay_.stop();
+	inquiry_.reset();
+	end_rnr_wait();
+}
+
+void IwarpTransport::reset_connections()
+{
+	if (stream_)
+		stream_->reset();
+}
+
+} // namespace c2::emu::iwarp

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "verbs/completion_queue.h"
+
+namespace c2::emu {
+
+CompletionQueue::CompletionQueue(QueueTable &indices, StagTable &stags, EventSink &events,
+				 FaultTrigger &faults, Options options)
+	: stags_(stags), events_(events), faults_(faults), index_(indices),
+	  index_block_(std::move(options.index_block)), place_(options.place),
+	  context_(options.context), vector_(options.vector)
+{
+	publish_producer(place_, 0);
+}
+
+u32 CompletionQueue::consumer() const
+{
+	return place_.index_size == sizeof(u32) ? shared().wide_host_index.observe()
+						: shared().host_index.observe();
+}
+
+bool CompletionQueue::locate(const Place &place, u64 address, u32 length)
+{
+	found_.clear();
+	return stags_.locate({.pd = cq_memory_pd, .stag_zero = true}, {place.stag, length, address},
+			     Access::local_write, &found_) == AccessError::none;
+}
+
+bool CompletionQueue::locate_slot(const Place &place, u32 index)
+{
+	return locate(place, place.slots + u64{index} * sizeof(Completion), sizeof(Completion));
+}
+
+bool CompletionQueue::publish_producer(const Place &place, u32 producer)
+{
+	const u32 size = place.index_size;
+	if (!locate(place, place.index_word, size))
+		return false;
+	void *word = found_.pieces()->iov_base;
+	if (found_.count() != 1 || reinterpret_cast<std::uintptr_t>(word) % size)
+		return false;
+	if (size == sizeof(u32))
+		static_cast<SharedWord<u32> *>(word)->publish(producer);
+	else
+		static_cast<SharedWord<u16> *>(word)->publish(u16(producer));
+	return true;
+}
+
+bool CompletionQueue::push(const Completion &completion, bool solicited)
+{
+	if (overflowed_)
+		return false;
+	const u32 next = producer_ + 1 == place_.slot_count ? 0 : producer_ + 1;
+	const bool full =
+		next == consumer() || std::exchange(faults_.overrun_next_completion, false);
+	if (!full && locate_slot(place_, producer_)) {
+		found_.fill(bytes_of(completion).data());
+		producer_ = next;
+		if (publish_producer(place_, next)) {
+			notify(solicited || completion.header.status != Status::ok);
+			return true;
+		}
+	}
+	overflowed_ = true;
+	events_.post(AsyncEvent::cq_overflow, {ObjectType::cq, handle(), context_});
+	return false;
+}
+
+void CompletionQueue::notify(bool solicited)
+{
+	// The host arms and then polls, so the new producer index must be visible before this read.
+	full_barrier();
+	if (!(shared().armed.observe() & arming::armed))
+		return;
+	const u8 wanted = shared().notification.observe();
+	if (wanted != arming::next_completion && (wanted != arming::next_solicited || !solicited))
+		return;
+	shared().armed.publish(0);
+	events_.notify_cq(handle(), vector_);
+}
+
+Result<> CompletionQueue::resize(const Place &place)
+{
+	const Ring ring(nullptr, place_.slot_count, 0);
+	u32 from = consumer();
+	if (place.index_size != place_.index_size || overflowed_ || !ring.holds(from))
+		return refuse(Status::bad_cq);
+	const u32 unread = ring.distance(from, producer_);
+	if (unread >= place.slot_count)
+		return refuse(Status::cq_too_small);
+
+	for (u32 to = 0; to < unread; ++to, from = ring.next(from)) {
+		Bytes<sizeof(Completion)> entry;
+		if (!locate_slot(place_, from))
+			return refuse(Status::bad_address);
+		found_.copy_out(entry.data(), 0, entry.size());
+		if (!locate_slot(place, to))
+			return refuse(Status::bad_address);
+		found_.fill(entry.data());
+	}
+	if (!publish_producer(place, unread))
+		return refuse(Status::bad_address);
+	place_ = place;
+	producer_ = unread;
+	shared().wide_host_index.publish(0);
+	return {};
+}
+
+} // namespace c2::emu

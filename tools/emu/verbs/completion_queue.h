@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// The adapter's side of a completion queue.
+#pragma once
+
+#include "verbs/events.h"
+#include "verbs/fault_trigger.h"
+#include "verbs/queue_format.h"
+#include "verbs/queue_table.h"
+#include "verbs/stag_table.h"
+
+namespace c2::emu {
+
+class CompletionQueue : Pinned {
+public:
+	// Where the ring lies in the host's memory: within a region, or with STag 0 by bus address.
+	struct Place {
+		u32 stag;
+		u64 index_word; // takes the producer index
+		u32 index_size; // of the producer and the consumer index: 2 or 4 bytes
+		u64 slots;
+		u32 slot_count;
+	};
+
+	struct Options {
+		QueueMemory index_block;
+		Place place;
+		u64 context;
+		u32 vector;
+	};
+
+	CompletionQueue(QueueTable &indices, StagTable &stags, EventSink &events,
+			FaultTrigger &faults, Options options);
+
+	u32 handle() const { return index_.value(); }
+	const u8 *index_block() const { return index_block_.get(); }
+
+	// Fails from the moment that the queue has overflowed.
+	bool push(const Completion &completion, bool solicited);
+	// Moves the unread completions to the start of the new ring.
+	Result<> resize(const Place &place);
+
+	// The number of work queues that complete here.
+	u32 users = 0;
+
+private:
+	IndexBlock &shared() const { return *reinterpret_cast<IndexBlock *>(index_block_.get()); }
+	u32 consumer() const;
+	bool locate(const Place &place, u64 address, u32 length);
+	bool locate_slot(const Place &place, u32 index);
+	bool publish_producer(const Place &place, u32 producer);
+	void notify(bool solicited);
+
+	StagTable &stags_;
+	EventSink &events_;
+	FaultTrigger &faults_;
+	QueueTable::Index index_;
+	QueueMemory index_block_;
+	Place place_;
+	u64 context_;
+	u32 vector_;
+	u32 producer_ = 0;
+	bool overflowed_ = false;
+	Scatter found_; // what locate() has found
+};
+
+} // namespace c2::emu

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// What the emulated adapter can hold.
+#pragma once
+
+#include <c2/pci.h>
+
+namespace c2::emu::limits {
+
+inline constexpr u32 qps = 8192;
+inline constexpr u32 cqs = 8192;
+inline constexpr u32 srqs = 4096;
+inline constexpr u32 pds = 16384;
+// The driver keeps two regions to each CQ for itself.
+inline constexpr u32 regions = 65536 + 2 * cqs;
+inline constexpr u32 windows = 32768;
+inline constexpr u32 address_handles = 65536;
+inline constexpr u32 listeners = 4096;
+inline constexpr u32 groups = 256;
+inline constexpr u32 group_members = 64;
+// Connection requests that await the host's answer, on all listeners together.
+inline constexpr u32 connection_requests = 8192;
+// Any QP can answer this many Reads and atomics at once, whatever IRD it announced.
+inline constexpr u32 read_depth = 128;
+
+inline constexpr u32 classic_work_requests = 512;
+inline constexpr u32 classic_cq_depth = 4096;
+inline constexpr u32 work_requests = 16384;
+inline constexpr u32 cq_depth = 1 << 20;
+
+inline constexpr u32 min_page_size = 1024;
+// 64 GiB in pages of 4 KiB, and one more for a region that does not start on a page.
+inline constexpr u32 region_pages = (1 << 24) + 1;
+inline constexpr u32 fast_region_pages = 512;
+inline constexpr u64 all_pages = 1 << 26;
+
+inline constexpr u32 completion_vectors = 8;
+inline constexpr u32 vectors = msix_vector::first_completion + completion_vectors;
+inline constexpr u32 doorbell_pages = 4096;
+
+} // namespace c2::emu::limits

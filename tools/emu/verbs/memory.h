@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// Registered memory, as one QP may use it.
+#pragma once
+
+#include <c2/extension.h>
+
+#include "base/bytes.h"
+
+namespace c2::emu {
+
+// A scatter/gather element, or the remote range of a request.
+struct Segment {
+	u32 stag;
+	u32 length;
+	u64 address;
+};
+
+struct Buffer {
+	u32 length = 0;
+	u32 count = 0;
+	const u8 *inline_data = nullptr; // in place of the segments; outlives the request
+	std::array<Segment, max_sge> segments;
+
+	// Copies no more segments than there are.
+	void assign(const Buffer &other)
+	{
+		length = other.length;
+		count = other.count;
+		inline_data = other.inline_data;
+		std::memcpy(segments.data(), other.segments.data(), count * sizeof(Segment));
+	}
+};
+
+enum class Access : u8 { local_read, local_write, remote_read, remote_write, remote_atomic };
+
+// Why a key does not allow an access. Each transport has its own way to tell the peer.
+enum class AccessError : u8 { none, bad_stag, out_of_bounds, access_denied, foreign_stag, wraps };
+
+class Memory {
+public:
+	// Checks the segment, and with `out` also finds its bytes. Each access is checked anew, so
+	// a region that ends stops a transfer at once.
+	virtual AccessError locate(const Segment &segment, Access access, Scatter *out) = 0;
+	virtual AccessError invalidate(u32 stag, bool by_peer) = 0;
+
+	// The same for a part of a buffer.
+	AccessError locate_part(const Buffer &buffer, u32 offset, u32 length, Access access,
+				Scatter *out)
+	{
+		if (buffer.inline_data) {
+			if (out)
+				out->add(buffer.inline_data + offset, length);
+			return AccessError::none;
+		}
+		for (const Segment &segment : std::span(buffer.segments.data(), buffer.count)) {
+			const u32 skipped = smaller(offset, segment.length);
+			const u32 part = smaller(segment.length - skipped, length);
+			offset -= skipped;
+			length -= part;
+			if (!part)
+				continue;
+			const AccessError error = locate(
+				{segment.stag, part, segment.address + skipped}, access, out);
+			if (error != AccessError::none)
+				return error;
+		}
+		return AccessError::none;
+	}
+
+protected:
+	~Memory() = default;
+};
+
+} // namespace c2::emu

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// What the host sets with Modify QP, apart from the state.
+#pragma once
+
+#include <c2/extension.h>
+
+#include "base/event_loop.h"
+#include "verbs/limits.h"
+#include "verbs/result.h"
+
+namespace c2::emu {
+
+struct QpAttributes {
+	u32 flags = 0; // of qp_flag
+	u32 ord = limits::read_depth;
+	u32 ird = limits::read_depth;
+	u32 qkey = 0;
+	// The peer of a QP that is connected by GID.
+	Path path{};
+	u32 peer_qp = 0;
+	// In InfiniBand's encodings.
+	u8 rnr_timer = 0;
+	u8 timeout = 1;
+	u8 retry_count = 0;
+	u8 rnr_retry = 0;
+
+	// Takes the fields that the request's mask names.
+	void apply(const extended::QpModify &request);
+
+	// How long all retries of an unanswered request take together. Empty means for ever.
+	std::optional<Duration> retry_time() const;
+	// How long a peer with that RNR retry count waits for a receive here. Empty means for ever.
+	std::optional<Duration> rnr_time(u8 peer_rnr_retry) const;
+};
+
+Result<> check_read_depths(u32 ord, u32 ird);
+// Whether a QP of that type, in that state, takes the request's attributes.
+Result<> check_attributes(const extended::QpModify &request, QpType type, QpState state);
+
+} // namespace c2::emu

@@ -1,0 +1,434 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "verbs/queue_pair.h"
+
+namespace c2::emu {
+namespace {
+
+using Start = Transport::Start;
+
+// A QP starts at most this many requests before the others get their turn.
+constexpr unsigned requests_per_turn = 256;
+
+} // namespace
+
+QueuePair::QueuePair(EventLoop &loop, QueueTable &indices, StagTable &stags, SendPoller &poller,
+		     EventSink &events, FaultTrigger &faults, Options options, u64 serial)
+	: stags_(stags), poller_(poller), events_(events), faults_(faults), type_(options.type),
+	  context_(options.context), number_(options.number),
+	  memory_(stags, {options.pd, (options.flags & qp_flag::stag_zero) != 0, serial}),
+	  receive_memory_(stags, options.srq ? options.srq->accessor() : memory_.accessor()),
+	  send_cq_(options.send_cq), receive_cq_(options.receive_cq),
+	  sq_(indices, std::move(options.sq), [this] { doorbell(); }),
+	  rq_(options.rq ? own_rq_.emplace(indices, events, std::move(*options.rq),
+					   memory_.accessor(), options.context)
+			 : *options.srq),
+	  send_task_(loop, [this] { process_send_queue(); }),
+	  receive_task_(loop, [this] { receive_posted(); }),
+	  overflow_task_(loop, [this] { handle_fatal(); }), attributes_{.flags = options.flags}
+{
+	++send_cq_.users;
+	++receive_cq_.users;
+	++rq_.users;
+	set_state(QpState::idle);
+	sq_.request_doorbell();
+}
+
+QueuePair::~QueuePair()
+{
+	transport_.reset();
+	flush_shared_receive();
+	poller_.forget(*this);
+	rq_.stop_waiting(receive_task_);
+	--send_cq_.users;
+	--receive_cq_.users;
+	--rq_.users;
+}
+
+// States and attributes.
+
+Result<> QueuePair::set_attributes(const extended::QpModify &request)
+{
+	if (const Result<> checked = check_attributes(request, type_, state_); !checked)
+		return checked;
+	attributes_.apply(request);
+	if (transport_)
+		transport_->attributes_changed(request.mask);
+	return {};
+}
+
+void QueuePair::set_read_depths(u32 ord, u32 ird)
+{
+	attributes_.ord = ord;
+	attributes_.ird = ird;
+}
+
+Result<> QueuePair::change_state(QpState next)
+{
+	switch (next) {
+	case QpState::reset:
+		reset();
+		return {};
+	case QpState::idle:
+		return step(sq_.format().state_before_idle, next);
+	case QpState::ready_to_receive:
+		return step(QpState::idle, next);
+	case QpState::ready_to_send: {
+		const Result<> stepped = step(QpState::ready_to_receive, next);
+		if (stepped)
+			transport_->ready_to_send();
+		return stepped;
+	}
+	case QpState::closing:
+		return close();
+	case QpState::error:
+		fail();
+		return {};
+	default:
+		return refuse(Status::wrong_qp_state);
+	}
+}
+
+// A QP that is in the state `to` already may stay there.
+Result<> QueuePair::step(QpState from, QpState to)
+{
+	if (state_ != from && state_ != to)
+		return refuse(Status::wrong_qp_state);
+	set_state(to);
+	return {};
+}
+
+// The close is complete at once. The host need not wait for the peer, which may be frozen.
+Result<> QueuePair::close()
+{
+	if (type_ != QpType::connected || (transport_ && !transport_->can_close()))
+		return refuse(Status::wrong_qp_state);
+	process_send_queue();
+	const bool connected = state_ == QpState::ready_to_send;
+	fail();
+	if (connected)
+		post_event(AsyncEvent::closed);
+	return {};
+}
+
+void QueuePair::reset()
+{
+	disconnect();
+	transport_.reset();
+	attributes_ = {.ord = attributes_.ord, .ird = attributes_.ird, .qkey = attributes_.qkey};
+	memory_.allow(QpMemory::all_operations);
+	basic_operations_only_ = false;
+
+	flush_shared_receive();
+	rq_.stop_waiting(receive_task_);
+	first_tag_ += pending_.size();
+	pending_.clear();
+	has_next_ = has_receive_ = false;
+	unsignalled_ = 0;
+	set_state(QpState::reset);
+	sq_.clear();
+	sq_.request_doorbell();
+	if (own_rq_) {
+		own_rq_->queue().clear();
+		own_rq_->queue().suppress_doorbell();
+	}
+}
+
+void QueuePair::set_state(QpState state)
+{
+	state_ = state;
+	publish_state();
+	if (may_send() && sq_.available())
+		send_task_.schedule();
+}
+
+void QueuePair::restrict_to_basic_operations()
+{
+	basic_operations_only_ = true;
+	publish_state();
+}
+
+void QueuePair::publish_state()
+{
+	// Requests may be posted in the error state, and are flushed (extension.md, Queues).
+	const bool takes_sends = may_send() || state_ == QpState::error;
+	sq_.publish_state(state_, (takes_sends ? 0 : gate::closed) |
+					  (basic_operations_only_ ? gate::plain_peer : 0));
+	if (own_rq_)
+		own_rq_->queue().publish_state(state_, state_ == QpState::reset ? gate::closed : 0);
+}
+
+bool QueuePair::may_send() const
+{
+	return state_ == QpState::ready_to_send ||
+	       (state_ == QpState::ready_to_receive && transport_->sends_before_rts());
+}
+
+// The send queue.
+
+void QueuePair::doorbell()
+{
+	// Polling saves nothing if the host rings for every post anyway.
+	if (sq_.format().has_status_bytes)
+		poller_.doorbell_rang(*this);
+	process_send_queue();
+}
+
+bool QueuePair::poll()
+{
+	// A blocked QP needs no polling: unblock() resumes it.
+	const u32 posted = has_next_ ? 0 : sq_.available();
+	if (posted)
+		process_send_queue();
+	return posted > sq_.slot_count() / 2;
+}
+
+void QueuePair::request_doorbells()
+{
+	if (!has_next_ && !sq_.request_doorbell())
+		send_task_.schedule();
+}
+
+// While requests are outstanding, what arrives is more likely to be part of a stream. So is the
+// last of several Reads, which all come back before a guest on the same core can post more.
+void QueuePair::expect_reply()
+{
+	if (pending_.empty() && !reads_overlap_)
+		SendPoller::expect_reply(*this);
+}
+
+void QueuePair::process_send_queue()
+{
+	if (state_ == QpState::error) {
+		flush();
+		return;
+	}
+	if (!may_send())
+		return;
+
+	sq_.suppress_doorbell();
+	bool blocked = false;
+	unsigned count = 0;
+	for (; count < requests_per_turn && !blocked; ++count) {
+		if (!has_next_) {
+			if (!sq_.available() || faults_.due())
+				break;
+			fetch_next();
+		}
+		blocked = !start_next();
+	}
+	transport_->transmit();
+	if (count) {
+		poller_.note_work(*this);
+		reads_overlap_ = pending_.size() > 1 && !transport_->reads_done();
+	}
+	if (blocked || !may_send())
+		return;
+	const bool more = SendPoller::polls(*this) ? sq_.available() > 0 : !sq_.request_doorbell();
+	if (more)
+		send_task_.schedule();
+}
+
+void QueuePair::fetch_next()
+{
+	faults_.count_operation();
+	sq_.format().decode_request(sq_.take(), next_);
+	has_next_ = true;
+	pending_.push({next_.header, next_.buffer.length, false});
+
+	if (next_.status != Status::ok || next_.operation->is_local())
+		return;
+	if (memory_.locate_part(next_.buffer, 0, next_.buffer.length,
+				*next_.operation->local_access, nullptr) != AccessError::none)
+		next_.status = Status::out_of_bounds;
+}
+
+// Returns whether the QP can go on to the request after `next_`.
+bool QueuePair::start_next()
+{
+	const u64 tag = first_tag_ + pending_.size() - 1;
+	// A host that posts more than its queue holds gets no further.
+	if (pending_.size() > sq_.slot_count())
+		return false;
+	if (next_.status == Status::ok) {
+		if (next_.header.flags & work_flag::read_fence && !transport_->reads_done())
+			return false;
+		const Result<Start> started = next_.operation->is_local()
+						      ? run_local(next_, tag)
+						      : transport_->start(next_, tag);
+		if (started) {
+			has_next_ = *started == Start::blocked;
+			return !has_next_;
+		}
+		next_.status = started.error();
+	}
+	// The requests before a bad one finish first.
+	if (tag == first_tag_)
+		handle_local_error(tag, next_.status);
+	return false;
+}
+
+Result<Start> QueuePair::run_local(const WorkRequest &request, u64 tag)
+{
+	// Memory is read as it leaves, and an earlier request may still need the key.
+	if (request.operation->waits_for_sends() && !transport_->all_sent())
+		return Start::blocked;
+
+	const Accessor &by = memory_.accessor();
+	Status status = Status::ok;
+	if (request.operation->id == WorkId::fast_register)
+		status = stags_.fast_register(by, request.stag, request.address, request.fast);
+	else if (request.operation->id == WorkId::bind)
+		status = stags_.bind(by, request.stag, request.address, request.bind);
+	else if (memory_.invalidate(request.stag, false) != AccessError::none)
+		status = Status::bad_stag;
+	if (status != Status::ok)
+		return refuse(status);
+	complete_request(tag);
+	return Start::started;
+}
+
+void QueuePair::unblock()
+{
+	if (has_next_)
+		send_task_.schedule();
+}
+
+void QueuePair::complete_request(u64 tag)
+{
+	pending_[tag - first_tag_].done = true;
+	for (; !pending_.empty() && pending_.front().done; pending_.pop(), ++first_tag_)
+		complete_send(pending_.front(), Status::ok);
+}
+
+void QueuePair::complete_send(const Pending &request, Status status)
+{
+	if (status == Status::ok && !(request.header.flags & work_flag::signalled)) {
+		++unsignalled_;
+		return;
+	}
+	// The host tells the queues apart by a completion's id, so a send queue never gives a
+	// receive's, even for a malformed request that had it.
+	const u8 id =
+		request.header.id == u8(WorkId::receive) ? u8(WorkId::send) : request.header.id;
+	Completion completion = {.header = {.extra_retired = std::exchange(unsignalled_, 0),
+					    .id = id,
+					    .status = status,
+					    .context = request.header.context},
+				 .length = status == Status::ok ? request.length : 0};
+	push(send_cq_, completion, false);
+}
+
+// The receive queue.
+
+void QueuePair::receive_posted()
+{
+	if (state_ == QpState::error)
+		flush();
+	else if (transport_)
+		transport_->receive_posted();
+}
+
+const Buffer *QueuePair::current_receive()
+{
+	if (!has_receive_)
+		has_receive_ = rq_.take(receive_);
+	return has_receive_ ? &receive_.buffer : nullptr;
+}
+
+void QueuePair::complete_receive(const ReceiveResult &result)
+{
+	has_receive_ = false;
+	const u32 flags = (result.immediate ? completion_flag::immediate : 0) |
+			  (result.invalidated ? completion_flag::invalidated : 0) |
+			  (result.written ? completion_flag::written : 0) |
+			  (result.source_qp ? completion_flag::route_header : 0);
+	Completion completion = {.header = {.id = u8(WorkId::receive),
+					    .status = result.status,
+					    .context = receive_.context},
+				 .length = result.length,
+				 .stag = result.invalidated.value_or(0),
+				 .flags = flags,
+				 .immediate = result.immediate.value_or(0),
+				 .source_qp = result.source_qp.value_or(0)};
+	push(receive_cq_, completion, result.solicited);
+}
+
+void QueuePair::push(CompletionQueue &cq, Completion &completion, bool solicited)
+{
+	completion.qp_context = context_;
+	completion.qp_state = state_;
+	completion.qp = handle();
+	sq_.format().finish_completion(completion);
+	// The QP fails from the event loop, since the transport may be in the middle of a message.
+	if (!cq.push(completion, solicited))
+		overflow_task_.schedule();
+}
+
+// Errors.
+
+void QueuePair::handle_fatal()
+{
+	if (state_ == QpState::error || state_ == QpState::reset)
+		return;
+	post_event(AsyncEvent::qp_fatal);
+	handle_local_error({}, Status::flushed);
+}
+
+void QueuePair::handle_local_error(std::optional<u64> failed_request, Status status)
+{
+	if (transport_)
+		transport_->handle_local_error(failed_request, status);
+	else
+		fail(failed_request, status);
+}
+
+void QueuePair::disconnect()
+{
+	if (transport_)
+		transport_->disconnect();
+}
+
+void QueuePair::fail(std::optional<u64> failed_request, Status status)
+{
+	if (state_ == QpState::error)
+		return;
+	disconnect();
+	set_state(QpState::error);
+	has_next_ = false;
+	for (; !pending_.empty(); pending_.pop(), ++first_tag_)
+		complete_send(pending_.front(),
+			      first_tag_ == failed_request ? status : Status::flushed);
+	if (has_receive_)
+		complete_receive({.status = Status::flushed});
+	flush();
+	if (!own_rq_)
+		post_event(AsyncEvent::last_wqe);
+}
+
+void QueuePair::flush()
+{
+	for (u32 count = sq_.available(); count; --count)
+		complete_send({snapshot<Header>(sq_.take().data())}, Status::flushed);
+	if (!sq_.request_doorbell())
+		send_task_.schedule();
+	if (!own_rq_)
+		return;
+	for (u32 count = rq_.queue().available(); count && current_receive(); --count)
+		complete_receive({.status = Status::flushed});
+	await_receive();
+}
+
+// A receive that was taken from a shared queue must complete even when its QP is reset or
+// destroyed: the host gets the receive's entry back only by removing that completion.
+void QueuePair::flush_shared_receive()
+{
+	if (has_receive_ && !own_rq_)
+		complete_receive({.status = Status::flushed});
+}
+
+void QueuePair::post_event(AsyncEvent event, Status status) const
+{
+	events_.post(event, event_source(), status);
+}
+
+} // namespace c2::emu

@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// A QP takes work requests in order, hands them to its transport, completes them in order, and
+// flushes them after an error.
+#pragma once
+
+#include "base/fifo.h"
+#include "verbs/completion_queue.h"
+#include "verbs/qp_attributes.h"
+#include "verbs/send_poller.h"
+#include "verbs/transport.h"
+#include "verbs/work_queue.h"
+
+namespace c2::emu {
+
+class QueuePair final : Pinned, SendPoller::Queue {
+public:
+	struct Options {
+		QpType type;
+		u64 context;
+		u32 number; // 0 on a classic QP, whose number the host keeps to itself
+		u32 pd;
+		u32 flags; // of qp_flag
+		CompletionQueue &send_cq;
+		CompletionQueue &receive_cq;
+		WorkQueuePlace sq;
+		// A QP has either a receive queue of its own or a shared one.
+		std::optional<WorkQueuePlace> rq;
+		ReceiveQueue *srq;
+	};
+
+	// No two QPs ever have the same `serial`.
+	QueuePair(EventLoop &loop, QueueTable &indices, StagTable &stags, SendPoller &poller,
+		  EventSink &events, FaultTrigger &faults, Options options, u64 serial);
+	~QueuePair();
+
+	u32 handle() const { return sq_.index(); }
+	u32 number() const { return number_; }
+	QpType type() const { return type_; }
+	QpState state() const { return state_; }
+	bool is_ready() const
+	{
+		return state_ == QpState::ready_to_receive || state_ == QpState::ready_to_send;
+	}
+	const QpAttributes &attributes() const { return attributes_; }
+	const WorkQueue &send_queue() const { return sq_; }
+	const WorkQueue &receive_queue() const { return rq_.queue(); }
+	EventSource event_source() const { return {ObjectType::qp, handle(), context_, state_}; }
+
+	// For the host's commands.
+
+	// Checks and takes the request's attributes, other than the state.
+	Result<> set_attributes(const extended::QpModify &request);
+	Result<> change_state(QpState next);
+	// The QP must be idle. It keeps the transport until it is reset or gets another.
+	template <typename T, typename... Arguments>
+	T &attach(Arguments &&...arguments)
+	{
+		auto transport = std::make_unique<T>(*this, std::forward<Arguments>(arguments)...);
+		T &attached = *transport;
+		transport_ = std::move(transport);
+		return attached;
+	}
+	Transport *transport() const { return transport_.get(); }
+	// Ends the QP's traffic. This may post events, so a destroy calls it before it replies.
+	void disconnect();
+	// Fails the QP for a cause in the adapter itself, and tells the host with an event.
+	void handle_fatal();
+
+	// For the transport.
+
+	QpMemory &memory() { return memory_; }
+	// The buffers of a shared receive queue belong to its PD, not to the QP's.
+	QpMemory &receive_memory() { return receive_memory_; }
+	// For the steps that a connection takes by itself. It checks nothing and flushes nothing.
+	void set_state(QpState state);
+	void set_read_depths(u32 ord, u32 ird);
+	// Tells the host that the peer has neither immediate data nor atomics.
+	void restrict_to_basic_operations();
+
+	// Requests may complete in any order; the host sees them complete in the order of posting.
+	void complete_request(u64 tag);
+	// Offers the blocked request to the transport again, from the event loop.
+	void unblock();
+	// The receive that is being filled, or else the next. Null if the host has posted none.
+	const Buffer *current_receive();
+	// Has Transport::receive_posted() called when the host posts a receive.
+	void await_receive() { rq_.wait(receive_task_); }
+	void complete_receive(const ReceiveResult &result);
+	// A message has come that the host may reply to, and the reply should not wait for a poll.
+	void expect_reply();
+
+	// Enters the error state. The failed request completes with the status, and all others as
+	// flushed.
+	void fail(std::optional<u64> failed_request = {}, Status status = Status::flushed);
+	void post_event(AsyncEvent event, Status status = Status::ok) const;
+
+private:
+	struct Pending {
+		Header header;
+		u32 length;
+		bool done;
+	};
+
+	Result<> step(QpState from, QpState to);
+	Result<> close();
+	void reset();
+	void publish_state();
+	bool may_send() const;
+	void handle_local_error(std::optional<u64> failed_request, Status status);
+
+	void doorbell();
+	bool poll() override;
+	void request_doorbells() override;
+	void process_send_queue();
+	void fetch_next();
+	bool start_next();
+	Result<Transport::Start> run_local(const WorkRequest &request, u64 tag);
+	void receive_posted();
+
+	void complete_send(const Pending &request, Status status);
+	void push(CompletionQueue &cq, Completion &completion, bool solicited);
+	void flush();
+	void flush_shared_receive();
+
+	StagTable &stags_;
+	SendPoller &poller_;
+	EventSink &events_;
+	FaultTrigger &faults_;
+
+	QpType type_;
+	u64 context_;
+	u32 number_;
+	QpMemory memory_;
+	QpMemory receive_memory_;
+	CompletionQueue &send_cq_;
+	CompletionQueue &receive_cq_;
+	WorkQueue sq_;
+	std::optional<ReceiveQueue> own_rq_;
+	ReceiveQueue &rq_;
+	Task send_task_;
+	Task receive_task_;
+	Task overflow_task_;
+
+	QpState state_ = QpState::idle;
+	QpAttributes attributes_;
+	bool basic_operations_only_ = false;
+	// Never null while the QP is connecting or ready.
+	std::unique_ptr<Transport> transport_;
+
+	// Every request that has been fetched and has not completed. The last may not have started,
+	// and then waits in `next_`.
+	Fifo<Pending> pending_;
+	u64 first_tag_ = 0;
+	u32 unsignalled_ = 0; // requests that have succeeded since the last completion
+	WorkRequest next_{};
+	bool has_next_ = false;
+	bool reads_overlap_ = false; // several requests, Reads among them, were last in flight
+	Receive receive_{};
+	bool has_receive_ = false;
+};
+
+} // namespace c2::emu

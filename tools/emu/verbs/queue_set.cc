@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "verbs/queue_set.h"
+
+namespace c2::emu {
+
+CompletionQueue &QueueSet::create_cq(CompletionQueue::Options options)
+{
+	return cqs_.add(std::make_unique<CompletionQueue>(indices_, stags_, events_, faults_,
+							  std::move(options)));
+}
+
+ReceiveQueue &QueueSet::create_srq(WorkQueuePlace place, const Accessor &accessor, u64 context)
+{
+	return srqs_.add(std::make_unique<ReceiveQueue>(indices_, events_, std::move(place),
+							accessor, context));
+}
+
+QueuePair &QueueSet::create_qp(QueuePair::Options options)
+{
+	if (options.number)
+		qp_numbers_.insert(options.number);
+	++last_qp_serial_;
+	return qps_.add(std::make_unique<QueuePair>(loop_, indices_, stags_, poller_, events_,
+						    faults_, std::move(options), last_qp_serial_));
+}
+
+Result<> QueueSet::destroy_cq(u32 handle)
+{
+	const CompletionQueue *cq = cqs_.find(handle);
+	if (!cq)
+		return refuse(Status::bad_cq);
+	if (cq->users)
+		return refuse(Status::in_use);
+	cqs_.erase(handle);
+	events_.withdraw(ObjectType::cq, handle);
+	return {};
+}
+
+Result<> QueueSet::destroy_srq(u32 handle)
+{
+	const ReceiveQueue *srq = srqs_.find(handle);
+	if (!srq)
+		return refuse(Status::bad_srq);
+	if (srq->users)
+		return refuse(Status::in_use);
+	srqs_.erase(handle);
+	events_.withdraw(ObjectType::srq, handle);
+	return {};
+}
+
+void QueueSet::destroy_qp(QueuePair &qp)
+{
+	const u32 handle = qp.handle();
+	qp.disconnect();
+	qp_numbers_.erase(qp.number());
+	qps_.erase(handle);
+	events_.withdraw(ObjectType::qp, handle);
+}
+
+} // namespace c2::emu

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// Owns the CQs, SRQs and QPs of an open RNIC, and what they share.
+#pragma once
+
+#include <unordered_set>
+
+#include "verbs/handles.h"
+#include "verbs/queue_pair.h"
+
+namespace c2::emu {
+
+class QueueSet : Pinned {
+public:
+	QueueSet(EventLoop &loop, StagTable &stags, EventSink &events, FaultTrigger &faults)
+		: loop_(loop), stags_(stags), events_(events), faults_(faults), poller_(loop)
+	{
+	}
+
+	const ObjectTable<CompletionQueue> &cqs() const { return cqs_; }
+	const ObjectTable<ReceiveQueue> &srqs() const { return srqs_; }
+	const ObjectTable<QueuePair> &qps() const { return qps_; }
+	bool has_qp_number(u32 number) const { return qp_numbers_.contains(number); }
+
+	// The table of that kind must not be full.
+	CompletionQueue &create_cq(CompletionQueue::Options options);
+	ReceiveQueue &create_srq(WorkQueuePlace place, const Accessor &accessor, u64 context);
+	QueuePair &create_qp(QueuePair::Options options);
+
+	Result<> destroy_cq(u32 handle);
+	Result<> destroy_srq(u32 handle);
+	void destroy_qp(QueuePair &qp);
+
+	void ring_doorbell(u32 page, u32 queue) const { indices_.ring(page, queue); }
+
+private:
+	EventLoop &loop_;
+	StagTable &stags_;
+	EventSink &events_;
+	FaultTrigger &faults_;
+
+	// Each member may use those above it.
+	QueueTable indices_;
+	SendPoller poller_;
+	ObjectTable<CompletionQueue> cqs_{limits::cqs};
+	ObjectTable<ReceiveQueue> srqs_{limits::srqs};
+	ObjectTable<QueuePair> qps_{limits::qps};
+	std::unordered_set<u32> qp_numbers_;
+	u64 last_qp_serial_ = 0;
+};
+
+} // namespace c2::emu
