@@ -10,6 +10,7 @@ option(C2_TESTS "Build the programs of the guest tests" OFF)
 option(C2_LINK "Build c2link" ON)
 option(C2_UNIT_TESTS "Build the unit tests, with sanitizers, in place of the provider" OFF)
 option(C2_FUZZ "With the unit tests and clang, build the fuzzers too" OFF)
+option(C2_UNITY "Compile several sources at a time, which is faster but hides missing includes" ON)
 set(RDMA_CORE_SOURCE "" CACHE PATH "The source of the installed rdma-core, for its private headers")
 
 set(CMAKE_CXX_STANDARD 23)
@@ -37,7 +38,7 @@ find_package(PkgConfig REQUIRED)
 # Compiles a target's sources several at a time. Compiler and clang-tidy would otherwise spend most
 # of their time reading the same headers again.
 function(unity_build)
-	set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 24)
+	set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ${C2_UNITY} UNITY_BUILD_BATCH_SIZE 24)
 endfunction()
 
 # Messages are built with the fields that matter; the rest are meant to be zero.
@@ -66,6 +67,6 @@ endif()
 if(C2_TESTS)
 	add_subdirectory(tests/guest/programs)
 endif()
-if(C2_TESTS OR C2_UNIT_TESTS)
+if(C2_LINK AND (C2_TESTS OR C2_UNIT_TESTS))
 	add_subdirectory(tests/c2link)
 endif()

@@ -105,6 +105,10 @@ def _unit_tests(tally: Tally) -> None:
         tally.run_suite(ctest, report)
 
 
+def _no_unity(tally: Tally) -> None:
+    tally.check(build.without_unity)
+
+
 def _pytest(name: str, purpose: str, arguments: str) -> Stage:
     def run(tally: Tally) -> None:
         # Collecting the guest tests takes the programs.
@@ -126,6 +130,7 @@ _SHORT_STAGES = [
 ]
 STAGES = [
     *_SHORT_STAGES,
+    Stage("no-unity", "user space and the unit tests, built one source at a time", _no_unity),
     _pytest("guest-long", "the long guest tests", "tests/guest --long -m long"),
     _pytest(
         "release",

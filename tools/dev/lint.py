@@ -14,6 +14,8 @@ from c2lab import build, kernel
 from c2lab.paths import CHECKOUT
 from c2lab.steps import LabError, say, step
 
+from .layers import check_layers
+
 _SOURCE_DIRECTORIES = (".ci", "drivers", "include", "lib", "tests", "tools", "userspace-provider")
 _MAX_LINES = 600
 _MAX_COLUMNS = 100
@@ -135,5 +137,5 @@ def shellcheck() -> None:
 
 
 QUICK_CHECKS: list[Callable[[], None]] = [
-    conventions, clang_format, flake8, mypy, shellcheck, sparse
+    conventions, check_layers, clang_format, flake8, mypy, shellcheck, sparse
 ]

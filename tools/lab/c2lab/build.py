@@ -48,6 +48,15 @@ def unit_tests() -> None:
     _cmake("the unit tests", UNIT, ["-DC2_UNIT_TESTS=ON"])
 
 
+def without_unity() -> None:
+    """Compile each source by itself, so that none can rely on the includes of another."""
+    for title, name, options in (
+        ("user space", "user", _USER_OPTIONS),
+        ("the unit tests", "unit", ["-DC2_UNIT_TESTS=ON"]),
+    ):
+        _cmake(f"{title} without unity", BUILD / f"no-unity-{name}", [*options, "-DC2_UNITY=OFF"])
+
+
 def fuzzers(targets: Sequence[str]) -> None:
     clang = ["-DCMAKE_C_COMPILER=clang-19", "-DCMAKE_CXX_COMPILER=clang++-19"]
     _cmake("the fuzzers", FUZZ, ["-DC2_UNIT_TESTS=ON", "-DC2_FUZZ=ON", *clang], targets)
