@@ -12,9 +12,9 @@ pytestmark = [pytest.mark.reconfigures, pytest.mark.debug_kernel]
 
 def test_the_cxx_is_instrumented():
     objects = build.module_path(kernel.find(kernel.DEBUG)).parent
-    for source in objects.glob("*.cc"):
+    for source in objects.rglob("*.cc"):
         assert "__asan_report_" in output(["nm", source.with_suffix(".o")]), source
-    assert list(objects.glob("*.cc"))
+    assert list(objects.rglob("*.cc"))
 
 
 @pytest.fixture

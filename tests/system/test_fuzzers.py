@@ -19,8 +19,9 @@ SUBJECTS = {
     "fuzz_queues": "tools/emu/device/**/*.* tools/emu/verbs/* tools/emu/transport/*/transport.*",
     "fuzz_wire": "tools/emu/transport/iwarp/frame_* tools/emu/transport/iwarp/re[qs]* "
     "tools/emu/transport/iwarp/stream.* tools/emu/transport/iwarp/mpa.*",
-    "fuzz_driver": "drivers/infiniband/hw/c2/[ev]e[nr]* drivers/infiniband/hw/c2/cq.* "
-    "drivers/infiniband/hw/c2/interrupts.* include/c2/completion*",
+    "fuzz_driver": "drivers/infiniband/hw/c2/event_* drivers/infiniband/hw/c2/verbs/cq.* "
+    "drivers/infiniband/hw/c2/hw/verbs_queue.* drivers/infiniband/hw/c2/hw/interrupts.* "
+    "include/c2/completion*",
     "fuzz_c2link": "lib/c2link/src/wire.* lib/c2link/src/channel.* lib/c2link/src/session.*",
 }
 

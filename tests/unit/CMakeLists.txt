@@ -4,8 +4,9 @@ find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
 set(driver ${PROJECT_SOURCE_DIR}/drivers/infiniband/hw/c2)
-file(GLOB driver_sources CONFIGURE_DEPENDS ${driver}/*.cc)
+file(GLOB_RECURSE driver_sources CONFIGURE_DEPENDS ${driver}/*.cc)
 add_library(c2_driver STATIC ${driver_sources})
+# The tests see the emulator's folders too, so no header may have the same path in both.
 target_include_directories(c2_driver PUBLIC ${driver})
 target_compile_options(c2_driver PRIVATE -ffreestanding -fno-exceptions -fno-rtti)
 target_link_libraries(c2_driver PUBLIC c2_headers PRIVATE c2_warnings)

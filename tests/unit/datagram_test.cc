@@ -78,7 +78,7 @@ public:
 				       &notifications_, &cq_),
 			  0);
 		ASSERT_EQ(c2_mr_register(pd, &data_memory, C2_ACCESS_LOCAL_WRITE, &mr_), 0);
-		const c2_qp_init init = {cq_, cq_, nullptr, true, true, depth, 1, 0, depth, 1};
+		const c2_qp_init init = {cq_, cq_, nullptr, C2_QPT_UD, true, depth, 1, 0, depth, 1};
 		ASSERT_EQ(c2_qp_create(pd, &init, this, &qp_), 0);
 
 		const c2_pages *queue_pages = c2_qp_describe(qp_, &info_);
@@ -283,9 +283,9 @@ TEST_F(AbsentHosts, ConnectsToThemDoNotHoldUpOtherInquiries)
 {
 	// Each connect sends an inquiry at once.
 	for (u32 count = 0; count < 500; ++count) {
-		c2_cm_place place = {{}, {.port = port}};
+		c2_cm_addresses place = {{}, {.port = port}};
 		std::ranges::copy(EmptyLink::address(2 + count % 3).bytes, place.remote.address);
-		const c2_cm_offer offer = a.offer();
+		const c2_cm_params offer = a.offer();
 		ASSERT_EQ(c2_cm_connect(host.adapter, &a.id, &place, &offer), 0);
 		move_to(a, C2_QPS_RESET);
 		move_to(a, C2_QPS_INIT);

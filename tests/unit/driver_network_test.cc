@@ -109,7 +109,7 @@ TEST_P(ExtendedNetwork, ARequestOverLoopbackNamesAnAddressOfTheInterface)
 TEST_P(ExtendedNetwork, AListenerThatMayWaitStartsOnceItsPortIsFree)
 {
 	c2_cm_stop_listening(std::exchange(listener, nullptr));
-	c2_cm_place wildcard = {.local = {.port = 7000}};
+	c2_cm_addresses wildcard = {.local = {.port = 7000}};
 	host.port_in_use = true;
 	EXPECT_EQ(c2_cm_listen(host.adapter, &listener_id, &wildcard, 4, &listener),
 		  -C2_EADDRINUSE);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Nothing that a process or the adapter does keeps the driver from letting go of an object safely.
-#include "adapter.h"
+#include "driver_parts.h"
 #include "two_ends.h"
 
 namespace c2::test {
@@ -11,7 +11,7 @@ INSTANTIATE_TEST_SUITE_P(, Release, testing::Bool(), level_name);
 
 TEST_P(Release, DmaStopsBeforeAnyoneCanFindTheAdapterDead)
 {
-	driver::Device &device = driver::Adapter::of(host.adapter).device;
+	driver::Device &device = adapter_of(host).hardware().device();
 	std::vector<bool> found_dead;
 	host.before_dma_stops = [&] { found_dead.push_back(device.dead()); };
 	device.give_up("the test says so");
@@ -48,7 +48,7 @@ TEST_P(Release, AnAdapterThatKeepsRefusingADestroyLosesItsDma)
 TEST_P(Release, AConnectWhoseReplyLinuxCannotCopyFails)
 {
 	a->id.short_of_memory = true;
-	const c2_cm_offer offer = b->offer("welcome");
+	const c2_cm_params offer = b->offer("welcome");
 	ASSERT_EQ(c2_cm_accept(host.adapter, &b->id, call().request, &offer), 0);
 	const auto reply = next_event(a->id);
 	EXPECT_EQ(std::pair(reply.kind, reply.status),

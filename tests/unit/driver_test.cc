@@ -5,8 +5,8 @@
 
 #include <gtest/gtest.h>
 
+#include "driver_parts.h"
 #include "hex.h"
-#include "qp.h"
 #include "two_ends.h"
 
 namespace c2::test {
@@ -138,10 +138,9 @@ TEST_P(Driver, AReadWithAKeyOfAnotherPdIsTerminated)
 TEST_P(Driver, AClassicQpIsInErrorFromItsTerminateOnThoughItsCloseIsYetToCome)
 {
 	connect();
-	driver::Message message{};
-	message.bytes[offsetof(Header, id)] = u8(EventId::terminate_received);
-	driver::Qp::of(a->qp).handle_event(
-		driver::Mutex::Guard(driver::Adapter::of(host.adapter).control), message);
+	driver::AsyncEvent event{};
+	event.message.bytes[offsetof(Header, id)] = u8(EventId::terminate_received);
+	qp_of(a->qp).handle_event(event);
 	EXPECT_TRUE(saw(C2_EVENT_QP_REQUEST_ERROR, &*a));
 	c2_qp_attr attr{};
 	c2_qp_query(a->qp, &attr);
@@ -272,7 +271,7 @@ TEST_P(Driver, FastRegistersOnlyOnAnExtendedAdapter)
 
 TEST_P(Driver, TheLongestFastPageListIsReachedAndEnforced)
 {
-	const u32 limit = c2_adapter_properties(host.adapter)->max_fast_pages;
+	const u32 limit = c2_adapter_capabilities(host.adapter)->max_fast_pages;
 	c2_mr *fast = nullptr;
 	EXPECT_LT(c2_mr_allocate_fast(b->pd, limit + 1, &fast), 0);
 	ASSERT_EQ(limit, GetParam() ? 512U : 0U);

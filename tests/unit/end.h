@@ -45,7 +45,7 @@ struct End {
 			      : c2_cq_create(host.adapter, nullptr, cq_entries, 0, nullptr,
 					     &notifications, &cq);
 		error = error ? error : c2_mr_register(pd, &pinned, all_access, &mr);
-		const c2_qp_init init = {cq, cq, nullptr, false, true, 8, 2, 0, 8, 2};
+		const c2_qp_init init = {cq, cq, nullptr, C2_QPT_RC, true, 8, 2, 0, 8, 2};
 		return error ? error : c2_qp_create(pd, &init, this, &qp);
 	}
 
@@ -55,7 +55,7 @@ struct End {
 		c2_qp_describe(qp, &info);
 		return info.number;
 	}
-	c2_cm_offer offer(std::string_view data = {}) const
+	c2_cm_params offer(std::string_view data = {}) const
 	{
 		return {number(), 4, 4, data.data(), u32(data.size())};
 	}

@@ -415,7 +415,7 @@ void c2_write_completion(void *array, int index, const c2_wc *wc)
 	static_cast<c2_wc *>(array)[index] = *wc;
 }
 
-bool c2_transition_is_legal(uint32_t from, uint32_t to, bool, uint32_t)
+bool c2_transition_is_legal(uint32_t from, uint32_t to, uint32_t, uint32_t)
 {
 	return to == from || to == from + 1;
 }

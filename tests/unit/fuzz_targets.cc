@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <format>
 
-#include "adapter.h"
 #include "device/commands/command_table.h"
+#include "driver_parts.h"
 #include "end.h"
 #include "pci/function.h"
 #include "transport/iwarp/mpa.h"
@@ -49,12 +49,12 @@ public:
 	explicit Rig(bool extended) : host(extended)
 	{
 		host.idle_wait = {};
-		const c2_cm_place listening = {local_endpoint(7000)};
-		const c2_cm_place calling = {local_endpoint(0), local_endpoint(7000)};
+		const c2_cm_addresses listening = {local_endpoint(7000)};
+		const c2_cm_addresses calling = {local_endpoint(0), local_endpoint(7000)};
 		EXPECT_EQ(host.probe(), 0);
 		for (std::optional<End> &end : ends)
 			EXPECT_EQ(end.emplace(host).create(cq_entries, region_bytes), 0);
-		const c2_cm_offer call = ends[0]->offer(), answer = ends[1]->offer();
+		const c2_cm_params call = ends[0]->offer(), answer = ends[1]->offer();
 		EXPECT_EQ(c2_cm_listen(host.adapter, &listener_id_, &listening, 4, &listener_), 0);
 		EXPECT_EQ(c2_cm_connect(host.adapter, &ends[0]->id, &calling, &call), 0);
 		EXPECT_TRUE(host.run_until([&] { return !listener_id_.events.empty(); }));
@@ -120,7 +120,7 @@ void send_any_request(c2_host &host, Input &input)
 	const u32 place = handle_places[input.next() % handle_places.size()];
 	auto body = emu::from_bytes<Bytes<236 - sizeof(Header)>>(input.chunk());
 	std::ranges::copy(emu::bytes_of(emu::rnic_handle), &body[place]);
-	(void)driver::Adapter::of(host.adapter).verbs.post(AnyRequest{}, body);
+	(void)adapter_of(host).hardware().verbs_queue().post(AnyRequest{}, body);
 }
 
 // The queues lie near the start of the pool or the heap.

@@ -24,9 +24,9 @@ int c2_host::probe()
 					c2::emu::Adapter::bar_size(c2::bar::doorbells, options),
 					extended,
 					extended ? 4U : 0};
-	int error = c2_life_create(this, &resources, &life);
+	int error = c2_lifecycle_create(this, &resources, &lifecycle);
 	if (!error)
-		error = c2_life_start(life);
+		error = c2_lifecycle_transition(lifecycle, C2_LIFECYCLE_START);
 	if (error)
 		remove();
 	return error;
@@ -34,10 +34,10 @@ int c2_host::probe()
 
 void c2_host::remove()
 {
-	if (!life)
+	if (!lifecycle)
 		return;
-	c2_life_stop(life);
-	c2_life_destroy(std::exchange(life, nullptr));
+	c2_lifecycle_transition(lifecycle, C2_LIFECYCLE_STOP);
+	c2_lifecycle_destroy(std::exchange(lifecycle, nullptr));
 	adapter = nullptr;
 	raised.clear();
 }
@@ -46,7 +46,7 @@ bool c2_host::recover()
 {
 	if (!std::exchange(recovery_delay_ms, std::nullopt))
 		return false;
-	c2_life_recover(life);
+	c2_lifecycle_transition(lifecycle, C2_LIFECYCLE_RECOVER);
 	return true;
 }
 

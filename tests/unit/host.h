@@ -48,7 +48,7 @@ struct c2_host final : c2::emu::Bus {
 	c2::emu::EventLoop loop;
 	c2::test::Loopback network;
 	c2::emu::Adapter device;
-	c2_life *life = nullptr;
+	c2_lifecycle *lifecycle = nullptr;
 	c2_adapter *adapter = nullptr;
 
 	// What Linux keeps across a reset, and gives each new adapter.

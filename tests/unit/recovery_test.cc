@@ -15,7 +15,7 @@ public:
 		host.interface_up = true;
 		host.addresses_and_routes = {address_change(address_, true, 24)};
 		host.on_register = [this] {
-			const c2_cm_place place = {.local = {.port = 7000}, .may_wait = true};
+			const c2_cm_addresses place = {.local = {.port = 7000}, .may_wait = true};
 			c2_cm_listen(host.adapter, &listener_id_, &place, 4, &listener_);
 			user_.emplace(host).create();
 		};
@@ -67,8 +67,8 @@ public:
 
 		End caller(host);
 		ASSERT_EQ(caller.create(), 0);
-		const c2_cm_place place = {local_endpoint(0), local_endpoint(7000)};
-		const c2_cm_offer offer = caller.offer();
+		const c2_cm_addresses place = {local_endpoint(0), local_endpoint(7000)};
+		const c2_cm_params offer = caller.offer();
 		ASSERT_EQ(c2_cm_connect(host.adapter, &caller.id, &place, &offer), 0);
 		EXPECT_TRUE(host.run_until([&] { return !listener_id_.events.empty(); }));
 	}
@@ -163,15 +163,15 @@ TEST(Recovery, BacksOffForAsLongAsTheAdapterIsAwayAndWarnsOnce)
 TEST(Recovery, IsRetriedAfterAResumeAndNotAfterARemoval)
 {
 	RecoveringHost guest;
-	c2_life_stop(guest.host.life);
+	c2_lifecycle_transition(guest.host.lifecycle, C2_LIFECYCLE_STOP);
 	guest.inject(Fault::fail_command);
-	EXPECT_LT(c2_life_start(guest.host.life), 0);
+	EXPECT_LT(c2_lifecycle_transition(guest.host.lifecycle, C2_LIFECYCLE_START), 0);
 	guest.settle();
 	guest.expect_working();
 
 	guest.inject(Fault::fatal);
 	guest.run_work();
-	c2_life_stop(guest.host.life);
+	c2_lifecycle_transition(guest.host.lifecycle, C2_LIFECYCLE_STOP);
 	EXPECT_TRUE(guest.host.recover());
 	EXPECT_FALSE(guest.host.registered);
 }

@@ -55,8 +55,8 @@ protected:
 
 	c2_cm_id::Event call(u16 port = 7000)
 	{
-		const c2_cm_place place = {local_endpoint(0), local_endpoint(port)};
-		const c2_cm_offer offer = a->offer("hello");
+		const c2_cm_addresses place = {local_endpoint(0), local_endpoint(port)};
+		const c2_cm_params offer = a->offer("hello");
 		EXPECT_EQ(c2_cm_connect(host.adapter, &a->id, &place, &offer), 0);
 		return next_event(port == 7000 ? listener_id : a->id);
 	}
@@ -65,7 +65,7 @@ protected:
 	{
 		const auto request = call();
 		EXPECT_EQ(request.data, "hello");
-		const c2_cm_offer offer = b->offer("welcome");
+		const c2_cm_params offer = b->offer("welcome");
 		ASSERT_EQ(c2_cm_accept(host.adapter, &b->id, request.request, &offer), 0);
 		EXPECT_EQ(next_event(b->id).kind, c2_cm_event::C2_CM_ESTABLISHED);
 		const auto reply = next_event(a->id);
@@ -87,7 +87,7 @@ protected:
 
 	c2_host host{GetParam()};
 	std::optional<End> a{host}, b{host};
-	const c2_cm_place listening = {local_endpoint(7000)};
+	const c2_cm_addresses listening = {local_endpoint(7000)};
 	c2_cm_id listener_id;
 	c2_listener *listener = nullptr;
 };

@@ -116,7 +116,7 @@ protected:
 
 	void listen()
 	{
-		const c2_cm_place place = {local_endpoint(port)};
+		const c2_cm_addresses place = {local_endpoint(port)};
 		ASSERT_EQ(c2_cm_listen(host.adapter, &listener_id, &place, 4, &listener), 0);
 	}
 	void stop_listening()
@@ -126,13 +126,13 @@ protected:
 	}
 	void start_connect()
 	{
-		const c2_cm_place place = {local_endpoint(0), local_endpoint(port)};
-		const c2_cm_offer offer = a.offer();
+		const c2_cm_addresses place = {local_endpoint(0), local_endpoint(port)};
+		const c2_cm_params offer = a.offer();
 		ASSERT_EQ(c2_cm_connect(host.adapter, &a.id, &place, &offer), 0);
 	}
 	int accept(u32 request)
 	{
-		const c2_cm_offer offer = b.offer();
+		const c2_cm_params offer = b.offer();
 		return c2_cm_accept(host.adapter, &b.id, request, &offer);
 	}
 

@@ -2,7 +2,7 @@
 /*
  * All that Linux asks of the driver's C++. Functions that return int return 0 or a negative
  * c2_errno. All may sleep, except the interrupt handlers, the Ethernet data path, posting, polling,
- * arming and c2_qp_find().
+ * arming, the page list of a fast region, c2_qp_find() and c2_network_route_change().
  */
 #ifndef C2_CORE_H
 #define C2_CORE_H
@@ -13,7 +13,7 @@
 extern "C" {
 #endif
 
-struct c2_life;
+struct c2_lifecycle;
 struct c2_context;
 struct c2_pd;
 struct c2_mr;
@@ -28,19 +28,28 @@ struct c2_listener;
 #define C2_PCI_VENDOR 0x18b8
 #define C2_PCI_DEVICE 0xb001
 #define C2_EXTENSION_SIGNATURE 0x58453243
-#define C2_ADAPTER_PORT 4793
 #define C2_MAX_MTU 9000
 #define C2_MAX_COMPLETION_VECTORS 8
 #define C2_MAX_COUNTERS 32
+#define C2_HEALTH_INTERVAL_MS 2000
 
 enum { C2_VECTOR_CONTROL, C2_VECTOR_ETHERNET, C2_VECTOR_COMPLETION };
 
-/* The C++ has its own type for this: IoMemory. */
+/* The C++ has its own type for device memory: IoMemory. */
 #ifdef __cplusplus
 #define C2_IOMEM
 #else
 #define C2_IOMEM __iomem
 #endif
+
+/* How the PCI device is to be set up, before anything talks to the adapter. */
+struct c2_bus_setup {
+	uint32_t coherent_dma_bits;
+	/* Of MSI-X. Both are 0 for an adapter that has only the interrupt line. */
+	uint32_t min_vectors, max_vectors;
+};
+
+void c2_choose_bus_setup(bool extended, uint32_t cpus, struct c2_bus_setup *setup);
 
 struct c2_resources {
 	void C2_IOMEM *ram; /* BAR4 */
@@ -51,11 +60,47 @@ struct c2_resources {
 	uint32_t vectors; /* of MSI-X; 0 with the line */
 };
 
-struct c2_properties {
-	bool extended;
-	bool link_up;
+enum c2_queue_format { C2_QUEUES_CLASSIC, C2_QUEUES_EXTENDED };
+
+/* What the adapter can do. Code asks for a capability, and never for the level. */
+struct c2_capabilities {
+	/* Known once the adapter is found. */
+	const char *level_name;
+	enum c2_queue_format queue_format;
+	bool resettable;
+	bool bypass; /* processes map their queues and a doorbell */
+	/* RDMA has the addresses and TCP ports of the Ethernet interface, and not its own. */
+	bool shared_interface;
+	bool ipv6;
+	bool routes;
+	bool ip_gids;		/* the GID table holds the interface's addresses, as on RoCE */
+	bool connects_by_gid;	/* verbs can connect a QP, without the connection manager */
+	bool datagrams;		/* UD QPs, address handles and multicast */
+	bool ethernet_offloads; /* a frame has an offload header, and may span descriptors */
+	bool memory_extensions; /* fast regions, windows, zero-based regions, re-registration */
+	bool device_memory;
+	bool atomics;
+	bool srqs;
+	bool resizes_cqs;
+	bool timestamps;
+	bool rnr_retries;
+	bool negotiates_read_depths;
+	bool resets_qps;
+	/* It shows each QP's state, names the cause of an error, and flushes late requests. */
+	bool tracks_qp_state;
+	bool tracks_cq_arming; /* it shows whether a CQ is still armed */
+	uint16_t adapter_port; /* the TCP and UDP port that it takes for itself, or 0 */
+	uint32_t speed_mbps;
+	uint32_t datagram_overhead; /* the part of the interface's MTU that headers take */
+	uint32_t max_inline;
+	uint32_t max_private_data;
 	uint8_t host_mac[6];
 	uint8_t rdma_mac[6]; /* of the interface that has the RDMA addresses */
+
+	/* Known once it has started. */
+	uint64_t features; /* the extension's feature word, with the bits that the driver ignores */
+	bool link_up;
+	bool resizes_srqs;
 	uint32_t hardware_version;
 	uint32_t firmware[3];
 	uint32_t completion_vectors;
@@ -65,8 +110,8 @@ struct c2_properties {
 	uint64_t page_sizes;
 	uint64_t max_mr_size;
 	uint32_t max_qp, max_qp_wr, max_sge, max_read_sge, max_read_depth;
-	uint32_t max_cq, max_cqe, max_srq;
-	bool resizes_srqs;
+	uint32_t max_cq, max_cqe;
+	uint32_t max_srq, max_srq_wr, max_srq_sge;
 	uint32_t max_pd, max_mr, max_mw, max_fast_pages, max_dm_size;
 	uint32_t max_ah, max_groups, max_group_members;
 };
@@ -75,25 +120,26 @@ struct c2_properties {
  * The life cycle, whose calls must not overlap. It gives the shim each new adapter through
  * c2_use_adapter(). Interrupts may arrive once it is created, and must until it has stopped.
  */
-int c2_life_create(struct c2_host *host, const struct c2_resources *resources,
-		   struct c2_life **life);
-void c2_life_destroy(struct c2_life *life);
-/* For probe and resume. */
-int c2_life_start(struct c2_life *life);
-/* For removal and suspend. */
-void c2_life_stop(struct c2_life *life);
-/* For shutdown. It leaves the adapter ready for the next kernel, whoever is still using it. */
-void c2_life_halt(struct c2_life *life);
-/* Resets an extended adapter that has died, and otherwise does nothing. */
-void c2_life_recover(struct c2_life *life);
+enum c2_lifecycle_event {
+	C2_LIFECYCLE_START,    /* probe and resume */
+	C2_LIFECYCLE_STOP,     /* removal and suspend */
+	C2_LIFECYCLE_SHUTDOWN, /* readies the adapter for the next kernel, whoever still uses it */
+	C2_LIFECYCLE_RECOVER,  /* resets an adapter that has died, and otherwise does nothing */
+};
 
-const struct c2_properties *c2_adapter_properties(struct c2_adapter *adapter);
+int c2_lifecycle_create(struct c2_host *host, const struct c2_resources *resources,
+			struct c2_lifecycle **lifecycle);
+void c2_lifecycle_destroy(struct c2_lifecycle *lifecycle);
+/* Fails only if the event was to start the adapter, and it did not start. */
+int c2_lifecycle_transition(struct c2_lifecycle *lifecycle, enum c2_lifecycle_event event);
+
+const struct c2_capabilities *c2_adapter_capabilities(struct c2_adapter *adapter);
 
 /* Returns whether the interrupt was this adapter's. */
 bool c2_adapter_line_interrupt(struct c2_adapter *adapter);
 void c2_adapter_vector_interrupt(struct c2_adapter *adapter, unsigned int vector);
 void c2_adapter_events(struct c2_adapter *adapter);
-/* Every second or two while it is started. */
+/* The shim calls this every C2_HEALTH_INTERVAL_MS while the adapter is started. */
 void c2_adapter_check_health(struct c2_adapter *adapter);
 
 const char *c2_counter_name(unsigned int index);
@@ -109,6 +155,19 @@ struct c2_network_change {
 	uint8_t gateway[16];
 };
 
+/* What Linux reports when its best route to a prefix has changed. */
+struct c2_route {
+	bool deleted;
+	bool in_main_table;
+	bool unicast;
+	bool on_rdma_interface; /* its first hop */
+	uint8_t prefix_length;
+	uint8_t destination[16];
+	uint8_t gateway[16];
+};
+
+/* Returns whether the route concerns the adapter, and if so fills in the change to apply. */
+bool c2_network_route_change(const struct c2_route *route, struct c2_network_change *change);
 void c2_network_apply(struct c2_adapter *adapter, const struct c2_network_change *change);
 int c2_network_set_mtu(struct c2_adapter *adapter, uint32_t mtu);
 void c2_network_gid(struct c2_adapter *adapter, uint32_t index, uint8_t gid[16]);
@@ -117,11 +176,11 @@ void c2_network_gid(struct c2_adapter *adapter, uint32_t index, uint8_t gid[16])
 
 int c2_ethernet_open(struct c2_adapter *adapter, uint32_t mtu);
 void c2_ethernet_close(struct c2_adapter *adapter);
-/* In pieces. A classic adapter takes one to a frame, and no offload header. */
+/* The room is counted in pieces. Without ethernet_offloads, a frame is one piece. */
 uint32_t c2_ethernet_room(struct c2_adapter *adapter);
 void c2_ethernet_transmit(struct c2_adapter *adapter, const struct c2_packet *pieces,
 			  uint32_t count);
-/* After the last frame of a batch. */
+/* Tells the adapter of the frames, after the last of a batch. */
 void c2_ethernet_flush(struct c2_adapter *adapter);
 int c2_ethernet_poll(struct c2_adapter *adapter, int budget);
 
@@ -160,24 +219,52 @@ int c2_mr_allocate_fast(struct c2_pd *pd, uint32_t max_pages, struct c2_mr **mr)
 int c2_mr_allocate_window(struct c2_pd *pd, uint32_t type, struct c2_mr **mr);
 /* Fails, and keeps the region, while windows are bound to it. */
 int c2_mr_destroy(struct c2_mr *mr);
-/*
- * On an extended adapter, puts `fresh` in the place of a registered region, under its key. It
- * destroys the old region, or `fresh` if it fails.
- */
-int c2_mr_replace(struct c2_mr **mr, struct c2_mr *fresh);
 uint32_t c2_mr_key(struct c2_mr *mr);
-/* These three are for a fast region, and do not sleep. */
+/* The page list of a fast region. */
 void c2_mr_clear_pages(struct c2_mr *mr);
 int c2_mr_add_page(struct c2_mr *mr, uint64_t address);
 void c2_mr_describe_pages(struct c2_mr *mr, struct c2_send_wr *wr);
+
+/*
+ * Re-registration keeps the key. The first step fills in the fields that the mask leaves out, and
+ * says what to pin. The second takes the pinned pages, and leaves the region intact if it fails.
+ * The mask has the numbers of Linux's user ABI.
+ */
+enum c2_rereg_mask {
+	C2_REREG_TRANSLATION = 1 << 0,
+	C2_REREG_PD = 1 << 1,
+	C2_REREG_ACCESS = 1 << 2,
+};
+
+struct c2_rereg {
+	uint32_t mask;
+	struct c2_pd *pd;
+	uint64_t address;
+	uint32_t access;
+};
+
+enum c2_rereg_pinning { C2_PIN_NOTHING, C2_PIN_NEW_RANGE, C2_PIN_SAME_PAGES_WRITABLE };
+
+enum c2_rereg_pinning c2_mr_prepare_rereg(struct c2_mr *mr, struct c2_rereg *rereg);
+int c2_mr_commit_rereg(struct c2_mr *mr, const struct c2_rereg *rereg,
+		       const struct c2_pinned *memory);
 
 int c2_dm_create(struct c2_adapter *adapter, struct c2_context *context, uint64_t length,
 		 uint32_t log_alignment, struct c2_dm **dm);
 void c2_dm_destroy(struct c2_dm *dm);
 struct c2_pages *c2_dm_pages(struct c2_dm *dm);
 
-/* CQs. One with the process's own memory is polled there. */
+/* CQs. A CQ whose ring is in a process's memory is polled by that process. */
 
+enum c2_cq_flags { C2_CQ_TIMESTAMPS = 1 << 0 }; /* with the numbers of Linux's user ABI */
+
+enum c2_cq_memory {
+	C2_CQ_IN_KERNEL,
+	C2_CQ_IN_KERNEL_CHARGED, /* it counts against the process's limit on locked memory */
+	C2_CQ_IN_PROCESS,
+};
+
+int c2_cq_choose_memory(struct c2_context *context, uint32_t flags, enum c2_cq_memory *memory);
 size_t c2_cq_memory_size(uint32_t entries);
 int c2_cq_create(struct c2_adapter *adapter, struct c2_context *context, uint32_t entries,
 		 uint32_t vector, const struct c2_pinned *memory, void *owner, struct c2_cq **cq);
@@ -215,11 +302,13 @@ int c2_srq_set_limit(struct c2_srq *srq, uint32_t limit);
 int c2_srq_get_limit(struct c2_srq *srq, uint32_t *limit);
 int c2_srq_post(struct c2_srq *srq, const void **list);
 
+enum c2_qp_type { C2_QPT_RC = 2, C2_QPT_UD = 4 }; /* with the numbers of Linux's user ABI */
+
 struct c2_qp_init {
 	struct c2_cq *send_cq;
 	struct c2_cq *receive_cq;
 	struct c2_srq *srq;
-	bool datagram;
+	enum c2_qp_type type;
 	bool signal_all;
 	uint32_t max_send_wr, max_send_sge, max_inline;
 	uint32_t max_receive_wr, max_receive_sge;
@@ -240,7 +329,7 @@ struct c2_path {
 	uint8_t hop_limit;
 };
 
-/* Both have the numbers of Linux's user ABI. */
+/* The states and the mask have the numbers of Linux's user ABI. */
 enum c2_qp_state {
 	C2_QPS_RESET,
 	C2_QPS_INIT,
@@ -280,7 +369,7 @@ struct c2_qp_attr {
 };
 
 int c2_qp_create(struct c2_pd *pd, const struct c2_qp_init *init, void *owner, struct c2_qp **qp);
-/* Ends its connection and all its work. It can still be modified, to no effect. */
+/* Ends the QP's connection and all its work. The QP can still be modified, to no effect. */
 void c2_qp_retire(struct c2_qp *qp);
 void c2_qp_destroy(struct c2_qp *qp);
 struct c2_pages *c2_qp_describe(struct c2_qp *qp, struct c2_qp_info *info);
@@ -300,7 +389,7 @@ void c2_ah_destroy(struct c2_adapter *adapter, uint32_t ah);
 
 /* Connections. */
 
-struct c2_cm_place {
+struct c2_cm_addresses {
 	struct c2_endpoint local;
 	struct c2_endpoint remote;
 	bool port_is_reserved; /* by the port mapper */
@@ -309,7 +398,7 @@ struct c2_cm_place {
 	uint8_t traffic_class;
 };
 
-struct c2_cm_offer {
+struct c2_cm_params {
 	uint32_t qp;
 	uint32_t ord;
 	uint32_t ird;
@@ -317,14 +406,15 @@ struct c2_cm_offer {
 	uint32_t private_data_length;
 };
 
-int c2_cm_listen(struct c2_adapter *adapter, struct c2_cm_id *id, const struct c2_cm_place *place,
-		 uint32_t backlog, struct c2_listener **listener);
+int c2_cm_listen(struct c2_adapter *adapter, struct c2_cm_id *id,
+		 const struct c2_cm_addresses *addresses, uint32_t backlog,
+		 struct c2_listener **listener);
 void c2_cm_stop_listening(struct c2_listener *listener);
-int c2_cm_connect(struct c2_adapter *adapter, struct c2_cm_id *id, const struct c2_cm_place *place,
-		  const struct c2_cm_offer *offer);
-/* Both end the request, even when they fail. */
+int c2_cm_connect(struct c2_adapter *adapter, struct c2_cm_id *id,
+		  const struct c2_cm_addresses *addresses, const struct c2_cm_params *params);
+/* Accepting and rejecting both end the request, even when they fail. */
 int c2_cm_accept(struct c2_adapter *adapter, struct c2_cm_id *id, uint32_t request,
-		 const struct c2_cm_offer *offer);
+		 const struct c2_cm_params *params);
 int c2_cm_reject(struct c2_adapter *adapter, uint32_t request, const void *private_data,
 		 uint8_t private_data_length);
 

@@ -80,16 +80,20 @@ uint64_t c2_next_page(struct c2_page_source *source);
 
 /* Locks and waiting. The storage is large enough for a debug kernel's. */
 
+/* A lock may be taken only while those that are held come earlier in this list. */
 enum c2_lock_class {
+	/* Mutexes. */
 	C2_LOCK_CONTROL,
+	C2_LOCK_QP,
 	C2_LOCK_NETWORK,
 	C2_LOCK_REQUESTS,
+	/* Spinlocks. */
 	C2_LOCK_LINE,
-	C2_LOCK_TABLE,
-	C2_LOCK_DOORBELL,
-	C2_LOCK_POST,
-	C2_LOCK_POLL,
 	C2_LOCK_NOTIFY,
+	C2_LOCK_POLL,
+	C2_LOCK_POST,
+	C2_LOCK_DOORBELL,
+	C2_LOCK_TABLE,
 	C2_LOCK_TRANSMIT,
 	C2_LOCK_CLASSES,
 };
@@ -130,12 +134,12 @@ void c2_schedule_poll(struct c2_host *host);
 
 /* The steps of the life cycle, which may sleep. Each undoing is safe after a failure too. */
 
-/* Returns once nothing uses the adapter before. */
+/* Returns once nothing uses the previous adapter. */
 void c2_use_adapter(struct c2_host *host, struct c2_adapter *adapter);
 /* Opens the rings if the interface is up. The interface itself outlasts a reset. */
 int c2_attach_ethernet(struct c2_host *host);
 void c2_detach_ethernet(struct c2_host *host);
-/* Between these two, events are handled and the adapter's health is checked. */
+/* From start to stop, events are handled and the adapter's health is checked. */
 void c2_start_work(struct c2_host *host);
 void c2_stop_work(struct c2_host *host);
 /* Passes on the present addresses and routes, and then each change. */
@@ -145,9 +149,9 @@ int c2_register_device(struct c2_host *host);
 /* Returns once the device's users have destroyed their objects. */
 void c2_unregister_device(struct c2_host *host);
 
-/* These two do not sleep. Processes read the mark, and must see a death before they are woken. */
+/* The next two do not sleep. Processes read the mark, and must see a death before they wake. */
 void c2_mark_alive(struct c2_host *host, bool alive);
-/* Has c2_life_recover() called after the delay, in place of any call that is still to come. */
+/* Sends C2_LIFECYCLE_RECOVER after the delay, in place of any that is still to come. */
 void c2_schedule_recovery(struct c2_host *host, unsigned int delay_ms);
 
 /* Ethernet frames. */
@@ -197,8 +201,8 @@ const void *c2_read_send(const void *request, struct c2_send_wr *wr);
 const void *c2_read_receive(const void *request, uint64_t *wr_id, const struct c2_sge **sges,
 			    uint32_t *sge_count);
 void c2_write_completion(void *array, int index, const struct c2_wc *wc);
-/* By InfiniBand's rules, with the states and mask of struct c2_qp_attr. */
-bool c2_transition_is_legal(uint32_t from, uint32_t to, bool datagram, uint32_t mask);
+/* By InfiniBand's rules, with the states, types and mask bits of core.h. */
+bool c2_transition_is_legal(uint32_t from, uint32_t to, uint32_t qp_type, uint32_t mask);
 
 /* Connections. */
 

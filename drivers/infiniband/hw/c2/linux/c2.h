@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* The shim's own view of the device. The shim translates and forwards; it decides nothing. */
+/* The shim's own view of the device. It translates and forwards, and has no device policy. */
 #ifndef C2_LINUX_H
 #define C2_LINUX_H
 
@@ -23,10 +23,10 @@ struct c2_host {
 	void __iomem *doorbells;
 	void __iomem *ram;
 	struct c2_resources resources;
-	struct c2_life *life;
-	/* These two are replaced by a reset, under RTNL and with nothing else running. */
+	struct c2_lifecycle *lifecycle;
+	/* A reset replaces the next two, under RTNL and with nothing else running. */
 	struct c2_adapter *adapter;
-	const struct c2_properties *properties;
+	const struct c2_capabilities *caps;
 
 	spinlock_t device_lock;		/* for the next two */
 	struct c2_linux_device *device; /* null while it is not registered */
@@ -47,7 +47,7 @@ struct c2_host {
 	struct delayed_work recovery_work;
 
 	struct net_device *ethernet;
-	struct net_device *rdma_netdev; /* the same, or a classic adapter's second one */
+	struct net_device *rdma_netdev; /* the same, or a second one without shared_interface */
 	struct napi_struct napi;
 	struct sk_buff *arriving; /* a frame that goes on in the next buffer */
 	struct sk_buff **arriving_end;
@@ -103,7 +103,6 @@ struct c2_linux_mr {
 	struct ib_mr ib;
 	struct c2_mr *core;
 	struct ib_umem *umem;
-	int access;
 };
 
 struct c2_linux_cq {
@@ -153,7 +152,7 @@ struct c2_page_source {
 
 struct ib_umem *c2_pin(struct ib_device *device, u64 start, u64 length, u64 address, int access,
 		       struct c2_pinned *pinned, struct c2_page_source *source);
-extern const struct ib_device_ops c2_memory_ops, c2_extended_memory_ops;
+extern const struct ib_device_ops c2_memory_ops, c2_memory_extension_ops, c2_dm_ops;
 extern const struct uapi_definition c2_uapi_definitions[];
 
 /* events.c */
@@ -189,8 +188,8 @@ bool c2_caller_owns_qp(struct ib_device *device, u32 number);
 /* cm.c */
 int c2_reserve_adapter_port(struct c2_host *host);
 
-extern const struct ib_device_ops c2_cq_ops, c2_extended_cq_ops, c2_qp_ops, c2_extended_qp_ops,
-	c2_post_ops, c2_extended_post_ops, c2_srq_ops, c2_cm_ops;
+extern const struct ib_device_ops c2_cq_ops, c2_cq_resize_ops, c2_qp_ops, c2_datagram_ops,
+	c2_post_ops, c2_srq_ops, c2_srq_post_ops, c2_cm_ops;
 
 #define C2_SAME(ours, theirs) static_assert((int)(ours) == (int)(theirs))
 

@@ -58,7 +58,7 @@ static int bind_placeholder(struct c2_host *host, int type, struct sockaddr_stor
 	if (!err)
 		err = kernel_bind(socket, (struct c2_sockaddr *)address, sizeof(*address));
 	if (err == -EADDRINUSE && type == SOCK_STREAM) {
-		/* The connections of a listener that has gone do not stand in the way. */
+		/* Connections left by a listener that has gone must not block the port. */
 		socket->sk->sk_reuse = SK_CAN_REUSE;
 		err = kernel_bind(socket, (struct c2_sockaddr *)address, sizeof(*address));
 		socket->sk->sk_reuse = SK_NO_REUSE;
@@ -104,30 +104,37 @@ static void release_socket(void *socket)
 	sock_release(socket);
 }
 
-/* Extended adapters take this port's traffic for themselves, over TCP and UDP. */
-int c2_reserve_adapter_port(struct c2_host *host)
+static int reserve_for_adapter(struct c2_host *host, int type)
 {
-	static const int types[] = {SOCK_STREAM, SOCK_DGRAM};
-	struct c2_endpoint any = {.port = C2_ADAPTER_PORT};
+	struct c2_endpoint any = {.port = host->caps->adapter_port};
 	struct sockaddr_storage address = {};
 	struct socket *socket;
+	int err;
 
-	if (!host->properties->extended)
-		return 0;
 	if (!ipv6_mod_enabled())
 		memset(&any.address[10], 0xff, 2);
 	write_endpoint(host, &any, &address);
-	for (size_t index = 0; index < ARRAY_SIZE(types); index++) {
-		int err = bind_placeholder(host, types[index], &address, false, &socket);
-
-		if (err == -EADDRINUSE)
-			c2_warn(host, "port %d is in use, and the adapter takes its traffic",
-				any.port);
-		else if (err ||
-			 (err = devm_add_action_or_reset(&host->pci->dev, release_socket, socket)))
-			return err;
+	err = bind_placeholder(host, type, &address, false, &socket);
+	if (err == -EADDRINUSE) {
+		c2_warn(host, "port %d is in use, and the adapter takes its traffic", any.port);
+		return 0;
 	}
-	return 0;
+	if (err)
+		return err;
+	return devm_add_action_or_reset(&host->pci->dev, release_socket, socket);
+}
+
+/* The adapter takes this port's traffic for itself, over TCP and UDP. */
+int c2_reserve_adapter_port(struct c2_host *host)
+{
+	int err;
+
+	if (!host->caps->adapter_port)
+		return 0;
+	err = reserve_for_adapter(host, SOCK_STREAM);
+	if (err)
+		return err;
+	return reserve_for_adapter(host, SOCK_DGRAM);
 }
 
 void c2_cm_get(struct c2_cm_id *handle)
@@ -176,27 +183,27 @@ int c2_cm_notify(struct c2_cm_id *handle, const struct c2_cm_event *event)
 }
 
 /* The adapter must have heard of the addresses and routes that the caller relies on. */
-static struct c2_cm_place place_of(struct iw_cm_id *id)
+static struct c2_cm_addresses addresses_of(struct iw_cm_id *id)
 {
-	struct c2_cm_place place = {
+	struct c2_cm_addresses addresses = {
 		.port_is_reserved = id->mapped,
 		.ipv6_only = id->afonly,
 		.traffic_class = id->tos_set ? id->tos : 0,
 	};
 
 	c2_apply_network_changes(c2_host_of(id->device));
-	read_endpoint(&id->m_local_addr, &place.local);
-	read_endpoint(&id->m_remote_addr, &place.remote);
-	return place;
+	read_endpoint(&id->m_local_addr, &addresses.local);
+	read_endpoint(&id->m_remote_addr, &addresses.remote);
+	return addresses;
 }
 
 /* Someone else's QP is refused like one that does not exist. No QP has the number 0. */
-static struct c2_cm_offer offer_of(struct iw_cm_id *id, const struct iw_cm_conn_param *param)
+static struct c2_cm_params params_of(struct iw_cm_id *id, const struct iw_cm_conn_param *param)
 {
 	u32 qp = c2_caller_owns_qp(id->device, param->qpn) ? param->qpn : 0;
 
-	return (struct c2_cm_offer){qp, param->ord, param->ird, param->private_data,
-				    param->private_data ? param->private_data_len : 0};
+	return (struct c2_cm_params){qp, param->ord, param->ird, param->private_data,
+				     param->private_data ? param->private_data_len : 0};
 }
 
 /* rdma_cm binds a VLAN's address to the device beneath, so its user cannot guess the cause. */
@@ -214,19 +221,19 @@ static int explained(struct iw_cm_id *id, int err)
 
 static int c2_iw_connect(struct iw_cm_id *id, struct iw_cm_conn_param *param)
 {
-	struct c2_cm_place place = place_of(id);
-	struct c2_cm_offer offer = offer_of(id, param);
+	struct c2_cm_addresses addresses = addresses_of(id);
+	struct c2_cm_params params = params_of(id, param);
 
-	return explained(id, c2_cm_connect(c2_adapter_of(id->device), (struct c2_cm_id *)id, &place,
-					   &offer));
+	return explained(id, c2_cm_connect(c2_adapter_of(id->device), (struct c2_cm_id *)id,
+					   &addresses, &params));
 }
 
 static int c2_iw_accept(struct iw_cm_id *id, struct iw_cm_conn_param *param)
 {
-	struct c2_cm_offer offer = offer_of(id, param);
+	struct c2_cm_params params = params_of(id, param);
 
 	return c2_cm_accept(c2_adapter_of(id->device), (struct c2_cm_id *)id,
-			    (uintptr_t)id->provider_data, &offer);
+			    (uintptr_t)id->provider_data, &params);
 }
 
 static int c2_iw_reject(struct iw_cm_id *id, const void *data, u8 length)
@@ -237,14 +244,13 @@ static int c2_iw_reject(struct iw_cm_id *id, const void *data, u8 length)
 
 static int c2_iw_create_listen(struct iw_cm_id *id, int backlog)
 {
-	struct c2_cm_place place = place_of(id);
+	struct c2_cm_addresses addresses = addresses_of(id);
 	struct c2_listener *listener = NULL;
 	int err;
 
-	/* rdma_cm extends its wildcard listeners to a new device, and drops the device if one
-	 * fails. */
-	place.may_wait = current == READ_ONCE(c2_host_of(id->device)->registrar);
-	err = c2_cm_listen(c2_adapter_of(id->device), (struct c2_cm_id *)id, &place,
+	/* rdma_cm extends its wildcard listeners to a new device, and drops it if one fails. */
+	addresses.may_wait = current == READ_ONCE(c2_host_of(id->device)->registrar);
+	err = c2_cm_listen(c2_adapter_of(id->device), (struct c2_cm_id *)id, &addresses,
 			   max(backlog, 1), &listener);
 	id->provider_data = listener;
 	return explained(id, err);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Where the kernels that c2 builds for differ. The Kbuild file looks what they have. */
+/* Where the kernels that c2 builds for differ. The Kbuild file tests what they have. */
 #ifndef C2_COMPAT_H
 #define C2_COMPAT_H
 
@@ -11,7 +11,7 @@
 #include <rdma/iter.h>
 #endif
 
-/* Renamed within that series as well. */
+/* Linux renamed this flag within that series as well. */
 static inline void c2_pin_to_namespace(struct net_device *netdev)
 {
 #ifdef C2_HAVE_NETNS_IMMUTABLE

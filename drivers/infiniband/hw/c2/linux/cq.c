@@ -4,6 +4,8 @@
 
 #include "c2.h"
 
+C2_SAME(C2_CQ_TIMESTAMPS, IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION);
+
 void c2_notify_completion(void *owner)
 {
 	struct ib_cq *cq = owner;
@@ -20,13 +22,13 @@ static struct ib_umem *pin_ring(struct ib_device *device, u32 entries, struct ib
 
 	if (err)
 		return ERR_PTR(err);
-	if (entries > c2_host_of(device)->properties->max_cqe)
+	if (entries > c2_host_of(device)->caps->max_cqe)
 		return ERR_PTR(-EINVAL);
 	return c2_pin(device, command.memory, c2_cq_memory_size(entries), command.memory,
 		      IB_ACCESS_LOCAL_WRITE, pinned, source);
 }
 
-/* On a classic adapter a process's ring is the kernel's memory, but counts as its own would. */
+/* Counts a ring in the kernel's memory against a process, as its own memory would count. */
 static int charge_ring(struct c2_linux_cq *cq)
 {
 	int err = account_locked_vm(current->mm, PFN_UP(c2_cq_memory_size(cq->ib.cqe)), true);
@@ -46,7 +48,7 @@ static void refund_ring(struct c2_linux_cq *cq)
 	mmdrop(cq->charged);
 }
 
-/* Otherwise a late interrupt could queue the work that ib_free_cq() has just cancelled. */
+/* Silences the CQ, or a late interrupt could queue the work that ib_free_cq() has cancelled. */
 static __maybe_unused int c2_pre_destroy_cq(struct ib_cq *cq)
 {
 	c2_cq_silence(c2_from(cq, cq)->core);
@@ -65,8 +67,8 @@ static int c2_destroy_cq(struct ib_cq *ib, struct ib_udata *udata)
 	return 0;
 }
 
-static int create_bypassed(struct c2_linux_cq *cq, const struct ib_cq_init_attr *attr,
-			   struct ib_udata *udata)
+static int create_in_process(struct c2_linux_cq *cq, const struct ib_cq_init_attr *attr,
+			     struct ib_udata *udata)
 {
 	struct c2_abi_cq_resp response = {};
 	struct c2_page_source source;
@@ -92,21 +94,21 @@ static int create_bypassed(struct c2_linux_cq *cq, const struct ib_cq_init_attr 
 static int c2_create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 			struct uverbs_attr_bundle *attrs)
 {
-	struct c2_host *host = c2_host_of(ib->device);
+	struct c2_context *context = attrs ? c2_context_of(&attrs->driver_udata)->core : NULL;
 	struct c2_linux_cq *cq = c2_from(cq, ib);
-	bool bypassed = attrs && host->properties->extended;
-	int err;
+	enum c2_cq_memory memory;
+	int err = c2_cq_choose_memory(context, attr->flags, &memory);
 
-	/* Each completion has its timestamp anyway. */
-	if (attr->flags & ~(bypassed ? IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION : 0))
-		return -EOPNOTSUPP;
+	if (err)
+		return err;
 	mutex_init(&cq->resize_lock);
 	ib->cqe = attr->cqe;
-	if (bypassed)
-		return create_bypassed(cq, attr, &attrs->driver_udata);
+	if (memory == C2_CQ_IN_PROCESS)
+		return create_in_process(cq, attr, &attrs->driver_udata);
 
-	err = c2_cq_create(host->adapter, NULL, attr->cqe, attr->comp_vector, NULL, ib, &cq->core);
-	if (!err && attrs)
+	err = c2_cq_create(c2_adapter_of(ib->device), context, attr->cqe, attr->comp_vector, NULL,
+			   ib, &cq->core);
+	if (!err && memory == C2_CQ_IN_KERNEL_CHARGED)
 		err = charge_ring(cq);
 	if (err)
 		c2_destroy_cq(ib, NULL);
@@ -148,6 +150,6 @@ const struct ib_device_ops c2_cq_ops = {
 	INIT_RDMA_OBJ_SIZE(ib_cq, c2_linux_cq, ib),
 };
 
-const struct ib_device_ops c2_extended_cq_ops = {
+const struct ib_device_ops c2_cq_resize_ops = {
 	.resize_user_cq = c2_resize_cq,
 };

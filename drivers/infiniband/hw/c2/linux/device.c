@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The RDMA device: registration, queries, contexts and PDs. */
+#include <linux/ethtool.h>
 #include <net/addrconf.h>
 #include <rdma/ib_mad.h>
 #include <rdma/iw_cm.h>
 
 #include "c2.h"
-
-/* A datagram's own headers: IPv6, UDP and the adapters'. */
-#define DATAGRAM_OVERHEAD (40 + 8 + 64)
 
 int c2_read_command(struct ib_udata *udata, void *command, size_t size)
 {
@@ -25,58 +23,67 @@ int c2_respond(struct ib_udata *udata, const void *response, size_t size)
 	return ib_copy_to_udata(udata, (void *)response, min(size, udata->outlen));
 }
 
+static u64 device_cap_flags(const struct c2_capabilities *caps)
+{
+	u64 flags = IB_DEVICE_CURR_QP_STATE_MOD | IB_DEVICE_PORT_ACTIVE_EVENT |
+		    IB_DEVICE_SYS_IMAGE_GUID;
+
+	if (caps->memory_extensions)
+		flags |= IB_DEVICE_MEM_MGT_EXTENSIONS | IB_DEVICE_MEM_WINDOW |
+			 IB_DEVICE_MEM_WINDOW_TYPE_2B;
+	if (caps->rnr_retries)
+		flags |= IB_DEVICE_RC_RNR_NAK_GEN;
+	if (caps->resizes_srqs)
+		flags |= IB_DEVICE_SRQ_RESIZE;
+	return flags;
+}
+
 static int c2_query_device(struct ib_device *device, struct ib_device_attr *attr,
 			   struct ib_udata *udata)
 {
 	const struct c2_host *host = c2_host_of(device);
-	const struct c2_properties *p = host->properties;
+	const struct c2_capabilities *caps = host->caps;
 
 	if (udata && (udata->inlen || udata->outlen))
 		return -EINVAL;
 	*attr = (struct ib_device_attr){
-		.fw_ver = (u64)p->firmware[0] << 32 | p->firmware[1] << 16 | p->firmware[2],
+		.fw_ver =
+			(u64)caps->firmware[0] << 32 | caps->firmware[1] << 16 | caps->firmware[2],
 		.sys_image_guid = device->node_guid,
 		.vendor_id = host->pci->vendor,
 		.vendor_part_id = host->pci->device,
-		.hw_ver = p->hardware_version,
-		.device_cap_flags = IB_DEVICE_CURR_QP_STATE_MOD | IB_DEVICE_PORT_ACTIVE_EVENT |
-				    IB_DEVICE_SYS_IMAGE_GUID,
+		.hw_ver = caps->hardware_version,
+		.device_cap_flags = device_cap_flags(caps),
+		.atomic_cap = caps->atomics ? IB_ATOMIC_HCA : IB_ATOMIC_NONE,
 		.kernel_cap_flags = IBK_LOCAL_DMA_LKEY,
-		.max_mr_size = p->max_mr_size,
-		.page_size_cap = p->page_sizes,
-		.max_qp = p->max_qp,
-		.max_qp_wr = p->max_qp_wr,
-		.max_send_sge = p->max_sge,
-		.max_recv_sge = p->max_sge,
-		.max_sge_rd = p->max_read_sge,
-		.max_qp_rd_atom = p->max_read_depth,
-		.max_qp_init_rd_atom = p->max_read_depth,
-		.max_res_rd_atom = p->max_qp * p->max_read_depth,
-		.max_cq = p->max_cq,
-		.max_cqe = p->max_cqe,
-		.max_mr = p->max_mr,
-		.max_pd = p->max_pd,
-		.max_mw = p->max_mw,
-		.max_fast_reg_page_list_len = p->max_fast_pages,
-		.max_dm_size = p->max_dm_size,
-		.max_srq = p->max_srq,
-		.max_ah = p->max_ah,
-		.max_mcast_grp = p->max_groups,
-		.max_mcast_qp_attach = p->max_group_members,
-		.max_total_mcast_qp_attach = p->max_groups * p->max_group_members,
-		.hca_core_clock = p->clock_khz,
+		.max_mr_size = caps->max_mr_size,
+		.page_size_cap = caps->page_sizes,
+		.max_qp = caps->max_qp,
+		.max_qp_wr = caps->max_qp_wr,
+		.max_send_sge = caps->max_sge,
+		.max_recv_sge = caps->max_sge,
+		.max_sge_rd = caps->max_read_sge,
+		.max_qp_rd_atom = caps->max_read_depth,
+		.max_qp_init_rd_atom = caps->max_read_depth,
+		.max_res_rd_atom = caps->max_qp * caps->max_read_depth,
+		.max_cq = caps->max_cq,
+		.max_cqe = caps->max_cqe,
+		.max_mr = caps->max_mr,
+		.max_pd = caps->max_pd,
+		.max_mw = caps->max_mw,
+		.max_fast_reg_page_list_len = caps->max_fast_pages,
+		.max_dm_size = caps->max_dm_size,
+		.max_srq = caps->max_srq,
+		.max_srq_wr = caps->max_srq_wr,
+		.max_srq_sge = caps->max_srq_sge,
+		.max_ah = caps->max_ah,
+		.max_mcast_grp = caps->max_groups,
+		.max_mcast_qp_attach = caps->max_group_members,
+		.max_total_mcast_qp_attach = caps->max_groups * caps->max_group_members,
+		.hca_core_clock = caps->clock_khz,
+		.timestamp_mask = caps->timestamps ? U64_MAX : 0,
 		.max_pkeys = 1,
 	};
-	if (p->extended) {
-		attr->device_cap_flags |= IB_DEVICE_MEM_MGT_EXTENSIONS | IB_DEVICE_MEM_WINDOW |
-					  IB_DEVICE_MEM_WINDOW_TYPE_2B | IB_DEVICE_RC_RNR_NAK_GEN;
-		attr->atomic_cap = IB_ATOMIC_HCA;
-		attr->max_srq_wr = p->max_qp_wr;
-		attr->max_srq_sge = p->max_sge;
-		attr->timestamp_mask = U64_MAX;
-	}
-	if (p->resizes_srqs)
-		attr->device_cap_flags |= IB_DEVICE_SRQ_RESIZE;
 	return 0;
 }
 
@@ -85,26 +92,26 @@ static int c2_query_port(struct ib_device *device, u32 port, struct ib_port_attr
 	struct c2_host *host = c2_host_of(device);
 	bool up = c2_port_is_up(host);
 
-	/* Not the core's idea, by which a port with only IPv6 addresses is not active. */
+	/* The core's own rule would call a port with only IPv6 addresses inactive. */
 	attr->state = up ? IB_PORT_ACTIVE : IB_PORT_DOWN;
 	attr->phys_state = up ? IB_PORT_PHYS_STATE_LINK_UP : IB_PORT_PHYS_STATE_DISABLED;
 	attr->max_mtu = IB_MTU_4096;
-	attr->active_mtu =
-		ib_mtu_int_to_enum(READ_ONCE(host->rdma_netdev->mtu) - DATAGRAM_OVERHEAD);
-	attr->gid_tbl_len = host->properties->gids;
+	attr->active_mtu = ib_mtu_int_to_enum(READ_ONCE(host->rdma_netdev->mtu) -
+					      (int)host->caps->datagram_overhead);
+	attr->gid_tbl_len = host->caps->gids;
 	attr->pkey_tbl_len = 1;
 	attr->port_cap_flags = IB_PORT_CM_SUP;
 	attr->max_msg_sz = U32_MAX;
 	attr->max_vl_num = 1;
 	attr->active_width = IB_WIDTH_1X;
-	attr->active_speed = host->properties->extended ? IB_SPEED_EDR : IB_SPEED_SDR;
+	attr->active_speed = host->caps->speed_mbps >= SPEED_25000 ? IB_SPEED_EDR : IB_SPEED_SDR;
 	return 0;
 }
 
 static int c2_get_port_immutable(struct ib_device *device, u32 port,
 				 struct ib_port_immutable *immutable)
 {
-	immutable->gid_tbl_len = c2_host_of(device)->properties->gids;
+	immutable->gid_tbl_len = c2_host_of(device)->caps->gids;
 	immutable->pkey_tbl_len = 1;
 	immutable->core_cap_flags = RDMA_CORE_PORT_IWARP;
 	return 0;
@@ -116,7 +123,7 @@ static int c2_query_gid(struct ib_device *device, u32 port, int index, union ib_
 	return 0;
 }
 
-/* Programs written for RoCE ask for it. */
+/* iWARP has no partition keys, but programs written for RoCE ask for one. */
 static int c2_query_pkey(struct ib_device *device, u32 port, u16 index, u16 *pkey)
 {
 	*pkey = IB_DEFAULT_PKEY_FULL;
@@ -125,7 +132,7 @@ static int c2_query_pkey(struct ib_device *device, u32 port, u16 index, u16 *pke
 
 static void c2_get_dev_fw_str(struct ib_device *device, char *text)
 {
-	const u32 *firmware = c2_host_of(device)->properties->firmware;
+	const u32 *firmware = c2_host_of(device)->caps->firmware;
 
 	snprintf(text, IB_FW_VERSION_NAME_MAX, "%u.%u.%u", firmware[0], firmware[1], firmware[2]);
 }
@@ -144,11 +151,10 @@ static int c2_alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 	struct c2_linux_context *context = c2_from(context, ib);
 	struct c2_host *host = c2_host_of(ib->device);
 	struct c2_abi_context_resp response = {
-		.flags = host->properties->extended ? C2_CONTEXT_BYPASS : 0,
-		.max_qp = host->properties->max_qp,
-		.max_cqe = host->properties->max_cqe,
-		.max_resized_srq_wr =
-			host->properties->resizes_srqs ? host->properties->max_qp_wr : 0,
+		.flags = host->caps->bypass ? C2_CONTEXT_BYPASS : 0,
+		.max_qp = host->caps->max_qp,
+		.max_cqe = host->caps->max_cqe,
+		.max_resized_srq_wr = host->caps->resizes_srqs ? host->caps->max_srq_wr : 0,
 	};
 	int err = c2_context_create(host->adapter, &context->core);
 
@@ -181,9 +187,9 @@ static int c2_dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 
 static struct rdma_hw_stats *c2_alloc_hw_port_stats(struct ib_device *device, u32 port)
 {
-	/* A lifespan of 0, so that a count is never stale. */
+	/* The lifespan is 0, so that a count is never stale. */
 	return rdma_alloc_hw_stats_struct(c2_from(device, device)->counters,
-					  c2_host_of(device)->properties->counters, 0);
+					  c2_host_of(device)->caps->counters, 0);
 }
 
 static int c2_get_hw_stats(struct ib_device *device, struct rdma_hw_stats *stats, u32 port,
@@ -217,30 +223,8 @@ static const struct ib_device_ops c2_counter_ops = {
 	.get_hw_stats = c2_get_hw_stats,
 };
 
-static void extend(struct ib_device *device)
+static void set_ops(struct ib_device *device, const struct c2_capabilities *caps)
 {
-	for (u32 index = 0; index < c2_host_of(device)->properties->counters; index++)
-		c2_from(device, device)->counters[index].name = c2_counter_name(index);
-
-	ib_set_device_ops(device, &c2_counter_ops);
-	ib_set_device_ops(device, &c2_extended_memory_ops);
-	ib_set_device_ops(device, &c2_extended_cq_ops);
-	ib_set_device_ops(device, &c2_extended_qp_ops);
-	ib_set_device_ops(device, &c2_srq_ops);
-	ib_set_device_ops(device, &c2_extended_post_ops);
-	device->driver_def = c2_uapi_definitions;
-}
-
-static void describe(struct c2_host *host, struct ib_device *device)
-{
-	device->node_type = RDMA_NODE_RNIC;
-	device->phys_port_cnt = 1;
-	device->num_comp_vectors = host->properties->completion_vectors;
-	device->dev.parent = &host->pci->dev;
-	strscpy(device->node_desc, "Ammasso AMSO1100");
-	strscpy(device->iw_ifname, host->rdma_netdev->name);
-	addrconf_addr_eui48((u8 *)&device->node_guid, host->properties->rdma_mac);
-
 	ib_set_device_ops(device, &c2_device_ops);
 	ib_set_device_ops(device, &c2_mapping_ops);
 	ib_set_device_ops(device, &c2_memory_ops);
@@ -248,16 +232,44 @@ static void describe(struct c2_host *host, struct ib_device *device)
 	ib_set_device_ops(device, &c2_qp_ops);
 	ib_set_device_ops(device, &c2_post_ops);
 	ib_set_device_ops(device, &c2_cm_ops);
-	if (host->properties->extended) {
-		extend(device);
-	} else {
-		/* Its addresses are its own, and a process's data path comes through here. */
-		device->iw_driver_flags = IW_F_NO_PORT_MAP;
+
+	if (caps->counters)
+		ib_set_device_ops(device, &c2_counter_ops);
+	if (caps->memory_extensions)
+		ib_set_device_ops(device, &c2_memory_extension_ops);
+	if (caps->device_memory) {
+		ib_set_device_ops(device, &c2_dm_ops);
+		device->driver_def = c2_uapi_definitions;
+	}
+	if (caps->resizes_cqs)
+		ib_set_device_ops(device, &c2_cq_resize_ops);
+	if (caps->datagrams)
+		ib_set_device_ops(device, &c2_datagram_ops);
+	if (caps->srqs) {
+		ib_set_device_ops(device, &c2_srq_ops);
+		ib_set_device_ops(device, &c2_srq_post_ops);
+	}
+	if (!caps->bypass)
 		device->uverbs_cmd_mask |= BIT_ULL(IB_USER_VERBS_CMD_POST_SEND) |
 					   BIT_ULL(IB_USER_VERBS_CMD_POST_RECV) |
 					   BIT_ULL(IB_USER_VERBS_CMD_POLL_CQ) |
 					   BIT_ULL(IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
-	}
+}
+
+static void describe(struct c2_host *host, struct ib_device *device)
+{
+	device->node_type = RDMA_NODE_RNIC;
+	device->phys_port_cnt = 1;
+	device->num_comp_vectors = host->caps->completion_vectors;
+	device->dev.parent = &host->pci->dev;
+	strscpy(device->node_desc, "Ammasso AMSO1100");
+	strscpy(device->iw_ifname, host->rdma_netdev->name);
+	addrconf_addr_eui48((u8 *)&device->node_guid, host->caps->rdma_mac);
+	if (!host->caps->shared_interface)
+		device->iw_driver_flags = IW_F_NO_PORT_MAP;
+	for (u32 index = 0; index < host->caps->counters; index++)
+		c2_from(device, device)->counters[index].name = c2_counter_name(index);
+	set_ops(device, host->caps);
 }
 
 /* An ib_device can be registered only once, so each start of the adapter has its own. */
@@ -283,8 +295,7 @@ int c2_register_device(struct c2_host *host)
 		return err;
 	}
 	c2_dispatch_missed_events(host);
-	ibdev_info(&device->ib, "%s adapter on %s\n",
-		   host->properties->extended ? "extended" : "classic",
+	ibdev_info(&device->ib, "%s adapter on %s\n", host->caps->level_name,
 		   netdev_name(host->rdma_netdev));
 	return 0;
 }

@@ -105,7 +105,7 @@ void c2_port_changed(struct c2_host *host)
 		dispatch_port_state(host, up);
 }
 
-/* Before the device is registered. The core will read its state afresh. */
+/* Called before the device is registered. The core will read the device's state afresh. */
 void c2_begin_events(struct c2_host *host, struct c2_linux_device *device)
 {
 	spin_lock(&host->device_lock);
@@ -114,7 +114,7 @@ void c2_begin_events(struct c2_host *host, struct c2_linux_device *device)
 	spin_unlock(&host->device_lock);
 }
 
-/* After it is registered. The core reads the state early, and takes events only at the end. */
+/* Called after registration, in which the core reads the state early and takes no events. */
 void c2_dispatch_missed_events(struct c2_host *host)
 {
 	unsigned long missed;
@@ -130,7 +130,7 @@ void c2_dispatch_missed_events(struct c2_host *host)
 		dispatch(host, IB_EVENT_DEVICE_FATAL);
 }
 
-/* Returns the device that had them, if any. */
+/* Returns the device that has had the events until now, if any. */
 struct c2_linux_device *c2_end_events(struct c2_host *host)
 {
 	struct c2_linux_device *device;

@@ -40,6 +40,7 @@ static int map_bar(struct pci_dev *pci, int bar, void __iomem **mapping)
 static int enable(struct c2_host *host, struct c2_resources *resources)
 {
 	struct pci_dev *pci = host->pci;
+	struct c2_bus_setup setup;
 	int vectors = -ENOSPC;
 	int err;
 
@@ -59,20 +60,17 @@ static int enable(struct c2_host *host, struct c2_resources *resources)
 	resources->doorbells_size = pci_resource_len(pci, BAR_DOORBELLS);
 	resources->extended = has_extension(pci);
 
-	/* The card has only been seen with its rings below 4 GiB. */
+	c2_choose_bus_setup(resources->extended, num_online_cpus(), &setup);
 	err = dma_set_mask(&pci->dev, DMA_BIT_MASK(64));
 	if (!err)
-		err = dma_set_coherent_mask(&pci->dev, DMA_BIT_MASK(resources->extended ? 64 : 32));
+		err = dma_set_coherent_mask(&pci->dev, DMA_BIT_MASK(setup.coherent_dma_bits));
 	if (err)
 		return err;
 	dma_set_max_seg_size(&pci->dev, UINT_MAX);
 
-	if (resources->extended)
-		vectors = pci_alloc_irq_vectors(
-			pci, C2_VECTOR_COMPLETION + 1,
-			C2_VECTOR_COMPLETION +
-				clamp(num_online_cpus(), 4U, C2_MAX_COMPLETION_VECTORS),
-			PCI_IRQ_MSIX);
+	if (setup.max_vectors)
+		vectors = pci_alloc_irq_vectors(pci, setup.min_vectors, setup.max_vectors,
+						PCI_IRQ_MSIX);
 	resources->vectors = max(vectors, 0);
 	if (vectors < 0)
 		vectors = pci_alloc_irq_vectors(pci, 1, 1, PCI_IRQ_INTX);
@@ -117,7 +115,7 @@ void c2_use_adapter(struct c2_host *host, struct c2_adapter *adapter)
 	rtnl_lock();
 	/* The interrupt handlers take no lock, and must find the adapter complete. */
 	smp_store_release(&host->adapter, adapter);
-	host->properties = c2_adapter_properties(adapter);
+	host->caps = c2_adapter_capabilities(adapter);
 	rtnl_unlock();
 	c2_sync_interrupts(host);
 }
@@ -126,8 +124,8 @@ static void free_host(void *data)
 {
 	struct c2_host *host = data;
 
-	if (host->life)
-		c2_life_destroy(host->life);
+	if (host->lifecycle)
+		c2_lifecycle_destroy(host->lifecycle);
 	if (host->workqueue)
 		destroy_workqueue(host->workqueue);
 }
@@ -137,7 +135,7 @@ static void stop(void *data)
 	struct c2_host *host = data;
 
 	disable_delayed_work_sync(&host->recovery_work);
-	c2_life_stop(host->life);
+	c2_lifecycle_transition(host->lifecycle, C2_LIFECYCLE_STOP);
 }
 
 static int create_adapter(struct c2_host *host)
@@ -147,12 +145,12 @@ static int create_adapter(struct c2_host *host)
 
 	if (err)
 		return err;
-	/* Storage reconnects through it. */
+	/* Storage reconnects through this queue, so it must run during memory reclaim. */
 	host->workqueue = alloc_workqueue(C2_NAME, WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
 	host->alive = (u32 *)devm_get_free_pages(dev, GFP_KERNEL | __GFP_ZERO, 0);
 	if (!host->workqueue || !host->alive)
 		return -ENOMEM;
-	return c2_life_create(host, &host->resources, &host->life);
+	return c2_lifecycle_create(host, &host->resources, &host->lifecycle);
 }
 
 /* A death that came while recovery was disabled has not been acted on. */
@@ -184,7 +182,7 @@ static int c2_probe(struct pci_dev *pci, const struct pci_device_id *id)
 	if (!err)
 		err = request_interrupts(host, host->resources.vectors);
 	if (!err)
-		err = c2_life_start(host->life);
+		err = c2_lifecycle_transition(host->lifecycle, C2_LIFECYCLE_START);
 	if (!err)
 		err = devm_add_action_or_reset(&pci->dev, stop, host);
 	if (err)
@@ -203,7 +201,7 @@ static int c2_suspend(struct device *dev)
 static int c2_resume(struct device *dev)
 {
 	struct c2_host *host = dev_get_drvdata(dev);
-	int err = c2_life_start(host->life);
+	int err = c2_lifecycle_transition(host->lifecycle, C2_LIFECYCLE_START);
 
 	allow_recovery(host);
 	return err;
@@ -217,7 +215,7 @@ static void c2_shutdown(struct pci_dev *pci)
 	struct c2_host *host = pci_get_drvdata(pci);
 
 	disable_delayed_work_sync(&host->recovery_work);
-	c2_life_halt(host->life);
+	c2_lifecycle_transition(host->lifecycle, C2_LIFECYCLE_SHUTDOWN);
 }
 
 static const struct pci_device_id c2_ids[] = {{PCI_DEVICE(C2_PCI_VENDOR, C2_PCI_DEVICE)}, {}};

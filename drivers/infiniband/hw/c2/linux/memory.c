@@ -11,6 +11,9 @@ C2_SAME(C2_ACCESS_REMOTE_READ, IB_ACCESS_REMOTE_READ);
 C2_SAME(C2_ACCESS_REMOTE_ATOMIC, IB_ACCESS_REMOTE_ATOMIC);
 C2_SAME(C2_ACCESS_MW_BIND, IB_ACCESS_MW_BIND);
 C2_SAME(C2_ACCESS_ZERO_BASED, IB_ZERO_BASED);
+C2_SAME(C2_REREG_TRANSLATION, IB_MR_REREG_TRANS);
+C2_SAME(C2_REREG_PD, IB_MR_REREG_PD);
+C2_SAME(C2_REREG_ACCESS, IB_MR_REREG_ACCESS);
 C2_SAME(C2_ATTR_ALLOC_DM_MAPPING, 1U << UVERBS_ID_NS_SHIFT);
 
 struct c2_linux_mw {
@@ -39,7 +42,7 @@ static struct ib_umem *pin(struct ib_device *device, u64 start, u64 length, int 
 	struct ib_umem *umem;
 	unsigned int index;
 
-	if (length > host->properties->max_mr_size)
+	if (length > host->caps->max_mr_size)
 		return ERR_PTR(-EINVAL);
 	if (!length)
 		return NULL;
@@ -65,9 +68,9 @@ static int list_pages(struct ib_umem *umem, u64 address, struct c2_pinned *pinne
 	if (!umem)
 		return 0;
 
-	/* By its own address, as the adapter does not mind where in a page `address` would be. */
-	pinned->page_size = ib_umem_find_best_pgsz(
-		umem, c2_host_of(umem->ibdev)->properties->page_sizes, umem->address);
+	/* The page size follows the process's address: the adapter takes any `address`. */
+	pinned->page_size = ib_umem_find_best_pgsz(umem, c2_host_of(umem->ibdev)->caps->page_sizes,
+						   umem->address);
 	if (!pinned->page_size)
 		return -EINVAL;
 	pinned->length = umem->length;
@@ -115,7 +118,6 @@ static struct ib_mr *c2_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64
 	if (IS_ERR(umem))
 		return finish_mr(mr, PTR_ERR(umem));
 	mr->umem = umem;
-	mr->access = access;
 	mr->ib.iova = address;
 	mr->ib.length = length;
 	return finish_mr(mr, c2_mr_register(c2_from(pd, pd)->core, &pinned, access, &mr->core));
@@ -165,53 +167,37 @@ static struct ib_umem *pin_for_writing(struct ib_umem *umem, int access)
 	return ERR_PTR(-EFAULT);
 }
 
-/* A new region in the adapter takes over the key. The old one is intact if this fails. */
-static int replace_region(struct c2_linux_mr *mr, struct ib_pd *pd, struct ib_umem *umem,
-			  u64 address, int access)
-{
-	struct c2_page_source source;
-	struct c2_pinned pinned;
-	struct c2_mr *fresh;
-	int err = list_pages(umem, address, &pinned, &source);
-
-	if (!err)
-		err = c2_mr_register(c2_from(pd, pd)->core, &pinned, access, &fresh);
-	if (!err)
-		err = c2_mr_replace(&mr->core, fresh);
-	return err;
-}
-
 /* The core records the new PD and translation itself. */
 static struct ib_mr *c2_rereg_user_mr(struct ib_mr *ib, int flags, u64 start, u64 length,
 				      u64 address, int access, struct ib_pd *pd,
 				      struct ib_udata *udata)
 {
+	struct c2_rereg rereg = {
+		.mask = flags,
+		.pd = flags & IB_MR_REREG_PD ? c2_from(pd, pd)->core : NULL,
+		.address = address,
+		.access = access,
+	};
 	struct c2_linux_mr *mr = c2_from(mr, ib);
+	enum c2_rereg_pinning pinning = c2_mr_prepare_rereg(mr->core, &rereg);
 	struct ib_umem *umem = mr->umem;
-	bool new_pin;
+	struct c2_page_source source;
+	struct c2_pinned pinned;
 	int err;
 
-	if (!(flags & IB_MR_REREG_ACCESS))
-		access = mr->access;
-	if (!(flags & IB_MR_REREG_PD))
-		pd = ib->pd;
-	if (!(flags & IB_MR_REREG_TRANS))
-		address = ib->iova;
-
-	if (flags & IB_MR_REREG_TRANS)
-		umem = pin(ib->device, start, length, access);
-	else if (umem && !umem->writable && ib_access_writable(access))
-		umem = pin_for_writing(umem, access);
+	if (pinning == C2_PIN_NEW_RANGE)
+		umem = pin(ib->device, start, length, rereg.access);
+	else if (pinning == C2_PIN_SAME_PAGES_WRITABLE)
+		umem = pin_for_writing(umem, rereg.access);
 	if (IS_ERR(umem))
 		return ERR_CAST(umem);
-	new_pin = umem != mr->umem;
 
-	err = replace_region(mr, pd, umem, address, access);
-	if (!err) {
+	err = list_pages(umem, rereg.address, &pinned, &source);
+	if (!err)
+		err = c2_mr_commit_rereg(mr->core, &rereg, &pinned);
+	if (!err)
 		swap(mr->umem, umem);
-		mr->access = access;
-	}
-	if (new_pin)
+	if (pinning != C2_PIN_NOTHING)
 		ib_umem_release(umem);
 	return err ? ERR_PTR(err) : NULL;
 }
@@ -321,15 +307,18 @@ const struct ib_device_ops c2_memory_ops = {
 	.dereg_mr = c2_dereg_mr,
 };
 
-const struct ib_device_ops c2_extended_memory_ops = {
+const struct ib_device_ops c2_memory_extension_ops = {
 	.rereg_user_mr = c2_rereg_user_mr,
 	.alloc_mr = c2_alloc_mr,
 	.map_mr_sg = c2_map_mr_sg,
 	.alloc_mw = c2_alloc_mw,
 	.dealloc_mw = c2_dealloc_mw,
+
+	INIT_RDMA_OBJ_SIZE(ib_mw, c2_linux_mw, ib),
+};
+
+const struct ib_device_ops c2_dm_ops = {
 	.alloc_dm = c2_alloc_dm,
 	.dealloc_dm = c2_dealloc_dm,
 	.reg_dm_mr = c2_reg_dm_mr,
-
-	INIT_RDMA_OBJ_SIZE(ib_mw, c2_linux_mw, ib),
 };

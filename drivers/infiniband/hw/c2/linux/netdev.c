@@ -79,7 +79,7 @@ static int c2_change_mtu(struct net_device *netdev, int mtu)
 	return err;
 }
 
-/* The interrupt may have been lost. */
+/* A transmit timeout may only mean a lost interrupt, so the rings are polled. */
 static void c2_transmit_timeout(struct net_device *netdev, unsigned int queue)
 {
 	c2_schedule_poll(c2_host_of_netdev(netdev));
@@ -97,7 +97,7 @@ static const struct net_device_ops ethernet_ops = {
 static void c2_get_drvinfo(struct net_device *netdev, struct ethtool_drvinfo *info)
 {
 	struct c2_host *host = c2_host_of_netdev(netdev);
-	const u32 *firmware = host->properties->firmware;
+	const u32 *firmware = host->caps->firmware;
 
 	strscpy(info->driver, C2_NAME);
 	strscpy(info->bus_info, pci_name(host->pci));
@@ -105,11 +105,9 @@ static void c2_get_drvinfo(struct net_device *netdev, struct ethtool_drvinfo *in
 		 firmware[2]);
 }
 
-/* The card's speed is known; an extended adapter has no wire, and names a nominal one. */
 static int c2_get_link_ksettings(struct net_device *netdev, struct ethtool_link_ksettings *link)
 {
-	link->base.speed =
-		c2_host_of_netdev(netdev)->properties->extended ? SPEED_25000 : SPEED_1000;
+	link->base.speed = c2_host_of_netdev(netdev)->caps->speed_mbps;
 	link->base.duplex = DUPLEX_FULL;
 	link->base.port = PORT_OTHER;
 	return 0;
@@ -117,12 +115,12 @@ static int c2_get_link_ksettings(struct net_device *netdev, struct ethtool_link_
 
 static int c2_get_sset_count(struct net_device *netdev, int set)
 {
-	return set == ETH_SS_STATS ? c2_host_of_netdev(netdev)->properties->counters : -EOPNOTSUPP;
+	return set == ETH_SS_STATS ? c2_host_of_netdev(netdev)->caps->counters : -EOPNOTSUPP;
 }
 
 static void c2_get_strings(struct net_device *netdev, u32 set, u8 *names)
 {
-	for (u32 index = 0; index < c2_host_of_netdev(netdev)->properties->counters; index++)
+	for (u32 index = 0; index < c2_host_of_netdev(netdev)->caps->counters; index++)
 		ethtool_sprintf(&names, "rdma_%s", c2_counter_name(index));
 }
 
@@ -179,13 +177,13 @@ static struct net_device *create_netdev(struct c2_host *host, const u8 *mac,
 
 int c2_create_netdevs(struct c2_host *host)
 {
-	struct net_device *netdev = create_netdev(host, host->properties->host_mac, &ethernet_ops);
+	struct net_device *netdev = create_netdev(host, host->caps->host_mac, &ethernet_ops);
 
 	if (!netdev)
 		return -ENOMEM;
 	netdev->watchdog_timeo = TRANSMIT_TIMEOUT;
 	netdev->pcpu_stat_type = NETDEV_PCPU_STAT_TSTATS;
-	if (host->properties->extended) {
+	if (host->caps->ethernet_offloads) {
 		netdev->hw_features = NETIF_F_SG | NETIF_F_HW_CSUM | NETIF_F_TSO | NETIF_F_TSO6;
 		netdev->features = netdev->hw_features | NETIF_F_RXCSUM;
 		netdev->needed_headroom = sizeof(struct virtio_net_hdr);
@@ -198,8 +196,8 @@ int c2_create_netdevs(struct c2_host *host)
 	netif_napi_add(netdev, &host->napi, c2_poll);
 	host->ethernet = netdev;
 
-	if (!host->properties->extended) {
-		netdev = create_netdev(host, host->properties->rdma_mac, &pseudo_ops);
+	if (!host->caps->shared_interface) {
+		netdev = create_netdev(host, host->caps->rdma_mac, &pseudo_ops);
 		if (!netdev)
 			return -ENOMEM;
 		strscpy(netdev->name, "iw%d");
@@ -247,7 +245,7 @@ int c2_attach_ethernet(struct c2_host *host)
 		err = c2_open(host->ethernet);
 	if (!err) {
 		netif_device_attach(host->ethernet);
-		c2_notify_link(host, host->properties->link_up);
+		c2_notify_link(host, host->caps->link_up);
 	}
 	rtnl_unlock();
 	return err;

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Passes on the changes to the RDMA interface's addresses and routes. Most arrive atomically. */
+/*
+ * Passes on the changes to the RDMA interface's addresses and routes. Most notifiers cannot sleep,
+ * so the changes are queued.
+ */
 #include <linux/inetdevice.h>
 #include <net/addrconf.h>
 #include <net/fib_notifier.h>
@@ -86,34 +89,43 @@ static int ipv6_changed(struct notifier_block *notifier, unsigned long event, vo
 	return queue_change(host, &change);
 }
 
-/* These two return the route's first hop, or null for a route that the adapter has no use for. */
-static const struct fib_nh_common *read_ipv4_route(const struct fib_entry_notifier_info *route,
-						   struct c2_network_change *change)
+static void read_first_hop(struct c2_host *host, const struct fib_nh_common *hop,
+			   struct c2_route *route)
 {
-	if (route->tb_id != RT_TABLE_MAIN || route->type != RTN_UNICAST)
-		return NULL;
-	set_ipv4(change->address, htonl(route->dst));
-	change->prefix_length = route->dst_len;
-	return fib_info_nhc(route->fi, 0);
+	route->on_rdma_interface = hop->nhc_dev == host->rdma_netdev;
+	if (hop->nhc_gw_family == AF_INET)
+		set_ipv4(route->gateway, hop->nhc_gw.ipv4);
+	else if (hop->nhc_gw_family == AF_INET6)
+		memcpy(route->gateway, &hop->nhc_gw.ipv6, sizeof(route->gateway));
 }
 
-static const struct fib_nh_common *read_ipv6_route(struct fib6_info *route,
-						   struct c2_network_change *change)
+/* The reader of each family returns the route's first hop, if it has one. */
+static const struct fib_nh_common *read_ipv4_route(const struct fib_entry_notifier_info *entry,
+						   struct c2_route *route)
 {
-	if (route->fib6_table->tb6_id != RT6_TABLE_MAIN || route->fib6_type != RTN_UNICAST)
-		return NULL;
-	memcpy(change->address, &route->fib6_dst.addr, sizeof(change->address));
-	change->prefix_length = route->fib6_dst.plen;
-	return route->nh ? nexthop_fib_nhc(route->nh, 0) : &route->fib6_nh->nh_common;
+	route->in_main_table = entry->tb_id == RT_TABLE_MAIN;
+	route->unicast = entry->type == RTN_UNICAST;
+	route->prefix_length = entry->dst_len;
+	set_ipv4(route->destination, htonl(entry->dst));
+	return fib_info_nhc(entry->fi, 0);
 }
 
-/* Linux reports only the best route to each prefix. If that leaves this interface, ours goes. */
+static const struct fib_nh_common *read_ipv6_route(struct fib6_info *entry, struct c2_route *route)
+{
+	route->in_main_table = entry->fib6_table->tb6_id == RT6_TABLE_MAIN;
+	route->unicast = entry->fib6_type == RTN_UNICAST;
+	route->prefix_length = entry->fib6_dst.plen;
+	memcpy(route->destination, &entry->fib6_dst.addr, sizeof(route->destination));
+	return entry->nh ? nexthop_fib_nhc(entry->nh, 0) : &entry->fib6_nh->nh_common;
+}
+
 static int route_changed(struct notifier_block *notifier, unsigned long event, void *data)
 {
 	struct c2_host *host = container_of(notifier, struct c2_host, route_notifier);
-	struct c2_network_change change = {C2_CHANGE_ROUTE};
+	struct c2_route route = {.deleted = event == FIB_EVENT_ENTRY_DEL};
 	struct fib_notifier_info *info = data;
 	const struct fib_nh_common *hop = NULL;
+	struct c2_network_change change;
 
 	if (event != FIB_EVENT_ENTRY_REPLACE && event != FIB_EVENT_ENTRY_DEL)
 		return NOTIFY_DONE;
@@ -121,18 +133,14 @@ static int route_changed(struct notifier_block *notifier, unsigned long event, v
 	rcu_read_lock();
 	if (info->family == AF_INET)
 		hop = read_ipv4_route(container_of(info, struct fib_entry_notifier_info, info),
-				      &change);
+				      &route);
 	else if (info->family == AF_INET6)
 		hop = read_ipv6_route(container_of(info, struct fib6_entry_notifier_info, info)->rt,
-				      &change);
+				      &route);
 	if (hop) {
-		change.present =
-			event == FIB_EVENT_ENTRY_REPLACE && hop->nhc_dev == host->rdma_netdev;
-		if (hop->nhc_gw_family == AF_INET)
-			set_ipv4(change.gateway, hop->nhc_gw.ipv4);
-		else if (hop->nhc_gw_family == AF_INET6)
-			memcpy(change.gateway, &hop->nhc_gw.ipv6, sizeof(change.gateway));
-		queue_change(host, &change);
+		read_first_hop(host, hop, &route);
+		if (c2_network_route_change(&route, &change))
+			queue_change(host, &change);
 	}
 	rcu_read_unlock();
 	return NOTIFY_DONE;

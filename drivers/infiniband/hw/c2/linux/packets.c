@@ -49,6 +49,14 @@ static bool take_offload_header(struct sk_buff *skb)
 	return !virtio_net_hdr_to_skb(skb, &header, true);
 }
 
+/* Returns whether the frame is well formed. */
+static bool finish_frame(struct c2_host *host, struct sk_buff *skb, u32 length)
+{
+	if (host->caps->ethernet_offloads)
+		return take_offload_header(skb);
+	return length >= ETH_HLEN;
+}
+
 void c2_packet_deliver(struct c2_host *host, const struct c2_packet *packet, u32 offset, u32 length,
 		       bool more)
 {
@@ -69,7 +77,7 @@ void c2_packet_deliver(struct c2_host *host, const struct c2_packet *packet, u32
 	}
 	if (more && skb->len <= 2 * GSO_LEGACY_MAX_SIZE)
 		return;
-	if (more || (host->properties->extended ? !take_offload_header(skb) : length < ETH_HLEN)) {
+	if (more || !finish_frame(host, skb, length)) {
 		c2_packet_dropped(host);
 		return;
 	}
@@ -170,7 +178,7 @@ netdev_tx_t c2_transmit(struct sk_buff *skb, struct net_device *netdev)
 	u32 length = skb->len, count = 0;
 
 	skb_tx_timestamp(skb);
-	if (!host->properties->extended || add_offload_header(skb))
+	if (!host->caps->ethernet_offloads || add_offload_header(skb))
 		count = map_frame(host, skb, pieces);
 	if (count) {
 		dev_sw_netstats_tx_add(netdev, 1, length);

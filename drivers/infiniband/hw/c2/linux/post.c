@@ -28,7 +28,7 @@ C2_SAME(sizeof(struct c2_sge), sizeof(struct ib_sge));
 C2_SAME(offsetof(struct c2_sge, length), offsetof(struct ib_sge, length));
 C2_SAME(offsetof(struct c2_sge, lkey), offsetof(struct ib_sge, lkey));
 
-/* The kernel has no struct for it, and no windows. */
+/* The C++ refuses this opcode. It stands in for a bind, for which the kernel has no struct. */
 #define UNSUPPORTED_OPCODE U32_MAX
 
 const void *c2_read_send(const void *request, struct c2_send_wr *out)
@@ -162,6 +162,6 @@ const struct ib_device_ops c2_post_ops = {
 	.req_notify_cq = c2_req_notify_cq,
 };
 
-const struct ib_device_ops c2_extended_post_ops = {
+const struct ib_device_ops c2_srq_post_ops = {
 	.post_srq_recv = c2_post_srq_recv,
 };

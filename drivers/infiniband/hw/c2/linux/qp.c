@@ -5,6 +5,8 @@
 
 #include "c2.h"
 
+C2_SAME(C2_QPT_RC, IB_QPT_RC);
+C2_SAME(C2_QPT_UD, IB_QPT_UD);
 C2_SAME(C2_QPS_RESET, IB_QPS_RESET);
 C2_SAME(C2_QPS_INIT, IB_QPS_INIT);
 C2_SAME(C2_QPS_RTR, IB_QPS_RTR);
@@ -35,9 +37,9 @@ struct c2_linux_ah {
 	u8 gid_index;
 };
 
-bool c2_transition_is_legal(u32 from, u32 to, bool datagram, u32 mask)
+bool c2_transition_is_legal(u32 from, u32 to, u32 qp_type, u32 mask)
 {
-	return ib_modify_qp_is_ok(from, to, datagram ? IB_QPT_UD : IB_QPT_RC, mask);
+	return ib_modify_qp_is_ok(from, to, qp_type, mask);
 }
 
 struct c2_abi_work_queue c2_abi_queue(const struct c2_queue_info *queue)
@@ -75,7 +77,7 @@ static void write_path(struct rdma_ah_attr *attr, const struct c2_path *path, u8
 	rdma_ah_set_port_num(attr, C2_PORT);
 }
 
-static struct ib_qp_cap capabilities(const struct c2_qp_info *info)
+static struct ib_qp_cap qp_cap_of(const struct c2_qp_info *info)
 {
 	return (struct ib_qp_cap){.max_send_wr = depth_of(&info->sq),
 				  .max_recv_wr = depth_of(&info->rq),
@@ -159,7 +161,7 @@ static int c2_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr, struct i
 		.send_cq = attr->send_cq ? c2_from(cq, attr->send_cq)->core : NULL,
 		.receive_cq = attr->recv_cq ? c2_from(cq, attr->recv_cq)->core : NULL,
 		.srq = attr->srq ? c2_from(srq, attr->srq)->core : NULL,
-		.datagram = attr->qp_type == IB_QPT_UD,
+		.type = (enum c2_qp_type)attr->qp_type,
 		.signal_all = attr->sq_sig_type == IB_SIGNAL_ALL_WR,
 		.max_send_wr = attr->cap.max_send_wr,
 		.max_send_sge = attr->cap.max_send_sge,
@@ -191,7 +193,7 @@ static int c2_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr, struct i
 	pages = c2_qp_describe(qp->core, &info);
 	ib->qp_num = info.number;
 	rdma_contexts = attr->cap.max_rdma_ctxs;
-	attr->cap = capabilities(&info);
+	attr->cap = qp_cap_of(&info);
 	attr->cap.max_rdma_ctxs = rdma_contexts;
 	if (!pages)
 		return 0;
@@ -262,7 +264,7 @@ static int c2_query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask,
 		.retry_cnt = ours.retry_count,
 		.rnr_retry = ours.rnr_retry,
 		.port_num = C2_PORT,
-		.cap = capabilities(&info),
+		.cap = qp_cap_of(&info),
 	};
 	if (memchr_inv(ours.path.source, 0, sizeof(ours.path.source)))
 		write_path(&attr->ah_attr, &ours.path, ours.source_gid_index);
@@ -340,7 +342,7 @@ const struct ib_device_ops c2_qp_ops = {
 	INIT_RDMA_OBJ_SIZE(ib_qp, c2_linux_qp, ib),
 };
 
-const struct ib_device_ops c2_extended_qp_ops = {
+const struct ib_device_ops c2_datagram_ops = {
 	.attach_mcast = c2_attach_mcast,
 	.detach_mcast = c2_detach_mcast,
 	.create_user_ah = c2_create_user_ah,

@@ -132,7 +132,7 @@ void c2_signal_wait(struct c2_sync *signal, unsigned int milliseconds)
 	wait_for_completion_timeout(STORED(struct completion, signal),
 				    msecs_to_jiffies(milliseconds));
 	reinit_completion(STORED(struct completion, signal));
-	/* The caller looks for its news next, and must see any whose signal this has lowered. */
+	/* The caller checks its condition next, and must see what raised the lowered signal. */
 	smp_mb();
 }
 

@@ -79,7 +79,7 @@ static int resize(struct c2_linux_srq *srq, const struct ib_srq_attr *attr,
 	struct c2_abi_srq_resize command;
 	int err;
 
-	/* The kernel's users, and a provider that does not know the steps. */
+	/* Neither the kernel's users nor an older provider know the two steps of a resize. */
 	if (!udata || !udata->inlen)
 		return -EOPNOTSUPP;
 	err = c2_read_command(udata, &command, sizeof(command));

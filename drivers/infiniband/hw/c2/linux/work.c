@@ -2,14 +2,14 @@
 /* The driver's deferred work: events, the check on the adapter's health, and recovery. */
 #include "c2.h"
 
-#define HEALTH_INTERVAL (2 * HZ)
+#define HEALTH_INTERVAL msecs_to_jiffies(C2_HEALTH_INTERVAL_MS)
 
 void c2_schedule_events(struct c2_host *host)
 {
 	queue_work(host->workqueue, &host->event_work);
 }
 
-/* Not on our own queue, which serves memory reclaim and so must not wait for others. */
+/* Recovery waits for other work, which the driver's own WQ_MEM_RECLAIM queue must not do. */
 void c2_schedule_recovery(struct c2_host *host, unsigned int delay_ms)
 {
 	mod_delayed_work(system_long_wq, &host->recovery_work, msecs_to_jiffies(delay_ms));
@@ -30,7 +30,9 @@ static void check_health(struct work_struct *work)
 
 static void recover(struct work_struct *work)
 {
-	c2_life_recover(container_of(work, struct c2_host, recovery_work.work)->life);
+	struct c2_host *host = container_of(work, struct c2_host, recovery_work.work);
+
+	c2_lifecycle_transition(host->lifecycle, C2_LIFECYCLE_RECOVER);
 }
 
 void c2_start_work(struct c2_host *host)

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// What listeners and connections hold of Linux's: an id of its connection manager, and a TCP port.
+#pragma once
+
+#include "hw/hardware.h"
+
+namespace c2::driver {
+
+using CmId = Held<c2_cm_id, c2_cm_put>;
+using Port = Held<c2_port, c2_port_release>;
+
+inline CmId hold(c2_cm_id *id)
+{
+	c2_cm_get(id);
+	return CmId(id);
+}
+
+// Keeps Linux's TCP off the local port, and fills the port in if it is 0. The result is null where
+// the port mapper has seen to that, or where the two cannot collide: an adapter may have addresses
+// of its own, and always has its own loopback interface.
+inline Result<Port> reserve_port(const Hardware &hardware, c2_cm_addresses &addresses)
+{
+	if (!hardware.capabilities().shared_interface || addresses.port_is_reserved ||
+	    address_from(addresses.local.address).is_loopback())
+		return Port();
+	c2_port *port = nullptr;
+	TRY(result_of(
+		c2_port_reserve(hardware.host(), &addresses.local, addresses.ipv6_only, &port)));
+	return Port(port);
+}
+
+} // namespace c2::driver

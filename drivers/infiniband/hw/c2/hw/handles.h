@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// Owners of the objects that live in the adapter. Both levels destroy them with the same requests.
+#pragma once
+
+#include <c2/extension.h>
+
+#include "hw/verbs_queue.h"
+
+namespace c2::driver {
+
+template <typename Destroy>
+class OwnedHandle : Immovable {
+public:
+	~OwnedHandle() { destroy(); }
+
+	void adopt(VerbsQueue &queue, u32 value)
+	{
+		queue_ = &queue;
+		value_ = value;
+	}
+	u32 value() const { return value_; }
+
+	void destroy()
+	{
+		if (queue_)
+			queue_->release(Destroy{.object = value_});
+		queue_ = nullptr;
+	}
+
+private:
+	VerbsQueue *queue_ = nullptr;
+	u32 value_ = 0;
+};
+
+using CqHandle = OwnedHandle<request::CqDestroy>;
+using QpHandle = OwnedHandle<request::QpDestroy>;
+using SrqHandle = OwnedHandle<extended::SrqDestroy>;
+using ListenerHandle = OwnedHandle<request::ListenDestroy>;
+
+// The key of a region or a window.
+class Stag {
+public:
+	// STag 0, which is never deallocated.
+	Stag() = default;
+	Stag(VerbsQueue &queue, u32 value) : queue_(&queue), value_(value) {}
+	Stag(Stag &&other) noexcept
+		: queue_(std::exchange(other.queue_, nullptr)), value_(other.value_)
+	{
+	}
+	Stag &operator=(Stag other) noexcept
+	{
+		std::swap(queue_, other.queue_);
+		std::swap(value_, other.value_);
+		return *this;
+	}
+	~Stag()
+	{
+		if (queue_)
+			queue_->release(request::StagDeallocate{.stag = value_});
+	}
+
+	u32 value() const { return value_; }
+
+	// Fails only if windows are bound to the region. The destructor deals with other refusals.
+	Result<> try_deallocate()
+	{
+		if (!queue_)
+			return {};
+		const auto reply = queue_->call_with_retry(request::StagDeallocate{.stag = value_});
+		if (reply)
+			queue_ = nullptr;
+		else if (reply.error() == C2_EBUSY)
+			return fail(C2_EBUSY);
+		return {};
+	}
+
+private:
+	VerbsQueue *queue_ = nullptr;
+	u32 value_ = 0;
+};
+
+} // namespace c2::driver

@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Making and ending a QP, and its multicast groups.
+#include "verbs/qp.h"
+
+namespace c2::driver {
+namespace {
+
+Result<> check(const Pd &pd, const c2_qp_init &init)
+{
+	const Capabilities &caps = pd.rnic().capabilities();
+	// The kernel has no use for datagrams on an iWARP port, and no way to make their handles.
+	if (init.type == C2_QPT_UD && !(caps.datagrams && pd.bypassed()))
+		return fail(C2_EOPNOTSUPP);
+	if (init.max_send_wr > caps.max_qp_wr || init.max_send_sge > caps.max_sge ||
+	    init.max_inline > caps.max_inline)
+		return fail(C2_EINVAL);
+	if (!init.srq &&
+	    (init.max_receive_wr > caps.max_qp_wr || init.max_receive_sge > caps.max_sge))
+		return fail(C2_EINVAL);
+	if (!init.send_cq || !init.receive_cq)
+		return fail(C2_EINVAL);
+
+	// Whoever posts to a queue must also be the one who polls its completions.
+	const bool bypassed = pd.bypassed();
+	if (static_cast<Cq *>(init.send_cq)->bypassed() != bypassed ||
+	    static_cast<Cq *>(init.receive_cq)->bypassed() != bypassed ||
+	    (init.srq && static_cast<Srq *>(init.srq)->bypassed() != bypassed))
+		return fail(C2_EINVAL);
+	return {};
+}
+
+} // namespace
+
+Qp::Qp(const Pd &pd, const c2_qp_init &init, void *owner)
+	: rnic_(pd.rnic()), send_cq_(*static_cast<Cq *>(init.send_cq)),
+	  receive_cq_(*static_cast<Cq *>(init.receive_cq)), srq_(static_cast<Srq *>(init.srq)),
+	  type_(init.type), signal_all_(init.signal_all), bypassed_(pd.bypassed()),
+	  queues_{.owner = owner}, send_poster_(rnic_.hardware()), receive_poster_(rnic_.hardware())
+{
+}
+
+Result<Owned<Qp>> Qp::create(const Pd &pd, const c2_qp_init &init, void *owner)
+{
+	TRY(check(pd, init));
+	auto qp = TRY(make<Qp>(pd, init, owner));
+	TRY(pd.rnic().qps().reserve(qp->entry_));
+	qp->queues_.number = qp->entry_.id();
+
+	const QpParams params = {.pd = pd.params(),
+				 .number = qp->entry_.id(),
+				 .type = init.type,
+				 .send_cq = qp->send_cq_.handle(),
+				 .receive_cq = qp->receive_cq_.handle(),
+				 .srq = qp->srq_ ? &qp->srq_->handle() : nullptr,
+				 .sq_slots = init.max_send_wr + 1,
+				 .sq_sges = larger(init.max_send_sge, 1),
+				 .max_inline = init.max_inline,
+				 .rq_slots = init.max_receive_wr + 1,
+				 .rq_sges = larger(init.max_receive_sge, 1)};
+	TRY(pd.rnic().commands().create_qp(params, qp->hw_));
+	if (!qp->bypassed_)
+		TRY(qp->make_queues());
+	qp->entry_.publish(*qp);
+	return qp;
+}
+
+Result<> Qp::make_queues()
+{
+	const auto sq = TRY(send_poster_.init(hw_.sq_index_block, hw_.info.sq));
+	queues_.send = SendQueue(sq, wire_qp_type(type_), signal_all_);
+	if (srq_) {
+		queues_.shared = &srq_->queue();
+		return {};
+	}
+	const auto rq = TRY(receive_poster_.init(hw_.rq_index_block, hw_.info.rq));
+	queues_.receive = ReceiveQueue(rq);
+	return {};
+}
+
+void Qp::retire()
+{
+	{
+		const auto qp = guarded_.lock();
+		if (qp->state == State::retired)
+			return;
+		transition(*qp, Input::retire);
+		hw_.handle.destroy();
+		qp->connection.end();
+	}
+	// The control mutex waits for an event handler that has found the QP. The two poll locks,
+	// in this order, wait for any poll that has.
+	const ControlGuard control = rnic_.lock_control();
+	receive_cq_.forget(receive_flush_, [&] { entry_.withdraw(); });
+	send_cq_.forget(send_flush_, [] {});
+}
+
+c2_pages *Qp::describe(c2_qp_info &info) const
+{
+	info = hw_.info;
+	return bypassed_ ? hw_.pages.get() : nullptr;
+}
+
+QpQueues *Qp::queues_on(const Cq &cq)
+{
+	return !bypassed_ && (&cq == &send_cq_ || &cq == &receive_cq_) ? &queues_ : nullptr;
+}
+
+Result<> Qp::attach_multicast(const IpAddress &address)
+{
+	if (type_ != C2_QPT_UD)
+		return fail(C2_EINVAL);
+	const auto is_this_group = [&](const Group &group) { return group.address == address; };
+	const auto qp = guarded_.lock();
+	Group *group = qp->groups.find(is_this_group);
+	if (group) {
+		++group->attachments;
+		return {};
+	}
+	TRY(qp->groups.append({address, 1}));
+	const Result<> attached = rnic_.commands().attach_multicast(handle(), address);
+	if (!attached)
+		qp->groups.erase_if(is_this_group);
+	return attached;
+}
+
+// Linux cannot destroy a QP whose detach has failed, so no fault of the adapter's may fail it.
+Result<> Qp::detach_multicast(const IpAddress &address)
+{
+	const auto is_this_group = [&](const Group &group) { return group.address == address; };
+	const auto qp = guarded_.lock();
+	Group *group = qp->groups.find(is_this_group);
+	if (!group)
+		return fail(C2_EINVAL);
+	--group->attachments;
+	if (group->attachments)
+		return {};
+	qp->groups.erase_if(is_this_group);
+	rnic_.commands().detach_multicast(handle(), address);
+	return {};
+}
+
+} // namespace c2::driver

@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The verbs that change a QP's state. A QP comes to RTS in one of two ways:
+//
+//  - The connection manager drives it from INIT to RTS, and verbs only ends that.
+//  - Verbs drives it through each state, as on RoCE. That holds for a datagram QP, and for a
+//    connected one from the moment that it is given an address vector.
+#include "verbs/qp.h"
+
+namespace c2::driver {
+namespace {
+
+constexpr u32 cm_driven_mask =
+	C2_QP_STATE | C2_QP_CUR_STATE | C2_QP_ACCESS_FLAGS | C2_QP_PKEY_INDEX | C2_QP_PORT;
+constexpr u32 retries_mask = C2_QP_TIMEOUT | C2_QP_RETRY_CNT | C2_QP_RNR_RETRY;
+constexpr u32 verbs_driven_mask = cm_driven_mask | retries_mask | C2_QP_QKEY | C2_QP_AV |
+				  C2_QP_PATH_MTU | C2_QP_RQ_PSN | C2_QP_MAX_QP_RD_ATOMIC |
+				  C2_QP_MIN_RNR_TIMER | C2_QP_SQ_PSN | C2_QP_MAX_DEST_RD_ATOMIC |
+				  C2_QP_DEST_QPN;
+
+bool in_range(const c2_qp_attr &attr, u32 mask, u32 max_read_depth)
+{
+	constexpr u32 largest_mtu = 5; // 4096 bytes
+	const auto within = [&](u32 bit, u32 value, u32 low, u32 high) {
+		return !(mask & bit) || (value >= low && value <= high);
+	};
+	return within(C2_QP_STATE, attr.state, C2_QPS_RESET, C2_QPS_ERR) &&
+	       within(C2_QP_PKEY_INDEX, attr.pkey_index, 0, 0) &&
+	       within(C2_QP_PATH_MTU, attr.path_mtu, 1, largest_mtu) &&
+	       within(C2_QP_DEST_QPN, attr.dest_qp, 0, multicast_qp) &&
+	       within(C2_QP_MAX_QP_RD_ATOMIC, attr.ord, 0, max_read_depth) &&
+	       within(C2_QP_MAX_DEST_RD_ATOMIC, attr.ird, 0, max_read_depth) &&
+	       within(C2_QP_MIN_RNR_TIMER, attr.rnr_timer, 0, 31) &&
+	       within(C2_QP_TIMEOUT, attr.timeout, 0, 31) &&
+	       within(C2_QP_RETRY_CNT, attr.retry_count, 0, 7) &&
+	       within(C2_QP_RNR_RETRY, attr.rnr_retry, 0, 7);
+}
+
+// Sequence numbers and the path MTU mean nothing over TCP, but programs read them back.
+void remember(c2_qp_attr &kept, const c2_qp_attr &attr, u32 mask)
+{
+	const auto keep = [&](u32 bit, auto field) {
+		if (mask & bit)
+			kept.*field = attr.*field;
+	};
+	keep(C2_QP_ACCESS_FLAGS, &c2_qp_attr::access);
+	keep(C2_QP_QKEY, &c2_qp_attr::qkey);
+	keep(C2_QP_AV, &c2_qp_attr::path);
+	keep(C2_QP_AV, &c2_qp_attr::source_gid_index);
+	keep(C2_QP_PATH_MTU, &c2_qp_attr::path_mtu);
+	keep(C2_QP_TIMEOUT, &c2_qp_attr::timeout);
+	keep(C2_QP_RETRY_CNT, &c2_qp_attr::retry_count);
+	keep(C2_QP_RNR_RETRY, &c2_qp_attr::rnr_retry);
+	keep(C2_QP_RQ_PSN, &c2_qp_attr::rq_psn);
+	keep(C2_QP_SQ_PSN, &c2_qp_attr::sq_psn);
+	keep(C2_QP_MAX_QP_RD_ATOMIC, &c2_qp_attr::ord);
+	keep(C2_QP_MAX_DEST_RD_ATOMIC, &c2_qp_attr::ird);
+	keep(C2_QP_MIN_RNR_TIMER, &c2_qp_attr::rnr_timer);
+	keep(C2_QP_DEST_QPN, &c2_qp_attr::dest_qp);
+}
+
+} // namespace
+
+void Qp::transition(Guarded &qp, Input input)
+{
+	qp.state = qp_fsm::next(qp.state, input, rnic_.capabilities().tracks_qp_state);
+	if (qp.state == State::flushing) {
+		send_poster_.start_flushing();
+		receive_poster_.start_flushing();
+	}
+}
+
+// An adapter moves a QP by itself too, and shows the new state before it reports the cause. A
+// process can overwrite what its own QP shows. That misleads only the process, since the adapter
+// checks each change again.
+c2_qp_state Qp::current_state(Guarded &qp)
+{
+	if (rnic_.capabilities().tracks_qp_state) {
+		const IoMemory sq = rnic_.hardware().device().ram(hw_.pages->offset);
+		const QpState shown{sq.words<IndexBlock>().qp_state.observe()};
+		transition(qp, qp_fsm::entered(shown));
+	}
+	return qp_fsm::verbs_state(qp.state);
+}
+
+bool Qp::is_verbs_driven(const Guarded &qp) const
+{
+	return type_ == C2_QPT_UD || qp.attributes_set & C2_QP_AV;
+}
+
+c2_qp_attr Qp::query()
+{
+	const auto qp = guarded_.lock();
+	c2_qp_attr attr = qp->attributes;
+	attr.state = current_state(*qp);
+	attr.cur_state = attr.state;
+	if (qp->connection.phase() == Connection::Phase::established) {
+		attr.ord = qp->connection.read_depths().ord;
+		attr.ird = qp->connection.read_depths().ird;
+	}
+	return attr;
+}
+
+Result<> Qp::modify(const c2_qp_attr &attr, u32 mask)
+{
+	const Capabilities &caps = rnic_.capabilities();
+	if (mask & ~(caps.connects_by_gid ? verbs_driven_mask : cm_driven_mask))
+		return fail(C2_EOPNOTSUPP);
+	if (!in_range(attr, mask, caps.max_read_depth))
+		return fail(C2_EINVAL);
+
+	const auto qp = guarded_.lock();
+	if (qp->state == State::retired || !mask)
+		return {};
+	const c2_qp_state from = current_state(*qp);
+	const c2_qp_state to = mask & C2_QP_STATE ? c2_qp_state(attr.state) : from;
+	if (mask & C2_QP_CUR_STATE && attr.cur_state != from)
+		return fail(C2_EINVAL);
+	if (to == C2_QPS_ERR) {
+		stop(*qp);
+		return {};
+	}
+	if (to == C2_QPS_RESET)
+		return reset(*qp);
+
+	if (is_verbs_driven(*qp) || mask & C2_QP_AV)
+		TRY(modify_verbs_driven(*qp, attr, from, to, mask));
+	else
+		TRY(modify_cm_driven(*qp, from, to, mask));
+	remember(qp->attributes, attr, mask);
+	qp->attributes_set |= mask;
+	return {};
+}
+
+Result<> Qp::modify_cm_driven(Guarded &qp, c2_qp_state from, c2_qp_state to, u32 mask)
+{
+	if (mask & ~cm_driven_mask)
+		return fail(C2_EINVAL);
+	if (to == C2_QPS_SQD) {
+		disconnect(qp);
+		return {};
+	}
+	if (from == C2_QPS_RESET && to == C2_QPS_INIT) {
+		TRY(rnic_.commands().set_qp_state(handle(), QpState::idle));
+		transition(qp, Input::entered_init);
+		return {};
+	}
+	// rdma_cm asks for RTR before it connects or accepts, which means nothing to iWARP.
+	if (from == to || (from == C2_QPS_INIT && to == C2_QPS_RTR))
+		return {};
+	return fail(C2_EINVAL);
+}
+
+Result<> Qp::modify_verbs_driven(Guarded &qp, c2_qp_attr attr, c2_qp_state from, c2_qp_state to,
+				 u32 mask)
+{
+	if (!c2_transition_is_legal(from, to, type_, mask) ||
+	    qp.connection.phase() != Connection::Phase::idle)
+		return fail(C2_EINVAL);
+	if (to > C2_QPS_RTS)
+		return fail(C2_EOPNOTSUPP);
+
+	attr.state = to;
+	if (!(mask & C2_QP_ACCESS_FLAGS))
+		attr.access = qp.attributes.access;
+	TRY(rnic_.commands().modify_qp(handle(), attr, from == to ? mask & ~C2_QP_STATE : mask));
+	transition(qp, qp_fsm::entered(wire_qp_state(to)));
+	return {};
+}
+
+// iw_cm asks for SQD to close in order. The state changes when the adapter reports the end.
+void Qp::disconnect(Guarded &qp)
+{
+	if (qp.connection.phase() == Connection::Phase::established) {
+		const Result<> closing = rnic_.commands().set_qp_state(handle(), QpState::closing);
+		if (closing)
+			return;
+	}
+	stop(qp);
+}
+
+// Moves the QP to the error state. This must not fail: its users would wait for ever for the flush,
+// and the connection manager for the end. The adapter does not report a close of this kind.
+void Qp::stop(Guarded &qp)
+{
+	Device &device = rnic_.hardware().device();
+	if (qp.state != State::flushing) {
+		const Result<> stopped = rnic_.commands().set_qp_state(handle(), QpState::error);
+		if (!stopped)
+			device.give_up("it does not stop a QP");
+	}
+	if (device.dead())
+		abandon(qp);
+	else
+		close(qp);
+}
+
+Result<> Qp::reset(Guarded &qp)
+{
+	// Whether the card can reuse a QP is not known, so only an unused one counts as reset.
+	if (!rnic_.capabilities().resets_qps) {
+		const bool unused = qp.state == State::init && !send_poster_.has_posted() &&
+				    !receive_poster_.has_posted();
+		return unused ? Result<>{} : fail(C2_EOPNOTSUPP);
+	}
+
+	TRY(rnic_.commands().set_qp_state(handle(), QpState::reset));
+	transition(qp, Input::entered_reset);
+	qp.connection.end();
+	qp.attributes = {};
+	qp.attributes_set = 0;
+	send_cq_.forget(send_flush_, [&] { send_poster_.clear(queues_.send); });
+	receive_cq_.forget(receive_flush_, [&] { receive_poster_.clear(queues_.receive); });
+	return {};
+}
+
+} // namespace c2::driver
