@@ -16,6 +16,7 @@ namespace {
 
 int spinlocks_held;
 u64 fake_milliseconds;
+std::vector<u64> held_classes; // of the locks, outermost first
 
 void might_sleep()
 {
@@ -30,9 +31,19 @@ bool may_take()
 	return true;
 }
 
+// A lock's first word says whether it is held, and its second is its class.
 void acquire(c2_sync *lock)
 {
 	EXPECT_FALSE(std::exchange(lock->storage[0], 1)) << "deadlock";
+	EXPECT_TRUE(held_classes.empty() || held_classes.back() < lock->storage[1])
+		<< "a lock of class " << lock->storage[1] << " is taken out of order";
+	held_classes.push_back(lock->storage[1]);
+}
+
+void release(c2_sync *lock)
+{
+	lock->storage[0] = 0;
+	held_classes.pop_back();
 }
 
 u8 *alloc_dma(c2_host *host, std::size_t size)
@@ -156,9 +167,9 @@ uint64_t c2_next_page(c2_page_source *source)
 	return std::exchange(source->next, source->next + 4096);
 }
 
-void c2_spinlock_init(c2_sync *lock, c2_lock_class)
+void c2_spinlock_init(c2_sync *lock, c2_lock_class lock_class)
 {
-	*lock = {};
+	*lock = {{0, lock_class}};
 }
 
 unsigned long c2_spinlock_lock(c2_sync *lock)
@@ -169,13 +180,13 @@ unsigned long c2_spinlock_lock(c2_sync *lock)
 
 void c2_spinlock_unlock(c2_sync *lock, unsigned long)
 {
-	*lock = {};
+	test::release(lock);
 	--test::spinlocks_held;
 }
 
-void c2_mutex_init(c2_sync *mutex, c2_lock_class)
+void c2_mutex_init(c2_sync *mutex, c2_lock_class lock_class)
 {
-	*mutex = {};
+	*mutex = {{0, lock_class}};
 }
 
 void c2_mutex_lock(c2_sync *mutex)
@@ -186,7 +197,7 @@ void c2_mutex_lock(c2_sync *mutex)
 
 void c2_mutex_unlock(c2_sync *mutex)
 {
-	*mutex = {};
+	test::release(mutex);
 }
 
 void c2_signal_init(c2_sync *signal)
@@ -241,7 +252,10 @@ void c2_stop_dma(c2_host *host)
 {
 	if (host->before_dma_stops)
 		host->before_dma_stops();
+	// Interrupts that come meanwhile run as on another CPU, which holds none of these locks.
+	const auto held = std::exchange(test::held_classes, {});
 	host->let_adapter_run();
+	test::held_classes = held;
 	host->bus_master = false;
 }
 

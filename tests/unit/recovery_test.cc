@@ -1,16 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// An extended adapter comes back from a fault, whatever else fails while it does.
+// The life cycle survives a death at any step, and an extended adapter comes back from a fault,
+// whatever else fails while it does.
+#include "driver_parts.h"
 #include "two_ends.h"
 
 namespace c2::test {
 namespace {
 
 using Fault = emu::Injection::Kind;
+using LifeState = driver::Lifecycle::State;
 
 // A guest with its interface up, an address, a wildcard listener and a user in the kernel.
 class RecoveringHost {
 public:
-	RecoveringHost()
+	struct Unprobed {
+		bool extended;
+	};
+
+	RecoveringHost() : RecoveringHost(Unprobed{true}) { EXPECT_EQ(host.probe(), 0); }
+
+	explicit RecoveringHost(Unprobed adapter) : host(adapter.extended)
 	{
 		host.interface_up = true;
 		host.addresses_and_routes = {address_change(address_, true, 24)};
@@ -24,7 +33,6 @@ public:
 				c2_cm_stop_listening(std::exchange(listener_, nullptr));
 			user_.reset();
 		};
-		EXPECT_EQ(host.probe(), 0);
 	}
 
 	~RecoveringHost()
@@ -73,7 +81,19 @@ public:
 		EXPECT_TRUE(host.run_until([&] { return !listener_id_.events.empty(); }));
 	}
 
-	c2_host host{true};
+	void expect_down() const
+	{
+		EXPECT_FALSE(host.registered || host.working || host.ethernet_open);
+		EXPECT_FALSE(host.bus_master);
+	}
+
+	int send(c2_lifecycle_event event) const
+	{
+		return c2_lifecycle_transition(host.lifecycle, event);
+	}
+	LifeState state() const { return lifecycle_of(host).state(); }
+
+	c2_host host;
 
 private:
 	const IpAddress address_ = IpAddress::from_ipv4(0xc0000201);
@@ -174,6 +194,142 @@ TEST(Recovery, IsRetriedAfterAResumeAndNotAfterARemoval)
 	c2_lifecycle_transition(guest.host.lifecycle, C2_LIFECYCLE_STOP);
 	EXPECT_TRUE(guest.host.recover());
 	EXPECT_FALSE(guest.host.registered);
+}
+
+TEST(Recovery, LeavesALiveAdapterAlone)
+{
+	RecoveringHost guest;
+	const c2_adapter *adapter = guest.host.adapter;
+	EXPECT_EQ(guest.send(C2_LIFECYCLE_RECOVER), 0);
+	EXPECT_EQ(guest.host.adapter, adapter);
+	guest.expect_working();
+}
+
+TEST(Recovery, EndsWithARemovalBetweenTwoAttempts)
+{
+	RecoveringHost guest;
+	guest.inject(Fault::unplug);
+	guest.run_work();
+	guest.host.recover();
+	ASSERT_EQ(guest.state(), LifeState::recovering);
+	guest.send(C2_LIFECYCLE_STOP);
+	guest.inject(Fault::plug);
+	guest.host.recover();
+	EXPECT_EQ(guest.state(), LifeState::stopped);
+	guest.expect_down();
+}
+
+// The parameters say whether the adapter is extended, and how it dies.
+class DeathAtEachStep : public testing::TestWithParam<std::tuple<bool, Fault>> {
+protected:
+	using Step = std::function<void(RecoveringHost &)>;
+
+	static bool extended() { return std::get<bool>(GetParam()); }
+
+	// Runs `act` again and again, with the death one command later each time, until it no
+	// longer strikes. Each run is followed by `check`.
+	static void sweep(const Step &prepare, const Step &act, const Step &check)
+	{
+		u64 commands = 1;
+		for (;; ++commands) {
+			SCOPED_TRACE(testing::Message() << "after command " << commands);
+			RecoveringHost guest({extended()});
+			prepare(guest);
+			guest.inject(std::get<Fault>(GetParam()), commands);
+			act(guest);
+			if (guest.host.device.faults().scheduled())
+				break;
+			check(guest);
+			ASSERT_FALSE(HasFailure());
+		}
+		EXPECT_GT(commands, 4U);
+	}
+
+	// For an adapter that started although it died. Only an extended one comes back.
+	static void expect_death_to_be_handled(RecoveringHost &guest)
+	{
+		ASSERT_EQ(guest.state(), LifeState::running);
+		guest.settle();
+		EXPECT_EQ(guest.state(), LifeState::running);
+		if (extended())
+			guest.expect_working();
+		else
+			EXPECT_FALSE(guest.host.alive || guest.host.bus_master);
+	}
+
+	static void probe(RecoveringHost &guest) { ASSERT_EQ(guest.host.probe(), 0); }
+};
+
+std::string death_name(const testing::TestParamInfo<std::tuple<bool, Fault>> &info)
+{
+	const auto &[extended, fault] = info.param;
+	return std::format("{}_{}", extended ? "Extended" : "Classic",
+			   emu::Injection::names[std::size_t(fault)]);
+}
+
+INSTANTIATE_TEST_SUITE_P(, DeathAtEachStep,
+			 testing::Combine(testing::Bool(),
+					  testing::Values(Fault::fatal, Fault::hang,
+							  Fault::unplug)),
+			 death_name);
+
+TEST_P(DeathAtEachStep, OfAProbe)
+{
+	int error = 0;
+	sweep([](RecoveringHost &) {}, [&](RecoveringHost &guest) { error = guest.host.probe(); },
+	      [&](RecoveringHost &guest) {
+		      if (!error) {
+			      expect_death_to_be_handled(guest);
+			      return;
+		      }
+		      guest.expect_down();
+		      EXPECT_EQ(outstanding_resources, 0);
+	      });
+}
+
+TEST_P(DeathAtEachStep, OfAResume)
+{
+	const auto suspend = [](RecoveringHost &guest) {
+		probe(guest);
+		guest.send(C2_LIFECYCLE_STOP);
+	};
+	int error = 0;
+	const auto resume = [&](RecoveringHost &guest) { error = guest.send(C2_LIFECYCLE_START); };
+	sweep(suspend, resume, [&](RecoveringHost &guest) {
+		if (!error) {
+			expect_death_to_be_handled(guest);
+			return;
+		}
+		guest.expect_down();
+		EXPECT_EQ(guest.state(), extended() ? LifeState::recovering : LifeState::stopped);
+		if (extended()) {
+			guest.settle();
+			guest.expect_working();
+		}
+	});
+}
+
+TEST_P(DeathAtEachStep, OfARemoval)
+{
+	const auto remove = [](RecoveringHost &guest) {
+		EXPECT_EQ(guest.send(C2_LIFECYCLE_STOP), 0);
+	};
+	sweep(probe, remove, [](RecoveringHost &guest) {
+		guest.send(C2_LIFECYCLE_RECOVER);
+		EXPECT_EQ(guest.state(), LifeState::stopped);
+		guest.expect_down();
+	});
+}
+
+TEST(Shutdown, StopsDmaWithoutWaitingForTheUsers)
+{
+	RecoveringHost guest;
+	EXPECT_EQ(guest.send(C2_LIFECYCLE_SHUTDOWN), 0);
+	EXPECT_EQ(guest.state(), LifeState::stopped);
+	EXPECT_TRUE(guest.host.registered);
+	EXPECT_FALSE(guest.host.bus_master || guest.host.working || guest.host.ethernet_open);
+	// No kernel follows this one, so the users must go after all.
+	c2_unregister_device(&guest.host);
 }
 
 } // namespace

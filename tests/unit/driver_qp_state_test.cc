@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The driver's QP states, against the table in architecture.md.
+#include <gtest/gtest.h>
+
+#include "verbs/qp_state.h"
+
+namespace c2::test {
+namespace {
+
+namespace fsm = driver::qp_fsm;
+
+constexpr std::array usable_qp_states = {fsm::State::reset, fsm::State::init, fsm::State::rtr,
+					 fsm::State::rts, fsm::State::error};
+constexpr std::array qp_state_reports = {fsm::Input::entered_reset, fsm::Input::entered_init,
+					 fsm::Input::entered_rtr, fsm::Input::entered_rts,
+					 fsm::Input::entered_error};
+constexpr std::array qp_failures = {fsm::Input::error_event, fsm::Input::closed,
+				    fsm::Input::adapter_died};
+
+// The parameter says whether the adapter tracks QP states.
+class DriverQpStates : public testing::TestWithParam<bool> {
+protected:
+	static fsm::State next(fsm::State from, fsm::Input input)
+	{
+		return fsm::next(from, input, GetParam());
+	}
+};
+INSTANTIATE_TEST_SUITE_P(, DriverQpStates, testing::Bool());
+
+TEST_P(DriverQpStates, AUsableQpFollowsTheAdapter)
+{
+	for (const fsm::State from : usable_qp_states)
+		for (std::size_t to = 0; to < usable_qp_states.size(); ++to)
+			EXPECT_EQ(next(from, qp_state_reports[to]), usable_qp_states[to]);
+}
+
+TEST_P(DriverQpStates, TheDriverFlushesWhateverTheAdapterMayNot)
+{
+	for (const fsm::State from : usable_qp_states) {
+		EXPECT_EQ(next(from, fsm::Input::error_event),
+			  GetParam() ? from : fsm::State::failing);
+		EXPECT_EQ(next(from, fsm::Input::closed),
+			  GetParam() ? fsm::State::error : fsm::State::flushing);
+		EXPECT_EQ(next(from, fsm::Input::adapter_died), fsm::State::flushing);
+		EXPECT_EQ(next(from, fsm::Input::retire), fsm::State::retired);
+	}
+}
+
+TEST_P(DriverQpStates, AQpThatHasFailedForGoodNeverComesBack)
+{
+	for (const fsm::State from :
+	     {fsm::State::failing, fsm::State::flushing, fsm::State::retired}) {
+		EXPECT_EQ(fsm::verbs_state(from), C2_QPS_ERR);
+		for (const fsm::Input report : qp_state_reports)
+			EXPECT_EQ(next(from, report), from);
+		EXPECT_EQ(next(from, fsm::Input::retire), fsm::State::retired);
+	}
+	for (const fsm::Input failure : qp_failures) {
+		EXPECT_EQ(next(fsm::State::flushing, failure), fsm::State::flushing);
+		EXPECT_EQ(next(fsm::State::retired, failure), fsm::State::retired);
+	}
+}
+
+TEST(DriverQpState, AFailingQpIsFlushedOnceItClosesOrTheAdapterDies)
+{
+	for (const fsm::Input end : {fsm::Input::closed, fsm::Input::adapter_died})
+		EXPECT_EQ(fsm::next(fsm::State::failing, end, false), fsm::State::flushing);
+}
+
+// A process can write any byte there.
+TEST(DriverQpState, AnUnknownStateInTheIndexBlockCountsAsAnError)
+{
+	EXPECT_EQ(fsm::entered(QpState{0xff}), fsm::Input::entered_error);
+}
+
+} // namespace
+} // namespace c2::test
