@@ -174,7 +174,7 @@ TEST(Recovery, BacksOffForAsLongAsTheAdapterIsAwayAndWarnsOnce)
 		guest.host.recover();
 	}
 	EXPECT_EQ(delays,
-		  (std::vector<unsigned>{0, 100, 200, 400, 800, 1600, 3200, 6400, 10000, 10000}));
+		  (std::vector<unsigned>{250, 100, 200, 400, 800, 1600, 3200, 6400, 10000, 10000}));
 	EXPECT_EQ(guest.host.warnings.size(), 2U) << "one for giving up, one for the first attempt";
 	guest.settle();
 	guest.expect_working();
@@ -194,6 +194,22 @@ TEST(Recovery, IsRetriedAfterAResumeAndNotAfterARemoval)
 	c2_lifecycle_transition(guest.host.lifecycle, C2_LIFECYCLE_STOP);
 	EXPECT_TRUE(guest.host.recover());
 	EXPECT_FALSE(guest.host.registered);
+}
+
+TEST(Recovery, GivesTheCloseEventsTimeToArriveBeforeTheDeviceIsRemoved)
+{
+	RecoveringHost guest;
+	End caller(guest.host);
+	ASSERT_EQ(caller.create(), 0);
+	const c2_cm_addresses addresses = {local_endpoint(0), local_endpoint(7000)};
+	const c2_cm_params params = caller.offer();
+	ASSERT_EQ(c2_cm_connect(guest.host.adapter, &caller.id, &addresses, &params), 0);
+
+	guest.inject(Fault::fatal);
+	guest.run_work();
+	EXPECT_EQ(caller.id.events.size(), 1U) << "the end of the connection is on its way";
+	EXPECT_TRUE(guest.host.registered);
+	EXPECT_EQ(guest.host.recovery_delay_ms, 250U);
 }
 
 TEST(Recovery, LeavesALiveAdapterAlone)

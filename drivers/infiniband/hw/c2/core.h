@@ -33,6 +33,13 @@ struct c2_listener;
 #define C2_MAX_COUNTERS 32
 #define C2_HEALTH_INTERVAL_MS 2000
 
+/*
+ * The time from the adapter's death to the first attempt at recovery. iw_cm delivers the close
+ * events of the dead connections from a work queue, and the removal of the RDMA device must not
+ * overtake them. nvme-rdma would take its controller for live, and wait 60 s for an admin command.
+ */
+#define C2_RECOVERY_DELAY_MS 250
+
 enum { C2_VECTOR_CONTROL, C2_VECTOR_ETHERNET, C2_VECTOR_COMPLETION };
 
 /* The C++ has its own type for device memory: IoMemory. */

@@ -69,7 +69,7 @@ void EventDispatcher::handle_fatal(const ControlGuard &control)
 	c2_notify(host, C2_EVENT_DEVICE_FATAL, nullptr);
 	c2_notify_link(host, false);
 	rnic_.handle_fatal(control);
-	c2_schedule_recovery(host, 0);
+	c2_schedule_recovery(host, C2_RECOVERY_DELAY_MS);
 }
 
 } // namespace c2::driver

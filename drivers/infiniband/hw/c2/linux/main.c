@@ -157,7 +157,7 @@ static int create_adapter(struct c2_host *host)
 static void allow_recovery(struct c2_host *host)
 {
 	enable_delayed_work(&host->recovery_work);
-	c2_schedule_recovery(host, 0);
+	c2_schedule_recovery(host, C2_RECOVERY_DELAY_MS);
 }
 
 static int c2_probe(struct pci_dev *pci, const struct pci_device_id *id)
