@@ -101,7 +101,7 @@ bool Cq::next_flushed(c2_wc &wc)
 		wc = {.qp_num = member->qp->number,
 		      .status = C2_WC_WR_FLUSH_ERR,
 		      .opcode = member->opcode};
-		if (member->queue->abandon_one(wc.wr_id))
+		if (member->queue->flush_one(wc.wr_id))
 			return true;
 	}
 	return false;

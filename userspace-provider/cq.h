@@ -36,10 +36,10 @@ public:
 
 	// Removes a QP's completions, and calls `then` before anyone polls again.
 	template <typename Then>
-	void forget(QpQueues &qp, Then &&then)
+	void clean(QpQueues &qp, Then &&then)
 	{
 		const std::scoped_lock guard(lock_);
-		queue_.forget(qp);
+		queue_.clean(qp);
 		then();
 	}
 

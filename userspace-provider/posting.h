@@ -46,7 +46,8 @@ public:
 	// A dead adapter's queues take requests, so that they can be flushed.
 	bool is_closed(const SlotProducer &queue) const
 	{
-		return queue.index_block().gate.observe() & gate::closed && context_->alive();
+		return queue.index_block().restrictions.observe() & restriction::no_posting &&
+		       context_->alive();
 	}
 
 	void submit(SlotProducer &queue) const { context_->submit(queue, queue_index_); }

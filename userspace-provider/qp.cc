@@ -100,8 +100,8 @@ void Qp::enter_table()
 void Qp::leave_table()
 {
 	// In this order, a poll that found the QP has finished before the QP goes.
-	Cq::of(qp.recv_cq).forget(queues_, [&] { context_.remove_qp(queues_); });
-	Cq::of(qp.send_cq).forget(queues_, [] {});
+	Cq::of(qp.recv_cq).clean(queues_, [&] { context_.remove_qp(queues_); });
+	Cq::of(qp.send_cq).clean(queues_, [] {});
 	Cq::of(qp.recv_cq).leave(receive_member_);
 	Cq::of(qp.send_cq).leave(send_member_);
 }
@@ -115,8 +115,8 @@ int Qp::modify(ibv_qp_attr *attr, int mask)
 	// A work queue's lock comes first: a program may poll in the midst of an ibv_wr_*() batch.
 	const std::lock_guard send_guard(sq_poster_.lock);
 	const std::lock_guard receive_guard(rq_poster_.lock);
-	Cq::of(qp.send_cq).forget(queues_, [&] { queues_.send.clear(); });
-	Cq::of(qp.recv_cq).forget(queues_, [&] { queues_.receive.clear(); });
+	Cq::of(qp.send_cq).clean(queues_, [&] { queues_.send.clear(); });
+	Cq::of(qp.recv_cq).clean(queues_, [&] { queues_.receive.clear(); });
 	return 0;
 }
 

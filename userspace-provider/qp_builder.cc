@@ -21,7 +21,7 @@ c2_send_wr &Qp::open_request(u32 opcode, u32 key, u64 address)
 [[gnu::flatten]] void Qp::close_request()
 {
 	if (std::exchange(builder_.open, false) && builder_.result == PostResult::ok)
-		builder_.result = queues_.send.post_wide(builder_.wr);
+		builder_.result = queues_.send.post_extended(builder_.wr);
 }
 
 void Qp::set_sges(std::span<const ibv_sge> sges)

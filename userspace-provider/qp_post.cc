@@ -68,7 +68,7 @@ int Qp::post_send(ibv_send_wr *first, ibv_send_wr **bad)
 		default:
 			return PostResult::unsupported;
 		}
-		return queues_.send.post_wide(wr);
+		return queues_.send.post_extended(wr);
 	});
 }
 
@@ -88,8 +88,9 @@ int Qp::bind_type1(ibv_mw &window, const ibv_mw_bind &bind)
 	describe_bind(wr, window, ibv_inc_rkey(window.rkey), bind.bind_info);
 
 	const std::scoped_lock guard(sq_poster_.lock);
-	const PostResult result = sq_poster_.is_closed(queues_.send) ? PostResult::invalid
-								     : queues_.send.post_wide(wr);
+	const PostResult result = sq_poster_.is_closed(queues_.send)
+					  ? PostResult::invalid
+					  : queues_.send.post_extended(wr);
 	if (result == PostResult::ok) {
 		window.rkey = wr.key;
 		sq_poster_.submit(queues_.send);

@@ -103,7 +103,7 @@ public:
 
 	u32 capacity() const { return ring_.count() - 1; }
 
-	// Needs no lock, if the answer may be stale.
+	// May be called without the lock, and its answer may then be stale.
 	bool empty() const { return producer() == __atomic_load_n(&consumer_, __ATOMIC_RELAXED); }
 
 	// `find` turns a QP number into its QpQueues, or null. An entry that answers no outstanding
@@ -112,7 +112,7 @@ public:
 	bool poll(c2_wc &wc, Find &&find)
 	{
 		for (const u32 end = producer(); consumer_ != end;) {
-			const auto entry = snapshot<Completion>(slot(consumer_));
+			const Completion entry = read_entry(consumer_);
 			consume();
 			QpQueues *qp = entry.qp_context ? find(u32(entry.qp_context)) : nullptr;
 			if (qp && retire(entry, *qp, wc.wr_id)) {
@@ -125,7 +125,7 @@ public:
 
 	// Removes the unread entries of a QP that the adapter has destroyed or reset. The older
 	// entries of other QPs move up, so that the room is free at once.
-	void forget(QpQueues &qp)
+	void clean(QpQueues &qp)
 	{
 		u32 oldest_kept = producer();
 		for (u32 index = oldest_kept; index != consumer_;) {
@@ -152,12 +152,12 @@ public:
 								    : arming::next_completion);
 		block_->armed.publish(arming::armed | arming::wait_for_dma);
 		full_barrier();
-		// Pushes the writes over a real bus.
+		// Reading back flushes the posted writes on a real bus.
 		(void)block_->armed.observe();
 	}
 
 private:
-	// An index beyond the ring reads as no news.
+	// An index beyond the ring counts as if there were no new entry.
 	u32 producer() const
 	{
 		const u32 word = head_->producer.observe();
@@ -170,13 +170,26 @@ private:
 		return reinterpret_cast<Completion *>(static_cast<u8 *>(ring_.slot(index)));
 	}
 
+	// A classic entry lacks the extension's fields, and has a length only for a receive.
+	Completion read_entry(u32 index) const
+	{
+		auto entry = snapshot<Completion>(slot(index));
+		if (!extended_) {
+			entry.flags = 0;
+			entry.timestamp = 0;
+			if (WorkId(entry.header.id) != WorkId::receive)
+				entry.length = 0;
+		}
+		return entry;
+	}
+
 	u32 previous(u32 index) const { return ring_.advance(index, ring_.count() - 1); }
 
 	void consume()
 	{
 		__atomic_store_n(&consumer_, ring_.next(consumer_), __ATOMIC_RELAXED);
 		if (extended_)
-			block_->wide_host_index.publish(consumer_);
+			block_->cq_consumer.publish(consumer_);
 		else
 			block_->host_index.publish(u16(consumer_));
 	}
@@ -190,18 +203,18 @@ private:
 		return qp.receive.retire(1, wr_id);
 	}
 
-	void decode(const Completion &entry, const QpQueues &qp, c2_wc &wc) const
+	static void decode(const Completion &entry, const QpQueues &qp, c2_wc &wc)
 	{
 		wc.owner = qp.owner;
 		wc.qp_num = qp.number;
 		wc.status = verbs_status(entry.header.status);
 		wc.vendor_err = u32(entry.header.status);
 		wc.opcode = verbs_opcode(WorkId(entry.header.id));
-		wc.byte_len = extended_ || wc.opcode == C2_WC_RECV ? u32(entry.length) : 0;
-		wc.timestamp = extended_ ? u64(entry.timestamp) : 0;
+		wc.byte_len = entry.length;
+		wc.timestamp = entry.timestamp;
 		wc.flags = wc.immediate_or_key = wc.src_qp = 0;
 
-		const u32 flags = extended_ ? u32(entry.flags) : 0;
+		const u32 flags = entry.flags;
 		if (!flags)
 			return;
 		if (flags & completion_flag::written)

@@ -16,7 +16,7 @@ enum class EventId : u8 {
 	bad_close = 0x97,
 	send_cq_overflow = 0xa3,
 	cq_overflow = 0xa7,
-	// The card only declares these. An extended adapter sends them after the opt-in.
+	// The card is not known to send these. An extended adapter does, after the opt-in.
 	unexpected_opcode = 0x8c, // stands for any request that the peer should not have made
 	access_denied = 0x94,	  // stands for any fault of key, range, PD or permission
 	qp_fatal = 0xa6,
@@ -26,8 +26,8 @@ enum class EventId : u8 {
 	link_up = 0xc0,
 	link_down = 0xc1,
 	last_wqe = 0xc2,
-	wide_connect_result = 0xc3,
-	wide_connection_request = 0xc4,
+	extended_connect_result = 0xc3,
+	extended_connection_request = 0xc4,
 };
 
 enum class ObjectType : u32 { qp = 1, listener = 2, cq = 3, srq = 4, adapter = 5 };
@@ -62,9 +62,9 @@ struct ConnectionRequestEvent {
 	Bytes<classic_max_private_data> private_data;
 };
 
-// The extension's form of both. The depths are this side's: what the peer can answer (ord), and
-// what it will ask (ird).
-struct WideConnectionEvent {
+// The extension's form of both events above. The read depths are this side's: `ord` is how many
+// Reads the peer can answer, and `ird` how many it will ask for.
+struct ExtendedConnectionEvent {
 	Event event;
 	Handle request;
 	Endpoint local;
@@ -74,6 +74,6 @@ struct WideConnectionEvent {
 	Bytes<2> reserved;
 	PrivateData private_data;
 };
-static_assert(sizeof(WideConnectionEvent) <= max_message_size);
+static_assert(sizeof(ExtendedConnectionEvent) <= max_message_size);
 
 } // namespace c2

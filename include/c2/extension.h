@@ -19,7 +19,7 @@ inline constexpr u32 multicast_qp = 0xffffff;
 inline constexpr u16 adapter_port = 4793;
 
 namespace feature {
-// The wide work requests, and every request of this file that has no bit of its own.
+// The extended work requests, and every request of this file that has no bit of its own.
 inline constexpr u64 base = 1U << 0;
 inline constexpr u64 srq_resize = 1U << 1;
 } // namespace feature
@@ -185,7 +185,7 @@ struct QpCreate {
 
 struct QpModify {
 	static constexpr u8 id = 0xc5;
-	// The mask says which fields count.
+	// The bits of `mask`, which says which fields are to be set.
 	static constexpr u32 set_state = 0x01;
 	static constexpr u32 set_flags = 0x02;
 	static constexpr u32 set_qkey = 0x04;
@@ -231,7 +231,7 @@ struct SrqCreate {
 	};
 };
 
-// Arms the limit event, or only asks. The limit drops to 0 when the event fires.
+// Arms the limit event, or only reads the limit. The limit drops to 0 when the event fires.
 struct SrqLimit {
 	static constexpr u8 id = 0xc7;
 	static constexpr u32 unchanged = 0xffffffff;

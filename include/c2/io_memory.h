@@ -70,7 +70,9 @@ public:
 		while (offset < size) {
 			while (take(u64{}))
 				;
-			(void)(take(u32{}) || take(u16{}) || take(u8{}));
+			// One smaller word either aligns the rest, or is part of the tail.
+			if (!take(u32{}) && !take(u16{}))
+				take(u8{});
 		}
 	}
 

@@ -55,11 +55,12 @@ inline constexpr u8 next_completion = 2;
 inline constexpr u8 next_solicited = 3;
 } // namespace arming
 
-// What an extended adapter tells the poster to a work queue.
-namespace gate {
-inline constexpr u8 closed = 0x01;     // the QP's state allows no posting here
-inline constexpr u8 plain_peer = 0x02; // the peer has neither immediate data nor atomics
-} // namespace gate
+// An extended adapter's restrictions on posting to a work queue (extension.md, Queues).
+namespace restriction {
+inline constexpr u8 no_posting = 0x01; // because of the QP's state
+// The peer has neither immediate data nor atomics.
+inline constexpr u8 basic_operations_only = 0x02;
+} // namespace restriction
 
 struct IndexBlock {
 	Bytes<2> unused0;
@@ -68,10 +69,10 @@ struct IndexBlock {
 	Bytes<4> unused4;
 	SharedWord<u16> host_index;
 	Bytes<2> unused10;
-	// The rest belongs to the extension. The adapter writes all but the first.
-	SharedWord<u32> wide_host_index; // an extended CQ's consumer
+	// The rest belongs to the extension. The host writes cq_consumer, and the adapter the rest.
+	SharedWord<u32> cq_consumer; // replaces host_index, for a CQ of any size
 	SharedWord<u8> doorbell_wanted;
-	SharedWord<u8> gate;
+	SharedWord<u8> restrictions;
 	SharedWord<u8> qp_state;
 	Bytes<45> unused19;
 };

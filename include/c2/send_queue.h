@@ -34,13 +34,16 @@ public:
 	{
 	}
 
-	u32 max_inline() const { return wide_inline_capacity(ring_.slot_size()); }
+	u32 max_inline() const { return extended_inline_capacity(ring_.slot_size()); }
 
 	PostResult post_classic(const c2_send_wr &wr)
 	{
 		return post<&SendQueue::encode_classic>(wr);
 	}
-	PostResult post_wide(const c2_send_wr &wr) { return post<&SendQueue::encode_wide>(wr); }
+	PostResult post_extended(const c2_send_wr &wr)
+	{
+		return post<&SendQueue::encode_extended>(wr);
+	}
 
 private:
 	template <PostResult (SendQueue::*encode)(const c2_send_wr &, Header) const>
@@ -76,7 +79,7 @@ private:
 	}
 
 	template <typename Operands>
-	void write_with_operands(const WideWork &work, const Operands &operands) const
+	void write_with_operands(const ExtendedWork &work, const Operands &operands) const
 	{
 		slot().write(work);
 		(slot() + sizeof work).write(operands);
@@ -120,12 +123,12 @@ private:
 		}
 	}
 
-	PostResult encode_wide(const c2_send_wr &wr, Header header) const
+	PostResult encode_extended(const c2_send_wr &wr, Header header) const
 	{
-		WideWork work = {.header = header,
-				 .address = wr.address,
-				 .stag = wr.key,
-				 .immediate = wr.immediate};
+		ExtendedWork work = {.header = header,
+				     .address = wr.address,
+				     .stag = wr.key,
+				     .immediate = wr.immediate};
 		if (wr.flags & C2_SEND_SOLICITED)
 			work.header.flags |= work_flag::solicited;
 		if (type_ == QpType::datagram) {
@@ -158,7 +161,7 @@ private:
 		}
 	}
 
-	PostResult encode_data(WorkId id, const c2_send_wr &wr, WideWork &work) const
+	PostResult encode_data(WorkId id, const c2_send_wr &wr, ExtendedWork &work) const
 	{
 		work.header.id = u8(id);
 		if (!(wr.flags & C2_SEND_INLINE))
@@ -178,7 +181,7 @@ private:
 		return PostResult::ok;
 	}
 
-	void encode_local(const c2_send_wr &wr, WideWork &work) const
+	void encode_local(const c2_send_wr &wr, ExtendedWork &work) const
 	{
 		if (wr.opcode == C2_WR_BIND_MW) {
 			work.header.id = u8(WorkId::bind);
@@ -199,9 +202,9 @@ private:
 		}
 	}
 
-	PostResult encode_beyond_iwarp(const c2_send_wr &wr, WideWork &work) const
+	PostResult encode_beyond_iwarp(const c2_send_wr &wr, ExtendedWork &work) const
 	{
-		if (block_->gate.observe() & gate::plain_peer)
+		if (block_->restrictions.observe() & restriction::basic_operations_only)
 			return PostResult::unsupported;
 
 		switch (wr.opcode) {
@@ -218,7 +221,7 @@ private:
 		}
 	}
 
-	PostResult encode_atomic(WorkId id, const c2_send_wr &wr, WideWork &work) const
+	PostResult encode_atomic(WorkId id, const c2_send_wr &wr, ExtendedWork &work) const
 	{
 		if (wr.sge_count != 1 || wr.sges[0].length < sizeof(u64))
 			return PostResult::invalid;

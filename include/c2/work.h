@@ -14,7 +14,7 @@ enum class WorkId : u8 {
 	write = 5,
 	read = 6,
 	receive = 11,
-	// In wide work requests only.
+	// In extended work requests only.
 	read_invalidate = 7,
 	bind = 8,
 	fast_register = 9,
@@ -28,7 +28,7 @@ enum class WorkId : u8 {
 namespace work_flag {
 inline constexpr u8 signalled = 0x01;
 inline constexpr u8 read_fence = 0x02;
-// In wide work requests only.
+// In extended work requests only.
 inline constexpr u8 inline_data = 0x08;
 inline constexpr u8 solicited = 0x10;
 } // namespace work_flag
@@ -64,7 +64,7 @@ struct ClassicRead {
 
 // The one form of every request on an extended QP's send queue. SGEs, inline data or one of the
 // operand structs below follow.
-struct WideWork {
+struct ExtendedWork {
 	Header header;
 	Be<u64> address; // remote; or where a window or fast region begins
 	Be<u32> stag;	 // remote; or the one to invalidate, bind or register; or the Q_Key
@@ -96,15 +96,15 @@ struct FastRegisterOperands {
 	Be<u32> flags;
 };
 
-constexpr u32 wide_send_slot_size(u32 sges, u32 inline_bytes)
+constexpr u32 extended_send_slot_size(u32 sges, u32 inline_bytes)
 {
 	const u32 payload = larger(larger(sges * u32{sizeof(Sge)}, inline_bytes), 80);
-	return round_up(u32{sizeof(WideWork)} + payload, 64);
+	return round_up(u32{sizeof(ExtendedWork)} + payload, 64);
 }
 
-constexpr u32 wide_inline_capacity(u32 slot_size)
+constexpr u32 extended_inline_capacity(u32 slot_size)
 {
-	return smaller(slot_size - u32{sizeof(WideWork)}, max_inline_data);
+	return smaller(slot_size - u32{sizeof(ExtendedWork)}, max_inline_data);
 }
 
 constexpr u32 receive_slot_size(u32 sges)

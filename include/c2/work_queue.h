@@ -41,7 +41,7 @@ inline u8 encode_sges(std::span<const c2_sge> sges, IoMemory out, u64 &total_len
 		(out + count++ * sizeof(Sge)).write(Sge{sge.lkey, sge.length, sge.addr});
 		total_length += sge.length;
 	}
-	// The card may read the first one whatever the count.
+	// The card may read the first SGE whatever the count.
 	if (!count)
 		out.write(Sge{});
 	return count;
@@ -56,7 +56,7 @@ public:
 	// Hands the adapter everything posted so far.
 	void publish() { block_->host_index.publish(u16(producer_)); }
 
-	// After publish(), on an extended adapter.
+	// Whether an extended adapter needs a doorbell to notice what publish() has handed over.
 	bool doorbell_wanted() const
 	{
 		full_barrier();
@@ -101,8 +101,8 @@ public:
 		return true;
 	}
 
-	// Retires the oldest request that is owed a completion, without the adapter's word.
-	bool abandon_one(u64 &wr_id)
+	// Retires the oldest request that is owed a completion, when the adapter will not flush it.
+	bool flush_one(u64 &wr_id)
 	{
 		while (outstanding()) {
 			const bool owed = records_[consumer_].completes;
@@ -112,8 +112,8 @@ public:
 		return false;
 	}
 
-	// Records a request that the adapter will never see, for abandon_one() to complete.
-	PostResult post_doomed(u64 wr_id)
+	// Records a request that the adapter will never see, for flush_one() to complete.
+	PostResult post_for_flush(u64 wr_id)
 	{
 		if (full())
 			return PostResult::full;
@@ -121,7 +121,7 @@ public:
 		return PostResult::ok;
 	}
 
-	// When the adapter has reset the QP. Needs both locks.
+	// Empties the queue once the adapter has reset the QP. Needs the owner's and the CQ's lock.
 	void clear() { producer_ = posted_ = consumer_ = 0; }
 
 	// A batch may still be withdrawn, so its requests cannot be retired until it is committed.
@@ -231,7 +231,8 @@ public:
 		return true;
 	}
 
-	// When the adapter has moved the requests that it has not taken to the start of a new ring.
+	// Follows a resize, in which the adapter has moved the requests that it has not taken to
+	// the start of a new ring.
 	void move_to(IndexBlock *block, u32 slot_count)
 	{
 		block_ = block;

@@ -93,9 +93,9 @@ void FakeWorkQueue::want_doorbell(bool wanted) const
 	store_word<u8>(block + 16, wanted);
 }
 
-void FakeWorkQueue::set_gate(u8 gate) const
+void FakeWorkQueue::set_restrictions(u8 restrictions) const
 {
-	store_word(block + 17, gate);
+	store_word(block + 17, restrictions);
 }
 
 FakeKernel::FakeKernel()

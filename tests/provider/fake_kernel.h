@@ -21,7 +21,7 @@ namespace c2::test {
 struct FakeWorkQueue {
 	u32 host_index() const;
 	void want_doorbell(bool wanted) const;
-	void set_gate(u8 gate) const;
+	void set_restrictions(u8 restrictions) const;
 	u8 *slot(u32 index) const { return block + 64 + index * slot_size; }
 
 	u8 *block = nullptr;

@@ -187,7 +187,7 @@ TEST_F(Doorbell, IsSilentWhenNothingWasPosted)
 	add_send(qp, 1);
 	ibv_wr_abort(extended_qp(qp));
 
-	sq.set_gate(1);
+	sq.set_restrictions(1);
 	EXPECT_EQ(post_send(qp, 2), EINVAL);
 	ibv_wr_start(extended_qp(qp));
 	add_send(qp, 3);
@@ -218,7 +218,7 @@ TEST_F(DeadAdapter, FlushesWhatItLeftAfterItsLastCompletions)
 
 TEST_F(DeadAdapter, TakesAndFlushesLaterRequests)
 {
-	sq.set_gate(1);
+	sq.set_restrictions(1);
 	kernel.die();
 	for (u64 id = 0; id < 20; id++) {
 		ASSERT_EQ(post_send(qp, id), 0);

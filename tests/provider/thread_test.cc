@@ -81,7 +81,7 @@ private:
 TEST_F(Overlap, QpsComeAndGoWhileADestroyAwaitsAnAcknowledgement)
 {
 	Held<ibv_qp> other = make_qp();
-	Held<ibv_qp> doomed = make_qp();
+	Held<ibv_qp> short_lived = make_qp();
 	bool first_destroy = true;
 	kernel.on_awaiting_acknowledgements = [&] {
 		if (std::exchange(first_destroy, false))
@@ -90,7 +90,7 @@ TEST_F(Overlap, QpsComeAndGoWhileADestroyAwaitsAnAcknowledgement)
 				EXPECT_TRUE(make_qp());
 			});
 	};
-	doomed.reset();
+	short_lived.reset();
 	EXPECT_FALSE(other);
 }
 

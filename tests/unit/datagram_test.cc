@@ -108,7 +108,7 @@ public:
 				       .sge_count = 1,
 				       .opcode = C2_WR_SEND,
 				       .datagram = {handle, remote_qp}};
-		ASSERT_EQ(queues_.send.post_wide(wr), PostResult::ok);
+		ASSERT_EQ(queues_.send.post_extended(wr), PostResult::ok);
 		queues_.send.publish();
 		c2_doorbell_write(&host_, c2_context_doorbell(context_)->offset,
 				  info_.sq.queue_index);

@@ -5,6 +5,8 @@
 #include <c2/work.h>
 
 #include "layout.h"
+#include "transport/common/udp_port.h"
+#include "transport/paired/wire.h"
 
 namespace c2::test::layout {
 namespace {
@@ -18,7 +20,7 @@ const Path path = {
 	.source = near, .destination = far, .flow_label = 7, .traffic_class = 8, .hop_limit = 9};
 const std::string path_bytes = near_bytes + far_bytes + "00000007 08 09 0000 ";
 
-constexpr PrivateData greeting = {.length = 2, .bytes = {'h', 'i'}};
+constexpr PrivateData private_data = {.length = 2, .bytes = {'h', 'i'}};
 
 std::string zeros(std::size_t count)
 {
@@ -26,7 +28,7 @@ std::string zeros(std::size_t count)
 	return digits;
 }
 
-const std::string greeting_bytes = " 02 6869" + zeros(253);
+const std::string private_data_bytes = " 02 6869" + zeros(253);
 
 template <typename Message>
 void expect_body(const Message &message, std::string_view body)
@@ -128,12 +130,13 @@ TEST(ExtensionLayout, CompletionQueues)
 TEST(ExtensionLayout, IndexBlock)
 {
 	IndexBlock block{};
-	block.wide_host_index.publish(0x01020304);
+	block.cq_consumer.publish(0x01020304);
 	block.doorbell_wanted.publish(1);
-	block.gate.publish(gate::plain_peer);
+	block.restrictions.publish(restriction::basic_operations_only);
 	block.qp_state.publish(u8(QpState::ready_to_receive));
 	EXPECT_EQ(bytes(block), hex(zeros(12) + "01020304 01 02 80" + zeros(45)));
-	EXPECT_EQ(std::pair(gate::closed, QpState::reset), std::pair(u8{1}, QpState(0x40)));
+	EXPECT_EQ(std::pair(restriction::no_posting, QpState::reset),
+		  std::pair(u8{1}, QpState(0x40)));
 }
 
 TEST(ExtensionLayout, QpCreate)
@@ -257,10 +260,10 @@ TEST(ExtensionLayout, Connections)
 					 .ord = 3,
 					 .ird = 4,
 					 .traffic_class = 5,
-					 .private_data = greeting},
+					 .private_data = private_data},
 		       0xd0,
 		       "a1a1a1a1 b2b2b2b2" + near_bytes + "0001" + far_bytes + "0002 03 04 05 00" +
-			       greeting_bytes);
+			       private_data_bytes);
 	expect_request(extended::Listen{.rnic = rnic,
 					.backlog = 1,
 					.context = cookie,
@@ -274,21 +277,22 @@ TEST(ExtensionLayout, Connections)
 					.request = other,
 					.ord = 1,
 					.ird = 2,
-					.private_data = greeting},
-		       0xd2, "a1a1a1a1 b2b2b2b2 c3c3c3c3 01 02 0000" + greeting_bytes);
+					.private_data = private_data},
+		       0xd2, "a1a1a1a1 b2b2b2b2 c3c3c3c3 01 02 0000" + private_data_bytes);
 	expect_body(extended::Accept::Reply{.ord = 1, .ird = 2}, "01 02");
-	expect_request(extended::Reject{.rnic = rnic, .request = other, .private_data = greeting},
-		       0xd3, "a1a1a1a1 c3c3c3c3" + greeting_bytes);
+	expect_request(
+		extended::Reject{.rnic = rnic, .request = other, .private_data = private_data},
+		0xd3, "a1a1a1a1 c3c3c3c3" + private_data_bytes);
 }
 
 TEST(ExtensionLayout, WorkRequests)
 {
-	expect_body(WideWork{.address = 1,
-			     .stag = 2,
-			     .length = 3,
-			     .immediate = other,
-			     .remote_qp = 4,
-			     .ah = object},
+	expect_body(ExtendedWork{.address = 1,
+				 .stag = 2,
+				 .length = 3,
+				 .immediate = other,
+				 .remote_qp = 4,
+				 .ah = object},
 		    "0000000000000001 00000002 00000003 c3c3c3c3 00000004 b2b2b2b2 00000000");
 	EXPECT_EQ(bytes(BindOperands{.length = 1,
 				     .window = 2,
@@ -324,7 +328,8 @@ TEST(ExtensionLayout, Codes)
 	EXPECT_EQ(bytes(std::array{EventId::unexpected_opcode, EventId::access_denied,
 				   EventId::qp_fatal, EventId::srq_limit, EventId::link_up,
 				   EventId::link_down, EventId::last_wqe,
-				   EventId::wide_connect_result, EventId::wide_connection_request}),
+				   EventId::extended_connect_result,
+				   EventId::extended_connection_request}),
 		  hex("8c 94 a6 a9 c0 c1 c2 c3 c4"));
 }
 
@@ -332,15 +337,39 @@ TEST(ExtensionLayout, Events)
 {
 	expect_body(Event{.context = cookie, .type = ObjectType::srq, .handle = 1},
 		    "d4d4d4d4d4d4d4d4 00000004 00000001 00000000");
-	EXPECT_EQ(bytes(WideConnectionEvent{.event = {.type = ObjectType::adapter},
-					    .request = other,
-					    .local = {near, 1},
-					    .remote = {far, 2},
-					    .ord = 3,
-					    .ird = 4,
-					    .private_data = greeting}),
+	EXPECT_EQ(bytes(ExtendedConnectionEvent{.event = {.type = ObjectType::adapter},
+						.request = other,
+						.local = {near, 1},
+						.remote = {far, 2},
+						.ord = 3,
+						.ird = 4,
+						.private_data = private_data}),
 		  hex(zeros(24) + "00000005" + zeros(8) + "c3c3c3c3" + near_bytes + "0001" +
-		      far_bytes + "0002 03 04 0000" + greeting_bytes));
+		      far_bytes + "0002 03 04 0000" + private_data_bytes));
+}
+
+TEST(ExtensionLayout, PairingRequest)
+{
+	EXPECT_EQ(bytes(emu::paired::PairingRequest{
+			  .destination_qp = 1, .source_qp = 2, .rnr_retry = 3}),
+		  hex("63327031 00000001 00000002 03 000000"));
+}
+
+TEST(ExtensionLayout, UdpHeader)
+{
+	using Udp = emu::DatagramHeader;
+	EXPECT_EQ(bytes(Udp{.kind = Udp::Kind::inquiry,
+			    .flags = Udp::has_immediate,
+			    .port = 3,
+			    .destination_qp = multicast_qp,
+			    .source_qp = 5,
+			    .qkey = 6,
+			    .immediate = other,
+			    .path = path}),
+		  hex("63327531 01 02 0003 00ffffff 00000005 00000006 c3c3c3c3" + path_bytes));
+	EXPECT_EQ(bytes(std::array{Udp::Kind::datagram, Udp::Kind::yes, Udp::Kind::no}),
+		  hex("00 02 03"));
+	EXPECT_EQ(Udp::solicited, 0x01);
 }
 
 } // namespace

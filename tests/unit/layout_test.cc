@@ -44,9 +44,9 @@ TEST(Layout, DoorbellAndIndexBlock)
 	block.armed.publish(0x81);
 	block.notification.publish(3);
 	block.host_index.publish(0x0102);
-	block.wide_host_index.publish(0x03040506);
+	block.cq_consumer.publish(0x03040506);
 	block.doorbell_wanted.publish(7);
-	block.gate.publish(8);
+	block.restrictions.publish(8);
 	block.qp_state.publish(9);
 	EXPECT_EQ(bytes_at(&block, 20), hex("0000 81 03 00000000 0102 0000 03040506 07 08 09 00"));
 }

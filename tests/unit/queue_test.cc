@@ -121,22 +121,23 @@ TEST(SendQueue, EncodesInlineDataUpToTheSlot)
 			       .immediate = 0x77777777,
 			       .address = 1,
 			       .key = 2};
-	ASSERT_EQ(q.qp.send.post_wide(wr), PostResult::ok);
+	ASSERT_EQ(q.qp.send.post_extended(wr), PostResult::ok);
 	EXPECT_EQ(q.posted(0, 50),
 		  hex("00000000 c1 62 00 08  0000000000000001 00000002 00000002 77777777"
 		      "00000000 00000000 00000000 5a5a"));
 	sge.length = 80;
-	EXPECT_EQ(q.qp.send.post_wide(wr), PostResult::ok);
+	EXPECT_EQ(q.qp.send.post_extended(wr), PostResult::ok);
 	sge.length = 81;
-	EXPECT_EQ(q.qp.send.post_wide(wr), PostResult::invalid);
+	EXPECT_EQ(q.qp.send.post_extended(wr), PostResult::invalid);
 }
 
 TEST(SendQueue, RefusesWhatAPlainPeerLacks)
 {
 	Queues q;
-	q.sq.blocks[0].gate.publish(gate::plain_peer);
-	EXPECT_EQ(q.qp.send.post_wide({.opcode = C2_WR_SEND_WITH_IMM}), PostResult::unsupported);
-	EXPECT_EQ(q.qp.send.post_wide({.opcode = C2_WR_SEND}), PostResult::ok);
+	q.sq.blocks[0].restrictions.publish(restriction::basic_operations_only);
+	EXPECT_EQ(q.qp.send.post_extended({.opcode = C2_WR_SEND_WITH_IMM}),
+		  PostResult::unsupported);
+	EXPECT_EQ(q.qp.send.post_extended({.opcode = C2_WR_SEND}), PostResult::ok);
 }
 
 TEST(CompletionQueue, GivesEachIdOnceAcrossWrapAround)
@@ -148,7 +149,7 @@ TEST(CompletionQueue, GivesEachIdOnceAcrossWrapAround)
 		u64 next_id = 100;
 		for (const u8 step : steps) {
 			if (step % 3 || outstanding.empty()) {
-				const PostResult result = q.qp.send.post_wide(
+				const PostResult result = q.qp.send.post_extended(
 					{.wr_id = next_id, .opcode = C2_WR_SEND});
 				RC_ASSERT((result == PostResult::full) ==
 					  (outstanding.size() == slots - 1));
@@ -161,7 +162,7 @@ TEST(CompletionQueue, GivesEachIdOnceAcrossWrapAround)
 			RC_ASSERT(q.poll().value().wr_id == outstanding[silent]);
 			outstanding.erase(outstanding.begin(), outstanding.begin() + silent + 1);
 			RC_ASSERT(!q.poll());
-			RC_ASSERT(q.block.wide_host_index.observe() == q.producer);
+			RC_ASSERT(q.block.cq_consumer.observe() == q.producer);
 		}
 	}));
 }
@@ -169,7 +170,7 @@ TEST(CompletionQueue, GivesEachIdOnceAcrossWrapAround)
 TEST(CompletionQueue, DropsWhatAnswersNoRequest)
 {
 	Queues q;
-	ASSERT_EQ(q.qp.send.post_wide({.wr_id = 1, .opcode = C2_WR_SEND}), PostResult::ok);
+	ASSERT_EQ(q.qp.send.post_extended({.wr_id = 1, .opcode = C2_WR_SEND}), PostResult::ok);
 	q.set_producer(1000);
 	EXPECT_FALSE(q.poll());
 	q.complete({.id = u8(WorkId::send)}, 8);
@@ -209,7 +210,7 @@ TEST(SharedReceiveQueue, CompletesInAnyOrderAndGetsTagsBackFromADestroyedQp)
 	EXPECT_EQ(q.poll().value().wr_id, 11U);
 	EXPECT_FALSE(q.poll());
 	q.complete(header(0));
-	q.cq.forget(q.qp);
+	q.cq.clean(q.qp);
 	EXPECT_FALSE(q.poll());
 	EXPECT_EQ(srq.post(13, {}), PostResult::ok);
 	EXPECT_EQ(srq.post(14, {}), PostResult::ok);

@@ -77,7 +77,7 @@ void finish_classic_completion(Completion &completion)
 	completion.source_qp = 0;
 }
 
-Status decode_buffer(const WideWork &work, ByteView operands, WorkRequest &request)
+Status decode_buffer(const ExtendedWork &work, ByteView operands, WorkRequest &request)
 {
 	if (!(work.header.flags & work_flag::inline_data))
 		return decode_sges(operands, work.header.sge_count, request.buffer);
@@ -100,7 +100,7 @@ Status decode_atomic(ByteView operands, WorkRequest &request)
 
 void decode_extended(ByteView slot, WorkRequest &request)
 {
-	const auto work = snapshot<WideWork>(slot.data());
+	const auto work = snapshot<ExtendedWork>(slot.data());
 	const ByteView operands = slot.subspan(sizeof work);
 	begin_decoding(work.header, request);
 	const Operation *operation = request.operation;

@@ -14,7 +14,7 @@ CompletionQueue::CompletionQueue(QueueTable &indices, StagTable &stags, EventSin
 
 u32 CompletionQueue::consumer() const
 {
-	return place_.index_size == sizeof(u32) ? shared().wide_host_index.observe()
+	return place_.index_size == sizeof(u32) ? shared().cq_consumer.observe()
 						: shared().host_index.observe();
 }
 
@@ -101,7 +101,7 @@ Result<> CompletionQueue::resize(const Place &place)
 		return refuse(Status::bad_address);
 	place_ = place;
 	producer_ = unread;
-	shared().wide_host_index.publish(0);
+	shared().cq_consumer.publish(0);
 	return {};
 }
 

@@ -151,10 +151,12 @@ void QueuePair::publish_state()
 {
 	// Requests may be posted in the error state, and are flushed (extension.md, Queues).
 	const bool takes_sends = may_send() || state_ == QpState::error;
-	sq_.publish_state(state_, (takes_sends ? 0 : gate::closed) |
-					  (basic_operations_only_ ? gate::plain_peer : 0));
+	sq_.publish_state(
+		state_, (takes_sends ? 0 : restriction::no_posting) |
+				(basic_operations_only_ ? restriction::basic_operations_only : 0));
 	if (own_rq_)
-		own_rq_->queue().publish_state(state_, state_ == QpState::reset ? gate::closed : 0);
+		own_rq_->queue().publish_state(
+			state_, state_ == QpState::reset ? restriction::no_posting : 0);
 }
 
 bool QueuePair::may_send() const

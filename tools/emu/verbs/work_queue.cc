@@ -68,7 +68,7 @@ void WorkQueue::publish_state(QpState state, u8 restrictions)
 {
 	if (!format_.has_status_bytes)
 		return;
-	shared().gate.publish(restrictions);
+	shared().restrictions.publish(restrictions);
 	shared().qp_state.publish(u8(state));
 }
 

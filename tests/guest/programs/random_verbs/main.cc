@@ -100,13 +100,13 @@ private:
 	{
 		const uint32_t number = ++started_;
 		const unsigned steps = steps_ / 2 + dice_.below(steps_ / 2 + 1);
-		const bool doomed = number % 3 == 0;
+		const bool to_be_killed = number % 3 == 0;
 		board_.steps[place] = 0;
 		const pid_t pid = fork();
 		check(pid < 0 ? -1 : 0, "fork");
 		if (pid == 0)
-			run_worker(board_, seed_, number, place, doomed ? ~0U : steps);
-		running_[place] = {pid, number, doomed ? std::optional(steps) : std::nullopt};
+			run_worker(board_, seed_, number, place, to_be_killed ? ~0U : steps);
+		running_[place] = {pid, number, to_be_killed ? std::optional(steps) : std::nullopt};
 	}
 
 	void note_end(pid_t pid, int status)

@@ -110,12 +110,12 @@ void ConnectionCommands::report_classic(const QueuePair &qp, const iwarp::Connec
 
 void ConnectionCommands::report_extended(const QueuePair &qp, const iwarp::ConnectResult &result)
 {
-	WideConnectionEvent event = {.event = events_.encode(EventId::wide_connect_result,
-							     qp.event_source(), result.status),
-				     .local = result.local,
-				     .remote = result.remote,
-				     .ord = u8(qp.attributes().ord),
-				     .ird = u8(qp.attributes().ird)};
+	ExtendedConnectionEvent event = {.event = events_.encode(EventId::extended_connect_result,
+								 qp.event_source(), result.status),
+					 .local = result.local,
+					 .remote = result.remote,
+					 .ord = u8(qp.attributes().ord),
+					 .ird = u8(qp.attributes().ird)};
 	event.private_data.length =
 		u8(copy_private_data(result.private_data, event.private_data.bytes));
 	mailbox_.post_event(bytes_of(event));
@@ -181,8 +181,8 @@ void ConnectionCommands::report_classic(const EventSource &listener, u32 handle,
 void ConnectionCommands::report_extended(const EventSource &listener, u32 handle,
 					 const iwarp::ConnectionRequest &request)
 {
-	WideConnectionEvent event = {
-		.event = events_.encode(EventId::wide_connection_request, listener),
+	ExtendedConnectionEvent event = {
+		.event = events_.encode(EventId::extended_connection_request, listener),
 		.request = handle,
 		.local = request.local(),
 		.remote = request.remote(),

@@ -110,7 +110,7 @@ Result<extended::QpCreate::Reply> QpCommands::serve(const extended::QpCreate &re
 	if (queues_.qps().full())
 		return refuse(Status::out_of_resources);
 	const u32 page = request.doorbell_page;
-	auto sq = place_extended_queue(ram_, request.sq, wide_send_slot_size(0, 0), page);
+	auto sq = place_extended_queue(ram_, request.sq, extended_send_slot_size(0, 0), page);
 	auto rq = srq ? std::nullopt
 		      : place_extended_queue(ram_, request.rq, receive_slot_size(0), page);
 	if (!sq)

@@ -19,7 +19,7 @@ std::optional<WorkQueuePlace> place_extended_queue(AdapterRam &ram, const QueueS
 {
 	if (!valid_slot_count(shape.slot_count, limits::work_requests) ||
 	    shape.slot_size < min_slot_size ||
-	    shape.slot_size > wide_send_slot_size(max_sge, max_inline_data) ||
+	    shape.slot_size > extended_send_slot_size(max_sge, max_inline_data) ||
 	    doorbell_page >= limits::doorbell_pages)
 		return {};
 	QueueMemory memory = ram.borrow(shape.index_block,

@@ -78,7 +78,7 @@ void ListenerTable::set_waiting(const ControlGuard &control, Listener &listener,
 void ListenerTable::handle_event(const ControlGuard &control, const AsyncEvent &event)
 {
 	if (event.id() != EventId::connection_request &&
-	    event.id() != EventId::wide_connection_request)
+	    event.id() != EventId::extended_connection_request)
 		return;
 	c2_cm_event request = event.connection();
 	request.kind = c2_cm_event::C2_CM_REQUEST;

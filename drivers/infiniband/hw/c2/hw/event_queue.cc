@@ -41,7 +41,7 @@ c2_cm_event AsyncEvent::connection() const
 		event.request = message.as<ConnectionRequestEvent>().request;
 		return event;
 	}
-	const auto &event = message.as<WideConnectionEvent>();
+	const auto &event = message.as<ExtendedConnectionEvent>();
 	return {.local = host_endpoint(event.local.address, event.local.port),
 		.remote = host_endpoint(event.remote.address, event.remote.port),
 		.request = event.request,

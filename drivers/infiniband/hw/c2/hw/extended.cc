@@ -211,10 +211,10 @@ public:
 
 	Result<> create_qp(const QpParams &params, HwQp &qp) override
 	{
-		c2_queue_info sq = {.slot_count = params.sq_slots,
-				    .slot_size =
-					    wide_send_slot_size(params.sq_sges, params.max_inline),
-				    .max_sge = params.sq_sges};
+		c2_queue_info sq = {
+			.slot_count = params.sq_slots,
+			.slot_size = extended_send_slot_size(params.sq_sges, params.max_inline),
+			.max_sge = params.sq_sges};
 		c2_queue_info rq = {};
 		if (!params.srq)
 			rq = {.index_block = heap_size_of(sq),
@@ -240,7 +240,7 @@ public:
 
 		sq.queue_index = reply.sq_index;
 		rq.queue_index = reply.rq_index;
-		qp.info = {params.number, wide_inline_capacity(sq.slot_size), sq, rq};
+		qp.info = {params.number, extended_inline_capacity(sq.slot_size), sq, rq};
 		qp.sq_index_block = request.sq.index_block;
 		qp.rq_index_block = request.rq.index_block;
 		return {};

@@ -101,7 +101,7 @@ bool Cq::poll_flushed(c2_wc &wc)
 		      .qp_num = entry->qp.number,
 		      .status = C2_WC_WR_FLUSH_ERR,
 		      .opcode = entry->opcode};
-		if (entry->queue.abandon_one(wc.wr_id))
+		if (entry->queue.flush_one(wc.wr_id))
 			return true;
 		unlist(*entry);
 	}

@@ -48,11 +48,11 @@ public:
 	void notify_flushes();
 	// Removes all trace of a work queue's requests, and calls `then` before anyone polls again.
 	template <typename Then>
-	void forget(FlushEntry &entry, Then &&then)
+	void clean(FlushEntry &entry, Then &&then)
 	{
 		const auto queue = queue_.lock();
 		if (!bypassed_) {
-			queue->forget(entry.qp);
+			queue->clean(entry.qp);
 			unlist(entry);
 		}
 		then();

@@ -90,8 +90,8 @@ void Qp::retire()
 	// The control mutex waits for an event handler that has found the QP. The two poll locks,
 	// in this order, wait for any poll that has.
 	const ControlGuard control = rnic_.lock_control();
-	receive_cq_.forget(receive_flush_, [&] { entry_.withdraw(); });
-	send_cq_.forget(send_flush_, [] {});
+	receive_cq_.clean(receive_flush_, [&] { entry_.withdraw(); });
+	send_cq_.clean(send_flush_, [] {});
 }
 
 c2_pages *Qp::describe(c2_qp_info &info) const

@@ -39,7 +39,7 @@ void Qp::handle_event(const AsyncEvent &event)
 
 	switch (event.id()) {
 	case EventId::connect_result:
-	case EventId::wide_connect_result:
+	case EventId::extended_connect_result:
 		if (phase == Connection::Phase::connecting)
 			handle_connect_result(*qp, event);
 		break;

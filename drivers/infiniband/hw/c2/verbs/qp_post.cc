@@ -15,8 +15,8 @@ int Qp::post_send(const void *&list)
 		next = c2_read_send(request, &wr);
 		needs_flush = flushing;
 		if (flushing)
-			return queue.post_doomed(wr.wr_id);
-		return send_poster_.extended_format() ? queue.post_wide(wr)
+			return queue.post_for_flush(wr.wr_id);
+		return send_poster_.extended_format() ? queue.post_extended(wr)
 						      : queue.post_classic(wr);
 	};
 	const int code = send_poster_.post_list(queue, list, post);
@@ -35,7 +35,7 @@ int Qp::post_receive(const void *&list)
 		const auto receive = ReceiveRequest::read(request, next);
 		needs_flush = flushing;
 		if (flushing)
-			return queue.post_doomed(receive.wr_id);
+			return queue.post_for_flush(receive.wr_id);
 		return queue.post(receive.wr_id, receive.sges);
 	};
 	const int code = receive_poster_.post_list(queue, list, post);
