@@ -5,6 +5,8 @@
 #include <deque>
 #include <set>
 
+#include <c2link/channel.h>
+
 namespace c2link::test {
 namespace {
 

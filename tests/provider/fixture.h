@@ -2,6 +2,7 @@
 // An open device with a PD and a CQ, and shorthand for the verbs that the tests use most.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <numeric>
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // What a CPU sees of memory while the adapter writes it.
+#include <algorithm>
 #include <atomic>
 #include <thread>
 
