@@ -54,10 +54,19 @@ rdma_conn_param some_parameters(Thread &thread, rdma_cm_id *id)
 		.qp_num = some_qp_number(thread)};
 }
 
+// An id has a context from a connect until the event that gives its outcome.
+bool is_connecting(const rdma_cm_id *id)
+{
+	return id->context != nullptr;
+}
+
 int connect(Thread &thread, rdma_cm_id *id)
 {
 	rdma_conn_param parameters = some_parameters(thread, id);
-	return rdma_connect(id, &parameters);
+	const int result = rdma_connect(id, &parameters);
+	if (result == 0)
+		id->context = id;
+	return result;
 }
 
 int accept(Thread &thread, rdma_cm_id *id)
@@ -85,6 +94,9 @@ Outcome take_cm_events(Thread &thread)
 		rdma_cm_id *id = event->id;
 		const rdma_cm_event_type type = event->event;
 		rdma_ack_cm_event(event);
+		// An out-of-turn connect can succeed while the route's event is still unread.
+		if (type != RDMA_CM_EVENT_ADDR_RESOLVED && type != RDMA_CM_EVENT_ROUTE_RESOLVED)
+			id->context = nullptr;
 		if (type == RDMA_CM_EVENT_ADDR_RESOLVED) {
 			rdma_resolve_route(id, resolve_timeout_ms);
 		} else if (type == RDMA_CM_EVENT_ROUTE_RESOLVED) {
@@ -137,13 +149,15 @@ Outcome call_out_of_turn(Thread &thread)
 	// librdmacm needs a device for these.
 	if (!id || !id->verbs)
 		return Outcome::skipped;
+	// Answering an id that is connecting leads to a BUG in iw_cm, on any device (quirks.md).
+	const bool may_answer = !is_connecting(id);
 	switch (thread.dice.below(5)) {
 	case 0:
 		return outcome_of(connect(thread, id));
 	case 1:
-		return outcome_of(accept(thread, id));
+		return may_answer ? outcome_of(accept(thread, id)) : Outcome::skipped;
 	case 2:
-		return outcome_of(rdma_reject(id, nullptr, 0));
+		return may_answer ? outcome_of(rdma_reject(id, nullptr, 0)) : Outcome::skipped;
 	default:
 		return outcome_of(rdma_disconnect(id));
 	}
