@@ -90,7 +90,7 @@ def job_of(result):
 
 @pytest.mark.parametrize("kind", long_but(["fatal"], KINDS))
 def test_under_nvme(lab, kind, expected_messages):
-    """Linux deletes the disk of a host whose device goes, so such faults strike the target.
+    """Linux may delete the disk of a host whose device goes, so such faults strike the target.
 
     Only a target on the wildcard address listens again on the device that comes back.
     """
@@ -111,6 +111,8 @@ def test_nvme_host_that_loses_its_device_keeps_what_was_acknowledged(lab, kind, 
     expected_messages += NVME_MESSAGES
     with services.nvme_target(lab.a, A):
         with services.nvme_disk(lab.b, A) as disk:
+            # A host that has let go of the device before its removal would reconnect (quirks.md).
+            lab.b.run("echo 0 >/sys/class/nvme/nvme0/ctrl_loss_tmo")
             lab.a.run("dd if=/dev/zero of=/dev/ram0 bs=1M count=16 oflag=direct")
             writer = start_writing(lab, fio(disk, "--rw=write", "--size=16m", "--rate=,256k"))
             inject_and_recover(lab.b, kind)

@@ -42,9 +42,10 @@ def stopped(lab, name, process):
 def no_stall_reports(lab):
     """A guest's only CPU stands still while QEMU waits for the adapter, and Linux would say so."""
     rcu_switch = "/sys/module/rcupdate/parameters/rcu_cpu_stall_suppress"
-    lab.a.run(f"echo 1 >{rcu_switch} && echo 0 >/proc/sys/kernel/soft_watchdog")
+    # Not every kernel has the soft-lockup detector, so sysctl ignores an unknown key.
+    lab.a.run(f"echo 1 >{rcu_switch}; sysctl --ignore kernel.soft_watchdog=0")
     yield
-    lab.a.run(f"echo 0 >{rcu_switch} && echo 1 >/proc/sys/kernel/soft_watchdog")
+    lab.a.run(f"echo 0 >{rcu_switch}; sysctl --ignore kernel.soft_watchdog=1")
 
 
 @pytest.mark.usefixtures("no_stall_reports")
