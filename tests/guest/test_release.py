@@ -143,9 +143,9 @@ def test_released_driver_on_the_present_emulator(lab, provider, expected_message
     with using_released_driver(lab, lab.a), using_provider(lab.a, provider):
         use_guest_a_in_every_way(lab, expected_messages)
     if "classic" in lab.config.devices:
-        # That driver leaves the card's known pattern, which works and is logged.
+        # That driver leaves the card's known pattern, which works. c2emu logs each kind of
+        # departure once, so only the first test on this lab finds any.
         log = lab.files.emulator_log("a")
-        assert "departs from the known pattern" in log.read_text()
         log.write_text(re.sub(".*departs from the known pattern.*\n", "", log.read_text()))
 
 
