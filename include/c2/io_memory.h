@@ -67,6 +67,7 @@ public:
 			offset += sizeof word;
 			return true;
 		};
+		// NOLINTNEXTLINE(bugprone-infinite-loop): take() advances the offset.
 		while (offset < size) {
 			while (take(u64{}))
 				;

@@ -199,6 +199,7 @@ TEST_F(Overlap, EachRequestCompletesOnceAmidPostersPollersAndResizes)
 		[&](u64 id) { return post_receive(second_qp, id); },
 	};
 	std::vector<std::jthread> posters;
+	posters.reserve(ways_to_post.size());
 	for (u64 way = 0; way < ways_to_post.size(); way++)
 		posters.emplace_back([&, way] {
 			for (const u64 id : ids_from(way * each, each))
