@@ -10,7 +10,7 @@
 namespace c2link::test {
 namespace {
 
-void insist(bool condition, const char *claim)
+void require_that(bool condition, const char *claim)
 {
 	if (!condition) {
 		std::fprintf(stderr, "it is not so that %s\n", claim);
@@ -39,13 +39,13 @@ void round_trip(Bytes input, const std::function<std::vector<std::byte>()> &pars
 {
 	try {
 		const std::vector<std::byte> again = parse_and_encode();
-		insist(again.size() <= input.size() &&
-			       std::equal(again.begin(), again.end(), input.begin()),
-		       "what parses encodes to the same bytes");
+		require_that(again.size() <= input.size() &&
+				     std::equal(again.begin(), again.end(), input.begin()),
+			     "what parses encodes to the same bytes");
 	} catch (const Error &error) {
-		insist(error.reason() == Reason::protocol_error ||
-			       error.reason() == Reason::version_mismatch,
-		       "a parser blames the peer");
+		require_that(error.reason() == Reason::protocol_error ||
+				     error.reason() == Reason::version_mismatch,
+			     "a parser blames the peer");
 	}
 }
 
@@ -71,7 +71,7 @@ void fuzz_channel(Bytes input)
 	int unfinished = 0;
 	Channel::Handlers handlers;
 	handlers.on_message = [&](Channel &self, Bytes message) {
-		insist(message.size() <= max_message, "messages keep to the limit");
+		require_that(message.size() <= max_message, "messages keep to the limit");
 		unfinished += self.send(message) == Reason::ok;
 	};
 	handlers.on_sent = [&](Channel &, uint64_t, Reason) { unfinished--; };
@@ -89,7 +89,8 @@ void fuzz_channel(Bytes input)
 	}
 	victim->close();
 	world.run_for(10s);
-	insist(victim->state() == State::closed && unfinished == 0, "each send completes once");
+	require_that(victim->state() == State::closed && unfinished == 0,
+		     "each send completes once");
 }
 
 void fuzz_session(Bytes input)
@@ -104,7 +105,8 @@ void fuzz_session(Bytes input)
 	{
 		RogueNode rogue(world.add_host(), name, node.address());
 		world.run_until([&] { return last == SessionState::connected; });
-		insist(port.send(name, 1, {}) == Reason::ok, "a new session takes a datagram");
+		require_that(port.send(name, 1, {}) == Reason::ok,
+			     "a new session takes a datagram");
 		for (int i = 0; i < 32 && !input.empty(); i++) {
 			const uint8_t action = take_byte(input) % 4;
 			if (action == 0)
@@ -121,7 +123,7 @@ void fuzz_session(Bytes input)
 		}
 	}
 	world.run_for(20s);
-	insist(last == SessionState::finished, "a session ends once its peer has gone");
+	require_that(last == SessionState::finished, "a session ends once its peer has gone");
 }
 
 } // namespace
