@@ -69,6 +69,10 @@ constexpr u32 verbs_opcode(WorkId id)
 		return C2_WC_COMP_SWAP;
 	case WorkId::fetch_add:
 		return C2_WC_FETCH_ADD;
+	case WorkId::flush:
+		return C2_WC_FLUSH;
+	case WorkId::atomic_write:
+		return C2_WC_ATOMIC_WRITE;
 	case WorkId::bind:
 		return C2_WC_BIND_MW;
 	case WorkId::invalidate:
@@ -213,6 +217,8 @@ private:
 		wc.byte_len = entry.length;
 		wc.timestamp = entry.timestamp;
 		wc.flags = wc.immediate_or_key = wc.src_qp = 0;
+		wc.ipv4 = wc.has_vlan = false;
+		wc.vlan = wc.sl = 0;
 
 		const u32 flags = entry.flags;
 		if (!flags)
@@ -222,6 +228,12 @@ private:
 		if (flags & completion_flag::route_header) {
 			wc.flags |= C2_WC_GRH;
 			wc.src_qp = entry.source_qp;
+			wc.ipv4 = flags & completion_flag::ipv4;
+		}
+		if (flags & completion_flag::vlan) {
+			wc.has_vlan = true;
+			wc.vlan = entry.vlan;
+			wc.sl = entry.priority;
 		}
 		if (flags & completion_flag::immediate) {
 			wc.flags |= C2_WC_WITH_IMM;

@@ -28,6 +28,9 @@ enum class EventId : u8 {
 	last_wqe = 0xc2,
 	extended_connect_result = 0xc3,
 	extended_connection_request = 0xc4,
+	// A RoCE port's.
+	communication_established = 0xc5, // a connected QP has got its first packet while in RTR
+	sq_drained = 0xc6,
 };
 
 enum class ObjectType : u32 { qp = 1, listener = 2, cq = 3, srq = 4, adapter = 5 };

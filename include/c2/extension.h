@@ -39,7 +39,8 @@ struct CqHead {
 	Bytes<60> unused;
 };
 
-enum class QpType : u8 { connected = 0, datagram = 1 };
+// RC, UD, and on a RoCE port UC.
+enum class QpType : u8 { connected = 0, datagram = 1, unreliable = 2 };
 
 enum class StagKind : u8 { fast_region = 0, window_type1 = 1, window_type2 = 2 };
 
@@ -58,15 +59,50 @@ enum class Counter : u8 {
 	datagrams_dropped,
 	doorbells,
 	interrupts,
+	// A RoCE port's.
+	rx_packets,
+	tx_packets,
+	packets_dropped,
+	icrc_errors,
+	out_of_sequence,
+	duplicate_request,
+	rnr_naks_sent,
+	rnr_naks_received,
+	packet_seq_err,
+	retransmitted_packets,
+	local_ack_timeout_err,
 	count,
 };
 
+// An iWARP port shows only so many of the counters.
+inline constexpr std::size_t iwarp_counter_count = std::size_t(Counter::rx_packets);
+
 inline constexpr std::array<const char *, std::size_t(Counter::count)> counter_names = {
-	"rx_bytes",	      "tx_bytes",	  "rx_messages",
-	"tx_messages",	      "terminates_sent",  "terminates_received",
-	"crc_errors",	      "connections_made", "connections_accepted",
-	"connections_failed", "rnr_waits",	  "datagrams_dropped",
-	"doorbells",	      "interrupts",
+	"rx_bytes",
+	"tx_bytes",
+	"rx_messages",
+	"tx_messages",
+	"terminates_sent",
+	"terminates_received",
+	"crc_errors",
+	"connections_made",
+	"connections_accepted",
+	"connections_failed",
+	"rnr_waits",
+	"datagrams_dropped",
+	"doorbells",
+	"interrupts",
+	"rx_packets",
+	"tx_packets",
+	"packets_dropped",
+	"icrc_errors",
+	"out_of_sequence",
+	"duplicate_request",
+	"rnr_naks_sent",
+	"rnr_naks_received",
+	"packet_seq_err",
+	"retransmitted_packets",
+	"local_ack_timeout_err",
 };
 
 struct Path {

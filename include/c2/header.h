@@ -91,6 +91,10 @@ enum class QpState : u32 {
 	// The extension's.
 	reset = 0x40,
 	ready_to_receive = 0x80,
+	// A RoCE port's. The first two are SQD, and the last is SQE, of UC and UD QPs.
+	draining = 0x81,
+	drained = 0x82,
+	send_error = 0x83,
 };
 
 } // namespace c2

@@ -21,6 +21,7 @@ inline constexpr u32 classic_max_pages = 131072;
 
 namespace rnic_flag {
 inline constexpr u16 privileged = 0x0080;
+inline constexpr u16 roce = 0x4000;	// with `extended`: the port is RoCE v2
 inline constexpr u16 extended = 0x8000; // the host opts in
 } // namespace rnic_flag
 
@@ -44,7 +45,8 @@ inline constexpr u32 remote_write = 0x040;
 inline constexpr u32 bind = 0x080;
 // The extension's.
 inline constexpr u32 remote_atomic = 0x400;
-inline constexpr u32 adapter_ram = 0x800; // no pages: the first-byte offset is a window offset
+inline constexpr u32 adapter_ram = 0x800;   // no pages: the first-byte offset is a window offset
+inline constexpr u32 remote_flush = 0x1000; // for global visibility, on a RoCE port
 } // namespace memory_flag
 
 struct PlainReply {

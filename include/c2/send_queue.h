@@ -21,7 +21,27 @@ constexpr u32 memory_flags_for(u32 access)
 		flags |= memory_flag::remote_atomic;
 	if (access & C2_ACCESS_MW_BIND)
 		flags |= memory_flag::bind;
+	if (access & C2_ACCESS_FLUSH_GLOBAL)
+		flags |= memory_flag::remote_flush;
 	return flags;
+}
+
+// Whether a type of QP has the operation at all (InfiniBand, volume 1, 11.4.1.1).
+constexpr bool qp_type_has(QpType type, u32 opcode)
+{
+	switch (opcode) {
+	case C2_WR_SEND:
+	case C2_WR_SEND_WITH_IMM:
+		return true;
+	case C2_WR_RDMA_WRITE:
+	case C2_WR_RDMA_WRITE_WITH_IMM:
+	case C2_WR_LOCAL_INV:
+	case C2_WR_BIND_MW:
+	case C2_WR_REG_MR:
+		return type != QpType::datagram;
+	default:
+		return type == QpType::connected;
+	}
 }
 
 class SendQueue : public WorkQueue {
@@ -29,8 +49,11 @@ public:
 	static constexpr u64 max_message = 0xffffffff;
 
 	SendQueue() = default;
-	SendQueue(const WorkQueueMemory &memory, QpType type, bool signal_all)
-		: WorkQueue(memory), type_(type), forced_flags_(signal_all ? C2_SEND_SIGNALED : 0)
+	// The placement operations are Flush and Atomic Write, which only a RoCE port has.
+	SendQueue(const WorkQueueMemory &memory, QpType type, bool signal_all,
+		  bool placement_operations = false)
+		: WorkQueue(memory), type_(type), placement_operations_(placement_operations),
+		  forced_flags_(signal_all ? C2_SEND_SIGNALED : 0)
 	{
 	}
 
@@ -131,9 +154,9 @@ private:
 				     .immediate = wr.immediate};
 		if (wr.flags & C2_SEND_SOLICITED)
 			work.header.flags |= work_flag::solicited;
+		if (!qp_type_has(type_, wr.opcode))
+			return PostResult::invalid;
 		if (type_ == QpType::datagram) {
-			if (wr.opcode != C2_WR_SEND && wr.opcode != C2_WR_SEND_WITH_IMM)
-				return PostResult::invalid;
 			work.ah = wr.datagram.ah;
 			work.remote_qp = wr.datagram.qp;
 		}
@@ -216,6 +239,12 @@ private:
 			return encode_atomic(WorkId::compare_swap, wr, work);
 		case C2_WR_ATOMIC_FETCH_AND_ADD:
 			return encode_atomic(WorkId::fetch_add, wr, work);
+		case C2_WR_FLUSH:
+			return placement_operations_ ? encode_flush(wr, work)
+						     : PostResult::unsupported;
+		case C2_WR_ATOMIC_WRITE:
+			return placement_operations_ ? encode_atomic_write(wr, work)
+						     : PostResult::unsupported;
 		default:
 			return PostResult::unsupported;
 		}
@@ -235,7 +264,31 @@ private:
 		return PostResult::ok;
 	}
 
+	PostResult encode_flush(const c2_send_wr &wr, ExtendedWork &work) const
+	{
+		constexpr u8 placements =
+			FlushOperands::global_visibility | FlushOperands::persistence;
+		if (!wr.flush.placement || wr.flush.placement & ~placements ||
+		    wr.flush.selectivity > FlushOperands::whole_region ||
+		    wr.flush.length > max_message)
+			return PostResult::invalid;
+		work.header.id = u8(WorkId::flush);
+		work.length = u32(wr.flush.length);
+		write_with_operands(work, FlushOperands{wr.flush.placement, wr.flush.selectivity});
+		return PostResult::ok;
+	}
+
+	PostResult encode_atomic_write(const c2_send_wr &wr, ExtendedWork &work) const
+	{
+		work.header.id = u8(WorkId::atomic_write);
+		work.header.flags |= work_flag::inline_data;
+		work.length = sizeof wr.atomic_write;
+		write_with_operands(work, wr.atomic_write);
+		return PostResult::ok;
+	}
+
 	QpType type_ = QpType::connected;
+	bool placement_operations_ = false;
 	u32 forced_flags_ = 0;
 };
 

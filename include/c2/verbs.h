@@ -26,6 +26,8 @@ enum c2_wr_opcode {
 	C2_WR_LOCAL_INV = 7,
 	C2_WR_BIND_MW = 8,
 	C2_WR_SEND_WITH_INV = 9,
+	C2_WR_FLUSH = 14,
+	C2_WR_ATOMIC_WRITE = 15,
 	/* The kernel's alone. */
 	C2_WR_RDMA_READ_WITH_INV = 11,
 	C2_WR_REG_MR = 0x20,
@@ -45,6 +47,7 @@ enum c2_access_flags {
 	C2_ACCESS_REMOTE_ATOMIC = 8,
 	C2_ACCESS_MW_BIND = 16,
 	C2_ACCESS_ZERO_BASED = 32,
+	C2_ACCESS_FLUSH_GLOBAL = 256,
 };
 
 enum c2_wc_status {
@@ -72,6 +75,8 @@ enum c2_wc_opcode {
 	C2_WC_FETCH_ADD = 4,
 	C2_WC_BIND_MW = 5,
 	C2_WC_LOCAL_INV = 6,
+	C2_WC_FLUSH = 8,
+	C2_WC_ATOMIC_WRITE = 9,
 	C2_WC_REG_MR = 127, /* not in the user ABI: the shim translates it */
 	C2_WC_RECV = 128,
 	C2_WC_RECV_RDMA_WITH_IMM = 129,
@@ -123,6 +128,12 @@ struct c2_send_wr {
 			uint32_t page_size;
 			uint32_t access;
 		} fast;
+		struct {
+			uint64_t length;
+			uint8_t placement;
+			uint8_t selectivity;
+		} flush;
+		uint8_t atomic_write[8];
 	};
 };
 
@@ -138,6 +149,11 @@ struct c2_wc {
 	uint32_t byte_len;
 	uint32_t immediate_or_key;
 	uint32_t src_qp;
+	/* Of a datagram on a RoCE port. */
+	bool ipv4;
+	bool has_vlan;
+	uint16_t vlan;
+	uint8_t sl;
 };
 
 #endif

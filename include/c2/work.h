@@ -23,6 +23,9 @@ enum class WorkId : u8 {
 	write_immediate = 0xc1,
 	compare_swap = 0xc2,
 	fetch_add = 0xc3,
+	// On a RoCE port only.
+	flush = 0xc4,
+	atomic_write = 0xc5, // its 8 bytes are inline data
 };
 
 namespace work_flag {
@@ -96,6 +99,16 @@ struct FastRegisterOperands {
 	Be<u32> flags;
 };
 
+// The request's address and length give the range. Both fields have the numbers of the wire's FETH.
+struct FlushOperands {
+	static constexpr u8 global_visibility = 1;
+	static constexpr u8 persistence = 2;
+	static constexpr u8 range = 0;
+	static constexpr u8 whole_region = 1;
+	u8 placement; // either bit, or both
+	u8 selectivity;
+};
+
 constexpr u32 extended_send_slot_size(u32 sges, u32 inline_bytes)
 {
 	const u32 payload = larger(larger(sges * u32{sizeof(Sge)}, inline_bytes), 80);
@@ -117,6 +130,9 @@ inline constexpr u32 immediate = 0x01;
 inline constexpr u32 invalidated = 0x02;
 inline constexpr u32 route_header = 0x04; // the data starts with a 40-byte GRH
 inline constexpr u32 written = 0x08;	  // the data came by RDMA Write
+// Of a datagram on a RoCE port.
+inline constexpr u32 ipv4 = 0x10; // the GRH's last 20 bytes are an IPv4 header
+inline constexpr u32 vlan = 0x20; // the frame was tagged
 } // namespace completion_flag
 
 struct Completion {
@@ -131,7 +147,9 @@ struct Completion {
 	Opaque<u32> immediate;
 	Be<u64> timestamp;
 	Be<u32> source_qp;
-	Be<u32> reserved;
+	Be<u16> vlan; // the tag's id and priority, with completion_flag::vlan
+	u8 priority;
+	u8 reserved;
 };
 static_assert(sizeof(Completion) == 64);
 

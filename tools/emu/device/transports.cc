@@ -32,6 +32,7 @@ void Transports::attach_for_rtr(QueuePair &qp)
 {
 	switch (qp.type()) {
 	case QpType::connected:
+	case QpType::unreliable:
 		qp.attach<paired::PairedTransport>(context_, paired_timeouts_, *paired_port_,
 						   *udp_port_);
 		break;

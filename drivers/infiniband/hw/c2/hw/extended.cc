@@ -109,7 +109,7 @@ public:
 		caps.link_up = reply.link_up;
 		caps.clock_khz = reply.clock_khz;
 		caps.gids = max_gids;
-		caps.counters = counter_names.size();
+		caps.counters = iwarp_counter_count;
 		caps.max_qp_wr = smaller<u32>(reply.max_work_requests, max_queue_depth);
 		caps.max_sge = max_sge;
 		caps.max_read_sge = max_sge;

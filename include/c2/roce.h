@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// What the RoCE v2 port adds to the extension (extension.md, The RoCE port). The host may send
+// these requests once it has opened the RNIC with rnic_flag::roce.
+#pragma once
+
+#include <c2/extension.h>
+
+namespace c2::roce {
+
+inline constexpr u32 max_gids = 256;
+inline constexpr u32 max_message = 1U << 31;
+inline constexpr u32 max_psn = 0xffffff;
+
+// The GSI QP is the datagram QP that has this number.
+inline constexpr u32 gsi_qp = 1;
+
+// The most that a packet's headers take of the interface's MTU: IPv6, UDP, BTH, the largest
+// extended headers, and the ICRC. Linux's iboe_get_mtu() reckons the same.
+inline constexpr u32 packet_overhead = 40 + 8 + 12 + 32 + 4;
+
+inline constexpr u16 no_vlan = 0xffff;
+
+// The Ethernet header of a path's packets, as Linux has resolved it.
+struct LinkPath {
+	MacAddress source;
+	MacAddress destination;
+	Be<u16> vlan; // the id, or no_vlan
+	u8 priority;  // for the VLAN tag
+	u8 reserved;
+};
+
+// The host keeps its address handles in a table in the heap, because Linux makes them where it
+// cannot wait for a reply. The adapter reads the entry at each send, and fails the request with
+// Status::bad_address_handle unless the entry has the request's handle and the QP's PD.
+struct AhEntry {
+	Path path;
+	LinkPath link;
+	Handle pd;
+	Handle handle; // 0 in a free entry; the host writes it last, and clears it first
+};
+static_assert(sizeof(AhEntry) == 64);
+
+inline constexpr u32 ah_table_entries = 32768;
+
+// The entry of an address handle, whose bytes are a little-endian number.
+constexpr u32 ah_index(u32 handle)
+{
+	return std::bit_cast<Le<u32>>(handle) % ah_table_entries;
+}
+
+struct SetAhTable {
+	static constexpr u8 id = 0xda;
+	using Reply = PlainReply;
+	Header header;
+	Handle rnic;
+	Be<u32> table; // window offset of ah_table_entries entries, in the heap
+};
+
+// Every field has the QP's value, changed or not. The mask names those that the host has set, and
+// set_peer stands for `link` too. The host asks for SQD as QpState::draining.
+struct QpModify : extended::QpModify {
+	static constexpr u8 id = 0xdb;
+	static constexpr u32 set_send_psn = 0x100;
+	static constexpr u32 set_receive_psn = 0x200;
+	static constexpr u32 set_path_mtu = 0x400;
+	LinkPath link;
+	Be<u32> send_psn;
+	Be<u32> receive_psn;
+	Be<u16> path_mtu;  // in bytes
+	u8 notify_drained; // with QpState::draining: 1 asks for EventId::sq_drained
+	u8 reserved2;
+};
+static_assert(sizeof(QpModify) == 120);
+
+struct QpQuery {
+	static constexpr u8 id = 0xdc;
+	Header header;
+	Handle rnic;
+	Handle qp;
+
+	struct Reply {
+		Header header;
+		Be<QpState> state;
+		Be<u32> send_psn;    // of the next new request
+		Be<u32> receive_psn; // that the responder expects
+	};
+};
+
+// An entry of Linux's GID table. Several entries may have the same address.
+struct SetGid {
+	static constexpr u8 id = 0xdd;
+	using Reply = PlainReply;
+	Header header;
+	Handle rnic;
+	Be<u32> index; // below max_gids
+	IpAddress address;
+	MacAddress mac; // of the interface that has the address, which may be a macvlan
+	Be<u16> vlan;	// the id, or no_vlan
+	u8 present;	// if 0, only the index counts
+	Bytes<3> reserved;
+};
+
+} // namespace c2::roce
