@@ -13,14 +13,11 @@ class Loopback final : public emu::net::Network {
 public:
 	Loopback()
 	{
-		std::array<int, 2> fds{};
-		emu::must(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, fds.data()),
-			  "make sockets");
-		adapter_end_ = emu::Fd(fds[0]);
-		wire = emu::Fd(fds[1]);
+		make_cable(adapter_end_, wire);
+		make_cable(roce_end_, roce_wire);
 	}
 
-	void restart(bool) override { addresses.clear(); }
+	void restart(emu::net::Mode) override { addresses.clear(); }
 	std::error_code set_address(const IpAddress &address, u8 prefix_length,
 				    bool present) override
 	{
@@ -34,17 +31,29 @@ public:
 	std::error_code set_mtu(u32) override { return {}; }
 	unsigned interface_index() const override { return 1; }
 	int guest_frames() const override { return adapter_end_.get(); }
+	int roce_frames() const override { return roce_end_.get(); }
 	bool link_up() const override { return plugged_; }
 	void set_cable(bool plugged) override { plugged_ = plugged; }
 
 	emu::Fd wire; // the other end of the guest's frames
+	emu::Fd roce_wire;
 	std::set<std::pair<IpAddress, u8>> addresses;
 
 private:
+	static void make_cable(emu::Fd &one_end, emu::Fd &other_end)
+	{
+		std::array<int, 2> fds{};
+		emu::must(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, fds.data()),
+			  "make sockets");
+		one_end = emu::Fd(fds[0]);
+		other_end = emu::Fd(fds[1]);
+	}
+
 	bool steer(const emu::net::Flow &) override { return true; }
 	void release(const emu::net::Flow &) override {}
 
 	emu::Fd adapter_end_;
+	emu::Fd roce_end_;
 	bool plugged_ = true;
 };
 

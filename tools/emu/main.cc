@@ -72,6 +72,7 @@ void describe(CLI::App &app, Options &options)
 		->type_name("USER");
 	app.add_flag("--classic", options.adapter.classic,
 		     "Be the card as documented, with no extension");
+	app.add_flag("--roce", options.adapter.roce, "Have a RoCE v2 port, in place of iWARP");
 	app.add_flag("--crc", options.adapter.crc, "Ask every peer for MPA's CRC");
 	app.add_flag("--keep-priority", options.keep_priority,
 		     "Do not raise the scheduling priority");
@@ -84,6 +85,11 @@ void check(const Options &options)
 	if (options.adapter.classic && !options.interface.empty())
 		throw std::runtime_error(
 			"a classic adapter has two MACs, and --interface passes one: use --bridge");
+	if (options.adapter.roce && options.adapter.classic)
+		throw std::runtime_error(
+			"the classic adapter has only iWARP: leave out --roce or --classic");
+	if (options.adapter.roce && options.adapter.crc)
+		throw std::runtime_error("--crc is for iWARP: a RoCE packet always has its ICRC");
 	if (!options.quiet)
 		vfio::check_qemu_version();
 }
@@ -133,7 +139,8 @@ void run(const Options &options)
 
 	const bool bridged = options.interface.empty();
 	net::Attachment network(loop, {bridged ? options.bridge : options.interface, bridged,
-				       options.adapter.host_mac, options.adapter.rdma_mac()});
+				       options.adapter.host_mac, options.adapter.rdma_mac(),
+				       options.adapter.roce});
 	pci::Function function(loop, network, options.adapter);
 	std::optional<control::Server> control;
 	if (!options.control.empty())

@@ -79,6 +79,14 @@ public:
 		}
 	}
 
+	// For an atomic operation on 8 bytes. Null unless they are one aligned word here too.
+	u64 *aligned_word() const
+	{
+		if (pieces_.size() != 1 || !ends_in<u64>(pieces_[0]))
+			return nullptr;
+		return static_cast<u64 *>(pieces_[0].iov_base);
+	}
+
 	void copy_out(u8 *to, std::size_t skip, std::size_t length) const
 	{
 		for (const iovec &piece : pieces_) {

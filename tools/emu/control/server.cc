@@ -16,6 +16,7 @@ constexpr std::size_t max_clients = 16;
 constexpr std::size_t max_line = 4096;
 constexpr std::size_t max_scheduled = 1024;
 constexpr u64 max_delay_ms = 3'600'000;
+constexpr u64 default_percent = 5;
 constexpr u64 max_after = u64{1} << 53;
 
 std::string text_of(const Endpoint &endpoint)
@@ -37,7 +38,9 @@ Json status(Adapter &adapter)
 				       {"local", text_of(connection.local)},
 				       {"remote", text_of(connection.remote)}});
 	Json counters = {{"operations", adapter.faults().operations()}};
-	for (std::size_t index = 0; index < counter_names.size(); ++index)
+	const std::size_t count =
+		adapter.model().has_roce() ? counter_names.size() : iwarp_counter_count;
+	for (std::size_t index = 0; index < count; ++index)
 		counters[counter_names[index]] = adapter.counters().values()[index];
 	return {{"state", adapter.condition()}, {"link_up", adapter.network().link_up()},
 		{"objects", inventory.objects}, {"connections", connections},
@@ -77,8 +80,8 @@ bool send_line(UnixSender &sender, const Fd &socket, std::string line)
 
 Json inject(Adapter &adapter, const Json &request)
 {
-	if (const auto refused =
-		    refuse_other_keys(request, {"command", "kind", "after", "milliseconds"}))
+	if (const auto refused = refuse_other_keys(
+		    request, {"command", "kind", "after", "milliseconds", "percent"}))
 		return *refused;
 	const Json kind = request.value("kind", Json());
 	const auto *name = std::ranges::find(Injection::names,
@@ -87,6 +90,9 @@ Json inject(Adapter &adapter, const Json &request)
 		return refusal("there is no fault of kind " + kind.dump());
 	const auto after = number(request, "after", 0, max_after);
 	const auto delay = number(request, "milliseconds", 1000, max_delay_ms);
+	const auto percent = number(request, "percent", default_percent, 100);
+	if (!percent)
+		return refusal("\"percent\" must be a whole number up to 100");
 	if (!after)
 		return refusal("\"after\" must be a count of operations");
 	if (!delay)
@@ -95,9 +101,12 @@ Json inject(Adapter &adapter, const Json &request)
 	if (*after && adapter.faults().scheduled() == max_scheduled)
 		return refusal(std::format("{} faults are waiting already", max_scheduled));
 
-	adapter.faults().schedule({Injection::Kind(name - Injection::names.begin()),
-				   std::chrono::milliseconds(*delay)},
-				  *after);
+	const Injection fault = {Injection::Kind(name - Injection::names.begin()),
+				 std::chrono::milliseconds(*delay), u8(*percent)};
+	if (fault.impairs_packets() && !adapter.model().has_roce())
+		return refusal(
+			std::format("{} needs a RoCE port, and this adapter has iWARP", *name));
+	adapter.faults().schedule(fault, *after);
 	return Json::object();
 }
 

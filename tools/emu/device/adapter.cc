@@ -25,6 +25,8 @@ u64 Adapter::bar_size(unsigned bar, const AdapterOptions &options)
 Adapter::Adapter(EventLoop &loop, Bus &bus, net::Network &network, const AdapterOptions &options)
 	: options_(options), model_(options.model()), loop_(loop), bus_(bus), network_(network),
 	  ram_(model_.ram_size), iwarp_context_{loop, network, counters_, options.crc},
+	  roce_context_{loop, network, counters_,
+			from_bytes<u32>(ByteView(options.host_mac).last(4))},
 	  interrupts_(bus, counters_),
 	  mailbox_(loop, bus, ram_, interrupts_, model_.message_size, [this] { serve_requests(); }),
 	  departures_(model_.logs_departures),
@@ -175,7 +177,16 @@ void Adapter::fire(const Injection &fault)
 		faults_.trigger().overrun_next_completion = true;
 		break;
 	case Kind::corrupt_crc:
-		iwarp_context_.corrupt_next_frame = true;
+		iwarp_context_.corrupt_next_frame = roce_context_.corrupt_next_packet = true;
+		break;
+	case Kind::lose_packets:
+		roce_context_.impairment.lose = fault.percent;
+		break;
+	case Kind::reorder_packets:
+		roce_context_.impairment.reorder = fault.percent;
+		break;
+	case Kind::duplicate_packets:
+		roce_context_.impairment.duplicate = fault.percent;
 		break;
 	case Kind::fail_command:
 		faults_.fail_next_request = true;
@@ -297,23 +308,29 @@ Status Adapter::open_rnic(const request::RnicOpen &request)
 {
 	if (rnic_)
 		return Status::in_use;
-	if (request.flags & ~model_.rnic_flags) {
+	const bool extended = request.flags & rnic_flag::extended;
+	const bool roce = request.flags & rnic_flag::roce;
+	if (request.flags & ~model_.rnic_flags || (roce && !extended)) {
 		log("refused RNIC flags {:#06x}", u16(request.flags));
 		return Status::bad_modifier;
 	}
 
-	const bool extended = request.flags & rnic_flag::extended;
+	if (model_.has_roce() && !roce)
+		log("the driver is too old for RoCE, and has opened an iWARP port");
+	const net::Mode mode = roce	  ? net::Mode::roce
+			       : extended ? net::Mode::iwarp
+					  : net::Mode::classic;
 	counters_ = {};
-	network_.restart(extended);
-	auto rnic = std::make_unique<Rnic>(
-		Rnic::Hardware{loop_, bus_, network_, ram_, interrupts_, mailbox_, counters_,
-			       faults_.trigger(), stag_sequence_, iwarp_context_, paired_timeouts_},
-		request.context);
-	if (extended) {
-		if (const Result<> enabled = rnic->enable_extension(); !enabled)
-			return enabled.error();
+	network_.restart(mode);
+	auto rnic = std::make_unique<Rnic>(Rnic::Hardware{loop_, bus_, network_, ram_, interrupts_,
+							  mailbox_, counters_, faults_.trigger(),
+							  stag_sequence_, iwarp_context_,
+							  paired_timeouts_, roce_context_},
+					   request.context);
+	if (const Result<> opened = rnic->open(mode); !opened)
+		return opened.error();
+	if (extended)
 		ethernet_.use_extended_frames();
-	}
 	rnic_ = std::move(rnic);
 	return Status::ok;
 }

@@ -11,6 +11,7 @@
 #include "device/model.h"
 #include "transport/iwarp/context.h"
 #include "transport/paired/timeouts.h"
+#include "transport/roce/context.h"
 
 namespace c2::emu {
 
@@ -28,6 +29,7 @@ public:
 	Adapter(EventLoop &loop, Bus &bus, net::Network &network, const AdapterOptions &options);
 	~Adapter();
 
+	const Model &model() const { return model_; }
 	const AdapterRam &ram() const { return ram_; }
 	net::Network &network() { return network_; }
 	Counters &counters() { return counters_; }
@@ -68,6 +70,7 @@ private:
 	// Connections that are closing outlast the RNIC.
 	iwarp::Context iwarp_context_;
 	paired::Timeouts paired_timeouts_;
+	roce::Context roce_context_;
 	Interrupts interrupts_;
 	Mailbox mailbox_;
 	Departures departures_;

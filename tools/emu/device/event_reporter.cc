@@ -20,6 +20,10 @@ constexpr EventIds ids_of(AsyncEvent event)
 		return {EventId::qp_fatal, EventId::send_cq_overflow};
 	case AsyncEvent::last_wqe:
 		return {EventId::last_wqe};
+	case AsyncEvent::communication_established:
+		return {EventId::communication_established};
+	case AsyncEvent::sq_drained:
+		return {EventId::sq_drained};
 	case AsyncEvent::responder_access_error:
 		return {EventId::access_denied};
 	case AsyncEvent::responder_invalid_request:

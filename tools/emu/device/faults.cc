@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "device/faults.h"
 
-#include <c2/extension.h>
+#include <c2/roce.h>
 
 namespace c2::emu {
 namespace {
@@ -29,8 +29,11 @@ bool only_releases(ByteView message)
 		return true;
 	case extended::Membership::id:
 		return !from_bytes<extended::Membership>(message).attach;
+	case roce::SetGid::id:
+		return !from_bytes<roce::SetGid>(message).present;
 	case request::QpModify::id:
 		return ends_connection(from_bytes<request::QpModify>(message).next_state);
+	case roce::QpModify::id:
 	case extended::QpModify::id: {
 		const auto modify = from_bytes<extended::QpModify>(message);
 		return modify.mask & extended::QpModify::set_state &&

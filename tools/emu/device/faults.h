@@ -26,17 +26,36 @@ struct Injection {
 		fatal,
 		unplug,
 		plug,
+		// Only on a RoCE port.
+		lose_packets,
+		reorder_packets,
+		duplicate_packets,
 	};
-	static constexpr std::array<std::string_view, 14> names = {
-		"link-down",	  "link-up",	  "reset-connections",
-		"qp-error",	  "cq-overrun",	  "corrupt-crc",
-		"delay",	  "fail-command", "hang",
-		"lose-interrupt", "bad-reply",	  "fatal",
-		"unplug",	  "plug",
+	static constexpr std::array<std::string_view, 17> names = {
+		"link-down",
+		"link-up",
+		"reset-connections",
+		"qp-error",
+		"cq-overrun",
+		"corrupt-crc",
+		"delay",
+		"fail-command",
+		"hang",
+		"lose-interrupt",
+		"bad-reply",
+		"fatal",
+		"unplug",
+		"plug",
+		"lose-packets",
+		"reorder-packets",
+		"duplicate-packets",
 	};
+
+	bool impairs_packets() const { return kind >= Kind::lose_packets; }
 
 	Kind kind;
 	Duration delay{};
+	u8 percent = 0; // of the packets to impair
 };
 
 class Faults : Pinned {

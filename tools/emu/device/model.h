@@ -19,6 +19,8 @@ struct Model {
 	bool has_reset_register;
 	// Whether it logs what the card is not known to take (emulator.md, The classic adapter).
 	bool logs_departures;
+
+	bool has_roce() const { return rnic_flags & rnic_flag::roce; }
 };
 
 inline constexpr Model classic_model = {.doorbells_size = bar::min_doorbells_size,
@@ -36,12 +38,22 @@ inline constexpr Model extended_model = {.doorbells_size =
 					 .has_doorbell_pages = true,
 					 .has_reset_register = true};
 
+inline constexpr Model roce_model = [] {
+	Model model = extended_model;
+	model.rnic_flags |= rnic_flag::roce;
+	return model;
+}();
+
 struct AdapterOptions {
 	MacAddress host_mac;
 	bool classic = false;
 	bool crc = false;
+	bool roce = false;
 
-	const Model &model() const { return classic ? classic_model : extended_model; }
+	const Model &model() const
+	{
+		return classic ? classic_model : roce ? roce_model : extended_model;
+	}
 
 	MacAddress rdma_mac() const
 	{

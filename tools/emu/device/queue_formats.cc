@@ -98,7 +98,19 @@ Status decode_atomic(ByteView operands, WorkRequest &request)
 	return atomic.result.length == sizeof(u64) ? Status::ok : Status::total_length_too_large;
 }
 
-void decode_extended(ByteView slot, WorkRequest &request)
+Status decode_placement(const ExtendedWork &work, ByteView operands, WorkRequest &request)
+{
+	if (request.operation->id == WorkId::flush) {
+		request.flush_length = work.length;
+		request.flush = snapshot<FlushOperands>(operands.data());
+		return Status::ok;
+	}
+	request.buffer.length = sizeof(u64);
+	request.buffer.inline_data = operands.data();
+	return work.length == sizeof(u64) ? Status::ok : Status::total_length_too_large;
+}
+
+void decode_roce(ByteView slot, WorkRequest &request)
 {
 	const auto work = snapshot<ExtendedWork>(slot.data());
 	const ByteView operands = slot.subspan(sizeof work);
@@ -120,12 +132,21 @@ void decode_extended(ByteView slot, WorkRequest &request)
 
 	if (operation->is_atomic())
 		request.status = decode_atomic(operands, request);
+	else if (operation->is_placement())
+		request.status = decode_placement(work, operands, request);
 	else if (!operation->is_local())
 		request.status = decode_buffer(work, operands, request);
 	else if (operation->id == WorkId::bind)
 		request.bind = snapshot<BindOperands>(operands.data());
 	else if (operation->id == WorkId::fast_register)
 		request.fast = snapshot<FastRegisterOperands>(operands.data());
+}
+
+void decode_extended(ByteView slot, WorkRequest &request)
+{
+	decode_roce(slot, request);
+	if (request.operation && request.operation->is_placement())
+		request.status = Status::bad_work_request;
 }
 
 void finish_extended_completion(Completion &completion)
@@ -144,6 +165,12 @@ const QueueFormat extended_queue_format = {.decode_request = decode_extended,
 					   .finish_completion = finish_extended_completion,
 					   .has_status_bytes = true,
 					   .state_before_idle = QpState::reset};
+
+const QueueFormat roce_queue_format = {.decode_request = decode_roce,
+				       .finish_completion = finish_extended_completion,
+				       .has_status_bytes = true,
+				       .state_before_idle = QpState::reset,
+				       .has_infiniband_states = true};
 
 u64 adapter_clock()
 {

@@ -8,6 +8,7 @@ namespace c2::emu {
 
 extern const QueueFormat classic_queue_format;	// adapter.md, section 7
 extern const QueueFormat extended_queue_format; // extension.md, Queues
+extern const QueueFormat roce_queue_format;
 
 inline constexpr u32 adapter_clock_khz = 1'000'000;
 // The clock of completion timestamps.

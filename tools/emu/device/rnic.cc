@@ -4,7 +4,7 @@
 namespace c2::emu {
 
 Rnic::Rnic(const Hardware &hardware, u64 context)
-	: network_(hardware.network), context_(context),
+	: network_(hardware.network), roce_context_(hardware.roce_context), context_(context),
 	  events_(hardware.mailbox, hardware.interrupts, context),
 	  stags_(hardware.dma, hardware.ram.heap(), hardware.stag_sequence),
 	  transports_(hardware.iwarp_context, hardware.paired_timeouts),
@@ -16,10 +16,10 @@ Rnic::Rnic(const Hardware &hardware, u64 context)
 	  qp_commands_(queues_, transports_, hardware.ram, hardware.dma),
 	  connection_commands_(queues_, transports_, hardware.iwarp_context, events_,
 			       hardware.mailbox),
-	  datagram_commands_(address_handles_, queues_, transports_), commands_(hardware.mailbox)
+	  address_handle_commands_(address_handles_),
+	  multicast_commands_(transports_.groups(), queues_),
+	  roce_port_commands_(transports_, hardware.ram), commands_(hardware.mailbox)
 {
-	commands_.add_classic(query_commands_, address_commands_, memory_commands_, cq_commands_,
-			      qp_commands_, connection_commands_);
 }
 
 Rnic::~Rnic()
@@ -27,19 +27,36 @@ Rnic::~Rnic()
 	network_.on_link_change = {};
 }
 
-Result<> Rnic::enable_extension()
+Result<> Rnic::open(net::Mode mode)
 {
-	if (const Result<> opened = transports_.open_extended_ports(address_handles_); !opened)
-		return opened;
+	commands_.add_classic(query_commands_, address_commands_, memory_commands_, cq_commands_,
+			      qp_commands_);
+	if (mode == net::Mode::roce) {
+		transports_.open_roce_port(roce_context_);
+		qp_commands_.use_roce_format();
+		commands_.add_roce(qp_commands_, roce_port_commands_);
+		enable_extension();
+		return {};
+	}
+	commands_.add_classic(connection_commands_);
+	if (mode == net::Mode::classic)
+		return {};
+	return transports_.open_extended_ports(address_handles_).transform([&] {
+		commands_.add_extended(connection_commands_, address_handle_commands_);
+		enable_extension();
+	});
+}
+
+// What both extended ports have.
+void Rnic::enable_extension()
+{
 	commands_.add_extended(query_commands_, address_commands_, memory_commands_, cq_commands_,
-			       srq_commands_, qp_commands_, connection_commands_,
-			       datagram_commands_);
+			       srq_commands_, qp_commands_, multicast_commands_);
 	query_commands_.advertise_extended_objects();
 	events_.use_extended_events();
 	network_.on_link_change = [this] {
 		post_event(network_.link_up() ? AsyncEvent::link_up : AsyncEvent::link_down);
 	};
-	return {};
 }
 
 void Rnic::post_event(AsyncEvent event)
@@ -49,13 +66,14 @@ void Rnic::post_event(AsyncEvent event)
 
 Inventory Rnic::inventory() const
 {
-	Inventory inventory = {{{"qps", queues_.qps().size()},
-				{"cqs", queues_.cqs().size()},
-				{"srqs", queues_.srqs().size()},
-				{"regions", stags_.region_count()},
-				{"windows", stags_.window_count()},
-				{"address_handles", address_handles_.size()},
-				{"listeners", connection_commands_.listener_count()}}};
+	Inventory inventory = {
+		{{"qps", queues_.qps().size()},
+		 {"cqs", queues_.cqs().size()},
+		 {"srqs", queues_.srqs().size()},
+		 {"regions", stags_.region_count()},
+		 {"windows", stags_.window_count()},
+		 {"address_handles", address_handles_.size() + transports_.roce_address_handles()},
+		 {"listeners", connection_commands_.listener_count()}}};
 	for (const auto &qp : queues_.qps().all())
 		if (const Transport *transport = qp->transport())
 			for (const auto &[local, remote] : transport->connections())
@@ -72,8 +90,11 @@ void Rnic::reset_connections()
 
 void Rnic::fail_qps()
 {
+	// No program owns the GSI QP, and Linux would not make it anew.
 	for (const auto &qp : queues_.qps().all())
-		if (qp->is_ready())
+		if (qp->is_ready() &&
+		    !(qp->type() == QpType::datagram && qp->number() == roce::gsi_qp &&
+		      qp->send_queue().format().has_infiniband_states))
 			qp->handle_fatal();
 }
 

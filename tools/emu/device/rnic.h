@@ -4,12 +4,14 @@
 #pragma once
 
 #include "device/commands/address.h"
+#include "device/commands/address_handle.h"
 #include "device/commands/connection.h"
 #include "device/commands/cq.h"
-#include "device/commands/datagram.h"
 #include "device/commands/memory.h"
+#include "device/commands/multicast.h"
 #include "device/commands/qp.h"
 #include "device/commands/query.h"
+#include "device/commands/roce_port.h"
 #include "device/commands/srq.h"
 #include "device/inventory.h"
 
@@ -31,12 +33,13 @@ public:
 		StagSequence &stag_sequence;
 		iwarp::Context &iwarp_context;
 		const paired::Timeouts &paired_timeouts;
+		roce::Context &roce_context;
 	};
 
-	// The RNIC is the card's until enable_extension() has succeeded.
 	Rnic(const Hardware &hardware, u64 context);
 	~Rnic();
-	Result<> enable_extension();
+	// Chooses the commands and the transports. It is called once, before all else.
+	Result<> open(net::Mode mode);
 
 	// Carries out a command and replies. Returns false if it does not know the id.
 	bool execute(ByteView message) { return commands_.execute(message); }
@@ -49,9 +52,11 @@ public:
 	void report_fatal_error() { post_event(AsyncEvent::adapter_fatal); }
 
 private:
+	void enable_extension();
 	void post_event(AsyncEvent event);
 
 	net::Network &network_;
+	roce::Context &roce_context_;
 	u64 context_;
 
 	// Each member may use those above it. QPs own their transports, and so follow the ports.
@@ -68,7 +73,9 @@ private:
 	SrqCommands srq_commands_;
 	QpCommands qp_commands_;
 	ConnectionCommands connection_commands_;
-	DatagramCommands datagram_commands_;
+	AddressHandleCommands address_handle_commands_;
+	MulticastCommands multicast_commands_;
+	RocePortCommands roce_port_commands_;
 	CommandTable commands_;
 };
 

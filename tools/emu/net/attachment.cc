@@ -19,6 +19,9 @@ namespace {
 
 constexpr auto uplink_name = "uplink";
 constexpr auto tap_name = "guest";
+constexpr auto roce_tap_name = "roce";
+// In frames. See roce::PortWindow.
+constexpr int roce_queue_length = 4096;
 constexpr u32 min_ipv6_mtu = 1280;
 constexpr u32 loopback_mtu = 65536;
 constexpr std::size_t max_prefixes = 1024;
@@ -69,14 +72,22 @@ u32 enter_namespace(const Attachment::Options &options)
 	return wire.mtu;
 }
 
-Fd open_tap()
+Fd open_tap(std::string_view name)
 {
 	Fd tap(must(open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC), "open /dev/net/tun"));
 	ifreq request = {};
 	request.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR;
-	std::string_view(tap_name).copy(request.ifr_name, IFNAMSIZ - 1);
+	name.copy(request.ifr_name, IFNAMSIZ - 1);
 	must(ioctl(tap.get(), TUNSETIFF, &request), "create a tap interface");
-	set_sysctl(std::format("ipv6/conf/{}/disable_ipv6", tap_name), "1");
+	set_sysctl(std::format("ipv6/conf/{}/disable_ipv6", name), "1");
+	return tap;
+}
+
+Fd open_roce_tap()
+{
+	Fd tap = open_tap(roce_tap_name);
+	must(ioctl(tap.get(), TUNSETOFFLOAD, TUN_F_CSUM | TUN_F_USO4 | TUN_F_USO6),
+	     "offload UDP segmentation for RoCE, which takes Linux 6.2 or later on the host");
 	return tap;
 }
 
@@ -84,15 +95,22 @@ Fd open_tap()
 
 Attachment::Attachment(EventLoop &loop, Options options)
 	: options_(std::move(options)), wire_mtu_(enter_namespace(options_)),
-	  uplink_(netlink_.link(uplink_name).index), tap_(open_tap()),
+	  uplink_(netlink_.link(uplink_name).index), tap_(open_tap(tap_name)),
+	  roce_tap_(options_.roce ? open_roce_tap() : Fd()),
 	  steering_(loop, uplink_name, tap_name, options_.rdma_mac),
 	  link_watch_(loop, [this](u32) { update_link_state(); })
 {
 	link_events_.subscribe_to_links();
 	link_watch_.set(link_events_.fd(), EPOLLIN);
-	restart(false);
+	restart(Mode::classic);
 	netlink_.bring_up(netlink_.link("lo").index, loopback_mtu);
 	netlink_.bring_up(netlink_.link(tap_name).index, ethernet::max_mtu);
+	if (options_.roce) {
+		const int tap = netlink_.link(roce_tap_name).index;
+		netlink_.set_queue_length(tap, roce_queue_length);
+		netlink_.bring_up(tap, ethernet::max_mtu);
+		Steering::add_roce_tap(uplink_name, roce_tap_name);
+	}
 	netlink_.bring_up(uplink_, wire_mtu_);
 	update_link_state();
 }
@@ -129,8 +147,9 @@ void Attachment::update_link_state()
 		on_link_change();
 }
 
-void Attachment::restart(bool shared)
+void Attachment::restart(Mode mode)
 {
+	const bool shared = mode != Mode::classic;
 	for (const auto &[prefix, route] : std::exchange(routes_, {}))
 		(void)netlink_.set_route(uplink_, route, false);
 	for (const auto &[address, length] : std::exchange(addresses_, {})) {
@@ -139,9 +158,9 @@ void Attachment::restart(bool shared)
 	}
 	(void)netlink_.set_mac(uplink_, shared ? options_.host_mac : options_.rdma_mac);
 	(void)netlink_.set_mtu(uplink_, wire_mtu_);
-	steering_.take_datagrams(shared);
+	steering_.set_mode(mode);
 	ioctl(tap_.get(), TUNSETOFFLOAD, shared ? TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6 : 0);
-	if (shared)
+	if (mode == Mode::iwarp)
 		(void)set_address(IpAddress::link_local(options_.host_mac), 64, true);
 }
 

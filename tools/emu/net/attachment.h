@@ -2,7 +2,8 @@
 // Moves the process into a network namespace of its own, and wires that to a bridge:
 //
 //   bridge ── veth ── "uplink" ─┬─ the host kernel's TCP and UDP, as the adapter's
-//                               └─ "guest", a tap ── the guest's Ethernet interface
+//                               ├─ "guest", a tap ── the guest's Ethernet interface
+//                               └─ "roce", a tap ── the RoCE port, if the adapter has one
 //
 // On a plain interface, "uplink" is a macvlan.
 #pragma once
@@ -21,17 +22,19 @@ public:
 		bool wire_is_bridge;
 		MacAddress host_mac;
 		MacAddress rdma_mac;
+		bool roce;
 	};
 
 	Attachment(EventLoop &loop, Options options);
 
-	void restart(bool shared) override;
+	void restart(Mode mode) override;
 	std::error_code set_address(const IpAddress &address, u8 prefix_length,
 				    bool present) override;
 	std::error_code set_route(const Route &route, bool present) override;
 	std::error_code set_mtu(u32 mtu) override;
 	unsigned interface_index() const override { return uplink_; }
 	int guest_frames() const override { return tap_.get(); }
+	int roce_frames() const override { return roce_tap_.get(); }
 	bool link_up() const override { return link_up_; }
 	void set_cable(bool plugged) override;
 
@@ -51,6 +54,7 @@ private:
 	Netlink link_events_;
 	int uplink_;
 	Fd tap_;
+	Fd roce_tap_;
 	Steering steering_;
 	Watch link_watch_;
 	bool link_up_ = false;

@@ -134,6 +134,13 @@ void Netlink::bring_up(int index, u32 mtu)
 	      "bring an interface up");
 }
 
+void Netlink::set_queue_length(int index, u32 frames)
+{
+	check(change_link(socket_.get(), index,
+			  [&](rtnl_link *link) { rtnl_link_set_txqlen(link, frames); }),
+	      "lengthen the queue of an interface");
+}
+
 void Netlink::subscribe_to_links()
 {
 	check(nl_socket_add_membership(socket_.get(), RTNLGRP_LINK), "follow the link's state");

@@ -30,6 +30,7 @@ public:
 	// Makes a macvlan on the interface, in this process's namespace.
 	void add_macvlan(const Link &interface, const std::string &name);
 	void bring_up(int index, u32 mtu);
+	void set_queue_length(int index, u32 frames);
 	// After this, fd() turns readable when a link changes, and the object serves nothing else.
 	void subscribe_to_links();
 

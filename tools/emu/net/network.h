@@ -14,6 +14,15 @@
 
 namespace c2::emu::net {
 
+inline constexpr u16 roce_port = 4791;
+
+// What the host has opened the adapter as.
+enum class Mode : u8 {
+	classic, // the adapter's stack has the card's second MAC
+	iwarp,	 // it shares the guest's MAC
+	roce,	 // the adapter takes all of RoCE's UDP port, and needs no stack
+};
+
 // Incoming TCP that belongs to the adapter.
 struct Flow {
 	enum class Kind : u8 { listener, connection };
@@ -43,9 +52,8 @@ public:
 	Claim claim(const Flow &flow);
 	bool uses_port(u16 port) const { return ports_.contains(port); }
 
-	// Forgets all addresses and routes. If `shared`, the adapter's stack uses the guest's own
-	// MAC, as an extended adapter does. Otherwise it has the card's second MAC.
-	virtual void restart(bool shared) = 0;
+	// Forgets all addresses and routes.
+	virtual void restart(Mode mode) = 0;
 	virtual std::error_code set_address(const IpAddress &address, u8 prefix_length,
 					    bool present) = 0;
 	virtual std::error_code set_route(const Route &route, bool present) = 0;
@@ -54,8 +62,10 @@ public:
 	// The scope of link-local addresses.
 	virtual unsigned interface_index() const = 0;
 	// A non-blocking descriptor. Each read or write is one frame to or from the guest, after an
-	// offload header. Checksums and segmentation are offloaded only if the MAC is shared.
+	// offload header. Checksums and segmentation are offloaded unless the mode is classic.
 	virtual int guest_frames() const = 0;
+	// The same for the frames of a RoCE port, with UDP's segmentation offloaded.
+	virtual int roce_frames() const = 0;
 	virtual bool link_up() const = 0;
 	virtual void set_cable(bool plugged) = 0;
 

@@ -78,14 +78,29 @@ table netdev c2 {{
 }}
 )";
 
-void load_rules(const std::string &uplink, const std::string &tap, const MacAddress &mac)
+constexpr auto roce_ruleset = R"(
+table netdev c2 {{
+	set roce {{ type inet_service; }}
+	chain from_roce {{
+		type filter hook ingress device "{1}" priority 0;
+		fwd to "{0}"
+	}}
+}}
+insert rule netdev c2 from_wire udp dport @roce fwd to "{1}"
+)";
+
+std::string text_of(const MacAddress &mac)
 {
-	const std::string mac_text = std::format("{:02x}:{:02x}:{:02x}:{:02x}:{:02x}:{:02x}",
-						 mac[0], mac[1], mac[2], mac[3], mac[4], mac[5]);
+	return std::format("{:02x}:{:02x}:{:02x}:{:02x}:{:02x}:{:02x}", mac[0], mac[1], mac[2],
+			   mac[3], mac[4], mac[5]);
+}
+
+void load_rules(const std::string &rules)
+{
 	const std::unique_ptr<nft_ctx, void (*)(nft_ctx *)> nft(nft_ctx_new(NFT_CTX_DEFAULT),
 								nft_ctx_free);
 	nft_ctx_buffer_error(nft.get());
-	if (nft_run_cmd_from_buffer(nft.get(), std::format(ruleset, uplink, tap, mac_text).c_str()))
+	if (nft_run_cmd_from_buffer(nft.get(), rules.c_str()))
 		throw std::runtime_error(std::format(
 			"cannot load the nftables rules; the host's kernel needs nf_tables with "
 			"its netdev family, nft_fwd_netdev and nft_dup_netdev:\n{}",
@@ -118,7 +133,12 @@ Steering::Steering(EventLoop &loop, const std::string &uplink, const std::string
 {
 	must(socket_ ? mnl_socket_bind(socket_.get(), 0, MNL_SOCKET_AUTOPID) : -1,
 	     "open a netfilter socket");
-	load_rules(uplink, tap, rdma_mac);
+	load_rules(std::format(ruleset, uplink, tap, text_of(rdma_mac)));
+}
+
+void Steering::add_roce_tap(const std::string &uplink, const std::string &roce_tap)
+{
+	load_rules(std::format(roce_ruleset, uplink, roce_tap));
 }
 
 bool Steering::add(const Flow &flow)
@@ -153,10 +173,18 @@ bool Steering::take_address(const IpAddress &address, bool taken)
 	return true;
 }
 
-void Steering::take_datagrams(bool taken)
+void Steering::set_mode(Mode mode)
 {
-	if (taken != datagrams_taken_ && change({"datagrams", port_key(adapter_port)}, taken))
-		datagrams_taken_ = taken;
+	const auto take_port = [this](Mode of, bool taken) {
+		if (of == Mode::iwarp)
+			change({"datagrams", port_key(adapter_port)}, taken);
+		else if (of == Mode::roce)
+			change({"roce", port_key(roce_port)}, taken);
+	};
+	if (mode == mode_)
+		return;
+	take_port(std::exchange(mode_, mode), false);
+	take_port(mode, true);
 }
 
 void Steering::drop(const Flow &flow)

@@ -26,8 +26,10 @@ public:
 	void remove(const Flow &flow);
 	// Whether the address is one of the adapter's. Returns false if that cannot be changed.
 	bool take_address(const IpAddress &address, bool taken);
-	// Whether the adapters' own UDP port is taken from the guest.
-	void take_datagrams(bool taken);
+	// For set-up. In the mode `roce`, all of RoCE's UDP port goes to that tap.
+	static void add_roce_tap(const std::string &uplink, const std::string &roce_tap);
+	// Takes the UDP port that the mode uses from the guest.
+	void set_mode(Mode mode);
 
 private:
 	struct Element {
@@ -42,7 +44,7 @@ private:
 
 	std::unique_ptr<mnl_socket, int (*)(mnl_socket *)> socket_;
 	u32 sequence_ = 0;
-	bool datagrams_taken_ = false;
+	Mode mode_ = Mode::classic;
 	std::set<IpAddress> addresses_;
 	std::map<Flow, unsigned> users_;
 	// A closed connection stays steered for a moment, for its last acknowledgements.

@@ -13,6 +13,7 @@ public:
 	struct Shape {
 		std::array<u64, 3> bar_sizes; // of BARs 0, 2 and 4
 		u32 vectors;		      // 0 for a classic adapter, which has no capabilities
+		bool roce;
 	};
 
 	explicit ConfigSpace(const Shape &shape);
@@ -28,6 +29,7 @@ public:
 private:
 	template <typename T>
 	void define(u32 offset, T value, T writable = 0);
+	void define_signature(u8 offset, u32 signature, u8 next);
 	u16 word(u32 offset) const;
 
 	Bytes<size> bytes_{};

@@ -11,6 +11,8 @@ enum class AsyncEvent : u8 {
 	srq_limit,
 	qp_fatal,
 	last_wqe,
+	communication_established,
+	sq_drained,
 	// The QP has refused a request of its peer.
 	responder_access_error,
 	responder_invalid_request,

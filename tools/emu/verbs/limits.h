@@ -21,6 +21,8 @@ inline constexpr u32 group_members = 64;
 inline constexpr u32 connection_requests = 8192;
 // Any QP can answer this many Reads and atomics at once, whatever IRD it announced.
 inline constexpr u32 read_depth = 128;
+inline constexpr u32 min_path_mtu = 256;
+inline constexpr u32 max_path_mtu = 4096;
 
 inline constexpr u32 classic_work_requests = 512;
 inline constexpr u32 classic_cq_depth = 4096;

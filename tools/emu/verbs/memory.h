@@ -31,7 +31,14 @@ struct Buffer {
 	}
 };
 
-enum class Access : u8 { local_read, local_write, remote_read, remote_write, remote_atomic };
+enum class Access : u8 {
+	local_read,
+	local_write,
+	remote_read,
+	remote_write,
+	remote_atomic,
+	remote_flush,
+};
 
 // Why a key does not allow an access. Each transport has its own way to tell the peer.
 enum class AccessError : u8 { none, bad_stag, out_of_bounds, access_denied, foreign_stag, wraps };

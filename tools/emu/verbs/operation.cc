@@ -26,6 +26,8 @@ constexpr auto operations = [] {
 	{Id::read_invalidate, local_write, remote_read,   response | invalidate},
 	{Id::compare_swap,    local_write, remote_atomic, response},
 	{Id::fetch_add,       local_write, remote_atomic, response},
+	{Id::flush,           local_read,  remote_flush,  response | placement},
+	{Id::atomic_write,    local_read,  remote_write,  response | placement},
 	{Id::bind,            {},          {},            after_sends},
 	{Id::fast_register,   {},          {}},
 	{Id::invalidate,      {},          {},            after_sends},

@@ -13,12 +13,13 @@ namespace c2::emu {
 struct Operation {
 	enum Trait : u8 {
 		receive = 0x01,	 // it uses up a receive of the peer
-		response = 0x02, // the peer answers with data, so it counts against the ORD
+		response = 0x02, // the peer answers it with a response of its own
 		immediate = 0x04,
 		// A Send invalidates a key of the peer, and a Read the key of its own buffer.
 		invalidate = 0x08,
 		solicited = 0x10,
 		after_sends = 0x20, // it waits until earlier requests have read their buffers
+		placement = 0x40,   // Flush and Atomic Write, which only RoCE has
 	};
 
 	WorkId id;
@@ -37,6 +38,7 @@ struct Operation {
 	constexpr bool has_immediate() const { return traits & immediate; }
 	constexpr bool invalidates() const { return traits & invalidate; }
 	constexpr bool is_solicited() const { return traits & solicited; }
+	constexpr bool is_placement() const { return traits & placement; }
 	constexpr bool waits_for_sends() const { return traits & after_sends; }
 };
 

@@ -5,31 +5,42 @@ namespace c2::emu {
 namespace {
 
 using namespace std::chrono_literals;
-using Modify = extended::QpModify;
+using Modify = roce::QpModify;
 
 Result<> check_datagram_attributes(const Modify &request)
 {
-	if (request.mask & ~(Modify::set_state | Modify::set_qkey))
+	if (request.mask & ~(Modify::set_state | Modify::set_qkey | Modify::set_send_psn))
 		return refuse(Status::bad_modifier);
 	return {};
+}
+
+bool is_path_mtu(u32 bytes)
+{
+	return std::has_single_bit(bytes) && bytes >= limits::min_path_mtu &&
+	       bytes <= limits::max_path_mtu;
 }
 
 Result<> check_connected_attributes(const Modify &request, QpState state)
 {
 	const u32 mask = request.mask;
-	// The peer is given with the step to ready-to-receive, and at no other time.
+	// The peer is given with the step to ready-to-receive. While the send queue is drained, the
+	// path to it may change.
 	const bool needs_peer =
 		mask & Modify::set_state && request.state == QpState::ready_to_receive;
 	const bool has_peer = mask & Modify::set_peer;
-	if (mask & Modify::set_qkey || needs_peer != has_peer)
+	const bool in_sqd = state == QpState::draining || state == QpState::drained;
+	if (mask & Modify::set_qkey || (needs_peer != has_peer && !in_sqd) ||
+	    (!needs_peer && mask & (Modify::set_receive_psn | Modify::set_path_mtu)))
 		return refuse(Status::bad_modifier);
+	if (mask & Modify::set_path_mtu && !is_path_mtu(request.path_mtu))
+		return refuse(Status::bad_mtu);
 	const Result<> depths = check_read_depths(mask & Modify::set_ord ? request.ord : 0,
 						  mask & Modify::set_ird ? request.ird : 0);
 	if (!depths || !has_peer)
 		return depths;
 
 	const Path &path = request.path;
-	if (state != QpState::idle)
+	if (needs_peer && state != QpState::idle)
 		return refuse(Status::wrong_qp_state);
 	if (path.destination.is_multicast() || path.source.is_ipv4() != path.destination.is_ipv4())
 		return refuse(Status::bad_address);
@@ -67,6 +78,7 @@ void QpAttributes::apply(const Modify &request)
 	if (mask & Modify::set_peer) {
 		path = request.path;
 		peer_qp = request.peer_qp;
+		link = request.link;
 	}
 	if (mask & Modify::set_rnr_timer)
 		rnr_timer = request.rnr_timer;
@@ -75,24 +87,40 @@ void QpAttributes::apply(const Modify &request)
 		retry_count = request.retry_count;
 		rnr_retry = request.rnr_retry;
 	}
+	if (mask & Modify::set_path_mtu)
+		path_mtu = request.path_mtu;
+	if (mask & Modify::set_send_psn)
+		send_psn = request.send_psn & roce::max_psn;
+	if (mask & Modify::set_receive_psn)
+		receive_psn = request.receive_psn & roce::max_psn;
+	if (mask & Modify::set_state)
+		notify_drained = request.notify_drained;
+}
+
+Duration ack_timeout(u8 code)
+{
+	return 4096ns * (std::int64_t{1} << (code & 31));
+}
+
+// The codes stand for 10, 20, 30, 40, 60, 80, 120 µs and so on; 0 is the longest.
+Duration rnr_interval(u8 code)
+{
+	const unsigned step = code & 31 ? code & 31 : 32;
+	return step == 1 ? 10us : (step % 2 ? 15us : 10us) * (1 << step / 2);
 }
 
 std::optional<Duration> QpAttributes::retry_time() const
 {
 	if (timeout == 0)
 		return {};
-	return 4096ns * (std::int64_t{1} << (timeout & 31)) * (retry_count + 1);
+	return ack_timeout(timeout) * (retry_count + 1);
 }
 
 std::optional<Duration> QpAttributes::rnr_time(u8 peer_rnr_retry) const
 {
-	constexpr u8 endless = 7;
-	if (peer_rnr_retry >= endless)
+	if (peer_rnr_retry >= endless_rnr_retry)
 		return {};
-	// The timer's codes stand for 10, 20, 30, 40, 60, 80, 120 µs and so on; 0 is the longest.
-	const unsigned code = rnr_timer & 31 ? rnr_timer & 31 : 32;
-	const auto step = code == 1 ? 10us : (code % 2 ? 15us : 10us) * (1 << code / 2);
-	return step * peer_rnr_retry;
+	return rnr_interval(rnr_timer) * peer_rnr_retry;
 }
 
 } // namespace c2::emu

@@ -29,7 +29,7 @@ QueuePair::QueuePair(EventLoop &loop, QueueTable &indices, StagTable &stags, Sen
 	++send_cq_.users;
 	++receive_cq_.users;
 	++rq_.users;
-	set_state(QpState::idle);
+	set_state(sq_.format().has_infiniband_states ? QpState::reset : QpState::idle);
 	sq_.request_doorbell();
 }
 
@@ -46,7 +46,7 @@ QueuePair::~QueuePair()
 
 // States and attributes.
 
-Result<> QueuePair::set_attributes(const extended::QpModify &request)
+Result<> QueuePair::set_attributes(const roce::QpModify &request)
 {
 	if (const Result<> checked = check_attributes(request, type_, state_); !checked)
 		return checked;
@@ -72,12 +72,10 @@ Result<> QueuePair::change_state(QpState next)
 		return step(sq_.format().state_before_idle, next);
 	case QpState::ready_to_receive:
 		return step(QpState::idle, next);
-	case QpState::ready_to_send: {
-		const Result<> stepped = step(QpState::ready_to_receive, next);
-		if (stepped)
-			transport_->ready_to_send();
-		return stepped;
-	}
+	case QpState::ready_to_send:
+		return enter_ready_to_send();
+	case QpState::draining:
+		return drain();
 	case QpState::closing:
 		return close();
 	case QpState::error:
@@ -95,6 +93,41 @@ Result<> QueuePair::step(QpState from, QpState to)
 		return refuse(Status::wrong_qp_state);
 	set_state(to);
 	return {};
+}
+
+Result<> QueuePair::enter_ready_to_send()
+{
+	if (is_sending_stopped()) {
+		set_state(QpState::ready_to_send);
+		send_task_.schedule();
+		return {};
+	}
+	return step(QpState::ready_to_receive, QpState::ready_to_send).transform([&] {
+		transport_->ready_to_send();
+	});
+}
+
+// The requests that have been fetched go on to their end, and later ones wait.
+Result<> QueuePair::drain()
+{
+	if (state_ == QpState::draining || state_ == QpState::drained)
+		return {};
+	if (sq_.format().has_infiniband_states)
+		process_send_queue();
+	if (!sq_.format().has_infiniband_states || state_ != QpState::ready_to_send)
+		return refuse(Status::wrong_qp_state);
+	set_state(QpState::draining);
+	check_drained();
+	return {};
+}
+
+void QueuePair::check_drained()
+{
+	if (state_ != QpState::draining || !pending_.empty())
+		return;
+	set_state(QpState::drained);
+	if (attributes_.notify_drained)
+		post_event(AsyncEvent::sq_drained);
 }
 
 // The close is complete at once. The host need not wait for the peer, which may be frozen.
@@ -150,7 +183,7 @@ void QueuePair::restrict_to_basic_operations()
 void QueuePair::publish_state()
 {
 	// Requests may be posted in the error state, and are flushed (extension.md, Queues).
-	const bool takes_sends = may_send() || state_ == QpState::error;
+	const bool takes_sends = may_send() || is_sending_stopped() || state_ == QpState::error;
 	sq_.publish_state(
 		state_, (takes_sends ? 0 : restriction::no_posting) |
 				(basic_operations_only_ ? restriction::basic_operations_only : 0));
@@ -200,11 +233,11 @@ void QueuePair::expect_reply()
 
 void QueuePair::process_send_queue()
 {
-	if (state_ == QpState::error) {
-		flush();
+	if (state_ == QpState::error || state_ == QpState::send_error) {
+		flush_sends();
 		return;
 	}
-	if (!may_send())
+	if (!may_send() && !(state_ == QpState::draining && has_next_))
 		return;
 
 	sq_.suppress_doorbell();
@@ -212,7 +245,7 @@ void QueuePair::process_send_queue()
 	unsigned count = 0;
 	for (; count < requests_per_turn && !blocked; ++count) {
 		if (!has_next_) {
-			if (!sq_.available() || faults_.due())
+			if (!may_send() || !sq_.available() || faults_.due())
 				break;
 			fetch_next();
 		}
@@ -238,6 +271,9 @@ void QueuePair::fetch_next()
 	pending_.push({next_.header, next_.buffer.length, false});
 
 	if (next_.status != Status::ok || next_.operation->is_local())
+		return;
+	if (next_.operation->local_access == Access::local_write &&
+	    transport_->checks_response_buffers())
 		return;
 	if (memory_.locate_part(next_.buffer, 0, next_.buffer.length,
 				*next_.operation->local_access, nullptr) != AccessError::none)
@@ -300,6 +336,7 @@ void QueuePair::complete_request(u64 tag)
 	pending_[tag - first_tag_].done = true;
 	for (; !pending_.empty() && pending_.front().done; pending_.pop(), ++first_tag_)
 		complete_send(pending_.front(), Status::ok);
+	check_drained();
 }
 
 void QueuePair::complete_send(const Pending &request, Status status)
@@ -325,7 +362,7 @@ void QueuePair::complete_send(const Pending &request, Status status)
 void QueuePair::receive_posted()
 {
 	if (state_ == QpState::error)
-		flush();
+		flush_receives();
 	else if (transport_)
 		transport_->receive_posted();
 }
@@ -343,7 +380,10 @@ void QueuePair::complete_receive(const ReceiveResult &result)
 	const u32 flags = (result.immediate ? completion_flag::immediate : 0) |
 			  (result.invalidated ? completion_flag::invalidated : 0) |
 			  (result.written ? completion_flag::written : 0) |
-			  (result.source_qp ? completion_flag::route_header : 0);
+			  (result.source_qp ? completion_flag::route_header : 0) |
+			  (result.ipv4 ? completion_flag::ipv4 : 0) |
+			  (result.vlan ? completion_flag::vlan : 0);
+	const auto tag = result.vlan.value_or(ReceiveResult::VlanTag{});
 	Completion completion = {.header = {.id = u8(WorkId::receive),
 					    .status = result.status,
 					    .context = receive_.context},
@@ -351,7 +391,9 @@ void QueuePair::complete_receive(const ReceiveResult &result)
 				 .stag = result.invalidated.value_or(0),
 				 .flags = flags,
 				 .immediate = result.immediate.value_or(0),
-				 .source_qp = result.source_qp.value_or(0)};
+				 .source_qp = result.source_qp.value_or(0),
+				 .vlan = tag.id,
+				 .priority = tag.priority};
 	push(receive_cq_, completion, result.solicited);
 }
 
@@ -396,23 +438,44 @@ void QueuePair::fail(std::optional<u64> failed_request, Status status)
 		return;
 	disconnect();
 	set_state(QpState::error);
-	has_next_ = false;
-	for (; !pending_.empty(); pending_.pop(), ++first_tag_)
-		complete_send(pending_.front(),
-			      first_tag_ == failed_request ? status : Status::flushed);
+	complete_pending(failed_request, status);
 	if (has_receive_)
 		complete_receive({.status = Status::flushed});
-	flush();
+	flush_sends();
+	flush_receives();
 	if (!own_rq_)
 		post_event(AsyncEvent::last_wqe);
 }
 
-void QueuePair::flush()
+void QueuePair::fail_unreliable(std::optional<u64> failed_request, Status status)
+{
+	if (!failed_request) {
+		fail();
+		return;
+	}
+	set_state(QpState::send_error);
+	complete_pending(failed_request, status);
+	flush_sends();
+}
+
+void QueuePair::complete_pending(std::optional<u64> failed_request, Status status)
+{
+	has_next_ = false;
+	for (; !pending_.empty(); pending_.pop(), ++first_tag_)
+		complete_send(pending_.front(),
+			      first_tag_ == failed_request ? status : Status::flushed);
+}
+
+void QueuePair::flush_sends()
 {
 	for (u32 count = sq_.available(); count; --count)
 		complete_send({snapshot<Header>(sq_.take().data())}, Status::flushed);
 	if (!sq_.request_doorbell())
 		send_task_.schedule();
+}
+
+void QueuePair::flush_receives()
+{
 	if (!own_rq_)
 		return;
 	for (u32 count = rq_.queue().available(); count && current_receive(); --count)

@@ -37,9 +37,11 @@ public:
 	u32 number() const { return number_; }
 	QpType type() const { return type_; }
 	QpState state() const { return state_; }
+	// Whether it takes what its peer sends.
 	bool is_ready() const
 	{
-		return state_ == QpState::ready_to_receive || state_ == QpState::ready_to_send;
+		return state_ == QpState::ready_to_receive || state_ == QpState::ready_to_send ||
+		       is_sending_stopped();
 	}
 	const QpAttributes &attributes() const { return attributes_; }
 	const WorkQueue &send_queue() const { return sq_; }
@@ -49,7 +51,7 @@ public:
 	// For the host's commands.
 
 	// Checks and takes the request's attributes, other than the state.
-	Result<> set_attributes(const extended::QpModify &request);
+	Result<> set_attributes(const roce::QpModify &request);
 	Result<> change_state(QpState next);
 	// The QP must be idle. It keeps the transport until it is reset or gets another.
 	template <typename T, typename... Arguments>
@@ -92,6 +94,8 @@ public:
 	// Enters the error state. The failed request completes with the status, and all others as
 	// flushed.
 	void fail(std::optional<u64> failed_request = {}, Status status = Status::flushed);
+	// The same for a UC or UD QP, where a failed request stops only the send queue.
+	void fail_unreliable(std::optional<u64> failed_request, Status status);
 	void post_event(AsyncEvent event, Status status = Status::ok) const;
 
 private:
@@ -102,10 +106,18 @@ private:
 	};
 
 	Result<> step(QpState from, QpState to);
+	Result<> enter_ready_to_send();
+	Result<> drain();
+	void check_drained();
 	Result<> close();
 	void reset();
 	void publish_state();
 	bool may_send() const;
+	bool is_sending_stopped() const
+	{
+		return state_ == QpState::draining || state_ == QpState::drained ||
+		       state_ == QpState::send_error;
+	}
 	void handle_local_error(std::optional<u64> failed_request, Status status);
 
 	void doorbell();
@@ -119,7 +131,9 @@ private:
 
 	void complete_send(const Pending &request, Status status);
 	void push(CompletionQueue &cq, Completion &completion, bool solicited);
-	void flush();
+	void complete_pending(std::optional<u64> failed_request, Status status);
+	void flush_sends();
+	void flush_receives();
 	void flush_shared_receive();
 
 	StagTable &stags_;

@@ -25,12 +25,13 @@ struct AccessRule {
 };
 
 // In the order of Access.
-constexpr std::array<AccessRule, 5> access_rules = {{
+constexpr std::array<AccessRule, 6> access_rules = {{
 	{memory_flag::local_read, 0, Dma::read},
 	{memory_flag::local_write, 0, Dma::write},
 	{memory_flag::remote | memory_flag::remote_read, qp_flag::answer_reads, Dma::read},
 	{memory_flag::remote | memory_flag::remote_write, qp_flag::write, Dma::write},
 	{memory_flag::remote | memory_flag::remote_atomic, qp_flag::atomic, Dma::write},
+	{memory_flag::remote_flush, 0, Dma::read},
 }};
 
 constexpr const AccessRule &rule_for(Access access)
@@ -40,7 +41,7 @@ constexpr const AccessRule &rule_for(Access access)
 
 constexpr bool is_local(Access access)
 {
-	return !(rule_for(access).memory_flags & memory_flag::remote);
+	return access == Access::local_read || access == Access::local_write;
 }
 
 } // namespace

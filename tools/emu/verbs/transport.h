@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/event_loop.h"
-#include "verbs/result.h"
+#include "verbs/qp_attributes.h"
 #include "verbs/work_request.h"
 
 namespace c2::emu {
@@ -37,6 +37,8 @@ public:
 	virtual bool all_sent() const { return true; }
 	// Whether every started Read and atomic has its response, which is what a fence waits for.
 	virtual bool reads_done() const { return true; }
+	// Whether the buffer of a Read or an atomic is checked only when its response comes.
+	virtual bool checks_response_buffers() const { return false; }
 	// Follows await_receive(), when the host has posted a receive.
 	virtual void receive_posted() {}
 
@@ -44,8 +46,10 @@ public:
 	virtual bool sends_before_rts() const { return false; }
 	// Whether the host may end the connection by way of the closing state.
 	virtual bool can_close() const { return false; }
-	// The host has changed the attributes in `mask`, which is that of extended::QpModify.
+	// The host has changed the attributes in `mask`, which is that of roce::QpModify.
 	virtual void attributes_changed([[maybe_unused]] u32 mask) {}
+	// Sets the PSNs to those that the QP has come to, if its wire has any.
+	virtual void update_psns([[maybe_unused]] QpAttributes &attributes) const {}
 	// The host has taken the QP to ready-to-send.
 	virtual void ready_to_send() {}
 

@@ -20,6 +20,9 @@ struct WorkRequest {
 	// Only for an atomic.
 	u64 compare_or_add;
 	u64 swap;
+	// Only for a Flush.
+	u32 flush_length;
+	FlushOperands flush;
 	// Only for a datagram.
 	u32 remote_qp;
 	u32 ah;
@@ -35,6 +38,11 @@ struct Receive {
 
 // What a transport has put into a receive.
 struct ReceiveResult {
+	struct VlanTag {
+		u16 id;
+		u8 priority;
+	};
+
 	Status status = Status::ok;
 	u32 length = 0;
 	bool solicited = false;
@@ -42,6 +50,9 @@ struct ReceiveResult {
 	std::optional<u32> immediate;
 	std::optional<u32> invalidated;
 	std::optional<u32> source_qp; // of a datagram, whose data starts with a GRH
+	// Only for a datagram on a RoCE port.
+	bool ipv4 = false;
+	std::optional<VlanTag> vlan;
 };
 
 // Copies `count` scatter/gather elements out of `list`, which is the host's memory.

@@ -58,7 +58,7 @@ Result<> AddressCommands::serve(const extended::SetMtu &request)
 {
 	if (network_.set_mtu(request.mtu))
 		return refuse(Status::bad_mtu);
-	transports_.datagram_port().set_link_mtu(request.mtu);
+	transports_.set_link_mtu(request.mtu);
 	return {};
 }
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 // Finds the handler of a command, which is a request on queue 0, and sends its reply.
 //
-// Handlers come in groups. A group lists its requests as `Classic` and `Extended`, and has an
-// overload of serve() for each, which returns a Result of the reply. For a request that is followed
-// by data of varying length, serve() takes the rest of the message as a second argument.
+// Handlers come in groups. A group lists its requests as `Classic`, `Extended` and `Roce`, and has
+// an overload of serve() for each, which returns a Result of the reply. For a request that is
+// followed by data of varying length, serve() takes the rest of the message as a second argument.
 #pragma once
 
 #include "device/mailbox.h"
@@ -40,6 +40,12 @@ public:
 	void add_extended(Groups &...groups)
 	{
 		(add(groups, typename Groups::Extended{}), ...);
+	}
+
+	template <typename... Groups>
+	void add_roce(Groups &...groups)
+	{
+		(add(groups, typename Groups::Roce{}), ...);
 	}
 
 	// Carries out a command and replies. Returns false if there is no handler for its id.

@@ -3,7 +3,6 @@
 
 #include "base/log.h"
 #include "device/commands/queue_placement.h"
-#include "device/queue_formats.h"
 
 namespace c2::emu {
 namespace {
@@ -104,8 +103,8 @@ Result<extended::QpCreate::Reply> QpCommands::serve(const extended::QpCreate &re
 		return refuse(Status::bad_srq);
 	if (request.pd == cq_memory_pd)
 		return refuse(Status::bad_pd);
-	if (request.type > QpType::datagram || !request.number || request.number >= multicast_qp ||
-	    queues_.has_qp_number(request.number))
+	if (!transports_.carries(request.type) || !request.number ||
+	    request.number >= multicast_qp || queues_.has_qp_number(request.number))
 		return refuse(Status::bad_modifier);
 	if (queues_.qps().full())
 		return refuse(Status::out_of_resources);
@@ -117,6 +116,7 @@ Result<extended::QpCreate::Reply> QpCommands::serve(const extended::QpCreate &re
 		return refuse(Status::bad_sq_depth);
 	if (!srq && !rq)
 		return refuse(Status::bad_rq_depth);
+	sq->format = format_;
 
 	const QueuePair &qp = queues_.create_qp({.type = request.type,
 						 .context = request.context,
@@ -133,7 +133,7 @@ Result<extended::QpCreate::Reply> QpCommands::serve(const extended::QpCreate &re
 					 .rq_index = qp.receive_queue().index()};
 }
 
-Result<> QpCommands::modify(QueuePair &qp, const extended::QpModify &request)
+Result<> QpCommands::modify(QueuePair &qp, const roce::QpModify &request)
 {
 	const Result<> attributes = qp.set_attributes(request);
 	if (!attributes || !(request.mask & extended::QpModify::set_state))
@@ -149,7 +149,7 @@ Result<request::QpModify::Reply> QpCommands::serve(const request::QpModify &requ
 	if (!qp || qp->type() != QpType::connected)
 		return refuse(Status::bad_qp);
 	const Result<> modified = to_extended(request).and_then(
-		[&](const extended::QpModify &translated) { return modify(*qp, translated); });
+		[&](const extended::QpModify &translated) { return modify(*qp, {translated}); });
 	if (!modified)
 		return refuse(modified.error());
 	return request::QpModify::Reply{.ord = qp->attributes().ord,
@@ -160,12 +160,39 @@ Result<request::QpModify::Reply> QpCommands::serve(const request::QpModify &requ
 					.rq = placement_of(qp->receive_queue())};
 }
 
+QueuePair *QpCommands::find_extended(u32 handle) const
+{
+	QueuePair *qp = queues_.qps().find(handle);
+	return qp && &qp->send_queue().format() == format_ ? qp : nullptr;
+}
+
 Result<> QpCommands::serve(const extended::QpModify &request)
 {
-	QueuePair *qp = queues_.qps().find(request.qp);
-	if (!qp || &qp->send_queue().format() != &extended_queue_format)
+	// The mask's further bits name fields that this form lacks.
+	roce::QpModify widened = {request};
+	widened.mask = request.mask % roce::QpModify::set_send_psn;
+	return serve(widened);
+}
+
+Result<> QpCommands::serve(const roce::QpModify &request)
+{
+	QueuePair *qp = find_extended(request.qp);
+	if (!qp)
 		return refuse(Status::bad_qp);
 	return modify(*qp, request);
+}
+
+Result<roce::QpQuery::Reply> QpCommands::serve(const roce::QpQuery &request) const
+{
+	const QueuePair *qp = find_extended(request.qp);
+	if (!qp)
+		return refuse(Status::bad_qp);
+	QpAttributes attributes = qp->attributes();
+	if (const Transport *transport = qp->transport())
+		transport->update_psns(attributes);
+	return roce::QpQuery::Reply{.state = qp->state(),
+				    .send_psn = attributes.send_psn,
+				    .receive_psn = attributes.receive_psn};
 }
 
 Result<> QpCommands::serve(const request::QpDestroy &request)

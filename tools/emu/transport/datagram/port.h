@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-// What an adapter's datagram QPs share: the MTU, the multicast groups, and the sorting of the
-// datagrams that arrive.
+// What an adapter's datagram QPs share: the MTU, and the sorting of the datagrams that arrive.
 #pragma once
 
 #include "transport/common/udp_port.h"
 #include "verbs/address_handles.h"
 #include "verbs/counters.h"
+#include "verbs/multicast_groups.h"
 
 namespace c2::emu::datagram {
 
@@ -13,7 +13,8 @@ class DatagramTransport;
 
 class Port : Pinned {
 public:
-	Port(UdpPort &udp, const AddressHandleTable &address_handles, Counters &counters);
+	Port(UdpPort &udp, const AddressHandleTable &address_handles, const MulticastGroups &groups,
+	     Counters &counters);
 
 	UdpPort &udp() const { return udp_; }
 	const AddressHandleTable &address_handles() const { return address_handles_; }
@@ -27,21 +28,16 @@ public:
 	void add(u32 qp, DatagramTransport &transport) { transports_[qp] = &transport; }
 	void remove(u32 qp) { transports_.erase(qp); }
 
-	// A QP may join a group in any state, and stays in it when it is reset.
-	Result<> join(const IpAddress &group, u32 qp);
-	Result<> leave(const IpAddress &group, u32 qp);
-	void leave_all(u32 qp);
-
 private:
 	void receive(const DatagramHeader &header, ByteView payload);
 	void deliver(u32 qp, const DatagramHeader &header, ByteView payload);
 
 	UdpPort &udp_;
 	const AddressHandleTable &address_handles_;
+	const MulticastGroups &groups_;
 	Counters &counters_;
 	u32 mtu_ = max_datagram;
 	std::map<u32, DatagramTransport *> transports_;
-	std::map<IpAddress, std::set<u32>> groups_;
 };
 
 } // namespace c2::emu::datagram

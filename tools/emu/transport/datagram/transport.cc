@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "transport/datagram/transport.h"
 
+#include "verbs/datagram.h"
+
 namespace c2::emu::datagram {
 namespace {
-
-// A Q_Key with this bit set, in a request, stands for the QP's own Q_Key.
-constexpr u32 controlled_qkey = 0x80000000;
 
 // A link that moves at all has made room for one datagram by the last retry.
 constexpr Duration send_retry_interval = std::chrono::microseconds(200);
@@ -23,7 +22,6 @@ struct RouteHeader {
 	IpAddress source;
 	IpAddress destination;
 };
-static_assert(sizeof(RouteHeader) == 40);
 
 } // namespace
 
@@ -40,12 +38,8 @@ DatagramTransport::~DatagramTransport()
 
 Result<Transport::Start> DatagramTransport::start(const WorkRequest &request, u64 tag)
 {
-	// A datagram goes into a receive, and cannot name any other memory of the peer.
-	const Operation &operation = *request.operation;
-	if (!operation.uses_receive() || operation.remote_access || operation.invalidates())
-		return refuse(Status::bad_work_request);
-	if (request.buffer.length > port_.mtu())
-		return refuse(Status::total_length_too_large);
+	if (const Result<> checked = check_datagram(request, port_.mtu()); !checked)
+		return refuse(checked.error());
 	const AddressHandle *handle = port_.address_handles().find(request.ah);
 	if (!handle || handle->pd != qp_.memory().accessor().pd)
 		return refuse(Status::bad_address_handle);
@@ -56,7 +50,7 @@ Result<Transport::Start> DatagramTransport::start(const WorkRequest &request, u6
 			    (request.immediate ? DatagramHeader::has_immediate : 0)),
 		.destination_qp = request.remote_qp,
 		.source_qp = qp_.number(),
-		.qkey = request.stag & controlled_qkey ? qp_.attributes().qkey : request.stag,
+		.qkey = qkey_of(request, qp_),
 		.immediate = request.immediate.value_or(0),
 		.path = handle->path};
 	pieces_.clear();
@@ -96,35 +90,10 @@ Transport::Start DatagramTransport::wait_for_room()
 
 void DatagramTransport::deliver(const DatagramHeader &header, ByteView payload)
 {
-	Counters &counters = port_.counters();
-	const bool accepted = qp_.is_ready() && header.qkey == qp_.attributes().qkey;
-	const Buffer *buffer = accepted ? qp_.current_receive() : nullptr;
-	if (!buffer) {
-		++counters[Counter::datagrams_dropped];
+	if (!qp_.is_ready() || header.qkey != qp_.attributes().qkey || !qp_.current_receive()) {
+		++port_.counters()[Counter::datagrams_dropped];
 		return;
 	}
-	if (const Status status = place(*buffer, header, payload); status != Status::ok) {
-		qp_.complete_receive({.status = status});
-		qp_.fail();
-		return;
-	}
-
-	qp_.expect_reply();
-	++counters[Counter::rx_messages];
-	counters[Counter::rx_bytes] += payload.size();
-	ReceiveResult result = {.length = u32(sizeof(RouteHeader) + payload.size()),
-				.solicited = (header.flags & DatagramHeader::solicited) != 0,
-				.source_qp = u32(header.source_qp)};
-	if (header.flags & DatagramHeader::has_immediate)
-		result.immediate = header.immediate;
-	qp_.complete_receive(result);
-}
-
-Status DatagramTransport::place(const Buffer &buffer, const DatagramHeader &header,
-				ByteView payload)
-{
-	if (sizeof(RouteHeader) + payload.size() > buffer.length)
-		return Status::total_length_too_large;
 
 	const Path &path = header.path;
 	const RouteHeader route = {RouteHeader::version | u32{path.traffic_class} << 20 |
@@ -134,17 +103,12 @@ Status DatagramTransport::place(const Buffer &buffer, const DatagramHeader &head
 				   path.hop_limit,
 				   path.source,
 				   path.destination};
-	u32 offset = 0;
-	for (const ByteView part : {bytes_of(route), payload}) {
-		pieces_.clear();
-		if (qp_.receive_memory().locate_part(buffer, offset, u32(part.size()),
-						     Access::local_write,
-						     &pieces_) != AccessError::none)
-			return Status::out_of_bounds;
-		pieces_.fill(part.data());
-		offset += u32(part.size());
-	}
-	return Status::ok;
+	ReceiveResult result = {.solicited = (header.flags & DatagramHeader::solicited) != 0,
+				.source_qp = u32(header.source_qp)};
+	if (header.flags & DatagramHeader::has_immediate)
+		result.immediate = header.immediate;
+	deliver_datagram(qp_, std::bit_cast<Bytes<route_header_size>>(route), payload, result,
+			 port_.counters(), pieces_);
 }
 
 } // namespace c2::emu::datagram

@@ -18,7 +18,6 @@ public:
 private:
 	Result<Start> start(const WorkRequest &request, u64 tag) override;
 	Start wait_for_room();
-	Status place(const Buffer &buffer, const DatagramHeader &header, ByteView payload);
 
 	Port &port_;
 	Fd socket_; // from the first send on

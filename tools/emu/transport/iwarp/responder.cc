@@ -178,11 +178,10 @@ Check Responder::answer(const AtomicRequest &request)
 	const AccessError error = user_.memory().locate(segment, Access::remote_atomic, &place);
 	if (error != AccessError::none)
 		return check(error, false);
-	void *const target = place.pieces()->iov_base;
-	if (place.count() != 1 || reinterpret_cast<std::uintptr_t>(target) % sizeof(u64))
+	u64 *const word = place.aligned_word();
+	if (!word)
 		return std::unexpected(Cause::stream_catastrophe);
 
-	auto *const word = static_cast<u64 *>(target);
 	u64 original = __atomic_load_n(word, __ATOMIC_RELAXED);
 	while (!__atomic_compare_exchange_n(word, &original, apply(request, original), true,
 					    __ATOMIC_SEQ_CST, __ATOMIC_RELAXED))

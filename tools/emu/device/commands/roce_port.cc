@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "device/commands/roce_port.h"
+
+namespace c2::emu {
+
+Result<> RocePortCommands::serve(const roce::SetGid &request)
+{
+	if (request.index >= roce::max_gids)
+		return refuse(Status::bad_modifier);
+	if (request.present && request.address.is_multicast())
+		return refuse(Status::bad_address);
+	roce::GidTable &gids = transports_.roce_port().gids();
+	if (request.present)
+		gids.set(request.index, {request.address, request.vlan});
+	else
+		gids.erase(request.index);
+	return {};
+}
+
+Result<> RocePortCommands::serve(const roce::SetAhTable &request)
+{
+	const Heap heap = ram_.heap();
+	if (!heap.contains(request.table, roce::ah_table_entries * sizeof(roce::AhEntry)))
+		return refuse(Status::bad_address);
+	transports_.roce_port().set_address_handles(
+		reinterpret_cast<const roce::AhEntry *>(heap.at(request.table)));
+	return {};
+}
+
+} // namespace c2::emu

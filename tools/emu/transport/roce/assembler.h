@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// Puts the packets of Sends and Writes where they belong. They must come in order.
+#pragma once
+
+#include "transport/roce/connection.h"
+
+namespace c2::emu::roce {
+
+// Why a responder does not carry out a request. RC tells the peer, and UC mostly drops the message.
+enum class Refusal : u8 {
+	no_receive,
+	invalid_request,
+	access_error,
+	// These three concern the receive that the message has met.
+	receive_too_short,
+	bad_receive,
+	cannot_invalidate,
+};
+
+using Verdict = std::expected<void, Refusal>;
+
+class Assembler {
+public:
+	explicit Assembler(Connection &connection) : connection_(connection) {}
+
+	// A refused packet changes nothing here, so it may be offered again.
+	Verdict take(const Packet &packet);
+	bool in_message() const { return kind_.has_value(); }
+	// Forgets the unfinished message. The next one gets its receive.
+	void abandon() { kind_.reset(); }
+
+private:
+	Verdict check_form(const Packet &packet) const;
+	Verdict place_send(const Packet &packet, u32 offset);
+	Verdict place_write(const Packet &packet, u32 offset);
+
+	Connection &connection_;
+	std::optional<Kind> kind_; // of the unfinished message
+	u32 received_ = 0;
+	Segment target_{}; // of a Write
+	Scatter place_;
+};
+
+} // namespace c2::emu::roce

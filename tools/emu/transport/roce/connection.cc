@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "transport/roce/connection.h"
+
+namespace c2::emu::roce {
+
+Connection::Connection(QueuePair &owner, Port &own_port, Service service)
+	: qp(owner), port(own_port), service_(service)
+{
+	update_path();
+}
+
+void Connection::update_path()
+{
+	const QpAttributes &attributes = qp.attributes();
+	envelope_ = Envelope::for_flow(attributes.path, attributes.link, qp.number(),
+				       attributes.peer_qp);
+}
+
+std::vector<Transport::Connection> Connection::endpoints() const
+{
+	if (!qp.is_ready())
+		return {};
+	return {{{envelope_.source, envelope_.source_port},
+		 {envelope_.destination, net::roce_port}}};
+}
+
+bool Connection::accept(const Arrival &arrival)
+{
+	if (!qp.is_ready() || arrival.packet.service != service_ ||
+	    arrival.envelope.source != envelope_.destination ||
+	    arrival.envelope.destination != envelope_.source)
+		return false;
+	if (!std::exchange(established_, true) && qp.state() == QpState::ready_to_receive)
+		qp.post_event(AsyncEvent::communication_established);
+	return true;
+}
+
+void Connection::send_payload(Packet &packet, u32 size)
+{
+	packet.service = service_;
+	packet.destination_qp = qp.attributes().peer_qp;
+	port.transmitter().send(envelope_, packet, payload_, size);
+	payload_.clear();
+}
+
+void Connection::send(Packet packet)
+{
+	send_payload(packet, 0);
+}
+
+bool Connection::send(Packet packet, const Message &message, Sequence sequence)
+{
+	const u32 size = message.has_payload() ? message.size_at(sequence) : 0;
+	if (qp.memory().locate_part(message.buffer, message.offset_at(sequence), size,
+				    Access::local_read, &payload_) != AccessError::none) {
+		payload_.clear();
+		return false;
+	}
+	send_payload(packet, size);
+	return true;
+}
+
+bool Connection::send(Packet packet, const Segment &remote_source)
+{
+	if (remote_source.length && qp.memory().locate(remote_source, Access::remote_read,
+						       &payload_) != AccessError::none) {
+		payload_.clear();
+		return false;
+	}
+	send_payload(packet, remote_source.length);
+	return true;
+}
+
+} // namespace c2::emu::roce

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// What the two halves of an RC or UC QP share: the peer, and the way to it.
+#pragma once
+
+#include "transport/roce/message.h"
+#include "transport/roce/port.h"
+#include "verbs/queue_pair.h"
+
+namespace c2::emu::roce {
+
+class Connection : Pinned {
+public:
+	Connection(QueuePair &owner, Port &own_port, Service service);
+
+	// Takes the path from the QP's attributes.
+	void update_path();
+	std::vector<Transport::Connection> endpoints() const;
+	u32 path_mtu() const { return qp.attributes().path_mtu; }
+	u64 &count(Counter counter) const { return port.counters()[counter]; }
+
+	// Whether the packet is from the peer, and the QP can receive. The first one that comes
+	// before the QP is ready to send is reported to the host.
+	bool accept(const Arrival &arrival);
+
+	// These fill in the service and the destination. They fail if the payload is out of reach.
+	void send(Packet packet);
+	bool send(Packet packet, const Message &message, Sequence sequence);
+	bool send(Packet packet, const Segment &remote_source);
+
+	QueuePair &qp;
+	Port &port;
+
+private:
+	void send_payload(Packet &packet, u32 size);
+
+	Service service_;
+	Envelope envelope_{};
+	bool established_ = false;
+	Scatter payload_;
+};
+
+} // namespace c2::emu::roce

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "transport/roce/port.h"
+
+#include <algorithm>
+
+#include <c2/shared_memory.h>
+
+#include "verbs/datagram.h"
+
+namespace c2::emu::roce {
+namespace {
+
+// So much is read before it is answered: a part of a QP's window, so that the sender stays busy.
+constexpr unsigned frames_per_turn = 64;
+constexpr std::size_t bytes_per_turn = 256 << 10;
+constexpr std::size_t max_frame_size = max_envelope_size + 0xffff;
+
+} // namespace
+
+Port::Port(Context &context, const MulticastGroups &groups)
+	: context_(context), groups_(groups),
+	  transmitter_(context, gids_, [this](const Run &run) { receive_run(run); }),
+	  window_(context.loop), impairment_(context, std::bind_front(&Port::receive_packet, this)),
+	  frame_(max_frame_size), answer_task_(context.loop, [this] { answer_deferred(); }),
+	  watch_(context.loop, [this](u32) { read_frames(); })
+{
+	// Frames that came while no RNIC was open are for QPs that no longer exist.
+	while (read(context.network.roce_frames(), frame_.data(), frame_.size()) > 0)
+		;
+	watch_.set(context.network.roce_frames(), EPOLLIN);
+}
+
+u32 Port::mtu() const
+{
+	return datagram_mtu(transmitter_.link_mtu(), packet_overhead);
+}
+
+std::optional<AhEntry> Port::address_handle(u32 handle) const
+{
+	if (!address_handles_ || !handle)
+		return {};
+	const auto entry = snapshot<AhEntry>(&address_handles_[ah_index(handle)]);
+	if (entry.handle != handle)
+		return {};
+	return entry;
+}
+
+std::size_t Port::address_handle_count() const
+{
+	const std::span table(address_handles_, address_handles_ ? ah_table_entries : 0);
+	return std::ranges::count_if(table, [](const AhEntry &entry) { return entry.handle != 0; });
+}
+
+void Port::remove(u32 qp)
+{
+	Receiver *receiver = receivers_.extract(qp).mapped();
+	if (receiver->deferred_)
+		std::erase(deferred_, receiver);
+}
+
+void Port::defer(Receiver &receiver)
+{
+	if (!std::exchange(receiver.deferred_, true))
+		deferred_.push_back(&receiver);
+	answer_task_.schedule();
+}
+
+// A receiver that defers again waits for the next turn.
+void Port::answer_deferred()
+{
+	const std::size_t count = deferred_.size();
+	for (std::size_t index = 0; index < count; ++index) {
+		deferred_[index]->deferred_ = false;
+		deferred_[index]->answer();
+	}
+	deferred_.erase(deferred_.begin(), deferred_.begin() + std::ptrdiff_t(count));
+	transmitter_.flush();
+}
+
+void Port::read_frames()
+{
+	std::size_t total = 0;
+	for (unsigned count = 0; count < frames_per_turn && total < bytes_per_turn; ++count) {
+		const ssize_t size =
+			read(context_.network.roce_frames(), frame_.data(), frame_.size());
+		if (size <= 0)
+			return;
+		total += size;
+		const std::optional<Run> run = parse_frame(
+			ByteView(frame_).first(smaller<std::size_t>(size, frame_.size())));
+		if (!run)
+			++counters()[Counter::packets_dropped];
+		else if (takes(run->envelope))
+			receive_run(*run);
+	}
+}
+
+// A bridge floods frames that are for others, which is no error.
+bool Port::takes(const Envelope &envelope) const
+{
+	const GidTable::Gid *own = gids_.find(envelope.destination, envelope.vlan);
+	return own ? own->vlan == envelope.vlan : envelope.destination.is_multicast();
+}
+
+void Port::receive_run(const Run &run)
+{
+	Envelope envelope = run.envelope;
+	if (envelope.destination.is_multicast() && !groups_.members(envelope.destination))
+		return;
+	for (ByteView rest = run.packets; !rest.empty(); ++envelope.identification) {
+		const std::size_t size = smaller(rest.size(), run.packet_size);
+		impairment_.pass(envelope, rest.first(size));
+		rest = rest.subspan(size);
+	}
+}
+
+void Port::receive_packet(const Envelope &envelope, ByteView bytes)
+{
+	++counters()[Counter::rx_packets];
+	if (bytes.size() < bth_size + icrc_size ||
+	    envelope.network_headers_size() + bytes.size() > transmitter_.link_mtu()) {
+		++counters()[Counter::packets_dropped];
+		return;
+	}
+	const ByteView covered = bytes.first(bytes.size() - icrc_size);
+	if (icrc(envelope, covered) != from_bytes<Le<u32>>(bytes.last(icrc_size))) {
+		++counters()[Counter::icrc_errors];
+		return;
+	}
+
+	const std::optional<Packet> packet = decode_packet(covered);
+	bool delivered = false;
+	if (packet && !envelope.destination.is_multicast()) {
+		delivered = deliver(packet->destination_qp, {envelope, *packet, u32(bytes.size())});
+	} else if (packet && packet->destination_qp == multicast_qp) {
+		if (const auto *members = groups_.members(envelope.destination))
+			for (const u32 qp : *members)
+				delivered |= deliver(qp, {envelope, *packet, u32(bytes.size())});
+	}
+	if (!delivered)
+		++counters()[Counter::packets_dropped];
+}
+
+bool Port::deliver(u32 qp, const Arrival &arrival)
+{
+	const auto entry = receivers_.find(qp);
+	return entry != receivers_.end() && entry->second->receive(arrival);
+}
+
+} // namespace c2::emu::roce

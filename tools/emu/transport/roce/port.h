@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// What the QPs of a RoCE port share: the addresses, the way out, and the sorting of the packets
+// that arrive.
+#pragma once
+
+#include <unordered_map>
+
+#include "transport/roce/impairment.h"
+#include "transport/roce/transmitter.h"
+#include "transport/roce/window.h"
+#include "verbs/multicast_groups.h"
+
+namespace c2::emu::roce {
+
+// A packet that has passed its checks, and how it came.
+struct Arrival {
+	const Envelope &envelope;
+	const Packet &packet;
+	u32 size; // from the BTH to the ICRC
+};
+
+class Port : Pinned {
+public:
+	class Receiver {
+	public:
+		// Returns false if it drops the packet as not meant for its QP in its present
+		// state.
+		virtual bool receive(const Arrival &arrival) = 0;
+		// Follows defer(), when the packets at hand have all been received.
+		virtual void answer() {}
+
+	protected:
+		~Receiver() = default;
+
+	private:
+		friend class Port;
+		bool deferred_ = false;
+	};
+
+	Port(Context &context, const MulticastGroups &groups);
+
+	EventLoop &loop() const { return context_.loop; }
+	Counters &counters() const { return context_.counters; }
+	GidTable &gids() { return gids_; }
+	Transmitter &transmitter() { return transmitter_; }
+	PortWindow &window() { return window_; }
+	// The longest datagram, which is the port's active MTU in verbs.
+	u32 mtu() const;
+
+	// The table is the host's memory, of ah_table_entries entries.
+	void set_address_handles(const AhEntry *table) { address_handles_ = table; }
+	std::optional<AhEntry> address_handle(u32 handle) const;
+	std::size_t address_handle_count() const;
+
+	// Each transport enters itself under its QP's number, for as long as it lives.
+	void add(u32 qp, Receiver &receiver) { receivers_[qp] = &receiver; }
+	void remove(u32 qp);
+	// Has answer() called, so that one answer serves all the packets that came together.
+	void defer(Receiver &receiver);
+
+private:
+	void read_frames();
+	bool takes(const Envelope &envelope) const;
+	void receive_run(const Run &run);
+	void receive_packet(const Envelope &envelope, ByteView bytes);
+	bool deliver(u32 qp, const Arrival &arrival);
+	void answer_deferred();
+
+	Context &context_;
+	const MulticastGroups &groups_;
+	GidTable gids_;
+	Transmitter transmitter_;
+	PortWindow window_;
+	Impairment impairment_;
+	const AhEntry *address_handles_ = nullptr;
+	std::unordered_map<u32, Receiver *> receivers_;
+	std::vector<Receiver *> deferred_;
+	std::vector<u8> frame_;
+	Task answer_task_;
+	Watch watch_;
+};
+
+} // namespace c2::emu::roce

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "transport/roce/rc_transport.h"
+
+namespace c2::emu::roce {
+
+RcTransport::RcTransport(QueuePair &qp, Port &port)
+	: Transport(qp), connection_(qp, port, Service::rc), requester_(connection_),
+	  responder_(connection_)
+{
+	port.add(qp.number(), *this);
+}
+
+RcTransport::~RcTransport()
+{
+	connection_.port.remove(qp_.number());
+}
+
+void RcTransport::transmit()
+{
+	requester_.transmit();
+	connection_.port.transmitter().flush();
+}
+
+void RcTransport::attributes_changed(u32 mask)
+{
+	if (mask & QpModify::set_peer)
+		connection_.update_path();
+	if (mask & QpModify::set_send_psn)
+		requester_.begin();
+}
+
+void RcTransport::update_psns(QpAttributes &attributes) const
+{
+	attributes.send_psn = requester_.next_psn();
+	attributes.receive_psn = responder_.expected_psn();
+}
+
+void RcTransport::disconnect()
+{
+	requester_.stop();
+	responder_.stop();
+	connection_.port.transmitter().flush();
+}
+
+bool RcTransport::receive(const Arrival &arrival)
+{
+	if (!connection_.accept(arrival))
+		return false;
+	connection_.port.defer(*this);
+	if (is_response(arrival.packet.kind))
+		return requester_.receive(arrival.packet);
+	responder_.receive(arrival.packet);
+	return true;
+}
+
+// The acknowledgement goes last, since only a run's last packet may be shorter than the others.
+void RcTransport::answer()
+{
+	requester_.transmit();
+	if (!responder_.answer())
+		connection_.port.defer(*this);
+}
+
+} // namespace c2::emu::roce

@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// The half of an RC QP that carries out the peer's requests, each once, and answers them
+// (InfiniBand, volume 1, sections 9.7.4 and 9.7.5).
+#pragma once
+
+#include "transport/roce/assembler.h"
+
+namespace c2::emu::roce {
+
+class Responder : Pinned {
+public:
+	explicit Responder(Connection &connection);
+
+	// The answer waits for answer(), unless the request ends the connection.
+	void receive(const Packet &request);
+	// Sends responses in order, and then at most one acknowledgement. Returns false if there
+	// are more than one turn may send.
+	bool answer();
+	// Acknowledges what has been carried out, and forgets all other answers.
+	void stop();
+
+	u32 expected_psn() const { return psn_of(expected_); }
+
+private:
+	// What remains to be sent of one.
+	struct Response {
+		Kind request;
+		Sequence next;
+		Sequence end;
+		u32 msn;
+		Segment source{}; // of a Read
+		u64 original = 0; // of an atomic
+		bool begun = false;
+		// A duplicate may come long after its Read has completed. So it holds no resource,
+		// and it is no error if its memory has gone.
+		bool repeated = false;
+	};
+
+	struct AtomicResult {
+		Sequence sequence;
+		u64 original;
+	};
+
+	Verdict execute(const Packet &request);
+	Verdict check_resources(u32 qp_flags) const;
+	Verdict execute_read(const Packet &request);
+	Verdict execute_atomic(const Packet &request);
+	Verdict execute_atomic_write(const Packet &request);
+	Verdict execute_flush(const Packet &request);
+	std::expected<u64 *, Refusal> locate_word(const Packet &request, Access access);
+	Response response_to(const Packet &request, Sequence sequence) const;
+
+	void take_duplicate(const Packet &request, Sequence sequence);
+	void repeat(Response response);
+
+	bool send_responses();
+	bool send_packet(Response &response);
+	void acknowledge(Sequence sequence, u8 syndrome);
+	void refuse_request(Refusal refusal);
+
+	Connection &connection_;
+	QueuePair &qp_;
+	Assembler assembler_;
+	Sequence expected_;
+	u32 msn_ = 0;
+
+	std::vector<Response> responses_; // in the order of their sequence numbers
+	Fifo<AtomicResult> atomics_;	  // the latest, as many as the peer could still repeat
+	// An ACK names only a packet of a Send or a Write: a peer might take one that names a Read
+	// for that Read's completion.
+	Sequence acknowledgeable_;
+	bool ack_due_ = false;
+	bool rnr_nak_due_ = false;
+	// After a NAK, all packets are dropped in silence until the expected one comes.
+	bool nak_sent_ = false;
+	Sequence latest_early_ =
+		0; // of the packets that came before their turn, since the last NAK
+	Scatter place_;
+};
+
+} // namespace c2::emu::roce

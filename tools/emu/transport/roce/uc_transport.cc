@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "transport/roce/uc_transport.h"
+
+namespace c2::emu::roce {
+namespace {
+
+constexpr u32 packets_per_turn = 128;
+
+} // namespace
+
+UcTransport::UcTransport(QueuePair &qp, Port &port)
+	: Transport(qp), connection_(qp, port, Service::uc), assembler_(connection_),
+	  next_(first_sequence(qp.attributes().send_psn)),
+	  expected_psn_(qp.attributes().receive_psn)
+{
+	port.add(qp.number(), *this);
+}
+
+UcTransport::~UcTransport()
+{
+	connection_.port.remove(qp_.number());
+}
+
+Result<Transport::Start> UcTransport::start(const WorkRequest &request, u64 tag)
+{
+	if (request.operation->has_response() || request.operation->invalidates())
+		return refuse(Status::bad_work_request);
+	if (request.buffer.length > max_message)
+		return refuse(Status::total_length_too_large);
+	if (!message_.operation || message_.tag != tag)
+		message_.assign(request, tag, next_, connection_.path_mtu());
+
+	for (; next_ < message_.end(); ++next_, ++sent_this_turn_) {
+		if (sent_this_turn_ == packets_per_turn) {
+			qp_.unblock();
+			return Start::blocked;
+		}
+		if (!connection_.send(message_.headers_at(next_), message_, next_))
+			return refuse(Status::out_of_bounds);
+	}
+	++connection_.count(Counter::tx_messages);
+	connection_.count(Counter::tx_bytes) += request.buffer.length;
+	qp_.complete_request(tag);
+	return Start::started;
+}
+
+void UcTransport::transmit()
+{
+	sent_this_turn_ = 0;
+	connection_.port.transmitter().flush();
+}
+
+void UcTransport::attributes_changed(u32 mask)
+{
+	if (mask & QpModify::set_peer)
+		connection_.update_path();
+	if (mask & QpModify::set_send_psn)
+		next_ = first_sequence(qp_.attributes().send_psn);
+}
+
+void UcTransport::update_psns(QpAttributes &attributes) const
+{
+	attributes.send_psn = psn_of(next_);
+	attributes.receive_psn = expected_psn_;
+}
+
+// A message's first packet is taken whatever its PSN.
+bool UcTransport::receive(const Arrival &arrival)
+{
+	if (!connection_.accept(arrival))
+		return false;
+	const Packet &packet = arrival.packet;
+	const bool in_sequence = packet.psn == expected_psn_;
+	if (!in_sequence)
+		++connection_.count(Counter::out_of_sequence);
+	if (!in_sequence || packet.first)
+		assembler_.abandon();
+	expected_psn_ = psn_of(packet.psn + 1);
+
+	const Verdict verdict = assembler_.take(packet);
+	if (verdict)
+		return true;
+	assembler_.abandon();
+	if (verdict.error() == Refusal::bad_receive) {
+		qp_.complete_receive({.status = Status::out_of_bounds});
+		qp_.fail();
+	}
+	return false;
+}
+
+} // namespace c2::emu::roce

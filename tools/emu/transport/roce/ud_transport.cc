@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "transport/roce/ud_transport.h"
+
+#include "verbs/datagram.h"
+
+namespace c2::emu::roce {
+
+UdTransport::UdTransport(QueuePair &qp, Port &port)
+	: Transport(qp), port_(port), psn_(qp.attributes().send_psn)
+{
+	port_.add(qp.number(), *this);
+}
+
+UdTransport::~UdTransport()
+{
+	port_.remove(qp_.number());
+}
+
+void UdTransport::attributes_changed(u32 mask)
+{
+	if (mask & QpModify::set_send_psn)
+		psn_ = qp_.attributes().send_psn;
+}
+
+Result<Transport::Start> UdTransport::start(const WorkRequest &request, u64 tag)
+{
+	if (const Result<> checked = check_datagram(request, port_.mtu()); !checked)
+		return refuse(checked.error());
+	const std::optional<AhEntry> handle = port_.address_handle(request.ah);
+	if (!handle || handle->pd != qp_.memory().accessor().pd)
+		return refuse(Status::bad_address_handle);
+	const u32 length = request.buffer.length;
+	pieces_.clear();
+	if (qp_.memory().locate_part(request.buffer, 0, length, Access::local_read, &pieces_) !=
+	    AccessError::none)
+		return refuse(Status::out_of_bounds);
+
+	const Packet packet = {.service = Service::ud,
+			       .solicited = request.solicited,
+			       .destination_qp = request.remote_qp,
+			       .psn = std::exchange(psn_, psn_of(psn_ + 1)),
+			       .qkey = qkey_of(request, qp_),
+			       .source_qp = qp_.number(),
+			       .immediate = request.immediate};
+	port_.transmitter().send(
+		Envelope::for_flow(handle->path, handle->link, qp_.number(), request.remote_qp),
+		packet, pieces_, length);
+	++port_.counters()[Counter::tx_messages];
+	port_.counters()[Counter::tx_bytes] += length;
+	qp_.complete_request(tag);
+	return Start::started;
+}
+
+// A datagram that is too long for its receive is dropped, and the receive stays for the next: the
+// fault is the sender's, and must not let it harm the QP.
+bool UdTransport::receive(const Arrival &arrival)
+{
+	const Packet &packet = arrival.packet;
+	const Envelope &envelope = arrival.envelope;
+	if (packet.service != Service::ud)
+		return false;
+	const bool accepted = qp_.is_ready() && packet.qkey == qp_.attributes().qkey &&
+			      packet.payload.size() <= port_.mtu();
+	const Buffer *buffer = accepted ? qp_.current_receive() : nullptr;
+	if (!buffer || route_header_size + packet.payload.size() > buffer->length) {
+		++port_.counters()[Counter::datagrams_dropped];
+		return false;
+	}
+
+	ReceiveResult result = {.solicited = packet.solicited,
+				.immediate = packet.immediate,
+				.source_qp = packet.source_qp,
+				.ipv4 = envelope.is_ipv4()};
+	if (envelope.vlan != no_vlan)
+		result.vlan = {envelope.vlan, envelope.priority};
+	deliver_datagram(qp_, route_header(envelope, arrival.size), packet.payload, result,
+			 port_.counters(), pieces_);
+	return true;
+}
+
+} // namespace c2::emu::roce

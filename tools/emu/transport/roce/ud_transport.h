@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// Unreliable datagrams, each one packet (InfiniBand, volume 1, section 9.8.3). The GSI QP is one.
+#pragma once
+
+#include "transport/roce/port.h"
+#include "verbs/queue_pair.h"
+
+namespace c2::emu::roce {
+
+class UdTransport final : public Transport, Port::Receiver {
+public:
+	UdTransport(QueuePair &qp, Port &port);
+	~UdTransport() override;
+
+private:
+	Result<Start> start(const WorkRequest &request, u64 tag) override;
+	void transmit() override { port_.transmitter().flush(); }
+	void attributes_changed(u32 mask) override;
+	void update_psns(QpAttributes &attributes) const override { attributes.send_psn = psn_; }
+	void handle_local_error(std::optional<u64> failed_request, Status status) override
+	{
+		qp_.fail_unreliable(failed_request, status);
+	}
+
+	bool receive(const Arrival &arrival) override;
+
+	Port &port_;
+	u32 psn_;
+	Scatter pieces_;
+};
+
+} // namespace c2::emu::roce
