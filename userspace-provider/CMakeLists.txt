@@ -40,6 +40,11 @@ target_include_directories(c2_provider SYSTEM PRIVATE ${rdma_core}/include)
 target_compile_options(c2_provider PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions -fno-rtti>)
 # The ops tables fix the C functions' parameters.
 target_compile_options(c2_provider PRIVATE $<$<COMPILE_LANGUAGE:C>:-Wno-unused-parameter>)
+# This command gained a parameter within one provider ABI.
+file(READ ${RDMA_CORE_SOURCE}/libibverbs/driver.h driver_header)
+if(driver_header MATCHES "ibv_cmd_reg_dmabuf_mr\\([^)]*ibv_command_buffer")
+	target_compile_definitions(c2_provider PRIVATE C2_HAVE_DMABUF_ATTRIBUTES)
+endif()
 target_link_options(c2_provider PRIVATE -Wl,--no-undefined -Wl,--as-needed)
 target_link_libraries(c2_provider PRIVATE c2_headers c2_warnings PkgConfig::IBVERBS)
 

@@ -8,6 +8,7 @@ Result<Owned<Context>> Context::open(ibv_context *verbs, const c2_abi_context_re
 	auto context = make<Context>();
 	if (!context)
 		return std::unexpected(ENOMEM);
+	context->flags_ = response.flags;
 	context->max_qp_ = response.max_qp;
 	context->max_cqe_ = response.max_cqe;
 	context->max_resized_srq_wr_ = response.max_resized_srq_wr;

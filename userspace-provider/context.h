@@ -19,6 +19,7 @@ public:
 
 	u32 max_cqe() const { return max_cqe_; }
 	u32 max_resized_srq_wr() const { return max_resized_srq_wr_; }
+	bool has_placement_operations() const { return flags_ & C2_CONTEXT_PLACEMENT_OPERATIONS; }
 	u64 clock() const;
 	// False once the adapter has died or gone. Its mapped queues then hold nothing valid.
 	bool alive() const
@@ -54,6 +55,7 @@ public:
 private:
 	Mapping doorbell_;
 	Mapping alive_;
+	u32 flags_ = 0;
 	u32 max_qp_ = 0;
 	u32 max_cqe_ = 0;
 	u32 max_resized_srq_wr_ = 0;

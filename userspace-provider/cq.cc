@@ -8,7 +8,8 @@ static_assert(int{C2_WC_LOC_LEN_ERR} == IBV_WC_LOC_LEN_ERR &&
 	      int{C2_WC_WR_FLUSH_ERR} == IBV_WC_WR_FLUSH_ERR &&
 	      int{C2_WC_RNR_RETRY_EXC_ERR} == IBV_WC_RNR_RETRY_EXC_ERR &&
 	      int{C2_WC_GENERAL_ERR} == IBV_WC_GENERAL_ERR &&
-	      int{C2_WC_LOCAL_INV} == IBV_WC_LOCAL_INV &&
+	      int{C2_WC_LOCAL_INV} == IBV_WC_LOCAL_INV && int{C2_WC_FLUSH} == IBV_WC_FLUSH &&
+	      int{C2_WC_ATOMIC_WRITE} == IBV_WC_ATOMIC_WRITE &&
 	      int{C2_WC_RECV_RDMA_WITH_IMM} == IBV_WC_RECV_RDMA_WITH_IMM &&
 	      int{C2_WC_GRH} == IBV_WC_GRH && int{C2_WC_WITH_IMM} == IBV_WC_WITH_IMM &&
 	      int{C2_WC_WITH_INV} == IBV_WC_WITH_INV);
@@ -120,7 +121,8 @@ int Cq::poll(int count, ibv_wc *array)
 				.invalidated_rkey = wc.immediate_or_key,
 				.qp_num = wc.qp_num,
 				.src_qp = wc.src_qp,
-				.wc_flags = wc.flags};
+				.wc_flags = wc.flags,
+				.sl = wc.sl};
 	return found;
 }
 
@@ -161,9 +163,10 @@ void Cq::install_extended_polling()
 	ex.read_src_qp = [](ibv_cq_ex *verbs) { return of(verbs).current_.src_qp; };
 	ex.read_wc_flags = [](ibv_cq_ex *verbs) { return of(verbs).current_.flags; };
 	ex.read_completion_ts = [](ibv_cq_ex *verbs) { return of(verbs).current_.timestamp; };
-	// An Ethernet port has no LIDs and no service levels.
+	ex.read_sl = [](ibv_cq_ex *verbs) { return of(verbs).current_.sl; };
+	// An Ethernet port has no LIDs.
 	ex.read_slid = [](ibv_cq_ex *) { return u32{0}; };
-	ex.read_sl = ex.read_dlid_path_bits = [](ibv_cq_ex *) { return u8{0}; };
+	ex.read_dlid_path_bits = [](ibv_cq_ex *) { return u8{0}; };
 }
 
 } // namespace c2::provider

@@ -83,6 +83,21 @@ static int rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *sta
 					      sizeof(response)));
 }
 
+#ifndef C2_HAVE_DMABUF_ATTRIBUTES
+#define ibv_cmd_reg_dmabuf_mr(pd, offset, length, address, fd, access, mr, attributes)             \
+	ibv_cmd_reg_dmabuf_mr(pd, offset, length, address, fd, access, mr)
+#endif
+
+static struct ibv_mr *reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
+				    uint64_t address, int fd, int access)
+{
+	struct verbs_mr *mr = calloc(1, sizeof(*mr));
+
+	return created(mr,
+		       mr ? ibv_cmd_reg_dmabuf_mr(pd, offset, length, address, fd, access, mr, NULL)
+			  : ENOMEM);
+}
+
 static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset,
 				size_t length, unsigned int access)
 {
@@ -219,6 +234,7 @@ static const struct verbs_context_ops extended_ops = {
 	.dealloc_pd = c2_dealloc_pd,
 	.alloc_td = c2_alloc_td,
 	.dealloc_td = c2_dealloc_td,
+	.reg_dmabuf_mr = reg_dmabuf_mr,
 	.rereg_mr = rereg_mr,
 	.alloc_mw = alloc_mw,
 	.bind_mw = c2_bind_mw,

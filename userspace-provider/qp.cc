@@ -5,17 +5,41 @@ namespace c2::provider {
 namespace {
 
 constexpr u64 datagram_operations = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
-constexpr u64 connected_operations =
-	datagram_operations | IBV_QP_EX_WITH_SEND_WITH_INV | IBV_QP_EX_WITH_RDMA_WRITE |
-	IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ |
-	IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD |
-	IBV_QP_EX_WITH_LOCAL_INV | IBV_QP_EX_WITH_BIND_MW;
+constexpr u64 unreliable_operations = datagram_operations | IBV_QP_EX_WITH_RDMA_WRITE |
+				      IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM |
+				      IBV_QP_EX_WITH_LOCAL_INV | IBV_QP_EX_WITH_BIND_MW;
+constexpr u64 connected_operations = unreliable_operations | IBV_QP_EX_WITH_SEND_WITH_INV |
+				     IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP |
+				     IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
+constexpr u64 placement_operations = IBV_QP_EX_WITH_FLUSH | IBV_QP_EX_WITH_ATOMIC_WRITE;
 
-int check(const ibv_qp_init_attr_ex &attr)
+// None for a type of QP that no adapter has. The driver refuses those that this one lacks.
+u64 operations_of(const Context &context, ibv_qp_type type)
 {
-	const u64 operations =
-		attr.qp_type == IBV_QPT_UD ? datagram_operations : connected_operations;
-	if ((attr.qp_type != IBV_QPT_RC && attr.qp_type != IBV_QPT_UD) ||
+	switch (type) {
+	case IBV_QPT_RC:
+		return connected_operations |
+		       (context.has_placement_operations() ? placement_operations : 0);
+	case IBV_QPT_UC:
+		return unreliable_operations;
+	case IBV_QPT_UD:
+		return datagram_operations;
+	default:
+		return 0;
+	}
+}
+
+QpType wire_qp_type(ibv_qp_type type)
+{
+	if (type == IBV_QPT_RC)
+		return QpType::connected;
+	return type == IBV_QPT_UC ? QpType::unreliable : QpType::datagram;
+}
+
+int check(const Context &context, const ibv_qp_init_attr_ex &attr)
+{
+	const u64 operations = operations_of(context, attr.qp_type);
+	if (!operations ||
 	    attr.comp_mask & ~(IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
 			       IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) ||
 	    (attr.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS && attr.send_ops_flags & ~operations))
@@ -29,9 +53,9 @@ int check(const ibv_qp_init_attr_ex &attr)
 
 Result<Owned<Qp>> Qp::create(ibv_context *verbs, ibv_qp_init_attr_ex &attr)
 {
-	if (const int error = check(attr))
-		return std::unexpected(error);
 	Context &context = Context::of(verbs);
+	if (const int error = check(context, attr))
+		return std::unexpected(error);
 	auto qp = make<Qp>(context);
 	c2_abi_qp_resp response;
 	if (const int error = qp ? c2_cmd_create_qp(verbs, &attr, qp.get(), &response) : ENOMEM)
@@ -55,9 +79,8 @@ int Qp::attach(const ibv_qp_init_attr_ex &attr, const c2_abi_qp_resp &response)
 	const auto sq = sq_poster_.init(context_, mapping_, response.sq);
 	if (!sq)
 		return sq.error();
-	queues_.send =
-		SendQueue(*sq, attr.qp_type == IBV_QPT_UD ? QpType::datagram : QpType::connected,
-			  attr.sq_sig_all);
+	queues_.send = SendQueue(*sq, wire_qp_type(attr.qp_type), attr.sq_sig_all,
+				 context_.has_placement_operations());
 	if (attr.srq) {
 		queues_.shared = &Srq::of(attr.srq).queue();
 	} else {

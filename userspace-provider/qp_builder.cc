@@ -5,6 +5,11 @@
 
 namespace c2::provider {
 
+static_assert(FlushOperands::global_visibility == IBV_FLUSH_GLOBAL &&
+	      FlushOperands::persistence == IBV_FLUSH_PERSISTENT &&
+	      FlushOperands::range == IBV_FLUSH_RANGE &&
+	      FlushOperands::whole_region == IBV_FLUSH_MR);
+
 c2_send_wr &Qp::open_request(u32 opcode, u32 key, u64 address)
 {
 	close_request();
@@ -104,6 +109,15 @@ void Qp::install_builder()
 	};
 	ex.wr_atomic_fetch_add = [](ibv_qp_ex *verbs, u32 key, u64 address, u64 add) {
 		of(verbs).open_request(C2_WR_ATOMIC_FETCH_AND_ADD, key, address).atomic = {add, 0};
+	};
+	ex.wr_atomic_write = [](ibv_qp_ex *verbs, u32 key, u64 address, const void *value) {
+		c2_send_wr &wr = of(verbs).open_request(C2_WR_ATOMIC_WRITE, key, address);
+		std::memcpy(wr.atomic_write, value, sizeof wr.atomic_write);
+	};
+	ex.wr_flush = [](ibv_qp_ex *verbs, u32 key, u64 address, size_t length, u8 placement,
+			 u8 selectivity) {
+		of(verbs).open_request(C2_WR_FLUSH, key, address).flush = {length, placement,
+									   selectivity};
 	};
 	ex.wr_local_inv = [](ibv_qp_ex *verbs, u32 key) {
 		of(verbs).open_request(C2_WR_LOCAL_INV, key);

@@ -17,6 +17,8 @@ inline constexpr u32 multicast_qp = 0xffffff;
 
 // Extended adapters speak to each other on this TCP and UDP port.
 inline constexpr u16 adapter_port = 4793;
+// What the headers of a datagram take of the MTU on an iWARP port: IPv6, UDP and the adapters' own.
+inline constexpr u32 datagram_overhead = 40 + 8 + 64;
 
 namespace feature {
 // The extended work requests, and every request of this file that has no bit of its own.

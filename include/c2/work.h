@@ -107,6 +107,7 @@ struct FlushOperands {
 	static constexpr u8 whole_region = 1;
 	u8 placement; // either bit, or both
 	u8 selectivity;
+	Bytes<6> reserved;
 };
 
 constexpr u32 extended_send_slot_size(u32 sges, u32 inline_bytes)

@@ -9,7 +9,8 @@ TEST(BusSetup, GivesAnExtendedAdapterFourToEightCompletionVectors)
 {
 	const auto choose = [](bool extended, u32 cpus) {
 		c2_bus_setup setup;
-		c2_choose_bus_setup(extended, cpus, &setup);
+		const c2_resources resources = {.extended = extended};
+		c2_choose_bus_setup(&resources, cpus, &setup);
 		return std::array{setup.coherent_dma_bits, setup.min_vectors, setup.max_vectors};
 	};
 	EXPECT_EQ(choose(false, 6), (std::array{32U, 0U, 0U}));

@@ -414,6 +414,9 @@ const void *c2_read_send(const void *request, c2_send_wr *wr)
 	return static_cast<const test::Posted *>(request)->next;
 }
 
+// A Posted request has its destination already.
+void c2_read_destination(const void *, c2_send_wr *) {}
+
 const void *c2_read_receive(const void *request, uint64_t *wr_id, const c2_sge **sges,
 			    uint32_t *sge_count)
 {
@@ -429,9 +432,23 @@ void c2_write_completion(void *array, int index, const c2_wc *wc)
 	static_cast<c2_wc *>(array)[index] = *wc;
 }
 
+// Linux's table of transitions, without the attributes that each needs.
 bool c2_transition_is_legal(uint32_t from, uint32_t to, uint32_t, uint32_t)
 {
-	return to == from || to == from + 1;
+	switch (to) {
+	case C2_QPS_RESET:
+		return true;
+	case C2_QPS_INIT:
+		return from <= C2_QPS_INIT;
+	case C2_QPS_RTR:
+		return from == C2_QPS_INIT;
+	case C2_QPS_RTS:
+		return from >= C2_QPS_RTR && from <= C2_QPS_SQE;
+	case C2_QPS_SQD:
+		return from == C2_QPS_RTS || from == C2_QPS_SQD;
+	default:
+		return to == C2_QPS_ERR && from != C2_QPS_RESET;
+	}
 }
 
 int c2_port_reserve(c2_host *host, c2_endpoint *, bool, c2_port **port)

@@ -3,9 +3,9 @@
 
 using namespace std::chrono_literals;
 
-c2_host::c2_host(bool extended, c2::u8 last_byte_of_mac)
-	: extended(extended),
-	  device(loop, *this, network, {{2, 0, 0, 0, 0, last_byte_of_mac}, !extended})
+c2_host::c2_host(bool extended, c2::u8 last_byte_of_mac, bool roce)
+	: extended(extended), roce(roce),
+	  device(loop, *this, network, {{2, 0, 0, 0, 0, last_byte_of_mac}, !extended, false, roce})
 {
 	c2::test::current_host = this;
 }
@@ -23,7 +23,8 @@ int c2_host::probe()
 					c2::emu::Adapter::bar_size(c2::bar::registers, options),
 					c2::emu::Adapter::bar_size(c2::bar::doorbells, options),
 					extended,
-					extended ? 4U : 0};
+					extended ? 4U : 0,
+					roce};
 	int error = c2_lifecycle_create(this, &resources, &lifecycle);
 	if (!error)
 		error = c2_lifecycle_transition(lifecycle, C2_LIFECYCLE_START);

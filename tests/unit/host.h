@@ -25,7 +25,7 @@ struct c2_page_source {
 };
 
 struct c2_host final : c2::emu::Bus {
-	explicit c2_host(bool extended, c2::u8 last_byte_of_mac = 1);
+	explicit c2_host(bool extended, c2::u8 last_byte_of_mac = 1, bool roce = false);
 	~c2_host();
 
 	int probe();
@@ -45,6 +45,7 @@ struct c2_host final : c2::emu::Bus {
 	void set_line(bool asserted) override { line = asserted; }
 
 	bool extended;
+	bool roce;
 	c2::emu::EventLoop loop;
 	c2::test::Loopback network;
 	c2::emu::Adapter device;

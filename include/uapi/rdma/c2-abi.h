@@ -12,6 +12,8 @@
 
 /* The process posts, polls and arms through mappings. */
 #define C2_CONTEXT_BYPASS (1U << 0)
+/* RC QPs have Flush and Atomic Write. */
+#define C2_CONTEXT_PLACEMENT_OPERATIONS (1U << 1)
 
 /* What to pass to mmap(). */
 struct c2_abi_mapping {

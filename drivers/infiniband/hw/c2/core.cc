@@ -46,9 +46,9 @@ int hand_over(Result<Owned<T>> made, Handle **handle)
 
 // The adapter and its life cycle.
 
-void c2_choose_bus_setup(bool extended, uint32_t cpus, c2_bus_setup *setup)
+void c2_choose_bus_setup(const c2_resources *resources, uint32_t cpus, c2_bus_setup *setup)
 {
-	*setup = choose_bus_setup(extended, cpus);
+	*setup = choose_bus_setup(*resources, cpus);
 }
 
 int c2_lifecycle_create(c2_host *host, const c2_resources *resources, c2_lifecycle **lifecycle)
@@ -121,6 +121,16 @@ int c2_network_set_mtu(c2_adapter *adapter, uint32_t mtu)
 void c2_network_gid(c2_adapter *adapter, uint32_t index, uint8_t gid[16])
 {
 	copy_address(gid, of(adapter)->network().gid(index));
+}
+
+int c2_network_add_gid(c2_adapter *adapter, uint32_t index, const c2_gid *gid)
+{
+	return code_of(of(adapter)->hardware().commands().add_gid(index, *gid));
+}
+
+void c2_network_delete_gid(c2_adapter *adapter, uint32_t index)
+{
+	of(adapter)->hardware().commands().delete_gid(index);
 }
 
 int c2_ethernet_open(c2_adapter *adapter, uint32_t mtu)

@@ -2,7 +2,8 @@
 /*
  * All that Linux asks of the driver's C++. Functions that return int return 0 or a negative
  * c2_errno. All may sleep, except the interrupt handlers, the Ethernet data path, posting, polling,
- * arming, the page list of a fast region, c2_qp_find() and c2_network_route_change().
+ * arming, the page list of a fast region, c2_qp_find(), c2_network_route_change(), and with
+ * kernel_datagrams those for address handles.
  */
 #ifndef C2_CORE_H
 #define C2_CORE_H
@@ -28,6 +29,7 @@ struct c2_listener;
 #define C2_PCI_VENDOR 0x18b8
 #define C2_PCI_DEVICE 0xb001
 #define C2_EXTENSION_SIGNATURE 0x58453243
+#define C2_ROCE_SIGNATURE 0x32523243
 #define C2_MAX_MTU 9000
 #define C2_MAX_COMPLETION_VECTORS 8
 #define C2_MAX_COUNTERS 32
@@ -56,8 +58,6 @@ struct c2_bus_setup {
 	uint32_t min_vectors, max_vectors;
 };
 
-void c2_choose_bus_setup(bool extended, uint32_t cpus, struct c2_bus_setup *setup);
-
 struct c2_resources {
 	void C2_IOMEM *ram; /* BAR4 */
 	uint64_t ram_size;
@@ -65,26 +65,42 @@ struct c2_resources {
 	uint64_t doorbells_size;
 	bool extended;	  /* the PCI capability is there */
 	uint32_t vectors; /* of MSI-X; 0 with the line */
+	bool roce;	  /* the second PCI capability is there too */
 };
 
+/* The resources need not have their vectors yet. */
+void c2_choose_bus_setup(const struct c2_resources *resources, uint32_t cpus,
+			 struct c2_bus_setup *setup);
+
+enum c2_protocol { C2_PROTOCOL_IWARP, C2_PROTOCOL_ROCE_V2 };
 enum c2_queue_format { C2_QUEUES_CLASSIC, C2_QUEUES_EXTENDED };
 
 /* What the adapter can do. Code asks for a capability, and never for the level. */
 struct c2_capabilities {
 	/* Known once the adapter is found. */
 	const char *level_name;
+	enum c2_protocol protocol; /* only the shim reads it, to describe the port to Linux */
 	enum c2_queue_format queue_format;
 	bool resettable;
 	bool bypass; /* processes map their queues and a doorbell */
 	/* RDMA has the addresses and TCP ports of the Ethernet interface, and not its own. */
 	bool shared_interface;
+	bool connection_manager; /* it makes iWARP connections */
+	/* It has a TCP/IP stack, which needs Linux's addresses. The next three say what of them. */
+	bool mirrors_network;
 	bool ipv6;
 	bool routes;
-	bool ip_gids;		/* the GID table holds the interface's addresses, as on RoCE */
-	bool connects_by_gid;	/* verbs can connect a QP, without the connection manager */
-	bool datagrams;		/* UD QPs, address handles and multicast */
-	bool ethernet_offloads; /* a frame has an offload header, and may span descriptors */
-	bool memory_extensions; /* fast regions, windows, zero-based regions, re-registration */
+	bool ip_gids;	       /* the GID table holds the interface's addresses, as on RoCE */
+	bool connects_by_gid;  /* verbs can connect a QP, without the connection manager */
+	bool datagrams;	       /* UD QPs, address handles and multicast */
+	bool kernel_datagrams; /* the GSI QP, and address handles that are made without sleeping */
+	bool unreliable_connections; /* UC QPs */
+	/* QPs have SQD, SQE and sequence numbers, and make only InfiniBand's transitions. */
+	bool infiniband_states;
+	bool placement_operations; /* Flush and Atomic Write */
+	bool ethernet_offloads;	   /* a frame has an offload header, and may span descriptors */
+	/* Fast regions, windows, zero-based regions, regions from dma-buf, re-registration. */
+	bool memory_extensions;
 	bool device_memory;
 	bool atomics;
 	bool srqs;
@@ -97,8 +113,10 @@ struct c2_capabilities {
 	bool tracks_qp_state;
 	bool tracks_cq_arming; /* it shows whether a CQ is still armed */
 	uint16_t adapter_port; /* the TCP and UDP port that it takes for itself, or 0 */
+	uint8_t ack_delay;     /* the longest, in InfiniBand's encoding */
 	uint32_t speed_mbps;
 	uint32_t datagram_overhead; /* the part of the interface's MTU that headers take */
+	uint32_t max_message;
 	uint32_t max_inline;
 	uint32_t max_private_data;
 	uint8_t host_mac[6];
@@ -178,6 +196,19 @@ bool c2_network_route_change(const struct c2_route *route, struct c2_network_cha
 void c2_network_apply(struct c2_adapter *adapter, const struct c2_network_change *change);
 int c2_network_set_mtu(struct c2_adapter *adapter, uint32_t mtu);
 void c2_network_gid(struct c2_adapter *adapter, uint32_t index, uint8_t gid[16]);
+
+/* On a RoCE port, Linux keeps the GID table and passes on each change. */
+
+#define C2_NO_VLAN 0xffff
+
+struct c2_gid {
+	uint8_t address[16];
+	uint8_t mac[6]; /* of the interface that has the address */
+	uint16_t vlan;
+};
+
+int c2_network_add_gid(struct c2_adapter *adapter, uint32_t index, const struct c2_gid *gid);
+void c2_network_delete_gid(struct c2_adapter *adapter, uint32_t index);
 
 /* Ethernet. Nothing may overlap opening or closing, and each other call only with itself. */
 
@@ -309,7 +340,8 @@ int c2_srq_set_limit(struct c2_srq *srq, uint32_t limit);
 int c2_srq_get_limit(struct c2_srq *srq, uint32_t *limit);
 int c2_srq_post(struct c2_srq *srq, const void **list);
 
-enum c2_qp_type { C2_QPT_RC = 2, C2_QPT_UD = 4 }; /* with the numbers of Linux's user ABI */
+/* With Linux's numbers. */
+enum c2_qp_type { C2_QPT_GSI = 1, C2_QPT_RC = 2, C2_QPT_UC = 3, C2_QPT_UD = 4 };
 
 struct c2_qp_init {
 	struct c2_cq *send_cq;
@@ -334,6 +366,11 @@ struct c2_path {
 	uint32_t flow_label;
 	uint8_t traffic_class;
 	uint8_t hop_limit;
+	/* The rest counts on a RoCE port only. */
+	uint8_t source_mac[6];
+	uint8_t destination_mac[6];
+	uint16_t vlan;
+	uint8_t service_level;
 };
 
 /* The states and the mask have the numbers of Linux's user ABI. */
@@ -350,6 +387,7 @@ enum c2_qp_state {
 enum c2_qp_mask {
 	C2_QP_STATE = 1 << 0,
 	C2_QP_CUR_STATE = 1 << 1,
+	C2_QP_EN_SQD_ASYNC_NOTIFY = 1 << 2,
 	C2_QP_ACCESS_FLAGS = 1 << 3,
 	C2_QP_PKEY_INDEX = 1 << 4,
 	C2_QP_PORT = 1 << 5,
@@ -364,6 +402,7 @@ enum c2_qp_mask {
 	C2_QP_MIN_RNR_TIMER = 1 << 15,
 	C2_QP_SQ_PSN = 1 << 16,
 	C2_QP_MAX_DEST_RD_ATOMIC = 1 << 17,
+	C2_QP_PATH_MIG_STATE = 1 << 18,
 	C2_QP_DEST_QPN = 1 << 20,
 };
 
@@ -373,6 +412,9 @@ struct c2_qp_attr {
 	struct c2_path path;
 	uint8_t source_gid_index;
 	uint8_t ord, ird, rnr_timer, timeout, retry_count, rnr_retry;
+	uint8_t path_migration; /* only 0, which is "migrated" */
+	bool notify_drained;
+	bool draining; /* in the answer to a query */
 };
 
 int c2_qp_create(struct c2_pd *pd, const struct c2_qp_init *init, void *owner, struct c2_qp **qp);

@@ -92,7 +92,8 @@ Result<> Lifecycle::attach_to_linux()
 	// The work starts even after a failure, since take_down() stops it.
 	c2_start_work(host_);
 	TRY(ethernet);
-	TRY(result_of(c2_follow_network(host_)));
+	if (adapter_->hardware().capabilities().mirrors_network)
+		TRY(result_of(c2_follow_network(host_)));
 	return result_of(c2_register_device(host_));
 }
 

@@ -187,6 +187,8 @@ enum c2_event {
 	C2_EVENT_QP_REQUEST_ERROR,
 	C2_EVENT_QP_ACCESS_ERROR,
 	C2_EVENT_QP_LAST_WQE,
+	C2_EVENT_QP_ESTABLISHED,
+	C2_EVENT_QP_DRAINED,
 	C2_EVENT_SRQ_LIMIT,
 	C2_EVENT_DEVICE_FATAL,
 	C2_EVENT_GID_CHANGE,
@@ -200,6 +202,8 @@ void c2_notify_link(struct c2_host *host, bool up);
 const void *c2_read_send(const void *request, struct c2_send_wr *wr);
 const void *c2_read_receive(const void *request, uint64_t *wr_id, const struct c2_sge **sges,
 			    uint32_t *sge_count);
+/* Adds the destination to what c2_read_send() has read of a Send on a datagram QP. */
+void c2_read_destination(const void *request, struct c2_send_wr *wr);
 void c2_write_completion(void *array, int index, const struct c2_wc *wc);
 /* By InfiniBand's rules, with the states, types and mask bits of core.h. */
 bool c2_transition_is_legal(uint32_t from, uint32_t to, uint32_t qp_type, uint32_t mask);

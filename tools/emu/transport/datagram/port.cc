@@ -7,8 +7,7 @@
 namespace c2::emu::datagram {
 namespace {
 
-// IPv6's header, UDP's and the adapters' own. The driver reckons the port's MTU with the same.
-constexpr u32 datagram_headers = 40 + 8 + sizeof(DatagramHeader);
+static_assert(datagram_overhead == 40 + 8 + sizeof(DatagramHeader));
 
 } // namespace
 
@@ -23,7 +22,7 @@ Port::Port(UdpPort &udp, const AddressHandleTable &address_handles, const Multic
 
 void Port::set_link_mtu(u32 link_mtu)
 {
-	mtu_ = datagram_mtu(link_mtu, datagram_headers);
+	mtu_ = datagram_mtu(link_mtu, datagram_overhead);
 }
 
 void Port::receive(const DatagramHeader &header, ByteView payload)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-// The adapter's commands, as typed functions. classic.cc and extended.cc implement them, and
-// nothing outside hw/ builds a request. All of them sleep.
+// The adapter's commands, as typed functions. classic.cc, extended.cc and roce.cc implement them,
+// and nothing outside hw/ builds a request. All of them sleep, unless they say otherwise.
 #pragma once
 
 #include "hw/adapter_memory.h"
@@ -30,7 +30,8 @@ struct CqParams {
 
 struct QpParams {
 	PdParams pd;
-	u32 number;
+	u32 id;	    // in the driver's table
+	u32 number; // on the wire; the same, except for the GSI QP
 	c2_qp_type type;
 	u32 send_cq; // the adapter's handles
 	u32 receive_cq;
@@ -77,19 +78,39 @@ struct ReadDepths {
 	u8 ird;
 };
 
+struct SequenceNumbers {
+	u32 send;
+	u32 receive;
+};
+
+// Of a GID table that the driver keeps itself.
 inline constexpr u32 max_gids = 16;
 
 constexpr QpType wire_qp_type(c2_qp_type type)
 {
-	return type == C2_QPT_UD ? QpType::datagram : QpType::connected;
+	switch (type) {
+	case C2_QPT_RC:
+		return QpType::connected;
+	case C2_QPT_UC:
+		return QpType::unreliable;
+	default:
+		return QpType::datagram;
+	}
 }
 
-// For INIT, RTR and RTS.
+// For INIT, RTR, RTS and SQD.
 constexpr QpState wire_qp_state(u32 state)
 {
-	if (state == C2_QPS_INIT)
+	switch (state) {
+	case C2_QPS_INIT:
 		return QpState::idle;
-	return state == C2_QPS_RTR ? QpState::ready_to_receive : QpState::ready_to_send;
+	case C2_QPS_RTR:
+		return QpState::ready_to_receive;
+	case C2_QPS_SQD:
+		return QpState::draining;
+	default:
+		return QpState::ready_to_send;
+	}
 }
 
 // In place of an SRQ's limit, it leaves the limit as it is.
@@ -128,6 +149,8 @@ public:
 	virtual Result<> set_notice_map(u32 /*vector*/, u64 /*address*/) { return unsupported; }
 	virtual Result<> read_counters(std::span<u64>) { return unsupported; }
 	virtual Result<> change_route(const c2_network_change &) { return unsupported; }
+	virtual Result<> add_gid(u32 /*index*/, const c2_gid &) { return unsupported; }
+	virtual void delete_gid(u32 /*index*/) {}
 
 	virtual Result<Stag> register_adapter_ram(u32 /*pd*/, const c2_pages &, u64 /*offset*/,
 						  u64 /*length*/, u32 /*access*/)
@@ -146,12 +169,13 @@ public:
 		return unsupported;
 	}
 
-	// Sets the attributes that the mask names, and the state if C2_QP_STATE is among them. An
-	// address vector always comes with the access flags.
+	// Sets the attributes that the mask names, and the state if C2_QP_STATE is among them. The
+	// other attributes have the values that the QP was last given.
 	virtual Result<> modify_qp(u32 /*qp*/, const c2_qp_attr &, u32 /*mask*/)
 	{
 		return unsupported;
 	}
+	virtual Result<SequenceNumbers> query_psns(u32 /*qp*/) { return unsupported; }
 	virtual Result<> attach_multicast(u32 /*qp*/, const IpAddress &) { return unsupported; }
 	virtual void detach_multicast(u32 /*qp*/, const IpAddress &) {}
 
@@ -166,7 +190,8 @@ public:
 	// Returns the limit that the SRQ then has.
 	virtual Result<u32> set_srq_limit(u32 /*srq*/, u32 /*limit*/) { return unsupported; }
 
-	virtual Result<u32> create_ah(u32 /*pd*/, const c2_path &) { return unsupported; }
+	// With kernel_datagrams, these three do not sleep.
+	virtual Result<u32> create_ah(const PdParams &, const c2_path &) { return unsupported; }
 	virtual Result<c2_path> query_ah(u32 /*ah*/) { return unsupported; }
 	virtual void destroy_ah(u32 /*ah*/) {}
 

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// The extended level: the requests of extension.md.
-#include <c2/completion_queue.h>
+#include "hw/extended.h"
 
-#include "hw/level.h"
+#include <c2/completion_queue.h>
 
 namespace c2::driver {
 namespace {
@@ -13,12 +12,6 @@ constexpr u32 max_device_memory = 4 << 20;
 Endpoint wire_endpoint(const c2_endpoint &endpoint)
 {
 	return {address_from(endpoint.address), endpoint.port};
-}
-
-Path wire_path(const c2_path &path)
-{
-	return {address_from(path.source), address_from(path.destination), path.flow_label,
-		path.traffic_class, path.hop_limit};
 }
 
 PrivateData wire_private_data(std::span<const u8> bytes)
@@ -72,443 +65,420 @@ QueueShape shape_of(const c2_pages &pages, const c2_queue_info &queue)
 		queue.slot_size};
 }
 
-class ExtendedCommands final : public Commands {
-public:
-	ExtendedCommands(Device &device, VerbsQueue &queue, AdapterMemory &memory)
-		: device_(device), queue_(queue), memory_(memory)
-	{
-	}
-
-	Result<> open_rnic() override
-	{
-		constexpr u16 flags = rnic_flag::privileged | rnic_flag::extended;
-		queue_.set_rnic(TRY(queue_.call(request::RnicOpen{.flags = flags})).rnic);
-		return {};
-	}
-
-	Result<> query_capabilities(Capabilities &caps) override
-	{
-		const auto classic = TRY(query_rnic(device_, queue_, caps));
-		const auto reply = TRY(queue_.call(extended::Query{}));
-		const u64 doorbells_size = u64{reply.doorbell_pages} * doorbell_page::size;
-		// A CQ's ring is a region, and two while the CQ is resized.
-		const u32 cq_regions = 2 * caps.max_cq;
-		if (!(reply.features & feature::base) ||
-		    doorbells_size > device_.resources().doorbells_size ||
-		    caps.max_mr <= cq_regions || !reply.max_region_pages) {
-			c2_warn(device_.host(),
-				"cannot use the adapter: its extension makes no sense");
-			return fail(C2_ENODEV);
-		}
-		TRY(device_.window(reply.heap, reply.heap_size));
-		TRY(memory_.init(u64{window_origin} + reply.heap, reply.heap_size, doorbells_size));
-		max_region_pages_ = reply.max_region_pages;
-
-		caps.features = reply.features;
-		caps.resizes_srqs = caps.features & feature::srq_resize;
-		caps.link_up = reply.link_up;
-		caps.clock_khz = reply.clock_khz;
-		caps.gids = max_gids;
-		caps.counters = iwarp_counter_count;
-		caps.max_qp_wr = smaller<u32>(reply.max_work_requests, max_queue_depth);
-		caps.max_sge = max_sge;
-		caps.max_read_sge = max_sge;
-		caps.max_cqe = smaller<u32>(reply.max_cq_depth, max_cq_depth);
-		caps.max_srq = smaller<u32>(classic.max_srqs, max_objects);
-		caps.max_srq_wr = caps.max_qp_wr;
-		caps.max_srq_sge = max_sge;
-		caps.max_mr -= cq_regions;
-		// A region that does not start a page needs a page more.
-		caps.max_mr_size = u64{max_region_pages_ - 1} * base_page_size;
-		caps.page_sizes = 0xfffff000;
-		caps.max_mw = classic.max_windows;
-		caps.max_fast_pages = reply.max_fast_pages;
-		caps.max_dm_size = max_device_memory;
-		caps.max_ah = reply.max_address_handles;
-		caps.max_groups = reply.max_groups;
-		caps.max_group_members = reply.max_group_members;
-		return {};
-	}
-
-	Result<> set_notice_map(u32 vector, u64 address) override
-	{
-		return discard(
-			queue_.call(extended::SetNoticeMap{.vector = vector, .address = address}));
-	}
-
-	Result<> read_counters(std::span<u64> values) override
-	{
-		const auto reply = TRY(queue_.call(extended::ReadCounters{}));
-		for (u32 index = 0; index < values.size(); ++index)
-			values[index] = reply.values[index];
-		return {};
-	}
-
-	// Regions and windows.
-
-	Result<Stag> register_pinned(u32 pd, const c2_pinned &memory, u32 access) override
-	{
-		return register_user_pages(pd, memory, memory_flags_for(access));
-	}
-
-	Result<Stag> register_adapter_ram(u32 pd, const c2_pages &pages, u64 offset, u64 length,
-					  u32 access) override
-	{
-		const extended::MrRegister request = {
-			.pd = pd,
-			.length = length,
-			.first_byte_offset = Device::window_offset(pages) + offset,
-			.flags = memory_flags_for(access) | memory_flag::adapter_ram};
-		return Stag(queue_, TRY(queue_.call(request)).stag);
-	}
-
-	Result<Stag> allocate_stag(u32 pd, StagKind kind, u32 max_pages) override
-	{
-		const extended::StagAllocate request = {
-			.pd = pd, .max_pages = max_pages, .kind = kind};
-		return Stag(queue_, TRY(queue_.call(request)).stag);
-	}
-
-	Result<> swap_stags(u32 first, u32 second) override
-	{
-		return discard(queue_.call(extended::SwapStags{.first = first, .second = second}));
-	}
-
-	// CQs. The ring of each is a region that is addressed from zero.
-
-	Result<> create_cq(const CqParams &params, HwCq &cq) override
-	{
-		if (params.user_ring)
-			cq.ring_region =
-				TRY(register_user_ring(*params.user_ring, params.slot_count));
-		else
-			cq.ring_region = TRY(make_kernel_ring(cq.kernel_ring, params.slot_count));
-		cq.index_page = TRY(memory_.take_heap(sizeof(IndexBlock), params.heap_quota));
-		cq.index_block = Device::window_offset(*cq.index_page);
-
-		const extended::CqCreate request = {.vector = params.vector,
-						    .context = params.id,
-						    .memory = {.stag = cq.ring_region.value()},
-						    .slot_count = params.slot_count,
-						    .index_block = cq.index_block};
-		const auto reply = TRY(queue_.call(request));
-		cq.handle.adopt(queue_, reply.cq);
-		cq.queue_index = reply.queue_index;
-		return {};
-	}
-
-	Result<> resize_cq(HwCq &cq, const c2_pinned &user_ring, u32 slot_count) override
-	{
-		Stag region = TRY(register_user_ring(user_ring, slot_count));
-		TRY(queue_.call(extended::CqResize{.cq = cq.handle.value(),
-						   .memory = {.stag = region.value()},
-						   .slot_count = slot_count}));
-		cq.ring_region = std::move(region);
-		return {};
-	}
-
-	// QPs. The host places both queues of each in one piece of the heap.
-
-	Result<> create_qp(const QpParams &params, HwQp &qp) override
-	{
-		c2_queue_info sq = {
-			.slot_count = params.sq_slots,
-			.slot_size = extended_send_slot_size(params.sq_sges, params.max_inline),
-			.max_sge = params.sq_sges};
-		c2_queue_info rq = {};
-		if (!params.srq)
-			rq = {.index_block = heap_size_of(sq),
-			      .slot_count = params.rq_slots,
-			      .slot_size = receive_slot_size(params.rq_sges),
-			      .max_sge = params.rq_sges};
-		const u32 size = heap_size_of(sq) + (params.srq ? 0 : heap_size_of(rq));
-		qp.pages = TRY(memory_.take_heap(size, params.pd.heap_quota));
-
-		const extended::QpCreate request = {.pd = params.pd.id,
-						    .context = params.number,
-						    .number = params.number,
-						    .flags = queue_flags(params.pd),
-						    .send_cq = params.send_cq,
-						    .receive_cq = params.receive_cq,
-						    .srq = params.srq ? params.srq->value() : 0,
-						    .doorbell_page = doorbell_number(params.pd),
-						    .sq = shape_of(*qp.pages, sq),
-						    .rq = shape_of(*qp.pages, rq),
-						    .type = wire_qp_type(params.type)};
-		const auto reply = TRY(queue_.call(request));
-		qp.handle.adopt(queue_, reply.qp);
-
-		sq.queue_index = reply.sq_index;
-		rq.queue_index = reply.rq_index;
-		qp.info = {params.number, extended_inline_capacity(sq.slot_size), sq, rq};
-		qp.sq_index_block = request.sq.index_block;
-		qp.rq_index_block = request.rq.index_block;
-		return {};
-	}
-
-	Result<> set_qp_state(u32 qp, QpState state) override
-	{
-		return discard(queue_.call_with_retry(extended::QpModify{
-			.qp = qp, .mask = extended::QpModify::set_state, .state = state}));
-	}
-
-	Result<> modify_qp(u32 qp, const c2_qp_attr &attr, u32 mask) override
-	{
-		return discard(queue_.call(extended::QpModify{.qp = qp,
-							      .mask = wire_qp_mask(mask),
-							      .state = wire_qp_state(attr.state),
-							      .flags = wire_qp_flags(attr.access),
-							      .qkey = attr.qkey,
-							      .peer_qp = attr.dest_qp,
-							      .path = wire_path(attr.path),
-							      .ord = attr.ord,
-							      .ird = attr.ird,
-							      .rnr_timer = attr.rnr_timer,
-							      .timeout = attr.timeout,
-							      .retry_count = attr.retry_count,
-							      .rnr_retry = attr.rnr_retry}));
-	}
-
-	Result<> attach_multicast(u32 qp, const IpAddress &group) override
-	{
-		return discard(queue_.call(
-			extended::Membership{.qp = qp, .group = group, .attach = true}));
-	}
-
-	void detach_multicast(u32 qp, const IpAddress &group) override
-	{
-		queue_.release(extended::Membership{.qp = qp, .group = group});
-	}
-
-	// SRQs.
-
-	Result<SrqRing> allocate_srq_ring(const PdParams &pd, u32 slot_count, u32 sges) override
-	{
-		const c2_queue_info info = {.slot_count = slot_count,
-					    .slot_size = receive_slot_size(sges),
-					    .max_sge = sges};
-		Pages pages = TRY(memory_.take_heap(heap_size_of(info), pd.heap_quota));
-		return SrqRing{info, std::move(pages)};
-	}
-
-	Result<> create_srq(const PdParams &pd, u32 id, HwSrq &srq) override
-	{
-		const extended::SrqCreate request = {
-			.pd = pd.id,
-			.context = id,
-			.flags = queue_flags(pd),
-			.doorbell_page = doorbell_number(pd),
-			.queue = shape_of(*srq.ring.pages, srq.ring.info)};
-		const auto reply = TRY(queue_.call(request));
-		srq.handle.adopt(queue_, reply.srq);
-		srq.ring.info.queue_index = reply.queue_index;
-		return {};
-	}
-
-	Result<> resize_srq(HwSrq &srq, SrqRing ring, u32 limit) override
-	{
-		TRY(queue_.call(extended::SrqResize{.srq = srq.handle.value(),
-						    .queue = shape_of(*ring.pages, ring.info),
-						    .limit = limit}));
-		srq.ring = std::move(ring);
-		return {};
-	}
-
-	Result<u32> set_srq_limit(u32 srq, u32 limit) override
-	{
-		return TRY(queue_.call(extended::SrqLimit{.srq = srq, .limit = limit})).limit;
-	}
-
-	// Address handles.
-
-	Result<u32> create_ah(u32 pd, const c2_path &path) override
-	{
-		return TRY(queue_.call(extended::AhCreate{.pd = pd, .path = wire_path(path)})).ah;
-	}
-
-	Result<c2_path> query_ah(u32 ah) override
-	{
-		const Path wire = TRY(queue_.call(extended::AhQuery{.ah = ah})).path;
-		c2_path path = {.flow_label = wire.flow_label,
-				.traffic_class = wire.traffic_class,
-				.hop_limit = wire.hop_limit};
-		copy_address(path.source, wire.source);
-		copy_address(path.destination, wire.destination);
-		return path;
-	}
-
-	void destroy_ah(u32 ah) override { queue_.release(extended::AhDestroy{.object = ah}); }
-
-	// Connections.
-
-	Result<> listen(u32 id, const c2_cm_addresses &addresses, u32 backlog,
-			ListenerHandle &listener) override
-	{
-		const extended::Listen request = {.backlog = backlog,
-						  .context = id,
-						  .local = wire_endpoint(addresses.local),
-						  .ipv6_only = addresses.ipv6_only,
-						  .traffic_class = addresses.traffic_class};
-		listener.adopt(queue_, TRY(queue_.call(request)).listener);
-		return {};
-	}
-
-	Result<> connect(u32 qp, const c2_cm_addresses &addresses,
-			 const c2_cm_params &params) override
-	{
-		return discard(queue_.call(extended::Connect{
-			.qp = qp,
-			.local = wire_endpoint(addresses.local),
-			.remote = wire_endpoint(addresses.remote),
-			.ord = u8(params.ord),
-			.ird = u8(params.ird),
-			.traffic_class = addresses.traffic_class,
-			.private_data = wire_private_data(private_data_of(params))}));
-	}
-
-	Result<ReadDepths> accept(u32 qp, u32 request, const c2_cm_params &params) override
-	{
-		const auto reply = TRY(queue_.call(extended::Accept{
-			.qp = qp,
-			.request = request,
-			.ord = u8(params.ord),
-			.ird = u8(params.ird),
-			.private_data = wire_private_data(private_data_of(params))}));
-		return ReadDepths{reply.ord, reply.ird};
-	}
-
-	Result<> reject(u32 request, std::span<const u8> private_data) override
-	{
-		return discard(queue_.call_with_retry(extended::Reject{
-			.request = request, .private_data = wire_private_data(private_data)}));
-	}
-
-	// Addresses and routes.
-
-	Result<> change_address(const c2_network_change &change) override
-	{
-		return discard(queue_.call_with_retry(
-			extended::SetAddress{.address = address_from(change.address),
-					     .prefix_length = change.prefix_length,
-					     .present = change.present}));
-	}
-
-	Result<> change_route(const c2_network_change &change) override
-	{
-		return discard(queue_.call_with_retry(
-			extended::SetRoute{.destination = address_from(change.address),
-					   .gateway = address_from(change.gateway),
-					   .prefix_length = change.prefix_length,
-					   .present = change.present}));
-	}
-
-	Result<> set_mtu(u32 mtu) override
-	{
-		return discard(queue_.call(extended::SetMtu{.mtu = mtu}));
-	}
-
-private:
-	// The adapter fetches the page list by DMA, a batch to each request.
-	Result<Stag> register_pages(u32 pd, const c2_pinned &memory, u32 flags, PageBatches pages)
-	{
-		constexpr u32 largest_batch = 2048;
-		const u32 room = u32(smaller<u64>(larger(memory.page_count, 1), largest_batch));
-		const auto batch = TRY(DmaBuffer::allocate(device_.host(), room * sizeof(u64)));
-		const auto fill = [&] {
-			return extended::PageArray{batch.bus(),
-						   pages.fill({batch.as<Be<u64>>(), room})};
-		};
-
-		const extended::MrRegister first = {.pd = pd,
-						    .address = memory.address,
-						    .length = memory.length,
-						    .page_size = memory.page_size,
-						    .first_byte_offset = memory.first_byte_offset,
-						    .flags = flags,
-						    .total_pages = u32(memory.page_count),
-						    .pages = fill()};
-		Stag stag(queue_, TRY(queue_.call(first)).stag);
-		while (!pages.done())
-			TRY(queue_.call(
-				extended::MorePages{.stag = stag.value(), .pages = fill()}));
-		return stag;
-	}
-
-	Result<Stag> register_user_pages(u32 pd, const c2_pinned &memory, u32 flags)
-	{
-		if (memory.page_count > max_region_pages_)
-			return fail(C2_EINVAL);
-		return register_pages(pd, memory, flags, PageBatches(memory));
-	}
-
-	Result<Stag> register_user_ring(const c2_pinned &ring, u32 slot_count)
-	{
-		if (ring.address % sizeof(Completion) || ring.length < cq_memory_size(slot_count))
-			return fail(C2_EINVAL);
-		return register_user_pages(cq_memory_pd, ring, memory_flag::local_write);
-	}
-
-	Result<Stag> make_kernel_ring(DmaChunks &ring, u32 slot_count)
-	{
-		TRY(ring.allocate(cq_memory_size(slot_count), base_page_size));
-		const std::span<const c2_dma> pages = ring.chunks();
-		const c2_pinned memory = {.length = pages.size() * base_page_size,
-					  .page_size = base_page_size,
-					  .page_count = pages.size()};
-		return register_pages(cq_memory_pd, memory, memory_flag::local_write,
-				      PageBatches(pages));
-	}
-
-	Device &device_;
-	VerbsQueue &queue_;
-	AdapterMemory &memory_;
-	u32 max_region_pages_ = 0;
-};
-
-Result<Owned<Commands>> make_extended_commands(Device &device, VerbsQueue &queue,
-					       AdapterMemory &memory)
+constexpr Capabilities iwarp_capabilities()
 {
-	return make<ExtendedCommands>(device, queue, memory);
+	Capabilities caps = extension_capabilities;
+	caps.level_name = "extended";
+	caps.protocol = C2_PROTOCOL_IWARP;
+	caps.connection_manager = true;
+	caps.mirrors_network = true;
+	caps.ipv6 = true;
+	caps.routes = true;
+	caps.ip_gids = true;
+	caps.negotiates_read_depths = true;
+	caps.adapter_port = adapter_port;
+	caps.datagram_overhead = datagram_overhead;
+	caps.max_message = SendQueue::max_message;
+	caps.max_private_data = max_private_data;
+	return caps;
 }
 
 } // namespace
 
-constinit const Level extended_level = {
-	.capabilities = {.level_name = "extended",
-			 .queue_format = C2_QUEUES_EXTENDED,
-			 .resettable = true,
-			 .bypass = true,
-			 .shared_interface = true,
-			 .ipv6 = true,
-			 .routes = true,
-			 .ip_gids = true,
-			 .connects_by_gid = true,
-			 .datagrams = true,
-			 .ethernet_offloads = true,
-			 .memory_extensions = true,
-			 .device_memory = true,
-			 .atomics = true,
-			 .srqs = true,
-			 .resizes_cqs = true,
-			 .timestamps = true,
-			 .rnr_retries = true,
-			 .negotiates_read_depths = true,
-			 .resets_qps = true,
-			 .tracks_qp_state = true,
-			 .tracks_cq_arming = true,
-			 .adapter_port = adapter_port,
-			 // The adapter has no wire of its own, so its speed is nominal.
-			 .speed_mbps = 25'000,
-			 .datagram_overhead = datagram_overhead,
-			 .max_inline = max_inline_data,
-			 .max_private_data = max_private_data},
-	.coherent_dma_bits = 64,
-	.has_msix = true,
-	.command_timeout_ms = 5'000,
-	.min_request_slot = max_message_size,
-	.min_reply_slot = max_message_size,
-	.min_event_slot = max_message_size,
-	.make_commands = make_extended_commands,
-};
+constinit const Level extended_level = level_of_extension<ExtendedCommands>(iwarp_capabilities());
+
+Path wire_path(const c2_path &path)
+{
+	return {address_from(path.source), address_from(path.destination), path.flow_label,
+		path.traffic_class, path.hop_limit};
+}
+
+c2_path host_path(const Path &wire)
+{
+	c2_path path = {.flow_label = wire.flow_label,
+			.traffic_class = wire.traffic_class,
+			.hop_limit = wire.hop_limit};
+	copy_address(path.source, wire.source);
+	copy_address(path.destination, wire.destination);
+	return path;
+}
+
+extended::QpModify wire_qp_modify(u32 qp, const c2_qp_attr &attr, u32 mask)
+{
+	return {.qp = qp,
+		.mask = wire_qp_mask(mask),
+		.state = wire_qp_state(attr.state),
+		.flags = wire_qp_flags(attr.access),
+		.qkey = attr.qkey,
+		.peer_qp = attr.dest_qp,
+		.path = wire_path(attr.path),
+		.ord = attr.ord,
+		.ird = attr.ird,
+		.rnr_timer = attr.rnr_timer,
+		.timeout = attr.timeout,
+		.retry_count = attr.retry_count,
+		.rnr_retry = attr.rnr_retry};
+}
+
+// The adapter.
+
+Result<> ExtendedCommands::open_rnic()
+{
+	return open_rnic_with(0);
+}
+
+Result<> ExtendedCommands::open_rnic_with(u16 flags)
+{
+	flags |= rnic_flag::privileged | rnic_flag::extended;
+	queue_.set_rnic(TRY(queue_.call(request::RnicOpen{.flags = flags})).rnic);
+	return {};
+}
+
+Result<> ExtendedCommands::query_capabilities(Capabilities &caps)
+{
+	const auto classic = TRY(query_rnic(device_, queue_, caps));
+	const auto reply = TRY(queue_.call(extended::Query{}));
+	const u64 doorbells_size = u64{reply.doorbell_pages} * doorbell_page::size;
+	// A CQ's ring is a region, and two while the CQ is resized.
+	const u32 cq_regions = 2 * caps.max_cq;
+	if (!(reply.features & feature::base) ||
+	    doorbells_size > device_.resources().doorbells_size || caps.max_mr <= cq_regions ||
+	    !reply.max_region_pages) {
+		c2_warn(device_.host(), "cannot use the adapter: its extension makes no sense");
+		return fail(C2_ENODEV);
+	}
+	TRY(device_.window(reply.heap, reply.heap_size));
+	TRY(memory_.init(u64{window_origin} + reply.heap, reply.heap_size, doorbells_size));
+	max_region_pages_ = reply.max_region_pages;
+
+	caps.features = reply.features;
+	caps.resizes_srqs = caps.features & feature::srq_resize;
+	caps.link_up = reply.link_up;
+	caps.clock_khz = reply.clock_khz;
+	caps.gids = max_gids;
+	caps.counters = iwarp_counter_count;
+	caps.max_qp_wr = smaller<u32>(reply.max_work_requests, max_queue_depth);
+	caps.max_sge = max_sge;
+	caps.max_read_sge = max_sge;
+	caps.max_cqe = smaller<u32>(reply.max_cq_depth, max_cq_depth);
+	caps.max_srq = smaller<u32>(classic.max_srqs, max_objects);
+	caps.max_srq_wr = caps.max_qp_wr;
+	caps.max_srq_sge = max_sge;
+	caps.max_mr -= cq_regions;
+	// A region that does not start a page needs a page more.
+	caps.max_mr_size = u64{max_region_pages_ - 1} * base_page_size;
+	caps.page_sizes = 0xfffff000;
+	caps.max_mw = classic.max_windows;
+	caps.max_fast_pages = reply.max_fast_pages;
+	caps.max_dm_size = max_device_memory;
+	caps.max_ah = reply.max_address_handles;
+	caps.max_groups = reply.max_groups;
+	caps.max_group_members = reply.max_group_members;
+	return {};
+}
+
+Result<> ExtendedCommands::set_notice_map(u32 vector, u64 address)
+{
+	return discard(queue_.call(extended::SetNoticeMap{.vector = vector, .address = address}));
+}
+
+Result<> ExtendedCommands::read_counters(std::span<u64> values)
+{
+	const auto reply = TRY(queue_.call(extended::ReadCounters{}));
+	for (u32 index = 0; index < values.size(); ++index)
+		values[index] = reply.values[index];
+	return {};
+}
+
+// Regions and windows.
+
+Result<Stag> ExtendedCommands::register_pinned(u32 pd, const c2_pinned &memory, u32 access)
+{
+	return register_user_pages(pd, memory, memory_flags_for(access));
+}
+
+Result<Stag> ExtendedCommands::register_adapter_ram(u32 pd, const c2_pages &pages, u64 offset,
+						    u64 length, u32 access)
+{
+	const extended::MrRegister request = {
+		.pd = pd,
+		.length = length,
+		.first_byte_offset = Device::window_offset(pages) + offset,
+		.flags = memory_flags_for(access) | memory_flag::adapter_ram};
+	return Stag(queue_, TRY(queue_.call(request)).stag);
+}
+
+Result<Stag> ExtendedCommands::allocate_stag(u32 pd, StagKind kind, u32 max_pages)
+{
+	const extended::StagAllocate request = {.pd = pd, .max_pages = max_pages, .kind = kind};
+	return Stag(queue_, TRY(queue_.call(request)).stag);
+}
+
+Result<> ExtendedCommands::swap_stags(u32 first, u32 second)
+{
+	return discard(queue_.call(extended::SwapStags{.first = first, .second = second}));
+}
+
+// CQs. The ring of each is a region that is addressed from zero.
+
+Result<> ExtendedCommands::create_cq(const CqParams &params, HwCq &cq)
+{
+	if (params.user_ring)
+		cq.ring_region = TRY(register_user_ring(*params.user_ring, params.slot_count));
+	else
+		cq.ring_region = TRY(make_kernel_ring(cq.kernel_ring, params.slot_count));
+	cq.index_page = TRY(memory_.take_heap(sizeof(IndexBlock), params.heap_quota));
+	cq.index_block = Device::window_offset(*cq.index_page);
+
+	const extended::CqCreate request = {.vector = params.vector,
+					    .context = params.id,
+					    .memory = {.stag = cq.ring_region.value()},
+					    .slot_count = params.slot_count,
+					    .index_block = cq.index_block};
+	const auto reply = TRY(queue_.call(request));
+	cq.handle.adopt(queue_, reply.cq);
+	cq.queue_index = reply.queue_index;
+	return {};
+}
+
+Result<> ExtendedCommands::resize_cq(HwCq &cq, const c2_pinned &user_ring, u32 slot_count)
+{
+	Stag region = TRY(register_user_ring(user_ring, slot_count));
+	TRY(queue_.call(extended::CqResize{.cq = cq.handle.value(),
+					   .memory = {.stag = region.value()},
+					   .slot_count = slot_count}));
+	cq.ring_region = std::move(region);
+	return {};
+}
+
+// QPs. The host places both queues of each in one piece of the heap.
+
+Result<> ExtendedCommands::create_qp(const QpParams &params, HwQp &qp)
+{
+	c2_queue_info sq = {.slot_count = params.sq_slots,
+			    .slot_size = extended_send_slot_size(params.sq_sges, params.max_inline),
+			    .max_sge = params.sq_sges};
+	c2_queue_info rq = {};
+	if (!params.srq)
+		rq = {.index_block = heap_size_of(sq),
+		      .slot_count = params.rq_slots,
+		      .slot_size = receive_slot_size(params.rq_sges),
+		      .max_sge = params.rq_sges};
+	const u32 size = heap_size_of(sq) + (params.srq ? 0 : heap_size_of(rq));
+	qp.pages = TRY(memory_.take_heap(size, params.pd.heap_quota));
+
+	const extended::QpCreate request = {.pd = params.pd.id,
+					    .context = params.id,
+					    .number = params.number,
+					    .flags = queue_flags(params.pd),
+					    .send_cq = params.send_cq,
+					    .receive_cq = params.receive_cq,
+					    .srq = params.srq ? params.srq->value() : 0,
+					    .doorbell_page = doorbell_number(params.pd),
+					    .sq = shape_of(*qp.pages, sq),
+					    .rq = shape_of(*qp.pages, rq),
+					    .type = wire_qp_type(params.type)};
+	const auto reply = TRY(queue_.call(request));
+	qp.handle.adopt(queue_, reply.qp);
+
+	sq.queue_index = reply.sq_index;
+	rq.queue_index = reply.rq_index;
+	qp.info = {params.number, extended_inline_capacity(sq.slot_size), sq, rq};
+	qp.sq_index_block = request.sq.index_block;
+	qp.rq_index_block = request.rq.index_block;
+	return {};
+}
+
+Result<> ExtendedCommands::set_qp_state(u32 qp, QpState state)
+{
+	return discard(queue_.call_with_retry(extended::QpModify{
+		.qp = qp, .mask = extended::QpModify::set_state, .state = state}));
+}
+
+Result<> ExtendedCommands::modify_qp(u32 qp, const c2_qp_attr &attr, u32 mask)
+{
+	return discard(queue_.call(wire_qp_modify(qp, attr, mask)));
+}
+
+Result<> ExtendedCommands::attach_multicast(u32 qp, const IpAddress &group)
+{
+	return discard(queue_.call(extended::Membership{.qp = qp, .group = group, .attach = true}));
+}
+
+void ExtendedCommands::detach_multicast(u32 qp, const IpAddress &group)
+{
+	queue_.release(extended::Membership{.qp = qp, .group = group});
+}
+
+// SRQs.
+
+Result<SrqRing> ExtendedCommands::allocate_srq_ring(const PdParams &pd, u32 slot_count, u32 sges)
+{
+	const c2_queue_info info = {
+		.slot_count = slot_count, .slot_size = receive_slot_size(sges), .max_sge = sges};
+	Pages pages = TRY(memory_.take_heap(heap_size_of(info), pd.heap_quota));
+	return SrqRing{info, std::move(pages)};
+}
+
+Result<> ExtendedCommands::create_srq(const PdParams &pd, u32 id, HwSrq &srq)
+{
+	const extended::SrqCreate request = {.pd = pd.id,
+					     .context = id,
+					     .flags = queue_flags(pd),
+					     .doorbell_page = doorbell_number(pd),
+					     .queue = shape_of(*srq.ring.pages, srq.ring.info)};
+	const auto reply = TRY(queue_.call(request));
+	srq.handle.adopt(queue_, reply.srq);
+	srq.ring.info.queue_index = reply.queue_index;
+	return {};
+}
+
+Result<> ExtendedCommands::resize_srq(HwSrq &srq, SrqRing ring, u32 limit)
+{
+	TRY(queue_.call(extended::SrqResize{.srq = srq.handle.value(),
+					    .queue = shape_of(*ring.pages, ring.info),
+					    .limit = limit}));
+	srq.ring = std::move(ring);
+	return {};
+}
+
+Result<u32> ExtendedCommands::set_srq_limit(u32 srq, u32 limit)
+{
+	return TRY(queue_.call(extended::SrqLimit{.srq = srq, .limit = limit})).limit;
+}
+
+// Address handles.
+
+Result<u32> ExtendedCommands::create_ah(const PdParams &pd, const c2_path &path)
+{
+	return TRY(queue_.call(extended::AhCreate{.pd = pd.id, .path = wire_path(path)})).ah;
+}
+
+Result<c2_path> ExtendedCommands::query_ah(u32 ah)
+{
+	return host_path(TRY(queue_.call(extended::AhQuery{.ah = ah})).path);
+}
+
+void ExtendedCommands::destroy_ah(u32 ah)
+{
+	queue_.release(extended::AhDestroy{.object = ah});
+}
+
+// Connections.
+
+Result<> ExtendedCommands::listen(u32 id, const c2_cm_addresses &addresses, u32 backlog,
+				  ListenerHandle &listener)
+{
+	const extended::Listen request = {.backlog = backlog,
+					  .context = id,
+					  .local = wire_endpoint(addresses.local),
+					  .ipv6_only = addresses.ipv6_only,
+					  .traffic_class = addresses.traffic_class};
+	listener.adopt(queue_, TRY(queue_.call(request)).listener);
+	return {};
+}
+
+Result<> ExtendedCommands::connect(u32 qp, const c2_cm_addresses &addresses,
+				   const c2_cm_params &params)
+{
+	return discard(queue_.call(
+		extended::Connect{.qp = qp,
+				  .local = wire_endpoint(addresses.local),
+				  .remote = wire_endpoint(addresses.remote),
+				  .ord = u8(params.ord),
+				  .ird = u8(params.ird),
+				  .traffic_class = addresses.traffic_class,
+				  .private_data = wire_private_data(private_data_of(params))}));
+}
+
+Result<ReadDepths> ExtendedCommands::accept(u32 qp, u32 request, const c2_cm_params &params)
+{
+	const auto reply = TRY(queue_.call(
+		extended::Accept{.qp = qp,
+				 .request = request,
+				 .ord = u8(params.ord),
+				 .ird = u8(params.ird),
+				 .private_data = wire_private_data(private_data_of(params))}));
+	return ReadDepths{reply.ord, reply.ird};
+}
+
+Result<> ExtendedCommands::reject(u32 request, std::span<const u8> private_data)
+{
+	return discard(queue_.call_with_retry(extended::Reject{
+		.request = request, .private_data = wire_private_data(private_data)}));
+}
+
+// Addresses and routes.
+
+Result<> ExtendedCommands::change_address(const c2_network_change &change)
+{
+	return discard(
+		queue_.call_with_retry(extended::SetAddress{.address = address_from(change.address),
+							    .prefix_length = change.prefix_length,
+							    .present = change.present}));
+}
+
+Result<> ExtendedCommands::change_route(const c2_network_change &change)
+{
+	return discard(queue_.call_with_retry(
+		extended::SetRoute{.destination = address_from(change.address),
+				   .gateway = address_from(change.gateway),
+				   .prefix_length = change.prefix_length,
+				   .present = change.present}));
+}
+
+Result<> ExtendedCommands::set_mtu(u32 mtu)
+{
+	return discard(queue_.call(extended::SetMtu{.mtu = mtu}));
+}
+
+// The adapter fetches the page list by DMA, a batch to each request.
+Result<Stag> ExtendedCommands::register_pages(u32 pd, const c2_pinned &memory, u32 flags,
+					      PageBatches pages)
+{
+	constexpr u32 largest_batch = 2048;
+	const u32 room = u32(smaller<u64>(larger(memory.page_count, 1), largest_batch));
+	const auto batch = TRY(DmaBuffer::allocate(device_.host(), room * sizeof(u64)));
+	const auto fill = [&] {
+		return extended::PageArray{batch.bus(), pages.fill({batch.as<Be<u64>>(), room})};
+	};
+
+	const extended::MrRegister first = {.pd = pd,
+					    .address = memory.address,
+					    .length = memory.length,
+					    .page_size = memory.page_size,
+					    .first_byte_offset = memory.first_byte_offset,
+					    .flags = flags,
+					    .total_pages = u32(memory.page_count),
+					    .pages = fill()};
+	Stag stag(queue_, TRY(queue_.call(first)).stag);
+	while (!pages.done())
+		TRY(queue_.call(extended::MorePages{.stag = stag.value(), .pages = fill()}));
+	return stag;
+}
+
+Result<Stag> ExtendedCommands::register_user_pages(u32 pd, const c2_pinned &memory, u32 flags)
+{
+	if (memory.page_count > max_region_pages_)
+		return fail(C2_EINVAL);
+	return register_pages(pd, memory, flags, PageBatches(memory));
+}
+
+Result<Stag> ExtendedCommands::register_user_ring(const c2_pinned &ring, u32 slot_count)
+{
+	if (ring.address % sizeof(Completion) || ring.length < cq_memory_size(slot_count))
+		return fail(C2_EINVAL);
+	return register_user_pages(cq_memory_pd, ring, memory_flag::local_write);
+}
+
+Result<Stag> ExtendedCommands::make_kernel_ring(DmaChunks &ring, u32 slot_count)
+{
+	TRY(ring.allocate(cq_memory_size(slot_count), base_page_size));
+	const std::span<const c2_dma> pages = ring.chunks();
+	const c2_pinned memory = {.length = pages.size() * base_page_size,
+				  .page_size = base_page_size,
+				  .page_count = pages.size()};
+	return register_pages(cq_memory_pd, memory, memory_flag::local_write, PageBatches(pages));
+}
 
 } // namespace c2::driver

@@ -9,7 +9,8 @@ namespace c2::driver {
 namespace {
 
 static_assert(C2_PCI_VENDOR == pci_vendor && C2_PCI_DEVICE == pci_device &&
-	      C2_EXTENSION_SIGNATURE == extension_signature && C2_MAX_MTU == ethernet::max_mtu &&
+	      C2_EXTENSION_SIGNATURE == extension_signature &&
+	      C2_ROCE_SIGNATURE == roce_signature && C2_MAX_MTU == ethernet::max_mtu &&
 	      C2_MAX_COUNTERS >= counter_names.size());
 
 bool is_unicast(const MacAddress &mac)
@@ -36,9 +37,9 @@ const char *find_fault(const AdapterInfo &info, const Level &level)
 
 } // namespace
 
-c2_bus_setup choose_bus_setup(bool extended, u32 cpus)
+c2_bus_setup choose_bus_setup(const c2_resources &resources, u32 cpus)
 {
-	const Level &level = level_of(extended);
+	const Level &level = level_of(resources);
 	c2_bus_setup setup = {.coherent_dma_bits = level.coherent_dma_bits};
 	if (level.has_msix) {
 		const u32 completion_vectors = smaller(larger(cpus, 4), C2_MAX_COMPLETION_VECTORS);
@@ -60,8 +61,8 @@ Result<> Hardware::check_resources(c2_host *host, const c2_resources &resources)
 }
 
 Hardware::Hardware(c2_host *host, const c2_resources &resources)
-	: level_(level_of(resources.extended)), capabilities_(level_.capabilities),
-	  device_(host, resources), verbs_queue_(device_, level_.command_timeout_ms), memory_(host)
+	: level_(level_of(resources)), capabilities_(level_.capabilities), device_(host, resources),
+	  verbs_queue_(device_, level_.command_timeout_ms), memory_(host)
 {
 }
 

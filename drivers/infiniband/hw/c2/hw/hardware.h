@@ -9,7 +9,7 @@ namespace c2::driver {
 
 struct Level;
 
-c2_bus_setup choose_bus_setup(bool extended, u32 cpus);
+c2_bus_setup choose_bus_setup(const c2_resources &resources, u32 cpus);
 
 class Hardware : Immovable {
 public:

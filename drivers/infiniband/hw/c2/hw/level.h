@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-// All that differs between a classic and an extended adapter, in one table to each.
+// All that differs between a classic adapter and the two ports of an extended one, in one table to
+// each.
 #pragma once
 
 #include "hw/commands.h"
@@ -20,13 +21,16 @@ struct Level {
 
 extern const Level classic_level;
 extern const Level extended_level;
+extern const Level roce_level;
 
-inline const Level &level_of(bool extended)
+inline const Level &level_of(const c2_resources &resources)
 {
-	return extended ? extended_level : classic_level;
+	if (!resources.extended)
+		return classic_level;
+	return resources.roce ? roce_level : extended_level;
 }
 
-// The rest is what the two levels' files share.
+// The rest is what the levels' files share.
 
 // The most that the driver takes on, whatever the adapter claims.
 inline constexpr u32 max_objects = 1 << 16;
@@ -34,9 +38,6 @@ inline constexpr u32 max_queue_depth = max_ring_slots - 1;
 
 // The one page size that the card is known to take, and the smallest of the extension.
 inline constexpr u32 base_page_size = 4096;
-
-// The headers of a datagram: IPv6, UDP and the adapters' own.
-inline constexpr u32 datagram_overhead = 40 + 8 + 64;
 
 // Sends the classic query, which every adapter answers, and fills in what its reply says.
 Result<request::RnicQuery::Reply> query_rnic(const Device &device, VerbsQueue &queue,

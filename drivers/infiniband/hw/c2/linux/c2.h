@@ -134,6 +134,12 @@ struct c2_linux_qp {
 	struct completion released;
 };
 
+struct c2_linux_ah {
+	struct ib_ah ib;
+	u32 handle;
+	u8 gid_index;
+};
+
 #define c2_from(type, object) container_of(object, struct c2_linux_##type, ib)
 #define c2_context_of(udata) rdma_udata_to_drv_context(udata, struct c2_linux_context, ib)
 
@@ -185,11 +191,17 @@ void c2_init_work(struct c2_host *host);
 struct c2_abi_work_queue c2_abi_queue(const struct c2_queue_info *info);
 bool c2_caller_owns_qp(struct ib_device *device, u32 number);
 
+/* ah.c */
+int c2_read_path(const struct rdma_ah_attr *attr, struct c2_path *path, u8 *gid_index);
+void c2_write_path(struct ib_device *device, struct rdma_ah_attr *attr, const struct c2_path *path,
+		   u8 gid_index);
+
 /* cm.c */
 int c2_reserve_adapter_port(struct c2_host *host);
 
 extern const struct ib_device_ops c2_cq_ops, c2_cq_resize_ops, c2_qp_ops, c2_datagram_ops,
-	c2_post_ops, c2_srq_ops, c2_srq_post_ops, c2_cm_ops;
+	c2_kernel_datagram_ops, c2_post_ops, c2_srq_ops, c2_srq_post_ops, c2_cm_ops, c2_cm_qp_ops,
+	c2_roce_ops;
 
 #define C2_SAME(ours, theirs) static_assert((int)(ours) == (int)(theirs))
 

@@ -31,7 +31,7 @@ static inline void c2_pin_to_namespace(struct net_device *netdev)
 #define ib_umem_get_va ib_umem_get
 #endif
 
-/* A parameter of reg_user_mr(). It is null for a device that makes no DMA handles. */
+/* A parameter of the calls that register regions. It is null: the device makes no DMA handles. */
 #ifdef C2_HAVE_DMA_HANDLES
 #define C2_DMA_HANDLE struct ib_dmah *handle,
 #else

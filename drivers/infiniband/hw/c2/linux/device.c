@@ -35,6 +35,8 @@ static u64 device_cap_flags(const struct c2_capabilities *caps)
 		flags |= IB_DEVICE_RC_RNR_NAK_GEN;
 	if (caps->resizes_srqs)
 		flags |= IB_DEVICE_SRQ_RESIZE;
+	if (caps->placement_operations)
+		flags |= IB_DEVICE_FLUSH_GLOBAL | IB_DEVICE_ATOMIC_WRITE;
 	return flags;
 }
 
@@ -83,6 +85,7 @@ static int c2_query_device(struct ib_device *device, struct ib_device_attr *attr
 		.hca_core_clock = caps->clock_khz,
 		.timestamp_mask = caps->timestamps ? U64_MAX : 0,
 		.max_pkeys = 1,
+		.local_ca_ack_delay = caps->ack_delay,
 	};
 	return 0;
 }
@@ -101,15 +104,16 @@ static int c2_query_port(struct ib_device *device, u32 port, struct ib_port_attr
 	attr->gid_tbl_len = host->caps->gids;
 	attr->pkey_tbl_len = 1;
 	attr->port_cap_flags = IB_PORT_CM_SUP;
-	attr->max_msg_sz = U32_MAX;
+	attr->ip_gids = rdma_protocol_roce(device, port);
+	attr->max_msg_sz = host->caps->max_message;
 	attr->max_vl_num = 1;
 	attr->active_width = IB_WIDTH_1X;
 	attr->active_speed = host->caps->speed_mbps >= SPEED_25000 ? IB_SPEED_EDR : IB_SPEED_SDR;
 	return 0;
 }
 
-static int c2_get_port_immutable(struct ib_device *device, u32 port,
-				 struct ib_port_immutable *immutable)
+static int c2_iwarp_port_immutable(struct ib_device *device, u32 port,
+				   struct ib_port_immutable *immutable)
 {
 	immutable->gid_tbl_len = c2_host_of(device)->caps->gids;
 	immutable->pkey_tbl_len = 1;
@@ -123,7 +127,7 @@ static int c2_query_gid(struct ib_device *device, u32 port, int index, union ib_
 	return 0;
 }
 
-/* iWARP has no partition keys, but programs written for RoCE ask for one. */
+/* RoCE has only the default partition. iWARP has none, but programs written for RoCE ask. */
 static int c2_query_pkey(struct ib_device *device, u32 port, u16 index, u16 *pkey)
 {
 	*pkey = IB_DEFAULT_PKEY_FULL;
@@ -151,7 +155,8 @@ static int c2_alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 	struct c2_linux_context *context = c2_from(context, ib);
 	struct c2_host *host = c2_host_of(ib->device);
 	struct c2_abi_context_resp response = {
-		.flags = host->caps->bypass ? C2_CONTEXT_BYPASS : 0,
+		.flags = (host->caps->bypass ? C2_CONTEXT_BYPASS : 0) |
+			 (host->caps->placement_operations ? C2_CONTEXT_PLACEMENT_OPERATIONS : 0),
 		.max_qp = host->caps->max_qp,
 		.max_cqe = host->caps->max_cqe,
 		.max_resized_srq_wr = host->caps->resizes_srqs ? host->caps->max_srq_wr : 0,
@@ -205,8 +210,6 @@ static const struct ib_device_ops c2_device_ops = {
 
 	.query_device = c2_query_device,
 	.query_port = c2_query_port,
-	.get_port_immutable = c2_get_port_immutable,
-	.query_gid = c2_query_gid,
 	.query_pkey = c2_query_pkey,
 	.get_dev_fw_str = c2_get_dev_fw_str,
 	.alloc_ucontext = c2_alloc_ucontext,
@@ -217,6 +220,11 @@ static const struct ib_device_ops c2_device_ops = {
 	INIT_RDMA_OBJ_SIZE(ib_ucontext, c2_linux_context, ib),
 	INIT_RDMA_OBJ_SIZE(ib_pd, c2_linux_pd, ib),
 	C2_OWN_PORT_EVENTS};
+
+static const struct ib_device_ops c2_iwarp_ops = {
+	.get_port_immutable = c2_iwarp_port_immutable,
+	.query_gid = c2_query_gid,
+};
 
 static const struct ib_device_ops c2_counter_ops = {
 	.alloc_hw_port_stats = c2_alloc_hw_port_stats,
@@ -231,8 +239,11 @@ static void set_ops(struct ib_device *device, const struct c2_capabilities *caps
 	ib_set_device_ops(device, &c2_cq_ops);
 	ib_set_device_ops(device, &c2_qp_ops);
 	ib_set_device_ops(device, &c2_post_ops);
-	ib_set_device_ops(device, &c2_cm_ops);
 
+	if (caps->connection_manager) {
+		ib_set_device_ops(device, &c2_cm_ops);
+		ib_set_device_ops(device, &c2_cm_qp_ops);
+	}
 	if (caps->counters)
 		ib_set_device_ops(device, &c2_counter_ops);
 	if (caps->memory_extensions)
@@ -245,6 +256,8 @@ static void set_ops(struct ib_device *device, const struct c2_capabilities *caps
 		ib_set_device_ops(device, &c2_cq_resize_ops);
 	if (caps->datagrams)
 		ib_set_device_ops(device, &c2_datagram_ops);
+	if (caps->kernel_datagrams)
+		ib_set_device_ops(device, &c2_kernel_datagram_ops);
 	if (caps->srqs) {
 		ib_set_device_ops(device, &c2_srq_ops);
 		ib_set_device_ops(device, &c2_srq_post_ops);
@@ -256,17 +269,28 @@ static void set_ops(struct ib_device *device, const struct c2_capabilities *caps
 					   BIT_ULL(IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
 }
 
+static void describe_protocol(struct c2_host *host, struct ib_device *device)
+{
+	if (host->caps->protocol == C2_PROTOCOL_ROCE_V2) {
+		device->node_type = RDMA_NODE_IB_CA;
+		ib_set_device_ops(device, &c2_roce_ops);
+		return;
+	}
+	device->node_type = RDMA_NODE_RNIC;
+	ib_set_device_ops(device, &c2_iwarp_ops);
+	strscpy(device->iw_ifname, host->rdma_netdev->name);
+	if (!host->caps->shared_interface)
+		device->iw_driver_flags = IW_F_NO_PORT_MAP;
+}
+
 static void describe(struct c2_host *host, struct ib_device *device)
 {
-	device->node_type = RDMA_NODE_RNIC;
+	describe_protocol(host, device);
 	device->phys_port_cnt = 1;
 	device->num_comp_vectors = host->caps->completion_vectors;
 	device->dev.parent = &host->pci->dev;
 	strscpy(device->node_desc, "Ammasso AMSO1100");
-	strscpy(device->iw_ifname, host->rdma_netdev->name);
 	addrconf_addr_eui48((u8 *)&device->node_guid, host->caps->rdma_mac);
-	if (!host->caps->shared_interface)
-		device->iw_driver_flags = IW_F_NO_PORT_MAP;
 	for (u32 index = 0; index < host->caps->counters; index++)
 		c2_from(device, device)->counters[index].name = c2_counter_name(index);
 	set_ops(device, host->caps);

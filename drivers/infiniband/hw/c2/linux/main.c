@@ -6,20 +6,19 @@
 
 #include "c2.h"
 
-MODULE_DESCRIPTION("Ammasso AMSO1100 iWARP driver");
+MODULE_DESCRIPTION("Ammasso AMSO1100 RDMA driver");
 MODULE_LICENSE("Dual BSD/GPL");
 
 enum { BAR_REGISTERS = 0, BAR_DOORBELLS = 2, BAR_RAM = 4 };
 
-static bool has_extension(struct pci_dev *pci)
+static bool has_signature(struct pci_dev *pci, u32 wanted)
 {
 	u32 signature;
 	u8 at;
 
 	for (at = pci_find_capability(pci, PCI_CAP_ID_VNDR); at;
 	     at = pci_find_next_capability(pci, at, PCI_CAP_ID_VNDR))
-		if (!pci_read_config_dword(pci, at + 4, &signature) &&
-		    signature == C2_EXTENSION_SIGNATURE)
+		if (!pci_read_config_dword(pci, at + 4, &signature) && signature == wanted)
 			return true;
 	return false;
 }
@@ -58,9 +57,10 @@ static int enable(struct c2_host *host, struct c2_resources *resources)
 	resources->ram_size = pci_resource_len(pci, BAR_RAM);
 	resources->registers_size = pci_resource_len(pci, BAR_REGISTERS);
 	resources->doorbells_size = pci_resource_len(pci, BAR_DOORBELLS);
-	resources->extended = has_extension(pci);
+	resources->extended = has_signature(pci, C2_EXTENSION_SIGNATURE);
+	resources->roce = has_signature(pci, C2_ROCE_SIGNATURE);
 
-	c2_choose_bus_setup(resources->extended, num_online_cpus(), &setup);
+	c2_choose_bus_setup(resources, num_online_cpus(), &setup);
 	err = dma_set_mask(&pci->dev, DMA_BIT_MASK(64));
 	if (!err)
 		err = dma_set_coherent_mask(&pci->dev, DMA_BIT_MASK(setup.coherent_dma_bits));

@@ -11,6 +11,7 @@ C2_SAME(C2_ACCESS_REMOTE_READ, IB_ACCESS_REMOTE_READ);
 C2_SAME(C2_ACCESS_REMOTE_ATOMIC, IB_ACCESS_REMOTE_ATOMIC);
 C2_SAME(C2_ACCESS_MW_BIND, IB_ACCESS_MW_BIND);
 C2_SAME(C2_ACCESS_ZERO_BASED, IB_ZERO_BASED);
+C2_SAME(C2_ACCESS_FLUSH_GLOBAL, IB_ACCESS_FLUSH_GLOBAL);
 C2_SAME(C2_REREG_TRANSLATION, IB_MR_REREG_TRANS);
 C2_SAME(C2_REREG_PD, IB_MR_REREG_PD);
 C2_SAME(C2_REREG_ACCESS, IB_MR_REREG_ACCESS);
@@ -34,23 +35,13 @@ u64 c2_next_page(struct c2_page_source *source)
 		       : 0;
 }
 
-/* An empty region has no umem. */
-static struct ib_umem *pin(struct ib_device *device, u64 start, u64 length, int access)
+/* Nothing syncs a process's memory, so it and the adapter would each see their own copy. */
+static struct ib_umem *keep_if_coherent(struct ib_umem *umem)
 {
-	struct c2_host *host = c2_host_of(device);
+	struct c2_host *host = c2_host_of(umem->ibdev);
 	struct scatterlist *piece;
-	struct ib_umem *umem;
 	unsigned int index;
 
-	if (length > host->caps->max_mr_size)
-		return ERR_PTR(-EINVAL);
-	if (!length)
-		return NULL;
-	umem = ib_umem_get_va(device, start, length, access);
-	if (IS_ERR(umem))
-		return umem;
-
-	/* Nothing syncs a process's memory, so it and the adapter would each see their own copy. */
 	for_each_sgtable_dma_sg(&umem->sgt_append.sgt, piece, index) {
 		if (dma_need_sync(&host->pci->dev, sg_dma_address(piece))) {
 			c2_warn(host, "cannot register a process's memory: DMA is not coherent");
@@ -59,6 +50,31 @@ static struct ib_umem *pin(struct ib_device *device, u64 start, u64 length, int 
 		}
 	}
 	return umem;
+}
+
+/* An empty region has no umem. */
+static struct ib_umem *pin(struct ib_device *device, u64 start, u64 length, int access)
+{
+	struct ib_umem *umem;
+
+	if (length > c2_host_of(device)->caps->max_mr_size)
+		return ERR_PTR(-EINVAL);
+	if (!length)
+		return NULL;
+	umem = ib_umem_get_va(device, start, length, access);
+	return IS_ERR(umem) ? umem : keep_if_coherent(umem);
+}
+
+/* The adapter cannot follow pages that move, so the exporter must pin them. */
+static struct ib_umem *pin_dmabuf(struct ib_device *device, int fd, u64 offset, u64 length,
+				  int access)
+{
+	struct ib_umem_dmabuf *dmabuf;
+
+	if (!length || length > c2_host_of(device)->caps->max_mr_size)
+		return ERR_PTR(-EINVAL);
+	dmabuf = ib_umem_dmabuf_get_pinned(device, offset, length, fd, access);
+	return IS_ERR(dmabuf) ? ERR_CAST(dmabuf) : keep_if_coherent(&dmabuf->umem);
 }
 
 static int list_pages(struct ib_umem *umem, u64 address, struct c2_pinned *pinned,
@@ -104,23 +120,43 @@ static struct ib_mr *finish_mr(struct c2_linux_mr *mr, int err)
 	return &mr->ib;
 }
 
+/* Takes the umem over, or passes on the error that stands in its place. */
+static struct ib_mr *register_umem(struct ib_pd *pd, struct ib_umem *umem, u64 address, int access)
+{
+	struct c2_page_source source;
+	struct c2_pinned pinned;
+	struct c2_linux_mr *mr;
+	int err;
+
+	if (IS_ERR(umem))
+		return ERR_CAST(umem);
+	mr = kzalloc(sizeof(*mr), GFP_KERNEL);
+	if (!mr) {
+		ib_umem_release(umem);
+		return ERR_PTR(-ENOMEM);
+	}
+	mr->umem = umem;
+	err = list_pages(umem, address, &pinned, &source);
+	if (!err)
+		err = c2_mr_register(c2_from(pd, pd)->core, &pinned, access, &mr->core);
+	mr->ib.iova = address;
+	mr->ib.length = pinned.length;
+	return finish_mr(mr, err);
+}
+
 static struct ib_mr *c2_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 address,
 				    int access, C2_DMA_HANDLE struct ib_udata *udata)
 {
-	struct c2_linux_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL);
-	struct c2_page_source source;
-	struct c2_pinned pinned;
-	struct ib_umem *umem;
+	return register_umem(pd, pin(pd->device, start, length, access), address, access);
+}
 
-	if (!mr)
-		return ERR_PTR(-ENOMEM);
-	umem = c2_pin(pd->device, start, length, address, access, &pinned, &source);
-	if (IS_ERR(umem))
-		return finish_mr(mr, PTR_ERR(umem));
-	mr->umem = umem;
-	mr->ib.iova = address;
-	mr->ib.length = length;
-	return finish_mr(mr, c2_mr_register(c2_from(pd, pd)->core, &pinned, access, &mr->core));
+static struct ib_mr *c2_reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 length, u64 address,
+					   int fd, int access,
+					   C2_DMA_HANDLE struct uverbs_attr_bundle *attrs)
+{
+	struct ib_umem *umem = pin_dmabuf(pd->device, fd, offset, length, access);
+
+	return register_umem(pd, umem, address, access);
 }
 
 static int c2_dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
@@ -185,6 +221,8 @@ static struct ib_mr *c2_rereg_user_mr(struct ib_mr *ib, int flags, u64 start, u6
 	struct c2_pinned pinned;
 	int err;
 
+	if (umem && umem->is_dmabuf)
+		return ERR_PTR(-EOPNOTSUPP);
 	if (pinning == C2_PIN_NEW_RANGE)
 		umem = pin(ib->device, start, length, rereg.access);
 	else if (pinning == C2_PIN_SAME_PAGES_WRITABLE)
@@ -308,6 +346,7 @@ const struct ib_device_ops c2_memory_ops = {
 };
 
 const struct ib_device_ops c2_memory_extension_ops = {
+	.reg_user_mr_dmabuf = c2_reg_user_mr_dmabuf,
 	.rereg_user_mr = c2_rereg_user_mr,
 	.alloc_mr = c2_alloc_mr,
 	.map_mr_sg = c2_map_mr_sg,

@@ -206,7 +206,8 @@ int c2_create_netdevs(struct c2_host *host)
 		netdev->priv_flags |= IFF_NO_QUEUE;
 	}
 	/* The adapter follows the routes of one namespace, and ports are reserved there. */
-	c2_pin_to_namespace(netdev);
+	if (host->caps->mirrors_network)
+		c2_pin_to_namespace(netdev);
 	host->rdma_netdev = netdev;
 	return 0;
 }

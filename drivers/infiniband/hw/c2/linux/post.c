@@ -12,6 +12,8 @@ C2_SAME(C2_WR_ATOMIC_FETCH_AND_ADD, IB_WR_ATOMIC_FETCH_AND_ADD);
 C2_SAME(C2_WR_LOCAL_INV, IB_WR_LOCAL_INV);
 C2_SAME(C2_WR_SEND_WITH_INV, IB_WR_SEND_WITH_INV);
 C2_SAME(C2_WR_RDMA_READ_WITH_INV, IB_WR_RDMA_READ_WITH_INV);
+C2_SAME(C2_WR_FLUSH, IB_WR_FLUSH);
+C2_SAME(C2_WR_ATOMIC_WRITE, IB_WR_ATOMIC_WRITE);
 C2_SAME(C2_WR_REG_MR, IB_WR_REG_MR);
 C2_SAME(C2_SEND_FENCE, IB_SEND_FENCE);
 C2_SAME(C2_SEND_SIGNALED, IB_SEND_SIGNALED);
@@ -28,7 +30,7 @@ C2_SAME(sizeof(struct c2_sge), sizeof(struct ib_sge));
 C2_SAME(offsetof(struct c2_sge, length), offsetof(struct ib_sge, length));
 C2_SAME(offsetof(struct c2_sge, lkey), offsetof(struct ib_sge, lkey));
 
-/* The C++ refuses this opcode. It stands in for a bind, for which the kernel has no struct. */
+/* The C++ refuses this opcode. It stands in for those for which the kernel has no struct. */
 #define UNSUPPORTED_OPCODE U32_MAX
 
 const void *c2_read_send(const void *request, struct c2_send_wr *out)
@@ -74,12 +76,23 @@ const void *c2_read_send(const void *request, struct c2_send_wr *out)
 		c2_mr_describe_pages(c2_from(mr, reg_wr(wr)->mr)->core, out);
 		break;
 	case IB_WR_BIND_MW:
+	case IB_WR_FLUSH:
+	case IB_WR_ATOMIC_WRITE:
 		out->opcode = UNSUPPORTED_OPCODE;
 		break;
 	default:
 		break;
 	}
 	return wr->next;
+}
+
+void c2_read_destination(const void *request, struct c2_send_wr *out)
+{
+	const struct ib_ud_wr *wr = ud_wr(request);
+
+	out->key = wr->remote_qkey;
+	out->datagram.ah = c2_from(ah, wr->ah)->handle;
+	out->datagram.qp = wr->remote_qpn;
 }
 
 const void *c2_read_receive(const void *request, u64 *wr_id, const struct c2_sge **sges,
@@ -93,9 +106,23 @@ const void *c2_read_receive(const void *request, u64 *wr_id, const struct c2_sge
 	return wr->next;
 }
 
+static void write_source(struct ib_wc *out, const struct c2_wc *wc)
+{
+	out->wc_flags |= IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE;
+	out->network_hdr_type = wc->ipv4 ? RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6;
+	out->src_qp = wc->src_qp;
+	if (wc->has_vlan) {
+		out->wc_flags |= IB_WC_WITH_VLAN;
+		out->vlan_id = wc->vlan;
+		out->sl = wc->sl;
+	}
+}
+
 void c2_write_completion(void *array, int index, const struct c2_wc *wc)
 {
-	((struct ib_wc *)array)[index] = (struct ib_wc){
+	struct ib_wc *out = (struct ib_wc *)array + index;
+
+	*out = (struct ib_wc){
 		.wr_id = wc->wr_id,
 		.status = wc->status,
 		.opcode = wc->opcode == C2_WC_REG_MR ? IB_WC_REG_MR : wc->opcode,
@@ -107,6 +134,8 @@ void c2_write_completion(void *array, int index, const struct c2_wc *wc)
 			    (wc->flags & C2_WC_WITH_INV ? IB_WC_WITH_INVALIDATE : 0),
 		.port_num = C2_PORT,
 	};
+	if (wc->flags & C2_WC_GRH)
+		write_source(out, wc);
 }
 
 static int c2_post_send(struct ib_qp *qp, const struct ib_send_wr *wr,

@@ -1,20 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* QPs and address handles. */
+/* Queue pairs. */
 #include <linux/fdtable.h>
-#include <rdma/ib_cache.h>
 
 #include "c2.h"
 
+C2_SAME(C2_QPT_GSI, IB_QPT_GSI);
 C2_SAME(C2_QPT_RC, IB_QPT_RC);
+C2_SAME(C2_QPT_UC, IB_QPT_UC);
 C2_SAME(C2_QPT_UD, IB_QPT_UD);
 C2_SAME(C2_QPS_RESET, IB_QPS_RESET);
 C2_SAME(C2_QPS_INIT, IB_QPS_INIT);
 C2_SAME(C2_QPS_RTR, IB_QPS_RTR);
 C2_SAME(C2_QPS_RTS, IB_QPS_RTS);
 C2_SAME(C2_QPS_SQD, IB_QPS_SQD);
+C2_SAME(C2_QPS_SQE, IB_QPS_SQE);
 C2_SAME(C2_QPS_ERR, IB_QPS_ERR);
 C2_SAME(C2_QP_STATE, IB_QP_STATE);
 C2_SAME(C2_QP_CUR_STATE, IB_QP_CUR_STATE);
+C2_SAME(C2_QP_EN_SQD_ASYNC_NOTIFY, IB_QP_EN_SQD_ASYNC_NOTIFY);
 C2_SAME(C2_QP_ACCESS_FLAGS, IB_QP_ACCESS_FLAGS);
 C2_SAME(C2_QP_PKEY_INDEX, IB_QP_PKEY_INDEX);
 C2_SAME(C2_QP_PORT, IB_QP_PORT);
@@ -29,13 +32,8 @@ C2_SAME(C2_QP_MAX_QP_RD_ATOMIC, IB_QP_MAX_QP_RD_ATOMIC);
 C2_SAME(C2_QP_MIN_RNR_TIMER, IB_QP_MIN_RNR_TIMER);
 C2_SAME(C2_QP_SQ_PSN, IB_QP_SQ_PSN);
 C2_SAME(C2_QP_MAX_DEST_RD_ATOMIC, IB_QP_MAX_DEST_RD_ATOMIC);
+C2_SAME(C2_QP_PATH_MIG_STATE, IB_QP_PATH_MIG_STATE);
 C2_SAME(C2_QP_DEST_QPN, IB_QP_DEST_QPN);
-
-struct c2_linux_ah {
-	struct ib_ah ib;
-	u32 handle;
-	u8 gid_index;
-};
 
 bool c2_transition_is_legal(u32 from, u32 to, u32 qp_type, u32 mask)
 {
@@ -51,30 +49,6 @@ struct c2_abi_work_queue c2_abi_queue(const struct c2_queue_info *queue)
 static u32 depth_of(const struct c2_queue_info *queue)
 {
 	return queue->slot_count ? queue->slot_count - 1 : 0;
-}
-
-/* As on RoCE, a peer has no other name than its GID. */
-static int read_path(const struct rdma_ah_attr *attr, struct c2_path *path, u8 *gid_index)
-{
-	const struct ib_global_route *route = rdma_ah_read_grh(attr);
-
-	if (!(rdma_ah_get_ah_flags(attr) & IB_AH_GRH) || !route->sgid_attr)
-		return -EINVAL;
-	memcpy(path->source, &route->sgid_attr->gid, sizeof(path->source));
-	memcpy(path->destination, &route->dgid, sizeof(path->destination));
-	path->flow_label = route->flow_label;
-	path->traffic_class = route->traffic_class;
-	path->hop_limit = route->hop_limit;
-	*gid_index = route->sgid_index;
-	return 0;
-}
-
-static void write_path(struct rdma_ah_attr *attr, const struct c2_path *path, u8 gid_index)
-{
-	rdma_ah_set_grh(attr, NULL, path->flow_label, gid_index, path->hop_limit,
-			path->traffic_class);
-	rdma_ah_set_dgid_raw(attr, (void *)path->destination);
-	rdma_ah_set_port_num(attr, C2_PORT);
 }
 
 static struct ib_qp_cap qp_cap_of(const struct c2_qp_info *info)
@@ -174,7 +148,7 @@ static int c2_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr, struct i
 	u32 rdma_contexts;
 	int err;
 
-	if ((attr->qp_type != IB_QPT_RC && attr->qp_type != IB_QPT_UD) || attr->create_flags ||
+	if (attr->qp_type < IB_QPT_GSI || attr->qp_type > IB_QPT_UD || attr->create_flags ||
 	    attr->rwq_ind_tbl)
 		return -EOPNOTSUPP;
 	qp->signalling = attr->sq_sig_type;
@@ -227,10 +201,12 @@ static int c2_modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask, str
 		.timeout = attr->timeout,
 		.retry_count = attr->retry_cnt,
 		.rnr_retry = attr->rnr_retry,
+		.path_migration = attr->path_mig_state,
+		.notify_drained = attr->en_sqd_async_notify,
 	};
 
 	if (mask & IB_QP_AV) {
-		int err = read_path(&attr->ah_attr, &ours.path, &ours.source_gid_index);
+		int err = c2_read_path(&attr->ah_attr, &ours.path, &ours.source_gid_index);
 
 		if (err)
 			return err;
@@ -263,11 +239,12 @@ static int c2_query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask,
 		.timeout = ours.timeout,
 		.retry_cnt = ours.retry_count,
 		.rnr_retry = ours.rnr_retry,
+		.sq_draining = ours.draining,
 		.port_num = C2_PORT,
 		.cap = qp_cap_of(&info),
 	};
 	if (memchr_inv(ours.path.source, 0, sizeof(ours.path.source)))
-		write_path(&attr->ah_attr, &ours.path, ours.source_gid_index);
+		c2_write_path(ib->device, &attr->ah_attr, &ours.path, ours.source_gid_index);
 	*init = (struct ib_qp_init_attr){
 		.event_handler = ib->event_handler,
 		.qp_context = ib->qp_context,
@@ -282,72 +259,17 @@ static int c2_query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask,
 	return 0;
 }
 
-static int c2_attach_mcast(struct ib_qp *qp, union ib_gid *group, u16 lid)
-{
-	return c2_qp_set_membership(c2_from(qp, qp)->core, group->raw, true);
-}
-
-static int c2_detach_mcast(struct ib_qp *qp, union ib_gid *group, u16 lid)
-{
-	return c2_qp_set_membership(c2_from(qp, qp)->core, group->raw, false);
-}
-
-static int c2_destroy_ah(struct ib_ah *ah, u32 flags)
-{
-	c2_ah_destroy(c2_adapter_of(ah->device), c2_from(ah, ah)->handle);
-	return 0;
-}
-
-static int c2_create_user_ah(struct ib_ah *ib, struct rdma_ah_init_attr *init,
-			     struct ib_udata *udata)
-{
-	struct c2_linux_ah *ah = c2_from(ah, ib);
-	struct c2_abi_ah_resp response = {};
-	struct c2_path path;
-	int err;
-
-	c2_apply_network_changes(c2_host_of(ib->device));
-	err = read_path(init->ah_attr, &path, &ah->gid_index);
-	if (!err)
-		err = c2_ah_create(c2_from(pd, ib->pd)->core, &path, &ah->handle);
-	if (err)
-		return err;
-	response.handle = ah->handle;
-	err = c2_respond(udata, &response, sizeof(response));
-	if (err)
-		c2_destroy_ah(ib, 0);
-	return err;
-}
-
-static int c2_query_ah(struct ib_ah *ib, struct rdma_ah_attr *attr)
-{
-	struct c2_linux_ah *ah = c2_from(ah, ib);
-	struct c2_path path;
-	int err = c2_ah_query(c2_adapter_of(ib->device), ah->handle, &path);
-
-	if (!err)
-		write_path(attr, &path, ah->gid_index);
-	return err;
-}
-
 const struct ib_device_ops c2_qp_ops = {
 	.create_qp = c2_create_qp,
 	.modify_qp = c2_modify_qp,
 	.query_qp = c2_query_qp,
 	.destroy_qp = c2_destroy_qp,
-	.iw_add_ref = c2_iw_add_ref,
-	.iw_rem_ref = c2_iw_rem_ref,
-	.iw_get_qp = c2_iw_get_qp,
 
 	INIT_RDMA_OBJ_SIZE(ib_qp, c2_linux_qp, ib),
 };
 
-const struct ib_device_ops c2_datagram_ops = {
-	.attach_mcast = c2_attach_mcast,
-	.detach_mcast = c2_detach_mcast,
-	.create_user_ah = c2_create_user_ah,
-	.query_ah = c2_query_ah,
-	.destroy_ah = c2_destroy_ah,
-
-	INIT_RDMA_OBJ_SIZE(ib_ah, c2_linux_ah, ib),
+const struct ib_device_ops c2_cm_qp_ops = {
+	.iw_add_ref = c2_iw_add_ref,
+	.iw_rem_ref = c2_iw_rem_ref,
+	.iw_get_qp = c2_iw_get_qp,
 };

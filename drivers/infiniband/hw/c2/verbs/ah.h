@@ -8,7 +8,7 @@ namespace c2::driver {
 
 inline Result<u32> create_ah(const Pd &pd, const c2_path &path)
 {
-	return pd.rnic().commands().create_ah(pd.id(), path);
+	return pd.rnic().commands().create_ah(pd.params(), path);
 }
 
 inline Result<c2_path> query_ah(const Rnic &rnic, u32 ah)

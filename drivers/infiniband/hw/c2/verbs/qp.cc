@@ -2,14 +2,31 @@
 // Making and ending a QP, and its multicast groups.
 #include "verbs/qp.h"
 
+#include <c2/roce.h>
+
 namespace c2::driver {
 namespace {
+
+bool may_have(const Pd &pd, c2_qp_type type)
+{
+	const Capabilities &caps = pd.rnic().capabilities();
+	switch (type) {
+	case C2_QPT_RC:
+		return true;
+	case C2_QPT_UC:
+		return caps.unreliable_connections;
+	case C2_QPT_UD:
+		return pd.bypassed() ? caps.datagrams : caps.kernel_datagrams;
+	case C2_QPT_GSI:
+		return caps.kernel_datagrams && pd.params().privileged;
+	}
+	return false;
+}
 
 Result<> check(const Pd &pd, const c2_qp_init &init)
 {
 	const Capabilities &caps = pd.rnic().capabilities();
-	// The kernel has no use for datagrams on an iWARP port, and no way to make their handles.
-	if (init.type == C2_QPT_UD && !(caps.datagrams && pd.bypassed()))
+	if (!may_have(pd, init.type))
 		return fail(C2_EOPNOTSUPP);
 	if (init.max_send_wr > caps.max_qp_wr || init.max_send_sge > caps.max_sge ||
 	    init.max_inline > caps.max_inline)
@@ -47,7 +64,8 @@ Result<Owned<Qp>> Qp::create(const Pd &pd, const c2_qp_init &init, void *owner)
 	qp->queues_.number = qp->entry_.id();
 
 	const QpParams params = {.pd = pd.params(),
-				 .number = qp->entry_.id(),
+				 .id = qp->entry_.id(),
+				 .number = init.type == C2_QPT_GSI ? roce::gsi_qp : qp->entry_.id(),
 				 .type = init.type,
 				 .send_cq = qp->send_cq_.handle(),
 				 .receive_cq = qp->receive_cq_.handle(),
@@ -67,7 +85,8 @@ Result<Owned<Qp>> Qp::create(const Pd &pd, const c2_qp_init &init, void *owner)
 Result<> Qp::make_queues()
 {
 	const auto sq = TRY(send_poster_.init(hw_.sq_index_block, hw_.info.sq));
-	queues_.send = SendQueue(sq, wire_qp_type(type_), signal_all_);
+	queues_.send = SendQueue(sq, wire_qp_type(type_), signal_all_,
+				 rnic_.capabilities().placement_operations);
 	if (srq_) {
 		queues_.shared = &srq_->queue();
 		return {};

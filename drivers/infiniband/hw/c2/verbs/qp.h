@@ -63,11 +63,12 @@ private:
 	Result<> make_queues();
 
 	void transition(Guarded &qp, Input input);
+	QpState shown_state() const;
 	c2_qp_state current_state(Guarded &qp);
 	bool is_verbs_driven(const Guarded &qp) const;
 	Result<> modify_cm_driven(Guarded &qp, c2_qp_state from, c2_qp_state to, u32 mask);
-	Result<> modify_verbs_driven(Guarded &qp, c2_qp_attr attr, c2_qp_state from, c2_qp_state to,
-				     u32 mask);
+	Result<> modify_verbs_driven(Guarded &qp, const c2_qp_attr &attr, c2_qp_state from,
+				     c2_qp_state to, u32 mask);
 	void disconnect(Guarded &qp);
 	void stop(Guarded &qp);
 	Result<> reset(Guarded &qp);

@@ -68,6 +68,12 @@ void Qp::handle_event(const AsyncEvent &event)
 	case EventId::last_wqe:
 		report_error(*qp, C2_EVENT_QP_LAST_WQE);
 		break;
+	case EventId::communication_established:
+		c2_notify(rnic_.hardware().host(), C2_EVENT_QP_ESTABLISHED, owner());
+		break;
+	case EventId::sq_drained:
+		c2_notify(rnic_.hardware().host(), C2_EVENT_QP_DRAINED, owner());
+		break;
 	default:
 		// The card declares many more events. Each means that the QP is lost, and only an
 		// established connection is sure to get a close event too.

@@ -2,8 +2,8 @@
 // The verbs that change a QP's state. A QP comes to RTS in one of two ways:
 //
 //  - The connection manager drives it from INIT to RTS, and verbs only ends that.
-//  - Verbs drives it through each state, as on RoCE. That holds for a datagram QP, and for a
-//    connected one from the moment that it is given an address vector.
+//  - Verbs drives it through each state. That holds for every QP on a RoCE port. On an iWARP port
+//    it holds for a datagram QP, and for a connected one once it is given an address vector.
 #include "verbs/qp.h"
 
 namespace c2::driver {
@@ -16,6 +16,15 @@ constexpr u32 verbs_driven_mask = cm_driven_mask | retries_mask | C2_QP_QKEY | C
 				  C2_QP_PATH_MTU | C2_QP_RQ_PSN | C2_QP_MAX_QP_RD_ATOMIC |
 				  C2_QP_MIN_RNR_TIMER | C2_QP_SQ_PSN | C2_QP_MAX_DEST_RD_ATOMIC |
 				  C2_QP_DEST_QPN;
+constexpr u32 infiniband_mask =
+	verbs_driven_mask | C2_QP_EN_SQD_ASYNC_NOTIFY | C2_QP_PATH_MIG_STATE;
+
+u32 supported_mask(const Capabilities &caps)
+{
+	if (caps.infiniband_states)
+		return infiniband_mask;
+	return caps.connects_by_gid ? verbs_driven_mask : cm_driven_mask;
+}
 
 bool in_range(const c2_qp_attr &attr, u32 mask, u32 max_read_depth)
 {
@@ -25,6 +34,7 @@ bool in_range(const c2_qp_attr &attr, u32 mask, u32 max_read_depth)
 	};
 	return within(C2_QP_STATE, attr.state, C2_QPS_RESET, C2_QPS_ERR) &&
 	       within(C2_QP_PKEY_INDEX, attr.pkey_index, 0, 0) &&
+	       within(C2_QP_PATH_MIG_STATE, attr.path_migration, 0, 0) &&
 	       within(C2_QP_PATH_MTU, attr.path_mtu, 1, largest_mtu) &&
 	       within(C2_QP_DEST_QPN, attr.dest_qp, 0, multicast_qp) &&
 	       within(C2_QP_MAX_QP_RD_ATOMIC, attr.ord, 0, max_read_depth) &&
@@ -35,7 +45,7 @@ bool in_range(const c2_qp_attr &attr, u32 mask, u32 max_read_depth)
 	       within(C2_QP_RNR_RETRY, attr.rnr_retry, 0, 7);
 }
 
-// Sequence numbers and the path MTU mean nothing over TCP, but programs read them back.
+// Programs read back even what means nothing over TCP, such as the path MTU.
 void remember(c2_qp_attr &kept, const c2_qp_attr &attr, u32 mask)
 {
 	const auto keep = [&](u32 bit, auto field) {
@@ -72,19 +82,23 @@ void Qp::transition(Guarded &qp, Input input)
 // An adapter moves a QP by itself too, and shows the new state before it reports the cause. A
 // process can overwrite what its own QP shows. That misleads only the process, since the adapter
 // checks each change again.
+QpState Qp::shown_state() const
+{
+	const IoMemory sq = rnic_.hardware().device().ram(hw_.pages->offset);
+	return QpState{sq.words<IndexBlock>().qp_state.observe()};
+}
+
 c2_qp_state Qp::current_state(Guarded &qp)
 {
-	if (rnic_.capabilities().tracks_qp_state) {
-		const IoMemory sq = rnic_.hardware().device().ram(hw_.pages->offset);
-		const QpState shown{sq.words<IndexBlock>().qp_state.observe()};
-		transition(qp, qp_fsm::entered(shown));
-	}
+	if (rnic_.capabilities().tracks_qp_state)
+		transition(qp, qp_fsm::entered(shown_state()));
 	return qp_fsm::verbs_state(qp.state);
 }
 
 bool Qp::is_verbs_driven(const Guarded &qp) const
 {
-	return type_ == C2_QPT_UD || qp.attributes_set & C2_QP_AV;
+	return !rnic_.capabilities().connection_manager || type_ == C2_QPT_UD ||
+	       qp.attributes_set & C2_QP_AV;
 }
 
 c2_qp_attr Qp::query()
@@ -93,6 +107,15 @@ c2_qp_attr Qp::query()
 	c2_qp_attr attr = qp->attributes;
 	attr.state = current_state(*qp);
 	attr.cur_state = attr.state;
+	attr.draining = attr.state == C2_QPS_SQD && shown_state() == QpState::draining;
+	// If the adapter has died, the numbers stay as they were set.
+	if (rnic_.capabilities().infiniband_states &&
+	    qp->attributes_set & (C2_QP_SQ_PSN | C2_QP_RQ_PSN)) {
+		if (const auto psns = rnic_.commands().query_psns(handle())) {
+			attr.sq_psn = psns->send;
+			attr.rq_psn = psns->receive;
+		}
+	}
 	if (qp->connection.phase() == Connection::Phase::established) {
 		attr.ord = qp->connection.read_depths().ord;
 		attr.ird = qp->connection.read_depths().ird;
@@ -103,7 +126,7 @@ c2_qp_attr Qp::query()
 Result<> Qp::modify(const c2_qp_attr &attr, u32 mask)
 {
 	const Capabilities &caps = rnic_.capabilities();
-	if (mask & ~(caps.connects_by_gid ? verbs_driven_mask : cm_driven_mask))
+	if (mask & ~supported_mask(caps))
 		return fail(C2_EOPNOTSUPP);
 	if (!in_range(attr, mask, caps.max_read_depth))
 		return fail(C2_EINVAL);
@@ -114,6 +137,8 @@ Result<> Qp::modify(const c2_qp_attr &attr, u32 mask)
 	const c2_qp_state from = current_state(*qp);
 	const c2_qp_state to = mask & C2_QP_STATE ? c2_qp_state(attr.state) : from;
 	if (mask & C2_QP_CUR_STATE && attr.cur_state != from)
+		return fail(C2_EINVAL);
+	if (caps.infiniband_states && !c2_transition_is_legal(from, to, type_, mask))
 		return fail(C2_EINVAL);
 	if (to == C2_QPS_ERR) {
 		stop(*qp);
@@ -150,19 +175,20 @@ Result<> Qp::modify_cm_driven(Guarded &qp, c2_qp_state from, c2_qp_state to, u32
 	return fail(C2_EINVAL);
 }
 
-Result<> Qp::modify_verbs_driven(Guarded &qp, c2_qp_attr attr, c2_qp_state from, c2_qp_state to,
-				 u32 mask)
+Result<> Qp::modify_verbs_driven(Guarded &qp, const c2_qp_attr &attr, c2_qp_state from,
+				 c2_qp_state to, u32 mask)
 {
 	if (!c2_transition_is_legal(from, to, type_, mask) ||
 	    qp.connection.phase() != Connection::Phase::idle)
 		return fail(C2_EINVAL);
-	if (to > C2_QPS_RTS)
+	if (to > C2_QPS_RTS && !rnic_.capabilities().infiniband_states)
 		return fail(C2_EOPNOTSUPP);
 
-	attr.state = to;
-	if (!(mask & C2_QP_ACCESS_FLAGS))
-		attr.access = qp.attributes.access;
-	TRY(rnic_.commands().modify_qp(handle(), attr, from == to ? mask & ~C2_QP_STATE : mask));
+	c2_qp_attr merged = qp.attributes;
+	remember(merged, attr, mask);
+	merged.state = to;
+	merged.notify_drained = mask & C2_QP_EN_SQD_ASYNC_NOTIFY && attr.notify_drained;
+	TRY(rnic_.commands().modify_qp(handle(), merged, from == to ? mask & ~C2_QP_STATE : mask));
 	transition(qp, qp_fsm::entered(wire_qp_state(to)));
 	return {};
 }

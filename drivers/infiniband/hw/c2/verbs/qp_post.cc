@@ -9,10 +9,13 @@ int Qp::post_send(const void *&list)
 	if (bypassed_)
 		return -C2_EINVAL;
 	SendQueue &queue = queues_.send;
+	const bool sends_datagrams = wire_qp_type(type_) == QpType::datagram;
 	bool needs_flush = false;
 	const auto post = [&](const void *request, const void *&next, bool flushing) {
 		c2_send_wr wr;
 		next = c2_read_send(request, &wr);
+		if (sends_datagrams && qp_type_has(QpType::datagram, wr.opcode))
+			c2_read_destination(request, &wr);
 		needs_flush = flushing;
 		if (flushing)
 			return queue.post_for_flush(wr.wr_id);

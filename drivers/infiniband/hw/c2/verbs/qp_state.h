@@ -11,6 +11,8 @@ enum class State : u8 {
 	init,
 	rtr,
 	rts,
+	sqd,
+	sqe,
 	error,	  // the adapter flushes the requests, and a reset makes the QP usable again
 	failing,  // the adapter has reported an error, and its close event is still to come
 	flushing, // the driver flushes the requests, and the QP is never usable again
@@ -23,6 +25,8 @@ enum class Input : u8 {
 	entered_init,
 	entered_rtr,
 	entered_rts,
+	entered_sqd,
+	entered_sqe,
 	entered_error,
 
 	error_event,
@@ -51,6 +55,10 @@ constexpr State next(State from, Input input, bool adapter_tracks_state)
 		return follow(State::rtr);
 	case Input::entered_rts:
 		return follow(State::rts);
+	case Input::entered_sqd:
+		return follow(State::sqd);
+	case Input::entered_sqe:
+		return follow(State::sqe);
 	case Input::entered_error:
 		return follow(State::error);
 	case Input::error_event:
@@ -74,6 +82,10 @@ constexpr c2_qp_state verbs_state(State state)
 		return C2_QPS_RTR;
 	case State::rts:
 		return C2_QPS_RTS;
+	case State::sqd:
+		return C2_QPS_SQD;
+	case State::sqe:
+		return C2_QPS_SQE;
 	default:
 		return C2_QPS_ERR;
 	}
@@ -92,6 +104,11 @@ constexpr Input entered(QpState state)
 		return Input::entered_rtr;
 	case QpState::ready_to_send:
 		return Input::entered_rts;
+	case QpState::draining:
+	case QpState::drained:
+		return Input::entered_sqd;
+	case QpState::send_error:
+		return Input::entered_sqe;
 	default:
 		return Input::entered_error;
 	}

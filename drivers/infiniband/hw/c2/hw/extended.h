@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// The extended level: the requests of extension.md. The RoCE level builds on it.
+#pragma once
+
+#include "hw/level.h"
+
+namespace c2::driver {
+
+class ExtendedCommands : public Commands {
+public:
+	ExtendedCommands(Device &device, VerbsQueue &queue, AdapterMemory &memory)
+		: device_(device), queue_(queue), memory_(memory)
+	{
+	}
+
+	Result<> open_rnic() override;
+	Result<> query_capabilities(Capabilities &caps) override;
+	Result<> set_notice_map(u32 vector, u64 address) override;
+	Result<> read_counters(std::span<u64> values) override;
+
+	Result<Stag> register_pinned(u32 pd, const c2_pinned &memory, u32 access) override;
+	Result<Stag> register_adapter_ram(u32 pd, const c2_pages &pages, u64 offset, u64 length,
+					  u32 access) override;
+	Result<Stag> allocate_stag(u32 pd, StagKind kind, u32 max_pages) override;
+	Result<> swap_stags(u32 first, u32 second) override;
+
+	Result<> create_cq(const CqParams &params, HwCq &cq) override;
+	Result<> resize_cq(HwCq &cq, const c2_pinned &user_ring, u32 slot_count) override;
+
+	Result<> create_qp(const QpParams &params, HwQp &qp) override;
+	Result<> set_qp_state(u32 qp, QpState state) override;
+	Result<> modify_qp(u32 qp, const c2_qp_attr &attr, u32 mask) override;
+	Result<> attach_multicast(u32 qp, const IpAddress &group) override;
+	void detach_multicast(u32 qp, const IpAddress &group) override;
+
+	Result<SrqRing> allocate_srq_ring(const PdParams &pd, u32 slot_count, u32 sges) override;
+	Result<> create_srq(const PdParams &pd, u32 id, HwSrq &srq) override;
+	Result<> resize_srq(HwSrq &srq, SrqRing ring, u32 limit) override;
+	Result<u32> set_srq_limit(u32 srq, u32 limit) override;
+
+	Result<u32> create_ah(const PdParams &pd, const c2_path &path) override;
+	Result<c2_path> query_ah(u32 ah) override;
+	void destroy_ah(u32 ah) override;
+
+	Result<> listen(u32 id, const c2_cm_addresses &addresses, u32 backlog,
+			ListenerHandle &listener) override;
+	Result<> connect(u32 qp, const c2_cm_addresses &addresses,
+			 const c2_cm_params &params) override;
+	Result<ReadDepths> accept(u32 qp, u32 request, const c2_cm_params &params) override;
+	Result<> reject(u32 request, std::span<const u8> private_data) override;
+
+	Result<> change_address(const c2_network_change &change) override;
+	Result<> change_route(const c2_network_change &change) override;
+	Result<> set_mtu(u32 mtu) override;
+
+protected:
+	Result<> open_rnic_with(u16 flags);
+
+	Device &device_;
+	VerbsQueue &queue_;
+	AdapterMemory &memory_;
+
+private:
+	Result<Stag> register_pages(u32 pd, const c2_pinned &memory, u32 flags, PageBatches pages);
+	Result<Stag> register_user_pages(u32 pd, const c2_pinned &memory, u32 flags);
+	Result<Stag> register_user_ring(const c2_pinned &ring, u32 slot_count);
+	Result<Stag> make_kernel_ring(DmaChunks &ring, u32 slot_count);
+
+	u32 max_region_pages_ = 0;
+};
+
+Path wire_path(const c2_path &path);
+c2_path host_path(const Path &wire);
+extended::QpModify wire_qp_modify(u32 qp, const c2_qp_attr &attr, u32 mask);
+
+// What an extended adapter can do, whichever protocol its port speaks.
+inline constexpr Capabilities extension_capabilities = {
+	.queue_format = C2_QUEUES_EXTENDED,
+	.resettable = true,
+	.bypass = true,
+	.shared_interface = true,
+	.connects_by_gid = true,
+	.datagrams = true,
+	.ethernet_offloads = true,
+	.memory_extensions = true,
+	.device_memory = true,
+	.atomics = true,
+	.srqs = true,
+	.resizes_cqs = true,
+	.timestamps = true,
+	.rnr_retries = true,
+	.resets_qps = true,
+	.tracks_qp_state = true,
+	.tracks_cq_arming = true,
+	// The adapter has no wire of its own, so its speed is nominal.
+	.speed_mbps = 25'000,
+	.max_inline = max_inline_data,
+};
+
+template <typename LevelCommands>
+constexpr Level level_of_extension(const Capabilities &capabilities)
+{
+	return {.capabilities = capabilities,
+		.coherent_dma_bits = 64,
+		.has_msix = true,
+		.command_timeout_ms = 5'000,
+		.min_request_slot = max_message_size,
+		.min_reply_slot = max_message_size,
+		.min_event_slot = max_message_size,
+		.make_commands = [](Device &device, VerbsQueue &queue,
+				    AdapterMemory &memory) -> Result<Owned<Commands>> {
+			return make<LevelCommands>(device, queue, memory);
+		}};
+}
+
+} // namespace c2::driver
