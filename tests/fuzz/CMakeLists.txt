@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-add_library(c2_fuzz_targets STATIC ../unit/fake_shim.cc ../unit/fuzz_targets.cc ../unit/host.cc)
+add_library(c2_fuzz_targets STATIC ../unit/fake_shim.cc ../unit/fuzz_targets.cc ../unit/host.cc
+	../unit/fuzz_roce.cc ../unit/roce_host.cc)
 target_link_libraries(c2_fuzz_targets PUBLIC c2_driver c2_emulator GTest::gtest)
 unity_build(c2_fuzz_targets)
 
-foreach(target vfio queues wire driver)
+foreach(target vfio queues wire roce driver)
 	add_executable(fuzz_${target} main.cc)
 	target_compile_definitions(fuzz_${target} PRIVATE C2_FUZZ_TARGET=fuzz_${target})
 	target_link_libraries(fuzz_${target} PRIVATE c2_fuzz_targets)

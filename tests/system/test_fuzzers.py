@@ -19,6 +19,7 @@ SUBJECTS = {
     "fuzz_queues": "tools/emu/device/**/*.* tools/emu/verbs/* tools/emu/transport/*/transport.*",
     "fuzz_wire": "tools/emu/transport/iwarp/frame_* tools/emu/transport/iwarp/re[qs]* "
     "tools/emu/transport/iwarp/stream.* tools/emu/transport/iwarp/mpa.*",
+    "fuzz_roce": "tools/emu/transport/roce/*",
     "fuzz_driver": "drivers/infiniband/hw/c2/event_* drivers/infiniband/hw/c2/verbs/cq.* "
     "drivers/infiniband/hw/c2/hw/verbs_queue.* drivers/infiniband/hw/c2/hw/interrupts.* "
     "include/c2/completion*",

@@ -11,14 +11,16 @@
 namespace c2::test {
 
 // Bus addresses are offsets into `memory`.
-struct BareHost final : emu::Bus {
+struct BareHost : emu::Bus {
 	static constexpr u64 reply_index_word = 8;
 	static constexpr u64 reply_ring = 0x1000;
+	static constexpr u64 event_index_word = 12;
 	static constexpr u64 event_ring = 0x10000;
 	static constexpr u64 free_memory = 0x30000;
 
 	explicit BareHost(const emu::AdapterOptions &options = {{2, 0, 0, 0, 0, 1}})
-		: classic(options.classic), adapter(loop, *this, network, options)
+		: classic(options.classic), roce(options.roce),
+		  adapter(loop, *this, network, options)
 	{
 		open();
 	}
@@ -31,9 +33,10 @@ struct BareHost final : emu::Bus {
 				   .request_index_word = 4,
 				   .reply_index_word = reply_index_word,
 				   .reply_ring = reply_ring,
-				   .event_index_word = 12,
+				   .event_index_word = event_index_word,
 				   .event_ring = event_ring});
-		const u16 flags = rnic_flag::privileged | (classic ? 0 : rnic_flag::extended);
+		const u16 flags = rnic_flag::privileged | (classic ? 0 : rnic_flag::extended) |
+				  (roce ? rnic_flag::roce : 0);
 		EXPECT_EQ(status_of(request::RnicOpen{.flags = flags}), Status::ok);
 	}
 
@@ -110,6 +113,7 @@ struct BareHost final : emu::Bus {
 	void set_line(bool) override {}
 
 	bool classic;
+	bool roce;
 	std::vector<u8> memory = std::vector<u8>(0x40000);
 	emu::EventLoop loop;
 	Loopback network;

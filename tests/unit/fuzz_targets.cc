@@ -7,6 +7,7 @@
 #include "device/commands/command_table.h"
 #include "driver_parts.h"
 #include "end.h"
+#include "fuzz_input.h"
 #include "pci/function.h"
 #include "transport/iwarp/mpa.h"
 #include "unix_client.h"
@@ -16,28 +17,6 @@ namespace c2::test {
 namespace {
 
 // Reads as zeroes once it has run out.
-class Input {
-public:
-	explicit Input(emu::ByteView bytes) : rest_(bytes) {}
-
-	bool empty() const { return rest_.empty(); }
-	emu::ByteView take(std::size_t count)
-	{
-		const emu::ByteView part = rest_.first(smaller(count, rest_.size()));
-		rest_ = rest_.subspan(part.size());
-		return part;
-	}
-	template <typename T = u8>
-	T next()
-	{
-		return emu::from_bytes<T>(take(sizeof(T)));
-	}
-	emu::ByteView chunk() { return take(next()); }
-
-private:
-	emu::ByteView rest_;
-};
-
 // Two connected QPs under the real driver.
 class Rig {
 public:

@@ -13,6 +13,8 @@ void fuzz_vfio(emu::ByteView bytes);
 void fuzz_queues(emu::ByteView bytes);
 // A peer's MPA, DDP and RDMAP.
 void fuzz_wire(emu::ByteView bytes);
+// A peer's RoCE frames.
+void fuzz_roce(emu::ByteView bytes);
 // An adapter's replies, events and completions.
 void fuzz_driver(emu::ByteView bytes);
 

@@ -15,6 +15,7 @@ INSTANTIATE_TEST_SUITE_P(, Noise,
 			 testing::Values(std::pair("Vfio", &fuzz_vfio),
 					 std::pair("Queues", &fuzz_queues),
 					 std::pair("Wire", &fuzz_wire),
+					 std::pair("Roce", &fuzz_roce),
 					 std::pair("Driver", &fuzz_driver)),
 			 [](const auto &target) { return target.param.first; });
 
