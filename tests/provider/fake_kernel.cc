@@ -6,8 +6,6 @@
 
 #include <gtest/gtest.h>
 
-#include <c2/work.h>
-
 // The linker sends the provider's mmap() and munmap() here. So provider and adapter see a queue at
 // one address, as ThreadSanitizer needs in order to follow what passes through it.
 extern "C" void *__real_mmap(void *, size_t, int, int, int, off_t);
@@ -98,11 +96,11 @@ void FakeWorkQueue::set_restrictions(u8 restrictions) const
 	store_word(block + 17, restrictions);
 }
 
-FakeKernel::FakeKernel()
+FakeKernel::FakeKernel(u32 context_flags)
 {
 	the_kernel = this;
 	context_.cmd_fd = command_fd;
-	const c2_abi_context_resp response = {.flags = C2_CONTEXT_BYPASS,
+	const c2_abi_context_resp response = {.flags = context_flags,
 					      .max_qp = max_qp,
 					      .max_cqe = max_cqe,
 					      .max_resized_srq_wr = max_qp_wr,
@@ -174,12 +172,10 @@ u32 FakeKernel::complete_receives(const ibv_qp *verbs, u32 most)
 		const std::optional<Header> header = take_request(*state.receive);
 		if (!header)
 			break;
-		write_completion(*state.receive_cq, {.header = *header,
-						     .qp_context = state.number,
-						     .length = 24,
-						     .flags = completion_flag::immediate,
-						     .immediate = 0x01020304,
-						     .timestamp = 99});
+		Completion entry = received;
+		entry.header = *header;
+		entry.qp_context = state.number;
+		write_completion(*state.receive_cq, entry);
 	}
 	return count;
 }

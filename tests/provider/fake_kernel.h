@@ -11,7 +11,7 @@
 #include <optional>
 #include <vector>
 
-#include <c2/types.h>
+#include <c2/work.h>
 
 #include "bypass.h"
 
@@ -57,7 +57,7 @@ public:
 	static constexpr u32 max_sge = 4;
 	static constexpr u32 all = ~0U;
 
-	FakeKernel();
+	explicit FakeKernel(u32 context_flags = C2_CONTEXT_BYPASS);
 	FakeKernel(const FakeKernel &) = delete;
 	FakeKernel &operator=(const FakeKernel &) = delete;
 	// Fails the test if the provider has left an object or a mapping behind.
@@ -72,6 +72,11 @@ public:
 	u32 complete_sends(const ibv_qp *verbs, u32 most = all);
 	u32 complete_receives(const ibv_qp *verbs, u32 most = all);
 	void die();
+	// What the adapter adds to the header of each receive's completion.
+	Completion received = {.length = 24,
+			       .flags = completion_flag::immediate,
+			       .immediate = 0x01020304,
+			       .timestamp = 99};
 
 	// The queue index that was last written to the doorbell since this was last called.
 	std::optional<u32> take_doorbell();

@@ -91,6 +91,14 @@ inline Ids drain(const Held<ibv_cq> &cq, ibv_wc_status status = IBV_WC_SUCCESS)
 	return ids;
 }
 
+// A slot without its context, which is the provider's own business.
+inline std::vector<u8> posted(const FakeWorkQueue &queue, u32 index, std::size_t size)
+{
+	std::vector<u8> bytes(queue.slot(index), queue.slot(index) + size + 8);
+	bytes.erase(bytes.begin() + 8, bytes.begin() + 16);
+	return bytes;
+}
+
 struct QpShape {
 	u32 depth = 8;
 	ibv_cq *cq = nullptr; // the fixture's, if null
@@ -100,6 +108,8 @@ struct QpShape {
 
 class ProviderTest : public testing::Test {
 protected:
+	explicit ProviderTest(u32 context_flags = C2_CONTEXT_BYPASS) : kernel(context_flags) {}
+
 	Held<ibv_cq> make_cq(u32 entries, u32 flags = 0)
 	{
 		ibv_cq_init_attr_ex attr = {
@@ -122,6 +132,20 @@ protected:
 					 .cap = {shape.depth, shape.depth},
 					 .qp_type = shape.type};
 		return Held<ibv_qp>(c2_create_qp(pd.get(), &attr));
+	}
+
+	// Returns 0, or why there can be no such QP.
+	int try_operations(ibv_qp_type type, u64 operations)
+	{
+		ibv_qp_init_attr_ex attr = {.send_cq = cq.get(),
+					    .recv_cq = cq.get(),
+					    .qp_type = type,
+					    .comp_mask = IBV_QP_INIT_ATTR_PD |
+							 IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+					    .pd = pd.get(),
+					    .send_ops_flags = operations};
+		const Held<ibv_qp> qp(c2_create_qp_ex(kernel.context(), &attr));
+		return qp ? 0 : errno;
 	}
 
 	FakeKernel kernel;

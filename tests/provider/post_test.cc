@@ -8,14 +8,6 @@ namespace {
 
 class Posting : public ProviderTest {
 protected:
-	// A slot without its context, which is the provider's own business.
-	static std::vector<u8> posted(const FakeWorkQueue &queue, u32 index, std::size_t size)
-	{
-		std::vector<u8> bytes = bytes_at(queue.slot(index), size + 8);
-		bytes.erase(bytes.begin() + 8, bytes.begin() + 16);
-		return bytes;
-	}
-
 	Held<ibv_qp> qp = make_qp();
 	const FakeWorkQueue &sq = kernel.qp(qp.get()).send;
 	const FakeWorkQueue &rq = kernel.qp(qp.get()).own_receive;

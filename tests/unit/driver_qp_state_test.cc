@@ -10,9 +10,11 @@ namespace {
 namespace fsm = driver::qp_fsm;
 
 constexpr std::array usable_qp_states = {fsm::State::reset, fsm::State::init, fsm::State::rtr,
-					 fsm::State::rts, fsm::State::error};
+					 fsm::State::rts,   fsm::State::sqd,  fsm::State::sqe,
+					 fsm::State::error};
 constexpr std::array qp_state_reports = {fsm::Input::entered_reset, fsm::Input::entered_init,
-					 fsm::Input::entered_rtr, fsm::Input::entered_rts,
+					 fsm::Input::entered_rtr,   fsm::Input::entered_rts,
+					 fsm::Input::entered_sqd,   fsm::Input::entered_sqe,
 					 fsm::Input::entered_error};
 constexpr std::array qp_failures = {fsm::Input::error_event, fsm::Input::closed,
 				    fsm::Input::adapter_died};

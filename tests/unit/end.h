@@ -44,8 +44,8 @@ struct End {
 		error = error ? error
 			      : c2_cq_create(host.adapter, nullptr, cq_entries, 0, nullptr,
 					     &notifications, &cq);
-		error = error ? error : c2_mr_register(pd, &pinned, all_access, &mr);
-		const c2_qp_init init = {cq, cq, nullptr, C2_QPT_RC, true, 8, 2, 0, 8, 2};
+		error = error ? error : c2_mr_register(pd, &pinned, access, &mr);
+		const c2_qp_init init = {cq, cq, nullptr, type, true, 8, 2, 0, 8, 2};
 		return error ? error : c2_qp_create(pd, &init, this, &qp);
 	}
 
@@ -93,6 +93,9 @@ struct End {
 
 	static constexpr u64 base = 0x70000000;
 	c2_host &host;
+	// For create().
+	c2_qp_type type = C2_QPT_RC;
+	u32 access = all_access;
 	c2_dma memory{};
 	c2_pd *pd = nullptr;
 	c2_cq *cq = nullptr;

@@ -2,6 +2,8 @@
 // Releases keep the extension's interface, so its messages must not move. These bytes are written
 // from the Layouts of Documentation/extension.md, not from the structs.
 #include <c2/events.h>
+#include <c2/pci.h>
+#include <c2/roce.h>
 #include <c2/work.h>
 
 #include "layout.h"
@@ -99,7 +101,19 @@ TEST(ExtensionLayout, Counters)
 		{Counter::rnr_waits, "rnr_waits"},
 		{Counter::datagrams_dropped, "datagrams_dropped"},
 		{Counter::doorbells, "doorbells"},
-		{Counter::interrupts, "interrupts"}};
+		{Counter::interrupts, "interrupts"},
+		{Counter::rx_packets, "rx_packets"},
+		{Counter::tx_packets, "tx_packets"},
+		{Counter::packets_dropped, "packets_dropped"},
+		{Counter::icrc_errors, "icrc_errors"},
+		{Counter::out_of_sequence, "out_of_sequence"},
+		{Counter::duplicate_request, "duplicate_request"},
+		{Counter::rnr_naks_sent, "rnr_naks_sent"},
+		{Counter::rnr_naks_received, "rnr_naks_received"},
+		{Counter::packet_seq_err, "packet_seq_err"},
+		{Counter::retransmitted_packets, "retransmitted_packets"},
+		{Counter::local_ack_timeout_err, "local_ack_timeout_err"}};
+	EXPECT_EQ(in_order.size(), counter_names.size());
 	for (std::size_t place = 0; place < in_order.size(); ++place)
 		EXPECT_EQ(in_order[place],
 			  std::pair(Counter(place), std::string_view(counter_names.at(place))));
@@ -346,6 +360,88 @@ TEST(ExtensionLayout, Events)
 						.private_data = private_data}),
 		  hex(zeros(24) + "00000005" + zeros(8) + "c3c3c3c3" + near_bytes + "0001" +
 		      far_bytes + "0002 03 04 0000" + private_data_bytes));
+}
+
+constexpr roce::LinkPath link_path = {.source = {2, 0, 0, 0, 0, 1},
+				      .destination = {2, 0, 0, 0, 0, 2},
+				      .vlan = 0x123,
+				      .priority = 5};
+const std::string link_path_bytes = " 020000000001 020000000002 0123 05 00 ";
+
+TEST(RoceLayout, AddressHandles)
+{
+	expect_request(roce::SetAhTable{.rnic = rnic, .table = 0x1000}, 0xda, "a1a1a1a1 00001000");
+	EXPECT_EQ(bytes(roce::AhEntry{
+			  .path = path, .link = link_path, .pd = object, .handle = other}),
+		  hex(path_bytes + link_path_bytes + "b2b2b2b2 c3c3c3c3"));
+	EXPECT_EQ(roce::ah_index(parse<u32>("02 81 07 00", 0)), 0x0102U);
+}
+
+TEST(RoceLayout, QpModify)
+{
+	using Modify = roce::QpModify;
+	Modify request = {{.rnic = rnic,
+			   .qp = object,
+			   .mask = 0x701,
+			   .state = QpState::draining,
+			   .path = path,
+			   .rnr_retry = 9}};
+	request.link = link_path;
+	request.send_psn = 1;
+	request.receive_psn = 2;
+	request.path_mtu = 4096;
+	request.notify_drained = 1;
+	expect_request(request, 0xdb,
+		       "a1a1a1a1 b2b2b2b2 00000701 00000081" + zeros(12) + path_bytes +
+			       "00 00 00 00 00 09 0000" + link_path_bytes +
+			       "00000001 00000002 1000 01 00");
+	EXPECT_EQ(
+		(std::vector{Modify::set_send_psn, Modify::set_receive_psn, Modify::set_path_mtu}),
+		(std::vector<u32>{0x100, 0x200, 0x400}));
+}
+
+TEST(RoceLayout, QpQuery)
+{
+	expect_request(roce::QpQuery{.rnic = rnic, .qp = object}, 0xdc, "a1a1a1a1 b2b2b2b2");
+	expect_body(
+		roce::QpQuery::Reply{.state = QpState::drained, .send_psn = 1, .receive_psn = 2},
+		"00000082 00000001 00000002");
+}
+
+TEST(RoceLayout, SetGid)
+{
+	expect_request(roce::SetGid{.rnic = rnic,
+				    .index = 3,
+				    .address = near,
+				    .mac = {2, 0, 0, 0, 0, 1},
+				    .vlan = roce::no_vlan,
+				    .present = 1},
+		       0xdd, "a1a1a1a1 00000003" + near_bytes + "020000000001 ffff 01 000000");
+}
+
+TEST(RoceLayout, WorkAndCompletions)
+{
+	EXPECT_EQ(bytes(FlushOperands{.placement = FlushOperands::persistence,
+				      .selectivity = FlushOperands::whole_region}),
+		  hex("02 01" + zeros(6)));
+	EXPECT_EQ(bytes(Completion{.flags = completion_flag::ipv4 | completion_flag::vlan,
+				   .source_qp = 1,
+				   .vlan = 0x123,
+				   .priority = 5}),
+		  hex(zeros(40) + "00000030" + zeros(12) + "00000001 0123 05 00"));
+	EXPECT_EQ(completion_flag::ipv4, 0x10U);
+}
+
+TEST(RoceLayout, Codes)
+{
+	EXPECT_EQ(bytes(Le<u32>(roce_signature)), hex("43 32 52 32"));
+	EXPECT_EQ(rnic_flag::roce, 0x4000);
+	EXPECT_EQ(memory_flag::remote_flush, 0x1000U);
+	EXPECT_EQ(bytes(QpType::unreliable), hex("02"));
+	EXPECT_EQ(QpState::send_error, QpState(0x83));
+	EXPECT_EQ(bytes(std::array{WorkId::flush, WorkId::atomic_write}), hex("c4 c5"));
+	EXPECT_EQ(bytes(std::array{EventId::communication_established, EventId::sq_drained}),
+		  hex("c5 c6"));
 }
 
 TEST(ExtensionLayout, PairingRequest)
