@@ -125,7 +125,7 @@ TEST_P(RoceLoss, EveryByteArrivesAndEachAtomicIsDoneOnce)
 	a.connect(b, settings);
 	b.connect(a, settings);
 	for (const Fault fault :
-	     {Fault::lose_packets, Fault::reorder_packets, Fault::duplicate_packets})
+	     {Fault::loss, Fault::reorder, Fault::duplicate})
 		host.inject(fault, 5);
 
 	MixedTraffic from_a(host, a, b, GetParam()), from_b(host, b, a, GetParam() + 100);

@@ -179,13 +179,13 @@ void Adapter::fire(const Injection &fault)
 	case Kind::corrupt_crc:
 		iwarp_context_.corrupt_next_frame = roce_context_.corrupt_next_packet = true;
 		break;
-	case Kind::lose_packets:
+	case Kind::loss:
 		roce_context_.impairment.lose = fault.percent;
 		break;
-	case Kind::reorder_packets:
+	case Kind::reorder:
 		roce_context_.impairment.reorder = fault.percent;
 		break;
-	case Kind::duplicate_packets:
+	case Kind::duplicate:
 		roce_context_.impairment.duplicate = fault.percent;
 		break;
 	case Kind::fail_command:

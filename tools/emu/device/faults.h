@@ -27,9 +27,9 @@ struct Injection {
 		unplug,
 		plug,
 		// Only on a RoCE port.
-		lose_packets,
-		reorder_packets,
-		duplicate_packets,
+		loss,
+		reorder,
+		duplicate,
 	};
 	static constexpr std::array<std::string_view, 17> names = {
 		"link-down",
@@ -46,12 +46,12 @@ struct Injection {
 		"fatal",
 		"unplug",
 		"plug",
-		"lose-packets",
-		"reorder-packets",
-		"duplicate-packets",
+		"loss",
+		"reorder",
+		"duplicate",
 	};
 
-	bool impairs_packets() const { return kind >= Kind::lose_packets; }
+	bool impairs_packets() const { return kind >= Kind::loss; }
 
 	Kind kind;
 	Duration delay{};
