@@ -23,7 +23,8 @@ def c2lab(*arguments, name="never-up"):
     "arguments, cause",
     [
         ("up --device mlx5", "unknown device 'mlx5'"),
-        ("up --device c2,rxe", "pairs only with itself"),
+        ("up --device c2,rxe", "cannot mix"),
+        ("up --device roce,siw", "cannot mix"),
         ("up --device c2,c2,c2", "3 devices for 2 guests"),
         ("up --memory lots", "bad memory size 'lots'"),
         ("up --memory 64M", "too small"),
@@ -39,6 +40,8 @@ def c2lab(*arguments, name="never-up"):
         ("fault a melt", "unknown fault 'melt'"),
         ("fault a delay", "needs --milliseconds"),
         ("fault a kill --after 3", "takes no --after"),
+        ("fault a hang --percent 5", "duplicate take --percent"),
+        ("fault a loss --percent 101", "--percent must be from 0 to 100"),
         ("fault a hang", "the lab is down"),
         ("run a -- true", "the lab is down"),
         ("capture unused.pcap", "the lab is down"),
@@ -64,6 +67,7 @@ def test_down_is_safe_to_repeat():
 def test_one_device_serves_both_guests():
     assert parse_devices("siw") == [Device.SIW, Device.SIW]
     assert parse_devices("c2,classic") == [Device.C2, Device.CLASSIC]
+    assert parse_devices("roce,rxe") == [Device.ROCE, Device.RXE]
 
 
 def test_b_is_the_second_guest():

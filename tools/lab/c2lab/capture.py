@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """Records the traffic on the lab's bridge.
 
-Only the supervisor is in the lab's network namespace, so the command hands it an open file. The
+Only the supervisor is in the lab's network namespace, so the command hands it a pipe. The
 connection then carries tcpdump's messages, and the command ends the capture by closing its half.
 """
 
@@ -9,11 +9,15 @@ import os
 import select
 import signal
 import socket
+import struct
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import BinaryIO
 
+from . import segmentation
 from .config import BRIDGE
 from .state import LabFiles
 from .steps import LabError, say
@@ -22,14 +26,24 @@ _SOCKET = "capture.sock"
 _TCPDUMP = ["tcpdump", "-i", BRIDGE, "-Z", "root", "-B", "65536", "--packet-buffered", "-w", "-"]
 # The kernel hands tcpdump a partly filled block only after a second.
 _DRAIN_SECONDS = 1.2
+_PCAP_HEADER_BYTES = 24
+# The time, the bytes captured and the frame's length, in the byte order of this host's tcpdump.
+_PCAP_RECORD = struct.Struct("=8sII")
 
 
 def record(files: LabFiles, path: Path) -> None:
     """Return after SIGINT or SIGTERM, when the file is complete."""
-    with files.connect(_SOCKET) as supervisor, path.open("wb") as file:
+    with (
+        files.connect(_SOCKET) as supervisor,
+        path.open("wb") as file,
+        ThreadPoolExecutor(1) as pool,
+    ):
         for request in (signal.SIGINT, signal.SIGTERM):
             signal.signal(request, lambda *_: supervisor.shutdown(socket.SHUT_WR))
-        socket.send_fds(supervisor, [b"\0"], [file.fileno()])
+        source, sink = os.pipe()
+        with open(sink, "wb"):
+            socket.send_fds(supervisor, [b"\0"], [sink])
+        copying = pool.submit(_copy_segmented, source, file)
         complete = False
         for line in supervisor.makefile():
             if "listening on" in line:
@@ -37,8 +51,23 @@ def record(files: LabFiles, path: Path) -> None:
             elif "received by filter" not in line:
                 say(line.strip())
             complete |= " captured" in line
+        copying.result()
     if not complete:
         raise LabError(f"the capture was cut short, so {path} may lack its last packets")
+
+
+def _copy_segmented(source: int, file: BinaryIO) -> None:
+    with open(source, "rb") as pcap:
+        file.write(pcap.read(_PCAP_HEADER_BYTES))
+        file.flush()
+        while len(header := pcap.read(_PCAP_RECORD.size)) == _PCAP_RECORD.size:
+            timestamp, captured, length = _PCAP_RECORD.unpack(header)
+            frame = pcap.read(captured)
+            for packet in segmentation.split(frame):
+                missing = length - len(frame)
+                file.write(_PCAP_RECORD.pack(timestamp, len(packet), len(packet) + missing))
+                file.write(packet)
+            file.flush()
 
 
 def serve() -> None:

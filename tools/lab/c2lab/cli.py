@@ -97,6 +97,9 @@ def _parser() -> argparse.ArgumentParser:
         "--after", type=int, default=0, metavar="N", help="let N commands and work requests pass"
     )
     fault.add_argument("--milliseconds", type=int, metavar="M", help="how long a delay lasts")
+    fault.add_argument(
+        "--percent", type=int, metavar="P", help="of the packets (default: 5); 0 ends the fault"
+    )
     fault.set_defaults(action=_fault)
 
     status = commands.add_parser("status", help="show the guests, their adapters and their logs")
@@ -154,7 +157,7 @@ def _capture(arguments: argparse.Namespace) -> int:
 
 def _fault(arguments: argparse.Namespace) -> int:
     guest = Guest(state.selected(), arguments.node)
-    guest.fault(arguments.kind, arguments.after, arguments.milliseconds)
+    guest.fault(arguments.kind, arguments.after, arguments.milliseconds, arguments.percent)
     return 0
 
 

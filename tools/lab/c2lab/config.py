@@ -22,13 +22,18 @@ _MAX_MEMORY_GIB = 1024
 class Device(enum.StrEnum):
     C2 = "c2"
     CLASSIC = "classic"
+    ROCE = "roce"
     SIW = "siw"
     RXE = "rxe"
 
     @property
     def emulated(self) -> bool:
         """Whether c2emu provides it; the others are software on virtio-net."""
-        return self in (Device.C2, Device.CLASSIC)
+        return self in (Device.C2, Device.CLASSIC, Device.ROCE)
+
+    @property
+    def speaks_roce(self) -> bool:
+        return self in (Device.ROCE, Device.RXE)
 
 
 @dataclass(frozen=True)
@@ -105,9 +110,10 @@ def parse_devices(text: str, nodes: int = 2) -> list[Device]:
         names *= nodes
     if len(names) != nodes:
         raise LabError(f"{len(names)} devices for {nodes} guests: name one, or one for each")
-    if Device.RXE in names and len(set(names)) > 1:
-        raise LabError("rxe speaks RoCE and the other devices iWARP, so it pairs only with itself")
-    return [Device(name) for name in names]
+    devices = [Device(name) for name in names]
+    if len({device.speaks_roce for device in devices}) > 1:
+        raise LabError("roce and rxe speak RoCE and the other devices iWARP, so they cannot mix")
+    return devices
 
 
 def parse_memory(text: str) -> int:

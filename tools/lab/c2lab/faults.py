@@ -8,6 +8,7 @@ JSON and answer with one, which has an "error" if the request failed.
 import json
 
 from .agent import Message
+from .config import Device
 from .processes import is_stopped
 from .state import LabFiles
 from .steps import LabError
@@ -26,12 +27,18 @@ ADAPTER_KINDS = {
     "bad-reply": "the driver gets a malformed reply",
     "fatal": "the adapter reports a fatal error",
 }
+# Only a RoCE port has these. Each lasts until it is given again with a percentage of 0.
+PACKET_KINDS = {
+    "loss": "--percent of the RoCE packets that arrive are lost",
+    "reorder": "--percent of them are overtaken by later ones",
+    "duplicate": "--percent of them arrive twice",
+}
 SLOT_KINDS = {
     "unplug": "the adapter is pulled out without warning",
     "plug": "a new adapter takes the place of one that was unplugged or killed",
     "kill": "the adapter's process dies",
 }
-KINDS = ADAPTER_KINDS | SLOT_KINDS
+KINDS = ADAPTER_KINDS | PACKET_KINDS | SLOT_KINDS
 
 _ANSWER_SECONDS = 90
 
@@ -45,7 +52,12 @@ def slot_socket(node: str) -> str:
 
 
 def inject(
-    files: LabFiles, node: str, kind: str, after: int = 0, milliseconds: int | None = None
+    files: LabFiles,
+    node: str,
+    kind: str,
+    after: int = 0,
+    milliseconds: int | None = None,
+    percent: int | None = None,
 ) -> None:
     if kind not in KINDS:
         raise LabError(f"unknown fault '{kind}': choose from {', '.join(KINDS)}")
@@ -55,7 +67,13 @@ def inject(
         raise LabError(f"'{kind}' happens at once, so it takes no --after")
     if (kind == "delay") != (milliseconds is not None):
         raise LabError("'delay' needs --milliseconds, and no other fault takes it")
+    if percent is not None and kind not in PACKET_KINDS:
+        raise LabError(f"only {', '.join(PACKET_KINDS)} take --percent")
+    if percent is not None and not 0 <= percent <= 100:
+        raise LabError(f"--percent must be from 0 to 100, not {percent}")
     running = is_running(files, node)
+    if kind in PACKET_KINDS and files.read_config().node(node).device is not Device.ROCE:
+        raise LabError(f"'{kind}' needs a RoCE port, which guest {node} lacks: use --device roce")
     if kind == "kill" or (kind == "plug" and not running):
         _ask(files, slot_socket(node), {"kind": "kill" if kind == "kill" else "replace"})
         return
@@ -65,6 +83,8 @@ def inject(
     request = {"command": "fault", "kind": kind, "after": after}
     if milliseconds is not None:
         request["milliseconds"] = milliseconds
+    if percent is not None:
+        request["percent"] = percent
     _ask_adapter(files, node, request)
 
 
@@ -80,7 +100,7 @@ def is_running(files: LabFiles, node: str) -> bool:
 def _emulator_pid(files: LabFiles, node: str) -> int | None:
     device = files.read_config().node(node).device
     if not device.emulated:
-        raise LabError(f"guest {node} has {device}, and only c2 and classic can be given faults")
+        raise LabError(f"guest {node} has {device}: only c2, classic and roce can be given faults")
     status = files.read_status()
     return status["guests"][node]["emulator_pid"] if status else None
 

@@ -128,10 +128,12 @@ class Guest:
             raise LabError(f"nothing listens on {protocol} port {port} after starting {server}")
         return server
 
-    def fault(self, kind: str, after: int = 0, milliseconds: int | None = None) -> None:
+    def fault(
+        self, kind: str, after: int = 0, milliseconds: int | None = None, percent: int | None = None
+    ) -> None:
         if kind == "plug" and not faults.is_running(self._files, self.name):
             self.run(["c2lab-slot", "emptied"])
-        faults.inject(self._files, self.name, kind, after, milliseconds)
+        faults.inject(self._files, self.name, kind, after, milliseconds, percent)
         if kind in ("unplug", "plug"):
             self.run(["c2lab-slot", "filled" if kind == "plug" else "emptied"])
 

@@ -78,6 +78,7 @@ class Guest:
             *("--mac", self._node.mac),
             *([] if "--interface" in options else ["--bridge", BRIDGE]),
             *(["--classic"] if self._node.device is Device.CLASSIC else []),
+            *(["--roce"] if self._node.device is Device.ROCE else []),
             *options,
         ]
         log = self._files.emulator_log(self._node.name)
