@@ -181,6 +181,7 @@ private:
 		if (!extended_) {
 			entry.flags = 0;
 			entry.timestamp = 0;
+			entry.cause = FindingKind::none;
 			if (WorkId(entry.header.id) != WorkId::receive)
 				entry.length = 0;
 		}
@@ -212,7 +213,7 @@ private:
 		wc.owner = qp.owner;
 		wc.qp_num = qp.number;
 		wc.status = verbs_status(entry.header.status);
-		wc.vendor_err = u32(entry.header.status);
+		wc.vendor_err = u32(entry.cause) << 8 | u32(entry.header.status);
 		wc.opcode = verbs_opcode(WorkId(entry.header.id));
 		wc.byte_len = entry.length;
 		wc.timestamp = entry.timestamp;

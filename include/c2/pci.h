@@ -59,6 +59,10 @@ namespace doorbell_page {
 inline constexpr u32 size = 4096;
 inline constexpr u32 ring = 0;	// write a queue index, 32 bits
 inline constexpr u32 clock = 8; // read the completion clock, 64 bits
+// These carry the notes of notes.h.
+inline constexpr u32 options = 16;   // read 64 bits of note_option
+inline constexpr u32 note_data = 24; // write the note's next 8 bytes
+inline constexpr u32 note_end = 32;  // write its length in bytes, 32 bits
 } // namespace doorbell_page
 
 namespace msix_vector {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <c2/extension.h>
+#include <c2/findings.h>
 
 namespace c2 {
 
@@ -34,6 +35,8 @@ inline constexpr u8 read_fence = 0x02;
 // In extended work requests only.
 inline constexpr u8 inline_data = 0x08;
 inline constexpr u8 solicited = 0x10;
+// The header's context is the program's wr_id, which findings may then name.
+inline constexpr u8 has_wr_id = 0x20;
 } // namespace work_flag
 
 struct Sge {
@@ -150,7 +153,7 @@ struct Completion {
 	Be<u32> source_qp;
 	Be<u16> vlan; // the tag's id and priority, with completion_flag::vlan
 	u8 priority;
-	u8 reserved;
+	FindingKind cause; // of a failure, or of the failure that has flushed the request
 };
 static_assert(sizeof(Completion) == 64);
 

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// Notes: what a process's provider tells the adapter for its findings and its trace, through the
+// process's doorbell page (extension.md, Notes). No note changes what the adapter does.
+#pragma once
+
+#include <c2/findings.h>
+
+namespace c2 {
+
+// The bits of doorbell_page::options. An adapter that knows no notes has none of them.
+namespace note_option {
+inline constexpr u64 takes_notes = 0x1;
+inline constexpr u64 check = 0x2; // the user wants hazards
+inline constexpr u64 trace = 0x4; // a trace is being recorded
+} // namespace note_option
+
+enum class NoteType : u8 {
+	// The text is the program's name, and `value` its process id. It comes before any other.
+	process = 1,
+	// The text is the cause. With `has_wr_id`, `value` is the wr_id of the request.
+	finding = 2,
+	// The text is a verb's name, then a space and what came of it. It has just returned, after
+	// `value` nanoseconds.
+	verb = 3,
+	// A PairingAttributes stands in place of the text.
+	pairing_attributes = 4,
+};
+
+// Text follows, without a terminator.
+struct Note {
+	static constexpr u32 max_size = 512; // with the text
+
+	NoteType type;
+	FindingKind kind;
+	Severity severity;
+	u8 has_wr_id;
+	Be<u32> qp; // its number, or 0
+	Be<u64> value;
+};
+static_assert(sizeof(Note) == 16);
+
+// What a program has set on a QP that it connects by GID on the iWARP port. iWARP has no use for
+// these, but they would matter on RoCE. Each note has all that has been set so far.
+struct PairingAttributes {
+	Be<u32> send_psn;
+	Be<u32> receive_psn;
+	Be<u32> path_mtu; // in bytes
+	u8 max_rd_atomic;
+	u8 max_dest_rd_atomic;
+	Bytes<2> reserved;
+};
+
+} // namespace c2
