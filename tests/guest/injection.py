@@ -7,7 +7,7 @@ from c2lab import build, faults
 from dev import workloads
 from probes import counters, eventually
 
-KINDS = [kind for kind in faults.KINDS if kind not in ("link-up", "plug", *faults.PACKET_KINDS)]
+KINDS = [k for k in faults.ADAPTER_KINDS | faults.SLOT_KINDS if k not in ("link-up", "plug")]
 RESETS = ("hang", "fatal")
 DRIVER_MESSAGES = ["iw_c2 ", "infiniband c2_0"]
 

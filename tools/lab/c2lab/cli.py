@@ -4,10 +4,12 @@
 import argparse
 import json
 import os
+import re
 import shlex
+import signal
 from pathlib import Path
 
-from . import capture, faults, health, job, kernel, lifecycle, state, streams, tree
+from . import capture, faults, findings, health, job, kernel, lifecycle, state, streams, trace, tree
 from .config import NODES, Config, Device, parse_devices, parse_memory
 from .guests import Guest
 from .paths import VERSION
@@ -45,6 +47,30 @@ def _add_lab_options(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="one more Debian package for the guests; may be repeated",
     )
+    add("--check", action="store_true", help="also find hazards: bugs that did not fail this time")
+    add("--shuffle", type=int, metavar="SEED", help="vary timing as far as the specification lets")
+    add(
+        "--limit",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="lower one of the adapter's limits; may be repeated",
+    )
+    _add_suppress(parser)
+
+
+def _add_suppress(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--suppress",
+        action="append",
+        default=[],
+        metavar="KIND",
+        help="ignore a kind of finding; may be repeated",
+    )
+
+
+def percentage(text: str) -> float:
+    return float(text.removesuffix("%"))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -84,6 +110,16 @@ def _parser() -> argparse.ArgumentParser:
     record.add_argument("file", type=Path, metavar="FILE", help="the pcap file to write")
     record.set_defaults(action=_capture)
 
+    report = commands.add_parser("report", help="show what the adapters have found wrong")
+    report.add_argument("--json", action="store_true", help="for programs to read")
+    report.add_argument("--clear", action="store_true", help="and then forget it")
+    _add_suppress(report)
+    report.set_defaults(action=_report)
+
+    timeline = commands.add_parser("trace", help="record what the adapters do until interrupted")
+    timeline.add_argument("file", type=Path, metavar="FILE", help="the JSON file, for Perfetto")
+    timeline.set_defaults(action=_trace)
+
     kinds = [f"  {kind:19}{effect}" for kind, effect in faults.KINDS.items()]
     fault = commands.add_parser(
         "fault",
@@ -93,13 +129,17 @@ def _parser() -> argparse.ArgumentParser:
     )
     fault.add_argument("node", choices=NODES)
     fault.add_argument("kind", metavar="KIND")
+    fault.add_argument("peers", nargs="*", metavar="PEER", help="the other side of a partition")
     fault.add_argument(
         "--after", type=int, default=0, metavar="N", help="let N commands and work requests pass"
     )
-    fault.add_argument("--milliseconds", type=int, metavar="M", help="how long a delay lasts")
+    fault.add_argument("--milliseconds", type=int, metavar="M", help="of a delay or of latency")
     fault.add_argument(
-        "--percent", type=int, metavar="P", help="of the packets (default: 5); 0 ends the fault"
+        "--percent", type=percentage, metavar="P", help="of the packets (default: 5); 0 ends it"
     )
+    fault.add_argument("--seed", type=int, metavar="S", help="for the choice of those packets")
+    fault.add_argument("--nth", type=int, metavar="N", help="only the Nth packet from now")
+    fault.add_argument("--rate", metavar="R", help="in bits a second, such as 100M")
     fault.set_defaults(action=_fault)
 
     status = commands.add_parser("status", help="show the guests, their adapters and their logs")
@@ -119,7 +159,12 @@ def _config(arguments: argparse.Namespace) -> Config:
         emulator_options = shlex.split(os.environ.get("C2EMU_OPTIONS", ""))
     except ValueError as error:
         raise LabError(f"bad C2EMU_OPTIONS: {error}") from error
-    return Config(
+    for limit in arguments.limit:
+        if not re.fullmatch(r"[\w-]+=\w+", limit):
+            raise LabError(f"bad limit '{limit}': write it like max_sge=2")
+    if not 0 <= (arguments.shuffle or 0) < 1 << 64:
+        raise LabError(f"--shuffle takes a seed from 0 to 2^64 - 1, not {arguments.shuffle}")
+    config = Config(
         devices=parse_devices(arguments.device, arguments.nodes),
         directory=str(tree.working_directory()),
         kernel=kernel.parse(arguments.kernel),
@@ -128,7 +173,14 @@ def _config(arguments: argparse.Namespace) -> Config:
         iommu=arguments.iommu,
         packages=sorted(set(arguments.package)),
         emulator_options=emulator_options,
+        check=arguments.check,
+        shuffle=arguments.shuffle,
+        limits=arguments.limit,
+        suppress=findings.parse_kinds(arguments.suppress),
     )
+    if config.check_options and not config.emulated_nodes:
+        raise LabError(f"{config.check_options[0]} needs a c2, classic or roce device")
+    return config
 
 
 def _up(arguments: argparse.Namespace) -> int:
@@ -157,7 +209,29 @@ def _capture(arguments: argparse.Namespace) -> int:
 
 def _fault(arguments: argparse.Namespace) -> int:
     guest = Guest(state.selected(), arguments.node)
-    guest.fault(arguments.kind, arguments.after, arguments.milliseconds, arguments.percent)
+    names = ("after", "milliseconds", "percent", "seed", "nth", "rate")
+    peers = [peer for text in arguments.peers for peer in text.split(",")]
+    guest.fault(arguments.kind, peers=peers, **{name: getattr(arguments, name) for name in names})
+    return 0
+
+
+def _report(arguments: argparse.Namespace) -> int:
+    suppress = findings.parse_kinds(arguments.suppress)
+    found = findings.collect(state.selected(), arguments.clear, suppress)
+    print(findings.to_json(found) if arguments.json else findings.to_text(found), end="")
+    if not found and not arguments.json:
+        say("no findings")
+    return 1 if found else 0
+
+
+def _trace(arguments: argparse.Namespace) -> int:
+    files = state.selected()
+    ending = {signal.SIGINT, signal.SIGTERM}
+    signal.pthread_sigmask(signal.SIG_BLOCK, ending)
+    with trace.recording(files, arguments.file):
+        say(f"tracing to {arguments.file}; end with Ctrl-C")
+        while files.is_up() and not signal.sigtimedwait(ending, 1):
+            pass
     return 0
 
 

@@ -67,15 +67,36 @@ class Config:
     emulator_options: list[str] = field(default_factory=list)
     # For each guest that it names, the path of a c2emu to run instead of this checkout's.
     emulators: dict[str, str] = field(default_factory=dict)
+    check: bool = False
+    shuffle: int | None = None
+    # Each is NAME=VALUE.
+    limits: list[str] = field(default_factory=list)
+    # The kinds of finding that are not shown.
+    suppress: list[str] = field(default_factory=list)
 
     @property
     def nodes(self) -> list[Node]:
         return [Node(NODES[i], i + 1, device) for i, device in enumerate(self.devices)]
 
+    @property
+    def emulated_nodes(self) -> list[Node]:
+        return [node for node in self.nodes if node.device.emulated]
+
+    @property
+    def check_options(self) -> list[str]:
+        """For c2emu."""
+        return [
+            *(["--check"] if self.check else []),
+            *([] if self.shuffle is None else ["--shuffle", str(self.shuffle)]),
+            *(word for limit in self.limits for word in ("--limit", limit)),
+        ]
+
     def node(self, name: str) -> Node:
         for node in self.nodes:
             if node.name == name:
                 return node
+        if name not in NODES:
+            raise LabError(f"bad guest name '{name}': they are {NODES[0]} to {NODES[-1]}")
         raise LabError(f"the lab has no guest {name}: that takes --nodes {NODES.index(name) + 1}")
 
     def tcp_address(self, node: Node) -> str:

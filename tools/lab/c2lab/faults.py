@@ -1,15 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""Injects faults, and asks an adapter about itself.
+"""Injects faults."""
 
-An adapter's control socket and the supervisor's socket for each guest's slot both take a line of
-JSON and answer with one, which has an "error" if the request failed.
-"""
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-import json
-
+from . import adapters
 from .agent import Message
-from .config import Device
-from .processes import is_stopped
+from .config import Config, Device
 from .state import LabFiles
 from .steps import LabError
 
@@ -27,110 +25,106 @@ ADAPTER_KINDS = {
     "bad-reply": "the driver gets a malformed reply",
     "fatal": "the adapter reports a fatal error",
 }
-# Only a RoCE port has these. Each lasts until it is given again with a percentage of 0.
+# Only a RoCE port has these.
 PACKET_KINDS = {
-    "loss": "--percent of the RoCE packets that arrive are lost",
-    "reorder": "--percent of them are overtaken by later ones",
-    "duplicate": "--percent of them arrive twice",
+    "loss": "--percent of the RoCE packets that arrive are lost, or the --nth",
+    "reorder": "those are overtaken by later ones",
+    "duplicate": "those arrive twice",
+}
+LINK_KINDS = {
+    "latency": "the link takes --milliseconds longer",
+    "rate": "the link carries at most --rate",
+    "partition": "the guest and each PEER cannot reach each other",
+    "heal": "loss, reorder, duplicate, latency, rate and partition end",
 }
 SLOT_KINDS = {
     "unplug": "the adapter is pulled out without warning",
     "plug": "a new adapter takes the place of one that was unplugged or killed",
     "kill": "the adapter's process dies",
 }
-KINDS = ADAPTER_KINDS | PACKET_KINDS | SLOT_KINDS
+KINDS = ADAPTER_KINDS | PACKET_KINDS | LINK_KINDS | SLOT_KINDS
 
-_ANSWER_SECONDS = 90
+adapter_status = adapters.status
 
-
-def adapter_socket(node: str) -> str:
-    return f"{node}-control.sock"
+_PREFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
 
 
-def slot_socket(node: str) -> str:
-    return f"{node}-slot.sock"
+@dataclass(frozen=True)
+class Fault:
+    """The fields are the arguments of 'c2lab fault'."""
+
+    kind: str
+    after: int = 0
+    milliseconds: int | None = None
+    percent: float | None = None
+    seed: int | None = None
+    nth: int | None = None
+    # In bits a second.
+    rate: int | None = None
+    peers: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        kind = self.kind
+        if kind not in KINDS:
+            raise LabError(f"unknown fault '{kind}': choose from {', '.join(KINDS)}")
+        if min(self.after, self.milliseconds or 0, self.seed or 0) < 0:
+            raise LabError("--after, --milliseconds and --seed cannot be negative")
+        if self.after and kind in SLOT_KINDS:
+            raise LabError(f"'{kind}' happens at once, so it takes no --after")
+        for what, given, kinds in (
+            ("--milliseconds", self.milliseconds is not None, ("delay", "latency")),
+            ("--rate", self.rate is not None, ("rate",)),
+            ("the names of other guests", bool(self.peers), ("partition",)),
+        ):
+            if kind in kinds and not given:
+                raise LabError(f"'{kind}' needs {what}")
+            if given and kind not in kinds:
+                raise LabError(f"'{kind}' does not take {what}; {' or '.join(kinds)} does")
+        for option in ("percent", "seed", "nth"):
+            if getattr(self, option) is not None and kind not in PACKET_KINDS:
+                raise LabError(f"only {', '.join(PACKET_KINDS)} take --{option}")
+        if self.percent is not None and not 0 <= self.percent <= 100:
+            raise LabError(f"--percent must be from 0 to 100, not {self.percent:g}")
+        if self.nth is not None and (self.percent, self.seed) != (None, None):
+            raise LabError("--nth picks one packet, so it takes neither --percent nor --seed")
+        if self.nth is not None and self.nth < 1:
+            raise LabError(f"--nth counts from 1, so it cannot be {self.nth}")
+
+    def request(self, config: Config) -> Message:
+        whole = self.percent is not None and self.percent == int(self.percent)
+        fields = {
+            "milliseconds": self.milliseconds,
+            "percent": int(self.percent or 0) if whole else self.percent,
+            "seed": self.seed,
+            "nth": self.nth,
+            "bits_per_second": self.rate,
+            "peers": [config.node(peer).mac for peer in self.peers] or None,
+        }
+        given = {key: value for key, value in fields.items() if value is not None}
+        return {"command": "fault", "kind": self.kind, "after": self.after, **given}
 
 
-def inject(
-    files: LabFiles,
-    node: str,
-    kind: str,
-    after: int = 0,
-    milliseconds: int | None = None,
-    percent: int | None = None,
-) -> None:
-    if kind not in KINDS:
-        raise LabError(f"unknown fault '{kind}': choose from {', '.join(KINDS)}")
-    if after < 0 or (milliseconds or 0) < 0:
-        raise LabError("--after and --milliseconds cannot be negative")
-    if after and kind in SLOT_KINDS:
-        raise LabError(f"'{kind}' happens at once, so it takes no --after")
-    if (kind == "delay") != (milliseconds is not None):
-        raise LabError("'delay' needs --milliseconds, and no other fault takes it")
-    if percent is not None and kind not in PACKET_KINDS:
-        raise LabError(f"only {', '.join(PACKET_KINDS)} take --percent")
-    if percent is not None and not 0 <= percent <= 100:
-        raise LabError(f"--percent must be from 0 to 100, not {percent}")
-    running = is_running(files, node)
-    if kind in PACKET_KINDS and files.read_config().node(node).device is not Device.ROCE:
+def parse_rate(text: str) -> int:
+    """Return a rate such as 100M, 2.5Gbit/s or 10mbps in bits a second."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *([kKmMgG]?)(?:(?:b|[bB]its?)(?:/s|ps)?)?", text)
+    if not match:
+        raise LabError(f"bad rate '{text}': write bits a second, like 100M or 2.5Gbit/s")
+    return round(float(match[1]) * _PREFIXES[match[2].lower()])
+
+
+def inject(files: LabFiles, node: str, fault: Fault) -> None:
+    kind, config = fault.kind, files.read_config()
+    running = adapters.is_running(files, node)
+    if kind in PACKET_KINDS and config.node(node).device is not Device.ROCE:
         raise LabError(f"'{kind}' needs a RoCE port, which guest {node} lacks: use --device roce")
+    if node in fault.peers:
+        raise LabError(f"guest {node} cannot be partitioned from itself")
     if kind == "kill" or (kind == "plug" and not running):
-        _ask(files, slot_socket(node), {"kind": "kill" if kind == "kill" else "replace"})
+        adapters.ask_slot(files, node, "kill" if kind == "kill" else "replace")
         return
-    unplugged = adapter_status(files, node)["state"] == "unplugged"
-    if unplugged != (kind == "plug"):
-        raise _no_adapter(node) if unplugged else LabError(f"guest {node} has a working adapter")
-    request = {"command": "fault", "kind": kind, "after": after}
-    if milliseconds is not None:
-        request["milliseconds"] = milliseconds
-    if percent is not None:
-        request["percent"] = percent
-    _ask_adapter(files, node, request)
-
-
-def adapter_status(files: LabFiles, node: str, seconds: int = _ANSWER_SECONDS) -> Message:
-    return _ask_adapter(files, node, {"command": "status"}, seconds)
-
-
-def is_running(files: LabFiles, node: str) -> bool:
-    """Whether the guest's c2emu runs. It is an error to ask of a guest that never has one."""
-    return _emulator_pid(files, node) is not None
-
-
-def _emulator_pid(files: LabFiles, node: str) -> int | None:
-    device = files.read_config().node(node).device
-    if not device.emulated:
-        raise LabError(f"guest {node} has {device}: only c2, classic and roce can be given faults")
-    status = files.read_status()
-    return status["guests"][node]["emulator_pid"] if status else None
-
-
-def _no_adapter(node: str) -> LabError:
-    return LabError(f"guest {node} has no adapter: give it one with 'c2lab fault {node} plug'")
-
-
-def _ask_adapter(
-    files: LabFiles, node: str, request: Message, seconds: int = _ANSWER_SECONDS
-) -> Message:
-    pid = _emulator_pid(files, node)
-    if pid is None:
-        raise _no_adapter(node)
-    if is_stopped(pid):
-        raise LabError(f"c2emu for guest {node} is stopped: continue it with 'kill -CONT {pid}'")
-    return _ask(files, adapter_socket(node), request, seconds)
-
-
-def _ask(
-    files: LabFiles, socket_name: str, request: Message, seconds: int = _ANSWER_SECONDS
-) -> Message:
-    with files.connect(socket_name) as connection, connection.makefile("rb") as lines:
-        connection.settimeout(seconds)
-        try:
-            connection.sendall(json.dumps(request).encode() + b"\n")
-            line = lines.readline()
-        except OSError as error:
-            raise LabError(f"no answer on {socket_name}: {error}") from error
-    answer: Message = json.loads(line) if line else {"error": f"no answer on {socket_name}"}
-    if "error" in answer:
-        raise LabError(answer["error"])
-    return answer
+    unplugged = adapters.status(files, node)["state"] == "unplugged"
+    if unplugged and kind != "plug":
+        raise adapters.missing(node)
+    if kind == "plug" and not unplugged:
+        raise LabError(f"guest {node} has a working adapter")
+    adapters.ask(files, node, fault.request(config))

@@ -6,11 +6,13 @@ import shlex
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
-from . import faults, lifecycle
+from . import adapters, faults, findings, lifecycle, trace
 from .agent import LAB_FAILURE, Exit, Session
 from .config import Config, parse_devices
+from .findings import Finding
 from .paths import CHECKOUT
 from .state import LabFiles
 from .steps import LabError
@@ -129,13 +131,29 @@ class Guest:
         return server
 
     def fault(
-        self, kind: str, after: int = 0, milliseconds: int | None = None, percent: int | None = None
+        self,
+        kind: str,
+        after: int = 0,
+        milliseconds: int | None = None,
+        percent: float | None = None,
+        *,
+        seed: int | None = None,
+        nth: int | None = None,
+        rate: int | str | None = None,
+        peers: Sequence[str] = (),
     ) -> None:
-        if kind == "plug" and not faults.is_running(self._files, self.name):
+        """As 'c2lab fault'."""
+        bits = faults.parse_rate(rate) if isinstance(rate, str) else rate
+        fault = faults.Fault(kind, after, milliseconds, percent, seed, nth, bits, peers)
+        if kind == "plug" and not adapters.is_running(self._files, self.name):
             self.run(["c2lab-slot", "emptied"])
-        faults.inject(self._files, self.name, kind, after, milliseconds, percent)
+        faults.inject(self._files, self.name, fault)
         if kind in ("unplug", "plug"):
             self.run(["c2lab-slot", "filled" if kind == "plug" else "emptied"])
+
+    def counters(self) -> dict[str, int]:
+        """Return the adapter's counters, as in 'c2lab status'."""
+        return dict(adapters.status(self._files, self.name)["counters"])
 
     def kill_all(self) -> None:
         """End the commands that were started through this object."""
@@ -166,6 +184,20 @@ class Lab:
 
     def down(self) -> None:
         lifecycle.down(self.files)
+
+    def findings(self, clear: bool = False) -> list[Finding]:
+        """As 'c2lab report'."""
+        return findings.collect(self.files, clear)
+
+    def set_checks(self, check: bool = False, shuffle: int | None = None) -> None:
+        """Change --check and --shuffle without a boot, for programs that start afterwards."""
+        request = {"command": "checks", "check": check, "shuffle": shuffle}
+        for node in self.config.emulated_nodes:
+            adapters.ask(self.files, node.name, request)
+
+    def trace(self, path: str | Path) -> contextlib.AbstractContextManager[None]:
+        """As 'c2lab trace', for the length of a with statement."""
+        return trace.recording(self.files, Path(path))
 
     @contextlib.contextmanager
     def running(self) -> Iterator["Lab"]:

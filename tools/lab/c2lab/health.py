@@ -3,7 +3,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from . import faults, streams
+from . import adapters, streams
 from .agent import Message
 from .config import Node
 from .processes import is_stopped
@@ -40,7 +40,7 @@ def _examine_guest(files: LabFiles, node: Node, guest: Message) -> None:
     was_ready = guest["state"] == "ready"
     try:
         if node.device.emulated:
-            guest["adapter"] = faults.adapter_status(files, node.name, _ANSWER_SECONDS)
+            guest["adapter"] = adapters.status(files, node.name, _ANSWER_SECONDS)
             _check_adapter(guest["adapter"])
         if was_ready:
             _check_port(files, node, guest["qemu_pid"])

@@ -5,9 +5,10 @@ import concurrent.futures
 import os
 import shutil
 import signal
+import sys
 from concurrent.futures import FIRST_COMPLETED, Future
 
-from . import lifecycle, streams
+from . import findings, lifecycle, streams
 from .config import Config
 from .state import LabFiles
 from .steps import LabError, say
@@ -31,7 +32,7 @@ def run(config: Config, server: str, caller: str) -> int:
     keep_logs = False
     try:
         lifecycle.up(files, config, owned=True)
-        return _converse(files, server, caller)
+        return _judge(files, config, _converse(files, server, caller))
     except LabError:
         keep_logs = True
         raise
@@ -40,6 +41,19 @@ def run(config: Config, server: str, caller: str) -> int:
         lifecycle.down(files)
         if not keep_logs:
             shutil.rmtree(files.directory, ignore_errors=True)
+
+
+def _judge(files: LabFiles, config: Config, status: int) -> int:
+    if not status and not config.check:
+        return 0
+    found = findings.collect(files)
+    hazards = [finding for finding in found if finding.severity == "hazard"]
+    if status or hazards:
+        print(findings.to_text(found), end="", file=sys.stderr)
+    if hazards and not status:
+        say("the programs succeeded, but --check found a hazard; --suppress KIND hides a kind")
+        return 1
+    return status
 
 
 def _converse(files: LabFiles, server: str, caller: str) -> int:

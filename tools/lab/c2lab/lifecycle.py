@@ -81,11 +81,18 @@ def describe(files: LabFiles) -> str:
             lines.append(f"  c2emu      {_process(guest['emulator_pid'])}, log {log}")
         for key, value in guest.get("adapter", {}).items():
             for index, item in enumerate(value if isinstance(value, list) else [value]):
-                lines.append(f"  {'' if index else key:10} {_fields(item)}")
+                lines.append(f"  {'' if index else key:10} {_fields(key, item)}")
     return "\n".join(lines)
 
 
-def _fields(item: object) -> str:
+def _fields(key: str, item: object) -> str:
+    if key == "qps" and isinstance(item, dict):
+        owner = f"{item['program']} (pid {item['pid']})" if item.get("pid") else "the kernel"
+        peer = f", to {item['peer']}" if item.get("peer") else ""
+        return (
+            f"{item['number']:#x}, {item['type']}, {item['state']}, of {owner}{peer}; "
+            f"{item['sends']} sends and {item['receives']} receives outstanding"
+        )
     if isinstance(item, dict):
         return ", ".join(f"{key} {value}" for key, value in item.items())
     return str(item)

@@ -24,7 +24,7 @@ from typing import IO
 
 from qemu.qmp import QMPClient, QMPError
 
-from . import agent, build, capture, faults, initramfs, kernel
+from . import adapters, agent, build, capture, initramfs, kernel
 from .config import BRIDGE, MTU, Device
 from .qemu import SLOTS, Machine
 from .relay import LINE_LIMIT, Relay
@@ -51,7 +51,8 @@ class Guest:
     async def run(self, accelerator: str) -> None:
         if self._node.device.emulated:
             await self._start_emulator()
-            await asyncio.start_unix_server(self._serve_slot, faults.slot_socket(self._node.name))
+            slot = adapters.slot_socket(self._node.name)
+            await asyncio.start_unix_server(self._serve_slot, slot)
         else:
             _add_tap(self.machine.tap)
         await self._run_qemu(accelerator)
@@ -68,7 +69,7 @@ class Guest:
 
     async def _start_emulator(self) -> None:
         socket = self.machine.adapter_socket
-        control = Path(faults.adapter_socket(self._node.name))
+        control = Path(adapters.control_socket(self._node.name))
         for stale in (socket, control):
             stale.unlink(missing_ok=True)
         options = self.machine.config.emulator_options
@@ -79,6 +80,7 @@ class Guest:
             *([] if "--interface" in options else ["--bridge", BRIDGE]),
             *(["--classic"] if self._node.device is Device.CLASSIC else []),
             *(["--roce"] if self._node.device is Device.ROCE else []),
+            *self.machine.config.check_options,
             *options,
         ]
         log = self._files.emulator_log(self._node.name)
@@ -121,7 +123,7 @@ class Guest:
         """It has one thread, so it answers a new client after reading what QEMU sent before."""
         name = self._node.name
         with contextlib.suppress(LabError):
-            await asyncio.to_thread(faults.adapter_status, self._files, name, _STOP_SECONDS)
+            await asyncio.to_thread(adapters.status, self._files, name, _STOP_SECONDS)
 
     async def _replace(self) -> None:
         if self.status["emulator_pid"]:

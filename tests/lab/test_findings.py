@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""How the lab puts together what its adapters tell it."""
+
+from c2lab import findings, trace
+
+
+def record(role, end, peer_end, time, **fields):
+    words = {"subject": f"subject {time}", "cause": f"cause {time}", "text": f"text {time}"}
+    usual = {"kind": "remote-access", "severity": "error", "count": 1, **words}
+    return usual | {"role": role, "end": end, "peer_end": peer_end, "time": time} | fields
+
+
+def test_two_ends_of_a_failure_become_one_finding():
+    (found,) = findings.join({
+        "a": [record("target", "x", "y", 1, kind="remote-bounds", only_if_peer_fails=True)],
+        "b": [record("requester", "y", "x", 2, wr_id=42)],
+    })
+    assert (found.kind, found.node, found.peer, found.wr_id) == ("remote-bounds", "b", "a", 42)
+    assert str(found) == "b: subject 2\n   On a, cause 1\n   [error: remote-bounds]"
+
+
+def test_a_request_takes_the_cause_that_is_nearest_in_time():
+    found = findings.join({
+        "a": [record("target", "x", "y", 1), record("target", "x", "y", 8)],
+        "b": [record("requester", "y", "x", 9)],
+    })
+    assert [each.text for each in found] == ["text 1", "subject 9\n   On a, cause 8"]
+
+
+def test_other_ends_stay_apart_and_in_order():
+    found = findings.join({
+        "a": [record("target", "x", "z", 3), record("target", "", "", 4)],
+        "b": [record("requester", "y", "x", 2), record("requester", "", "", 1)],
+        "c": [record("target", "w", "y", 5, only_if_peer_fails=True)],
+    })
+    assert [each.text for each in found] == ["text 1", "text 2", "text 3", "text 4"]
+
+
+def test_a_program_name_cannot_steer_the_terminal():
+    shown = str(findings.Finding("bad-post", "error", "a", "\x1b[2Jé\x9b\r", count=1200))
+    assert shown == "a: \\x1b[2Jé\\x9b\\r\n   [error: bad-post, 1,200 times]"
+
+
+def test_kinds_are_taken_as_typed():
+    assert findings.parse_kinds(["Buffer_Changed,bad-lkey"]) == ["bad-lkey", "buffer-changed"]
+
+
+def test_an_arrow_leads_from_a_request_to_its_arrival():
+    def event(what, time, flow):
+        return {"what": what, "name": "Write", "time": time, "qp": 7, "flow": flow}
+
+    converted = trace.convert({
+        "a": [event("arrival", 5.25, "f"), event("arrival", 6.5, "f"), event("arrival", 7, "g")],
+        "b": [event("request", 5, "f"), event("request", 6, "f"), event("request", 8, "h")],
+    })
+    arrows = [(e["id"], e["ph"], e["pid"], e["ts"]) for e in converted if e["ph"] in "sf"]
+    assert arrows == [(0, "s", 2, 0), (0, "f", 1, 250e3), (1, "s", 2, 1e6), (1, "f", 1, 1.5e6)]
+    names = [e["args"]["name"] for e in converted if e["ph"] == "M"]
+    assert names == ["a", "QP 0x7", "b", "QP 0x7"]

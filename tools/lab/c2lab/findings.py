@@ -1,0 +1,130 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Gathers what the adapters have found wrong, and joins the two ends of each failure."""
+
+import dataclasses
+import difflib
+import json
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from . import adapters
+from .agent import Message
+from .paths import CHECKOUT
+from .state import LabFiles
+from .steps import LabError, say
+
+_ANSWER_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that went wrong. Documentation/debugging.md lists the kinds."""
+
+    kind: str
+    severity: Literal["error", "hazard"]
+    node: str
+    text: str
+    # How often it happened, and when first, in seconds of the host's CLOCK_MONOTONIC.
+    count: int = 1
+    time: float = 0
+    vendor_err: int | None = None
+    pid: int | None = None
+    program: str | None = None
+    qp: int | None = None
+    wr_id: int | None = None
+    # The guest that knew the cause, if the two ends were joined.
+    peer: str | None = None
+
+    def __str__(self) -> str:
+        repeats = f", {self.count:,} times" if self.count > 1 else ""
+        text = re.sub(r"[^\n -~]", _visible, self.text)
+        return f"{self.node}: {text}\n   [{self.severity}: {self.kind}{repeats}]"
+
+
+def _visible(found: re.Match[str]) -> str:
+    """A guest chooses its programs' names, which must not steer the user's terminal."""
+    return found[0] if found[0].isprintable() else ascii(found[0])[1:-1]
+
+
+def kinds() -> list[str]:
+    header = (CHECKOUT / "include/c2/findings.h").read_text()
+    names = header.partition("finding_names = {")[2].partition("}")[0]
+    return re.findall(r'"(.+?)"', names)[1:]
+
+
+def parse_kinds(texts: Iterable[str]) -> list[str]:
+    """Each text is a kind, or several with commas between them."""
+    names = {name.strip().lower().replace("_", "-") for text in texts for name in text.split(",")}
+    for name in sorted(names):
+        if name not in kinds():
+            alike = difflib.get_close_matches(name, kinds(), 1)
+            advice = f"did you mean {alike[0]}?" if alike else f"choose from {', '.join(kinds())}"
+            raise LabError(f"unknown kind of finding '{name}': {advice}")
+    return sorted(names)
+
+
+def collect(files: LabFiles, clear: bool = False, suppress: Collection[str] = ()) -> list[Finding]:
+    """Return the lab's findings, oldest first. An adapter that cannot be asked is named."""
+    config = files.read_config()
+    records = {}
+    for node in config.emulated_nodes:
+        request = {"command": "findings", "clear": clear}
+        try:
+            answer = adapters.ask(files, node.name, request, _ANSWER_SECONDS)
+        except LabError as error:
+            say(f"no findings from {node.name}: {error}")
+            continue
+        records[node.name] = answer["findings"]
+        if answer["dropped"]:
+            say(f"{node.name} had no room for {answer['dropped']:,} more findings")
+    hidden = {*config.suppress, *suppress}
+    return [finding for finding in join(records) if finding.kind not in hidden]
+
+
+def join(records: Mapping[str, Sequence[Message]]) -> list[Finding]:
+    """A requester knows which request failed, and its target knows why."""
+    everything = [record | {"node": node} for node in records for record in records[node]]
+    targets: dict[tuple[str, str], list[Message]] = {}
+    for record in everything:
+        if record["role"] == "target" and record.get("end") and record.get("peer_end"):
+            targets.setdefault((record["peer_end"], record["end"]), []).append(record)
+
+    found = []
+    joined = set()
+    for record in everything:
+        causes = targets.get((record.get("end", ""), record.get("peer_end", "")))
+        if record["role"] == "requester" and causes:
+            cause = min(causes, key=lambda target: abs(target["time"] - record["time"]))
+            found.append(_joined(record, cause))
+            joined |= {id(record), id(cause)}
+    found += [
+        _finding(record)
+        for record in everything
+        if id(record) not in joined and not record.get("only_if_peer_fails")
+    ]
+    return sorted(found, key=lambda finding: finding.time)
+
+
+def _finding(record: Message) -> Finding:
+    names = (field.name for field in dataclasses.fields(Finding))
+    return Finding(**{name: record[name] for name in names if name in record})
+
+
+def _joined(requester: Message, target: Message) -> Finding:
+    return dataclasses.replace(
+        _finding(requester),
+        kind=target["kind"],
+        text=f"{requester['subject']}\n   On {target['node']}, {target['cause']}",
+        time=min(requester["time"], target["time"]),
+        peer=target["node"],
+    )
+
+
+def to_text(findings: Iterable[Finding]) -> str:
+    return "".join(f"{finding}\n" for finding in findings)
+
+
+def to_json(findings: Iterable[Finding]) -> str:
+    return json.dumps(list(map(dataclasses.asdict, findings)), indent=2) + "\n"

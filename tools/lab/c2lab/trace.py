@@ -1,0 +1,128 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Records what all adapters do, in the Trace Event Format, which Perfetto opens.
+
+A guest is a process there, and each QP and each program's verbs are a thread.
+"""
+
+import contextlib
+import json
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from . import adapters
+from .agent import Message
+from .state import LabFiles
+from .steps import LabError, say
+
+MAX_EVENTS = 200_000
+
+_POLL_SECONDS = 0.1
+_ANSWER_SECONDS = 10
+
+
+class _Recorder:
+    def __init__(self, files: LabFiles) -> None:
+        self._files = files
+        self.events: dict[str, list[Message]] = {
+            node.name: [] for node in files.read_config().emulated_nodes
+        }
+        self.dropped = 0
+
+    def tell_all(self, action: str) -> Iterator[tuple[str, Message]]:
+        """A fault may take an adapter away meanwhile."""
+        for node in self.events:
+            with contextlib.suppress(LabError):
+                yield node, self.tell(node, action)
+
+    def tell(self, node: str, action: str) -> Message:
+        request = {"command": "trace", "action": action}
+        return adapters.ask(self._files, node, request, _ANSWER_SECONDS)
+
+    def read(self) -> None:
+        for node, answer in self.tell_all("read"):
+            kept = answer["events"][:MAX_EVENTS // len(self.events) - len(self.events[node])]
+            self.events[node] += kept
+            self.dropped += answer["dropped"] + len(answer["events"]) - len(kept)
+
+    def follow(self, ended: threading.Event) -> None:
+        while not ended.wait(_POLL_SECONDS):
+            self.read()
+
+
+@contextlib.contextmanager
+def recording(files: LabFiles, path: Path) -> Iterator[None]:
+    recorder = _Recorder(files)
+    if not recorder.events:
+        raise LabError("only c2, classic and roce adapters can be traced, and this lab has none")
+    with path.open("w") as file:
+        for node in recorder.events:
+            recorder.tell(node, "start")
+        ended = threading.Event()
+        follower = threading.Thread(target=recorder.follow, args=[ended], daemon=True)
+        follower.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            follower.join()
+            recorder.read()
+            list(recorder.tell_all("stop"))
+            json.dump({"displayTimeUnit": "ns", "traceEvents": convert(recorder.events)}, file)
+            count = sum(map(len, recorder.events.values()))
+            lost = f"; {recorder.dropped:,} more had no room" if recorder.dropped else ""
+            say(f"{path} has {count:,} events{lost}. Perfetto opens it")
+
+
+def convert(events: Mapping[str, Sequence[Message]]) -> list[Message]:
+    start = min((event["time"] for node in events for event in events[node]), default=0)
+    trace: list[Message] = []
+    flows: dict[str, list[Message]] = {}
+    threads: dict[tuple[str, str], int] = {}
+    for process, node in enumerate(events, 1):
+        trace.append({"ph": "M", "name": "process_name", "pid": process, "args": {"name": node}})
+        for event in events[node]:
+            track = _track(event)
+            known = (node, track) in threads
+            # Perfetto takes a thread with its process's number for the main one.
+            thread = threads.setdefault((node, track), len(events) + 1 + len(threads))
+            place = {"pid": process, "tid": thread}
+            if not known:
+                trace.append({"ph": "M", "name": "thread_name", **place, "args": {"name": track}})
+            piece = {
+                "ph": "X",
+                "name": event["name"],
+                "cat": event["what"],
+                "ts": round((event["time"] - start) * 1e6, 3),
+                "dur": round((event.get("duration") or 0) * 1e6, 3),
+                "args": event.get("args") or {},
+                **place,
+            }
+            trace.append(piece)
+            if event.get("flow"):
+                flows.setdefault(event["flow"], []).append(piece)
+    return trace + _arrows(flows)
+
+
+def _track(event: Message) -> str:
+    if event["what"] == "verb":
+        return f"verbs of {event.get('program') or 'the kernel'} (pid {event.get('pid') or 0})"
+    if event["what"] in ("fault", "finding"):
+        return f"{event['what']}s"
+    return f"QP {event['qp']:#x}" if event.get("qp") else "adapter"
+
+
+def _arrows(flows: Mapping[str, list[Message]]) -> list[Message]:
+    """A name may be used again, so an arrival belongs to the last request before it."""
+    arrows: list[Message] = []
+    for pieces in flows.values():
+        request = None
+        for piece in sorted(pieces, key=lambda each: (each["ts"], each["cat"] != "request")):
+            if piece["cat"] == "request":
+                request = piece
+            elif request and piece["cat"] == "arrival":
+                arrow = {"name": request["name"], "cat": "flow", "id": len(arrows) // 2, "bp": "e"}
+                for phase, end in ("s", request), ("f", piece):
+                    place = {key: end[key] for key in ("pid", "tid", "ts")}
+                    arrows.append({"ph": phase, **arrow, **place})
+    return arrows
