@@ -14,16 +14,20 @@ target_link_libraries(verbs_support PUBLIC ibverbs rdmacm $<TARGET_NAME_IF_EXIST
 add_executable(verbs_endpoint endpoint.cc)
 target_link_libraries(verbs_endpoint PRIVATE verbs_support)
 
+add_executable(mixed_traffic mixed_traffic.cc)
+target_link_libraries(mixed_traffic PRIVATE verbs_support)
+
 file(GLOB random_sources CONFIGURE_DEPENDS random_verbs/*.cc)
 add_executable(random_verbs ${random_sources})
 target_link_libraries(random_verbs PRIVATE verbs_support)
 
 add_executable(verbs_test
 	cm_test.cc datagram_test.cc error_test.cc isolation_test.cc limit_test.cc memory_test.cc
-	operation_test.cc queue_test.cc starved_test.cc thread_test.cc)
+	operation_test.cc queue_test.cc roce_misuse_test.cc roce_operation_test.cc roce_state_test.cc
+	starved_test.cc thread_test.cc)
 target_link_libraries(verbs_test PRIVATE verbs_support GTest::gtest_main)
 
-set_target_properties(random_verbs verbs_endpoint verbs_test
+set_target_properties(mixed_traffic random_verbs verbs_endpoint verbs_test
 	PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
 
 if(COMMAND unity_build)

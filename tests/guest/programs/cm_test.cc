@@ -65,13 +65,22 @@ bool tcp_port_is_free(uint16_t port)
 	return error == 0;
 }
 
+// InfiniBand's CM carries no length, so on RoCE the whole field arrives.
+Bytes padded_on_roce(Bytes data, size_t field)
+{
+	if (is_roce())
+		data.resize(field);
+	return data;
+}
+
 TEST(Cm, ClosedPortRejects)
 {
 	const Side client(CmId::resolved(Address::local(9)));
 	client.id.connect();
 	const CmEvent event = client.id.next();
 	EXPECT_EQ(event.type, RDMA_CM_EVENT_REJECTED);
-	EXPECT_EQ(event.status, -ECONNREFUSED);
+	constexpr int invalid_service_id = 8;
+	EXPECT_EQ(event.status, is_roce() ? invalid_service_id : -ECONNREFUSED);
 }
 
 TEST(Cm, RejectReachesTheClient)
@@ -96,7 +105,7 @@ TEST(Cm, PrivateDataGoesBothWays)
 	const Bytes answer(33, 0xa5);
 	const Attempt attempt(parameters(question));
 	EXPECT_EQ(attempt.seen.private_data, question);
-	EXPECT_EQ(attempt.accept(parameters(answer)).private_data, answer);
+	EXPECT_EQ(attempt.accept(parameters(answer)).private_data, padded_on_roce(answer, 196));
 }
 
 TEST(Cm, DisconnectFlushesEachReceiveOnce)
@@ -109,8 +118,11 @@ TEST(Cm, DisconnectFlushesEachReceiveOnce)
 		pair.server->receive(sink.sge(8), i);
 	}
 	ASSERT_EQ(rdma_disconnect(pair.client_id->get()), 0);
-	pair.client_id->expect(RDMA_CM_EVENT_DISCONNECTED);
 	pair.server_id->expect(RDMA_CM_EVENT_DISCONNECTED);
+	// On RoCE the QP stays as it is until its owner answers.
+	if (is_roce())
+		check(rdma_disconnect(pair.server_id->get()), "rdma_disconnect");
+	pair.client_id->expect(RDMA_CM_EVENT_DISCONNECTED);
 	for (const End *end : {pair.client.get(), pair.server.get()}) {
 		for (uint64_t i = 0; i < count; i++) {
 			const ibv_wc wc = end->next();
@@ -156,6 +168,23 @@ TEST(Cm, ChannelPollsReadsWithoutBlockingAndMigrates)
 	ASSERT_EQ(rdma_get_cm_event(channel.get(), &event), 0);
 	EXPECT_EQ(event->event, RDMA_CM_EVENT_DISCONNECTED);
 	rdma_ack_cm_event(event);
+}
+
+TEST(RoceCm, TooMuchPrivateDataIsRefused)
+{
+	const Side client(CmId::resolved(Address::local(9)));
+	for (const size_t length : {57, 200}) {
+		const Bytes data = pattern(length);
+		rdma_conn_param param = parameters(data);
+		EXPECT_EQ(rdma_connect(client.id.get(), &param), -1) << length;
+		EXPECT_EQ(errno, EINVAL) << length;
+	}
+}
+
+TEST(RoceCm, TcpHasPortsOfItsOwn)
+{
+	const CmId listener = CmId::listener(Address::local());
+	EXPECT_TRUE(tcp_port_is_free(listener.port()));
 }
 
 TEST(ExtendedCm, LongestPrivateDataGoesBothWays)

@@ -12,16 +12,61 @@
 namespace verbs {
 namespace {
 
-constexpr uint8_t read_depth = 4;
-constexpr int ipv4_gid = 1;
-
-void modify(ibv_qp *qp, ibv_qp_attr &attr, ibv_qp_state state, int mask)
+Owned<ibv_qp> make_qp(ibv_qp_init_attr attr, uint64_t send_operations)
 {
-	attr.qp_state = state;
-	check(ibv_modify_qp(qp, &attr, mask | IBV_QP_STATE), "ibv_modify_qp");
+	if (!send_operations)
+		return own(ibv_create_qp(pd(), &attr), "ibv_create_qp");
+	ibv_qp_init_attr_ex extended{};
+	extended.send_cq = attr.send_cq;
+	extended.recv_cq = attr.recv_cq;
+	extended.srq = attr.srq;
+	extended.cap = attr.cap;
+	extended.qp_type = attr.qp_type;
+	extended.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+	extended.pd = pd();
+	extended.send_ops_flags = send_operations;
+	return own(ibv_create_qp_ex(context(), &extended), "ibv_create_qp_ex");
 }
 
 } // namespace
+
+ibv_qp_attr attributes(const QpOptions &options, uint32_t peer)
+{
+	ibv_qp_attr attr{};
+	attr.port_num = 1;
+	attr.qkey = q_key;
+	attr.qp_access_flags = remote_access | IBV_ACCESS_REMOTE_ATOMIC;
+	if (options.type != IBV_QPT_UD)
+		attr.ah_attr = route_to(gid(options.gid_index), options.gid_index);
+	attr.path_mtu = options.mtu;
+	attr.dest_qp_num = peer;
+	attr.rq_psn = options.receive_psn;
+	attr.max_dest_rd_atomic = options.max_dest_rd_atomic;
+	attr.min_rnr_timer = 12;
+	attr.timeout = options.timeout;
+	attr.retry_cnt = options.retry_cnt;
+	attr.rnr_retry = options.rnr_retry;
+	attr.sq_psn = options.send_psn;
+	attr.max_rd_atomic = options.max_rd_atomic;
+	return attr;
+}
+
+int required_mask(ibv_qp_type type, ibv_qp_state state)
+{
+	const bool datagram = type == IBV_QPT_UD;
+	int mask = IBV_QP_SQ_PSN;
+	int if_reliable =
+		IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+	if (state == IBV_QPS_INIT) {
+		mask = IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+		       (datagram ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS);
+		if_reliable = 0;
+	} else if (state == IBV_QPS_RTR) {
+		mask = datagram ? 0 : IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
+		if_reliable = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+	}
+	return type == IBV_QPT_RC ? mask | if_reliable : mask;
+}
 
 ibv_qp_init_attr init_attr(const QpOptions &options, ibv_cq *cq)
 {
@@ -56,12 +101,13 @@ void End::DestroyQp::operator()(ibv_qp *qp) const
 }
 
 End::End(const QpOptions &options, rdma_cm_id *id)
-	: cq_(options.cq ? nullptr : make_cq(options.cq_entries)), qp_(nullptr, DestroyQp{id})
+	: options_(options), cq_(options.cq ? nullptr : make_cq(options.cq_entries)),
+	  qp_(nullptr, DestroyQp{id})
 {
 	ibv_qp_init_attr attr = init_attr(options, options.cq ? options.cq : cq_.get());
 	if (id)
 		check(rdma_create_qp(id, pd(), &attr), "rdma_create_qp");
-	qp_.reset(id ? id->qp : own(ibv_create_qp(pd(), &attr), "ibv_create_qp").release());
+	qp_.reset(id ? id->qp : make_qp(attr, options.send_operations).release());
 }
 
 ibv_qp_state End::state() const
@@ -72,45 +118,29 @@ ibv_qp_state End::state() const
 	return attr.qp_state;
 }
 
-void End::enter_error() const
+int End::try_modify(ibv_qp_attr attr, ibv_qp_state state, int mask) const
 {
-	ibv_qp_attr attr{};
-	modify(qp(), attr, IBV_QPS_ERR, 0);
+	attr.qp_state = state;
+	return ibv_modify_qp(qp(), &attr, mask | IBV_QP_STATE);
 }
 
-void End::connect_by_gid(uint32_t peer, uint8_t rnr_retry) const
+void End::enter_error() const
 {
-	ibv_qp_attr attr{};
-	attr.port_num = 1;
-	attr.qp_access_flags = remote_access | IBV_ACCESS_REMOTE_ATOMIC;
-	modify(qp(), attr, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+	check(try_modify({}, IBV_QPS_ERR, 0), "ibv_modify_qp");
+}
 
-	attr.ah_attr = route_to(gid(ipv4_gid), ipv4_gid);
-	attr.path_mtu = IBV_MTU_1024;
-	attr.dest_qp_num = peer;
-	attr.max_dest_rd_atomic = read_depth;
-	attr.min_rnr_timer = 12;
-	modify(qp(), attr, IBV_QPS_RTR,
-	       IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-		       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-
-	attr.timeout = 18;
-	attr.retry_cnt = 7;
-	attr.rnr_retry = rnr_retry;
-	attr.max_rd_atomic = read_depth;
-	modify(qp(), attr, IBV_QPS_RTS,
-	       IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
-		       IBV_QP_MAX_QP_RD_ATOMIC);
+void End::connect_by_gid(uint32_t peer, ibv_qp_state last) const
+{
+	const ibv_qp_attr attr = attributes(options_, peer);
+	for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS})
+		if (state <= last)
+			check(try_modify(attr, state, required_mask(options_.type, state)),
+			      "ibv_modify_qp");
 }
 
 void End::open_for_datagrams() const
 {
-	ibv_qp_attr attr{};
-	attr.port_num = 1;
-	attr.qkey = q_key;
-	modify(qp(), attr, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
-	modify(qp(), attr, IBV_QPS_RTR, 0);
-	modify(qp(), attr, IBV_QPS_RTS, IBV_QP_SQ_PSN);
+	connect_by_gid(0);
 }
 
 int End::try_post(ibv_send_wr wr) const
@@ -175,7 +205,7 @@ rdma_conn_param parameters(std::span<const uint8_t> private_data)
 	param.private_data = private_data.data();
 	param.private_data_len = static_cast<uint8_t>(private_data.size());
 	param.responder_resources = param.initiator_depth = read_depth;
-	param.retry_count = 7;
+	param.retry_count = param.rnr_retry_count = 7;
 	return param;
 }
 
@@ -264,17 +294,21 @@ Pair::Pair(Link link, const QpOptions &client_options, const QpOptions &server_o
 	if (link == Link::gid) {
 		client = std::make_unique<End>(client_options);
 		server = std::make_unique<End>(server_options);
-		client->connect_by_gid(server->qp()->qp_num, client_options.rnr_retry);
-		server->connect_by_gid(client->qp()->qp_num, server_options.rnr_retry);
+		client->connect_by_gid(server->qp()->qp_num);
+		server->connect_by_gid(client->qp()->qp_num);
 		return;
 	}
 	const CmId listener = CmId::listener(Address::local());
 	client_id = std::make_unique<CmId>(CmId::resolved(Address::local(listener.port())));
 	client = std::make_unique<End>(client_options, client_id->get());
-	client_id->connect();
+	// Each side tells the other how often to retry.
+	rdma_conn_param param = parameters();
+	param.rnr_retry_count = server_options.rnr_retry;
+	client_id->connect(param);
 	server_id = std::make_unique<CmId>(listener.expect(RDMA_CM_EVENT_CONNECT_REQUEST).id);
 	server = std::make_unique<End>(server_options, server_id->get());
-	server_id->accept();
+	param.rnr_retry_count = client_options.rnr_retry;
+	server_id->accept(param);
 	client_id->expect(RDMA_CM_EVENT_ESTABLISHED);
 	server_id->expect(RDMA_CM_EVENT_ESTABLISHED);
 }

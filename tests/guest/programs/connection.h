@@ -10,6 +10,8 @@
 namespace verbs {
 
 constexpr uint32_t q_key = 0x1badcafe;
+constexpr uint8_t read_depth = 4;
+constexpr int ipv4_gid = 1;
 
 struct QpOptions {
 	ibv_qp_type type = IBV_QPT_RC;
@@ -20,8 +22,25 @@ struct QpOptions {
 	// To use instead of a CQ of the QP's own.
 	ibv_cq *cq = nullptr;
 	ibv_srq *srq = nullptr;
+	// If not 0, the QP is made by ibv_create_qp_ex() for these operations. Not with rdma_cm.
+	uint64_t send_operations = 0;
 	uint8_t rnr_retry = 7;
+
+	// The rest is for a connection by GID.
+	int gid_index = ipv4_gid;
+	ibv_mtu mtu = IBV_MTU_1024;
+	uint32_t send_psn = 0;
+	uint32_t receive_psn = 0;
+	uint8_t max_rd_atomic = read_depth;
+	uint8_t max_dest_rd_atomic = read_depth;
+	uint8_t timeout = 18;
+	uint8_t retry_cnt = 7;
 };
+
+// Every attribute of a QP that is connected to another of this adapter, or of a UD QP.
+ibv_qp_attr attributes(const QpOptions &options, uint32_t peer);
+// The attributes that a QP needs in order to enter INIT, RTR or RTS.
+int required_mask(ibv_qp_type type, ibv_qp_state state);
 
 ibv_qp_init_attr init_attr(const QpOptions &options, ibv_cq *cq);
 Owned<ibv_cq> make_cq(int entries);
@@ -37,8 +56,9 @@ public:
 	ibv_qp_state state() const;
 	void enter_error() const;
 
-	// Takes an RC QP to RTS, towards a QP of this adapter.
-	void connect_by_gid(uint32_t peer, uint8_t rnr_retry) const;
+	int try_modify(ibv_qp_attr attr, ibv_qp_state state, int mask) const;
+	// Takes a new QP through each state up to `last`, towards a QP of this adapter.
+	void connect_by_gid(uint32_t peer, ibv_qp_state last = IBV_QPS_RTS) const;
 	// Takes a UD QP to RTS.
 	void open_for_datagrams() const;
 
@@ -58,6 +78,7 @@ private:
 		void operator()(ibv_qp *qp) const;
 	};
 
+	QpOptions options_;
 	Owned<ibv_cq> cq_;
 	std::unique_ptr<ibv_qp, DestroyQp> qp_;
 };

@@ -3,6 +3,7 @@
 #include "connection.h"
 
 #include <gtest/gtest.h>
+#include <netinet/ip.h>
 
 #include <cstring>
 
@@ -140,6 +141,65 @@ TEST(Datagram, TheTrafficClassArrives)
 	receiver.expect_from(sender);
 	const Bytes start = receiver.in.read(2);
 	EXPECT_EQ(start, (Bytes{0x6a, 0x80}));
+}
+
+TEST(RoceDatagram, TheIpv4HeaderEndsTheGrh)
+{
+	const Station sender;
+	const Station receiver;
+	ibv_ah_attr route = route_to(gid(ipv4_gid), ipv4_gid);
+	route.grh.traffic_class = 0xa8;
+	route.grh.hop_limit = 9;
+	sender.send(own(ibv_create_ah(pd(), &route), "ibv_create_ah"), receiver.number());
+	receiver.expect_from(sender);
+
+	iphdr ip{};
+	std::memcpy(&ip, receiver.in.read(sizeof(ip), header - sizeof(ip)).data(), sizeof(ip));
+	EXPECT_EQ(+ip.version, 4);
+	EXPECT_EQ(ip.tos, 0xa8);
+	EXPECT_EQ(ip.ttl, 9);
+	EXPECT_EQ(ip.protocol, IPPROTO_UDP);
+	EXPECT_EQ(std::memcmp(&ip.saddr, &route.grh.dgid.raw[12], 4), 0);
+	EXPECT_EQ(ip.daddr, ip.saddr);
+}
+
+// The specification's class D: the responder drops the packet, and keeps its receive.
+TEST(RoceDatagram, OneTooLongForItsReceiveIsDropped)
+{
+	const Station sender;
+	const End receiver({.type = IBV_QPT_UD});
+	const Region sink(header + payload);
+	const auto ah = make_ah(gid(ipv4_gid), ipv4_gid);
+	receiver.open_for_datagrams();
+	receiver.receive(sink.sge(header + payload - 1), 5);
+	sender.send(ah, receiver.qp()->qp_num);
+	EXPECT_TRUE(receiver.quiet());
+
+	ibv_send_wr wr = request(IBV_WR_SEND, {});
+	wr.wr.ud = {ah.get(), receiver.qp()->qp_num, q_key};
+	EXPECT_EQ(sender.end.perform(wr), IBV_WC_SUCCESS);
+	const ibv_wc wc = receiver.next();
+	EXPECT_EQ(wc.status, IBV_WC_SUCCESS);
+	EXPECT_EQ(wc.wr_id, 5U);
+	EXPECT_EQ(sink.read(1, header + payload - 1), Bytes{0});
+}
+
+TEST(RoceDatagram, AFailedSendStopsOnlyTheSendQueue)
+{
+	const Station failing;
+	const Station other;
+	const auto ah = make_ah(gid(ipv4_gid), ipv4_gid);
+	ibv_sge sge = failing.out.sge(payload, 1);
+	ibv_send_wr wr = request(IBV_WR_SEND, {&sge, 1});
+	wr.wr.ud = {ah.get(), other.number(), q_key};
+	EXPECT_EQ(failing.end.perform(wr), IBV_WC_LOC_PROT_ERR);
+	ASSERT_EQ(failing.end.state(), IBV_QPS_SQE);
+	other.send(ah, failing.number());
+	failing.expect_from(other);
+
+	ASSERT_EQ(failing.end.try_modify({}, IBV_QPS_RTS, 0), 0);
+	failing.send(ah, other.number());
+	other.expect_from(failing);
 }
 
 } // namespace

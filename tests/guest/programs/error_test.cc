@@ -18,15 +18,16 @@ void expect_refusal(Link link, ibv_wr_opcode opcode, const Region &region, Remot
 	const ibv_wc_status status = pair.client->perform(opcode, local.sge(region_size), target);
 
 	// On standard iWARP a Write may have completed before its Terminate comes.
-	if (link == Link::gid || opcode == IBV_WR_RDMA_READ) {
+	const bool standard_iwarp = link == Link::cm && !is_roce();
+	if (!standard_iwarp || opcode == IBV_WR_RDMA_READ) {
 		EXPECT_EQ(status, IBV_WC_REM_ACCESS_ERR);
 	}
-	if (link == Link::cm) {
+	if (standard_iwarp) {
 		EXPECT_TRUE(raised_error(pair.client->qp()));
 	}
 	// A classic adapter, which has no address handles either, does not say why it terminated.
-	EXPECT_TRUE(raised(pair.server->qp(),
-			   {device_attr().max_ah ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_FATAL}));
+	const auto event = device_attr().max_ah ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_FATAL;
+	EXPECT_TRUE(is_rxe() || raised(pair.server->qp(), {event}));
 	EXPECT_NE(pair.client->state(), IBV_QPS_RTS);
 	EXPECT_TRUE(region.untouched());
 	EXPECT_EQ(local.read(region_size), pattern(region_size));
@@ -72,6 +73,14 @@ TEST_P(RemoteError, MissingPermission)
 	expect_refusal(GetParam(), IBV_WR_RDMA_WRITE, readable, remote(readable));
 	const Region writable(region_size, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
 	expect_refusal(GetParam(), IBV_WR_RDMA_READ, writable, remote(writable));
+}
+
+TEST(RoceRemoteError, RaisesAnEventAtTheResponder)
+{
+	const Pair pair(Link::gid);
+	const Region region(8);
+	pair.client->post(IBV_WR_RDMA_WRITE, region.sge(8), remote(region, 1));
+	EXPECT_TRUE(raised(pair.server->qp(), {IBV_EVENT_QP_ACCESS_ERR}));
 }
 
 SUITE_ON_EACH_LINK(LocalError);

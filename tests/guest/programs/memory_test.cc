@@ -2,6 +2,9 @@
 // Regions and windows.
 #include "on_each_link.h"
 
+#include <fcntl.h>
+#include <linux/udmabuf.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -96,12 +99,13 @@ TEST(Memory, LargestMessage)
 {
 	ibv_port_attr port{};
 	ASSERT_EQ(ibv_query_port(context(), 1, &port), 0);
-	ASSERT_EQ(port.max_msg_sz, four_gib - 1);
+	const size_t span = is_roce() ? four_gib / 2 : four_gib;
+	ASSERT_EQ(port.max_msg_sz, is_roce() ? span : span - 1);
 	constexpr size_t piece = 16 * mib;
-	const Mapping source(four_gib, MAP_NORESERVE);
-	const Mapping sink(four_gib, MAP_NORESERVE);
+	const Mapping source(span, MAP_NORESERVE);
+	const Mapping sink(span, MAP_NORESERVE);
 	fill_with_one_piece(source.bytes(), piece);
-	fill_with_one_piece(sink.bytes().first(four_gib - piece), piece);
+	fill_with_one_piece(sink.bytes().first(span - piece), piece);
 	std::ranges::copy(pattern(piece), source.bytes().begin());
 	const auto from = own(try_register(source.bytes()), "ibv_reg_mr");
 	const auto to = own(try_register(sink.bytes()), "ibv_reg_mr");
@@ -116,7 +120,8 @@ TEST(Memory, LargestMessage)
 	const ibv_wc received = poll_for(pair.server->cq(), 6 * patience_ms).value_or(ibv_wc{});
 	EXPECT_EQ(received.byte_len, port.max_msg_sz);
 	Bytes end = pattern(piece);
-	end.back() = 0;
+	if (port.max_msg_sz < span)
+		end.back() = 0;
 	EXPECT_TRUE(std::ranges::equal(sink.bytes().last(piece), end));
 }
 
@@ -213,6 +218,78 @@ TEST(Memory, DeviceMemoryIsATarget)
 	Bytes copy(256);
 	ASSERT_EQ(ibv_memcpy_from_dm(copy.data(), dm.get(), page + 64, copy.size()), 0);
 	EXPECT_EQ(copy, pattern(256));
+}
+
+// A dma-buf whose pages are those of a memfd, as a GPU's would be those of its own memory.
+class DmaBuf {
+public:
+	explicit DmaBuf(size_t size) : memory_(memfd_create("dma-buf", MFD_ALLOW_SEALING))
+	{
+		check(ftruncate(memory_, static_cast<off_t>(size)), "ftruncate");
+		check(fcntl(memory_, F_ADD_SEALS, F_SEAL_SHRINK), "fcntl");
+		const int device = open("/dev/udmabuf", O_RDWR);
+		check(std::min(device, 0), "/dev/udmabuf");
+		udmabuf_create create{static_cast<uint32_t>(memory_), 0, 0, size};
+		fd_ = ioctl(device, UDMABUF_CREATE, &create);
+		check(std::min(fd_, 0), "UDMABUF_CREATE");
+		close(device);
+	}
+	DmaBuf(const DmaBuf &) = delete;
+	DmaBuf(DmaBuf &&) = delete;
+	DmaBuf &operator=(const DmaBuf &) = delete;
+	DmaBuf &operator=(DmaBuf &&) = delete;
+	~DmaBuf()
+	{
+		close(fd_);
+		close(memory_);
+	}
+
+	ibv_mr *try_register(size_t offset, size_t length, uint64_t iova) const
+	{
+		return ibv_reg_dmabuf_mr(pd(), offset, length, iova, fd_, remote_access);
+	}
+
+	Bytes read(size_t length, size_t offset) const
+	{
+		Bytes bytes(length);
+		check(pread(memory_, bytes.data(), length, static_cast<off_t>(offset)) < 0 ? -1 : 0,
+		      "pread");
+		return bytes;
+	}
+
+private:
+	int memory_;
+	int fd_ = -1;
+};
+
+TEST(DmaBuf, PartOfOneIsATarget)
+{
+	constexpr size_t offset = (3 * page) + 100;
+	constexpr uint64_t iova = mib + 100;
+	constexpr size_t length = 20 * page;
+	const DmaBuf buffer(mib);
+	const auto mr = own(buffer.try_register(offset, length, iova), "ibv_reg_dmabuf_mr");
+	const Pair pair(Link::gid);
+	EXPECT_EQ(write_and_read_back(pair, {iova, mr->rkey}, length), IBV_WC_SUCCESS);
+	EXPECT_EQ(buffer.read(length, offset), pattern(length));
+	EXPECT_EQ(buffer.read(offset, 0), Bytes(offset));
+	EXPECT_EQ(write_and_read_back(pair, {iova + 1, mr->rkey}, length), IBV_WC_REM_ACCESS_ERR);
+}
+
+TEST(DmaBuf, ARegionOutlivesTheDescriptor)
+{
+	const auto mr = own(DmaBuf(page).try_register(0, page, 0), "ibv_reg_dmabuf_mr");
+	EXPECT_EQ(write_and_read_back(Pair(Link::gid), {0, mr->rkey}, page), IBV_WC_SUCCESS);
+}
+
+TEST(DmaBuf, BadArgumentsAreRefused)
+{
+	EXPECT_EQ(DmaBuf(page).try_register(0, page + 1, 0), nullptr);
+	EXPECT_EQ(errno, EINVAL);
+	// GPU software probes in this way, and takes EOPNOTSUPP to mean that dma-buf cannot be
+	// used.
+	EXPECT_EQ(ibv_reg_dmabuf_mr(pd(), 0, page, 0, -1, 0), nullptr);
+	EXPECT_EQ(errno, EBADF);
 }
 
 // A window onto the middle page of a region that allows no remote access itself.

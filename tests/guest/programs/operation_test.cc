@@ -4,20 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 namespace verbs {
 namespace {
 
 constexpr size_t size = 100000;
 constexpr uint32_t immediate = 0x01020304;
-
-Region filled(size_t length)
-{
-	Region region(length);
-	region.write(pattern(length));
-	return region;
-}
 
 void expect_success(const ibv_wc &wc, ibv_wc_opcode opcode)
 {
@@ -144,7 +136,10 @@ TEST_P(Basic, UnsupportedOpcodesFailAtPost)
 	const Pair pair(GetParam());
 	const Region region(8);
 	ibv_sge sge = region.sge(8);
-	for (const auto opcode : {IBV_WR_TSO, IBV_WR_DRIVER1, IBV_WR_FLUSH, IBV_WR_ATOMIC_WRITE})
+	std::vector opcodes{IBV_WR_TSO, IBV_WR_DRIVER1};
+	if (!is_roce())
+		opcodes.insert(opcodes.end(), {IBV_WR_FLUSH, IBV_WR_ATOMIC_WRITE});
+	for (const auto opcode : opcodes)
 		EXPECT_NE(pair.client->try_post(request(opcode, {&sge, 1}, remote(region))), 0)
 			<< "opcode " << opcode;
 	expect_healthy(pair);
@@ -203,13 +198,6 @@ TEST_P(Extended, ImmediateData)
 		EXPECT_EQ(sink.read(size), pattern(size));
 	}
 	expect_healthy(pair);
-}
-
-uint64_t word(const Region &region)
-{
-	uint64_t value = 0;
-	std::memcpy(&value, region.read(sizeof(value)).data(), sizeof(value));
-	return value;
 }
 
 TEST_P(Extended, Atomics)
@@ -310,7 +298,7 @@ TEST(Classic, RefusesExtendedObjects)
 	EXPECT_THROW(make_srq(1), std::system_error);
 	EXPECT_THROW(End({.type = IBV_QPT_UD}), std::system_error);
 	const End end;
-	EXPECT_THROW(end.connect_by_gid(end.qp()->qp_num, 0), std::system_error);
+	EXPECT_THROW(end.connect_by_gid(end.qp()->qp_num), std::system_error);
 	EXPECT_NE(ibv_resize_cq(end.cq(), 2 * end.cq()->cqe), 0);
 	EXPECT_EQ(ibv_alloc_mw(pd(), IBV_MW_TYPE_1), nullptr);
 	ibv_ah_attr route = route_to(gid(0), 0);

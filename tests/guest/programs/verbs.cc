@@ -10,7 +10,9 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <stdexcept>
+#include <string_view>
 #include <system_error>
 #include <utility>
 
@@ -136,6 +138,16 @@ ibv_pd *pd()
 	return domain.get();
 }
 
+bool is_roce()
+{
+	return context()->device->transport_type == IBV_TRANSPORT_IB;
+}
+
+bool is_rxe()
+{
+	return std::string_view(ibv_get_device_name(context()->device)).starts_with("rxe");
+}
+
 OrdinaryUser::OrdinaryUser()
 {
 	constexpr uid_t nobody = 65534;
@@ -250,6 +262,20 @@ void Region::write(const Bytes &bytes, size_t offset)
 bool Region::untouched() const
 {
 	return bytes_ == Bytes(bytes_.size());
+}
+
+Region filled(size_t length)
+{
+	Region region(length);
+	region.write(pattern(length));
+	return region;
+}
+
+uint64_t word(const Region &region, size_t offset)
+{
+	uint64_t value = 0;
+	std::memcpy(&value, region.read(sizeof(value), offset).data(), sizeof(value));
+	return value;
 }
 
 Remote remote(const Region &region, size_t offset)

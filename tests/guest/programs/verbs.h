@@ -56,6 +56,10 @@ bool readable(int fd, int timeout_ms);
 ibv_context *context();
 ibv_device_attr device_attr();
 ibv_pd *pd();
+// Whether it has a RoCE port, as rxe has too, and not an iWARP one.
+bool is_roce();
+// For a check that rxe would fail in many tests. One test then makes it regardless.
+bool is_rxe();
 
 // While one exists, the process is an ordinary user's, with the usual 8 MiB of locked memory.
 class OrdinaryUser {
@@ -105,6 +109,9 @@ struct Remote {
 	uint64_t address = 0;
 	uint32_t key = 0;
 };
+
+Region filled(size_t length);
+uint64_t word(const Region &region, size_t offset = 0);
 
 Remote remote(const Region &region, size_t offset = 0);
 
