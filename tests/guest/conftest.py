@@ -45,6 +45,11 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("lab_kind", marker.args if marker else ["c2"])
 
 
+def pytest_itemcollected(item):
+    if re.search("roce|rxe", item.callspec.params["lab_kind"]):
+        item.add_marker("roce")
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     wanted = {
@@ -83,7 +88,7 @@ class Labs:
     """At most one lab runs at a time.
 
     A kind is as for --device, then options for c2emu. With "released=a" after them, guest a has
-    the last release's c2emu.
+    the last release's c2emu. A lab has two guests, unless its kind names more devices.
     """
 
     def __init__(self, **options):
@@ -114,7 +119,10 @@ class Labs:
             release.ensure_built(self._options["kernel"])
         emulators = {node: str(release.PROGRAMS / "c2emu") for node in released}
         name = os.environ.get("C2_LAB", "test")
-        return Lab(name, devices, emulator_options=options, emulators=emulators, **self._options)
+        nodes = max(2, len(devices.split(",")))
+        return Lab(
+            name, devices, nodes, emulator_options=options, emulators=emulators, **self._options
+        )
 
     def retire(self):
         """End a lab in which all has gone well, so far as a look for leaks agrees."""

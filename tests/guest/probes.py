@@ -8,9 +8,15 @@ import re
 import subprocess
 import time
 
+import pytest
+
 from c2lab import build
 from c2lab.guests import Process
 from c2lab.paths import CHECKOUT
+
+# For @pytest.mark.lab: kinds that 'make test' leaves to the stage guest-roce.
+ROCE = pytest.param("roce", marks=pytest.mark.long)
+ROCE_AND_RXE = pytest.param("roce,rxe", marks=pytest.mark.long)
 
 IBV_WR_SEND = 2
 IBV_WR_SEND_WITH_IMM = 3
@@ -59,17 +65,20 @@ def rping_has_ended(rping):
 
 @contextlib.contextmanager
 def carrying(lab, least_bytes):
-    """Fail unless the adapters count that many bytes of RDMA between them meanwhile."""
+    """Fail unless the adapters count that many bytes of RDMA meanwhile.
 
-    def received():
-        return sum(counters(guest)["rx_bytes"] for guest in lab.guests)
+    siw and rxe lack these counters, so beside one of them an adapter counts what it sends too.
+    """
+    adapters = [each for each, device in zip(lab.guests, lab.config.devices) if device.emulated]
+    ways = ["rx_bytes"] if adapters == lab.guests else ["rx_bytes", "tx_bytes"]
 
-    if not all(device.emulated for device in lab.config.devices):
-        yield  # Under --instead-of-c2; other devices lack these counters.
-        return
-    before = received()
+    def carried():
+        return sum(counts[way] for counts in map(counters, adapters) for way in ways)
+
+    before = carried()
     yield
-    assert received() - before >= least_bytes
+    # There is none under --instead-of-c2.
+    assert not adapters or carried() - before >= least_bytes
 
 
 @contextlib.contextmanager

@@ -7,10 +7,15 @@ import subprocess
 import pytest
 
 from c2lab import build
-from probes import eventually, resources
+from probes import ROCE, eventually, resources
 
 PROGRAM = build.PROGRAMS / "verbs_test"
 CLASSIC_ONLY = re.compile(r"Classic\.")
+ROCE_ONLY = re.compile(r"Roce")
+# They are about TCP's ports, MPA's private data and Terminates.
+IWARP_ONLY = re.compile(
+    r"NoReceive\.|ExtendedCm\.(LongestPrivateData|OffloadedPorts|TcpPort|DatagramService)"
+)
 ON_BOTH = re.compile(
     r"(Basic|RemoteError|LocalError)\..*/cm$|"
     r"(Cm|Completion|Count|Isolation|NoReceive|Registration|Size|Threads)\."
@@ -39,6 +44,8 @@ def run_case(guest, case):
         # The kernel keeps a pool of CQs once storage has used the device.
         guest.run("rmmod iw_c2; c2lab-setup")
     before = resources(guest) if COUNTS_OBJECTS.search(case) else None
+    if case.startswith("DmaBuf."):
+        guest.run("[ -e /dev/udmabuf ] || modprobe udmabuf")
     if case.endswith("HugePages"):
         guest.run("echo 3 >/proc/sys/vm/nr_hugepages")
     result = guest.run([PROGRAM, f"--gtest_filter={case}"], timeout=180)
@@ -47,14 +54,24 @@ def run_case(guest, case):
         assert eventually(lambda: resources(guest) == before), resources(guest)
 
 
+def cases_but(*patterns):
+    return [case for case in CASES if not any(pattern.match(case) for pattern in patterns)]
+
+
 def marked(case, long):
     return pytest.param(case, marks=[pytest.mark.long] if long.search(case) else [])
 
 
 @pytest.mark.parametrize(
-    "case", [marked(case, LONG) for case in CASES if not CLASSIC_ONLY.match(case)]
+    "case", [marked(case, LONG) for case in cases_but(CLASSIC_ONLY, ROCE_ONLY)]
 )
 def test_extended(lab, case):
+    run_case(lab.a, case)
+
+
+@pytest.mark.lab(ROCE)
+@pytest.mark.parametrize("case", cases_but(CLASSIC_ONLY, IWARP_ONLY))
+def test_roce(lab, case):
     run_case(lab.a, case)
 
 

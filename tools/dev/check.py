@@ -3,6 +3,7 @@
 
 import argparse
 import os
+import shlex
 import subprocess
 import time
 from collections.abc import Callable, Sequence
@@ -114,11 +115,12 @@ def _pytest(name: str, purpose: str, arguments: str) -> Stage:
         # Collecting the guest tests takes the programs.
         if tally.attempt(build.user_space):
             report = _REPORTS / f"{name}.xml"
-            tally.run_suite(["pytest", f"--junit-xml={report}", *arguments.split()], report)
+            tally.run_suite(["pytest", f"--junit-xml={report}", *shlex.split(arguments)], report)
 
     return Stage(name, purpose, run)
 
 
+_ROCE_TESTS = "tests/guest --long -m roce"
 _LINT = Stage("lint", "the static checks but clang-tidy", _quick_checks)
 _TIDY = Stage("clang-tidy", "clang-tidy, in idle CPU time", _clang_tidy, in_background=True)
 _SHORT_STAGES = [
@@ -131,7 +133,8 @@ _SHORT_STAGES = [
 STAGES = [
     *_SHORT_STAGES,
     Stage("no-unity", "user space and the unit tests, built one source at a time", _no_unity),
-    _pytest("guest-long", "the long guest tests", "tests/guest --long -m long"),
+    _pytest("guest-long", "the long guest tests", "tests/guest --long -m 'long and not roce'"),
+    _pytest("guest-roce", "the guest tests of the RoCE port and rxe", _ROCE_TESTS),
     _pytest(
         "release",
         f"release {release.NAME}, mixed with this tree",
@@ -146,6 +149,12 @@ STAGES = [
     ),
     _pytest(
         "guest-debug", "guest tests on the debug kernel", "tests/guest --kernel debug --patience 4"
+    ),
+    _pytest("roce-latest", "the RoCE port on the newest kernel", f"{_ROCE_TESTS} --kernel latest"),
+    _pytest(
+        "roce-debug",
+        "the RoCE port on the debug kernel",
+        f"{_ROCE_TESTS} --kernel debug --patience 4",
     ),
     _pytest(
         "random-verbs",

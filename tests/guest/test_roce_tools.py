@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The programs of rdma-core and perftest on the RoCE port, also with rxe as its peer."""
+
+import contextlib
+
+import pytest
+
+from c2lab.guests import converse
+from dev import workloads
+from probes import ROCE, ROCE_AND_RXE, carrying, counters
+
+# Guest a is the RoCE port in both, so it is server and client in turn.
+each_pair = pytest.mark.parametrize("server, client", ["ab", "ba"])
+with_each_peer = pytest.mark.lab(ROCE, ROCE_AND_RXE)
+
+PERFTEST = [
+    *(f"ib_{verb}_{measure}" for verb in ("send", "write", "read") for measure in ("lat", "bw")),
+    *("ib_atomic_lat", "ib_atomic_bw", "ib_atomic_bw -A CMP_AND_SWAP"),
+    *(f"ib_{verb}_{measure} -c UC" for verb in ("send", "write") for measure in ("lat", "bw")),
+    *("ib_send_lat -c UD", "ib_send_bw -c UD", "ib_write_bw -R"),
+]
+
+
+@contextlib.contextmanager
+def carrying_intact(lab, least_bytes):
+    """The adapters count the bytes, and find each ICRC good."""
+    before = counters(lab.a)["icrc_errors"]
+    with carrying(lab, least_bytes):
+        yield
+    assert counters(lab.a)["icrc_errors"] == before
+
+
+@pytest.mark.lab("roce,rxe")
+def test_smoke(lab):
+    with carrying_intact(lab, 2 * 2 * 5 * 20000):
+        for server, client in (lab.a, lab.b), (lab.b, lab.a):
+            assert workloads.rping(server, client, 5, 20000).stdout.count("ping data") == 5
+
+
+@with_each_peer
+@each_pair
+@pytest.mark.parametrize("suffix", ["", "-ip6"], ids=["ipv4", "ipv6"])
+def test_rping(lab, server, client, suffix):
+    with carrying_intact(lab, 2 * 20 * 65535):
+        ends = getattr(lab, server), getattr(lab, client)
+        report = workloads.rping(*ends, count=20, size=65535, host=server + suffix)
+    assert report.stdout.count("ping data") == 20
+
+
+@with_each_peer
+@each_pair
+def test_udaddy(lab, server, client):
+    port = workloads.unused_port()
+    command = ["udaddy", "-P", port, "-c", 2, "-C", 10, "-S", 1000]
+    with carrying_intact(lab, 2 * 2 * 10 * 1000):
+        listener = getattr(lab, server).serve(command, "rdma", port)
+        result = converse(listener, getattr(lab, client), [*command, "-s", server], timeout=60)
+    assert "data transfers complete" in result.stdout
+
+
+@with_each_peer
+@each_pair
+@pytest.mark.parametrize("suffix, group", [("", "239.1.2.5"), ("-ip6", "ff0e::c2:5")])
+def test_mckey(lab, server, client, suffix, group):
+    command = ["stdbuf", "-oL", "mckey", "-m", group, "-C", 10, "-S", 1000, "-b"]
+    with carrying_intact(lab, 10 * 1000):
+        receiver = getattr(lab, server).start([*command, server + suffix])
+        while receiver.read_line() != "receiving data transfers":
+            pass
+        converse(receiver, getattr(lab, client), [*command, client + suffix, "-s"], timeout=60)
+    assert "data transfers complete" in receiver.wait().stdout
+
+
+@with_each_peer
+@each_pair
+@pytest.mark.parametrize("program", PERFTEST)
+def test_perftest(lab, server, client, program):
+    size = 8 if "atomic" in program else 2048 if "UD" in program else 20000
+    command = [*program.split(), "-n", 50, *([] if "atomic" in program else ["-s", size])]
+    with carrying_intact(lab, 50 * size):
+        report = workloads.perftest(getattr(lab, server), getattr(lab, client), command).stdout
+    assert list(workloads.perftest_rows(report)) == [size]
+
+
+@with_each_peer
+@pytest.mark.parametrize("gid", [0, 1, 2], ids=["link-local", "ipv4", "ipv6"])
+@pytest.mark.parametrize("kind", ["rc", "uc", "srq", "ud"])
+def test_pingpong(lab, kind, gid):
+    port = workloads.unused_port()
+    command = [f"ibv_{kind}_pingpong", "-g", gid, "-p", port, "-n", 200, "-s", 2048, "-c"]
+    with carrying_intact(lab, 2 * 200 * 2048):
+        result = converse(lab.a.serve(command, "tcp", port), lab.b, [*command, "a"], timeout=60)
+    assert "200 iters" in result.stdout
+    assert "invalid data" not in result.stdout
