@@ -16,7 +16,9 @@ from c2lab.paths import CHECKOUT
 
 # For @pytest.mark.lab: kinds that 'make test' leaves to the stage guest-roce.
 ROCE = pytest.param("roce", marks=pytest.mark.long)
+RXE = pytest.param("rxe", marks=pytest.mark.long)
 ROCE_AND_RXE = pytest.param("roce,rxe", marks=pytest.mark.long)
+FOUR_ROCE = pytest.param("roce,roce,roce,roce", marks=pytest.mark.long)
 
 IBV_WR_SEND = 2
 IBV_WR_SEND_WITH_IMM = 3

@@ -8,6 +8,9 @@ from dev.services import await_block_device
 
 DATA_BYTES = 8 << 20
 IQN = "iqn.2014-08.org.example:c2"
+TARGETS = "/sys/kernel/config/target"
+BACKSTORE = f"{TARGETS}/core/iblock_0/disk"
+SRP_PORT = 5555
 
 
 def verify_with_fio(guest, path):
@@ -55,30 +58,39 @@ def nfs_mount(guest, address):
 
 
 @contextlib.contextmanager
-def iser_target(guest, address):
-    group = f"iscsi/{IQN}/tpgt_1"
+def scsi_backstore(guest):
     guest.run(f"""
         mkdir -p /etc/target
-        modprobe --all target_core_iblock ib_isert brd
+        modprobe --all target_core_iblock brd
         mountpoint -q /sys/kernel/config || mount -t configfs configfs /sys/kernel/config
-        cd /sys/kernel/config/target
-        mkdir -p core/iblock_0/disk
-        echo udev_path=/dev/ram1 >core/iblock_0/disk/control
-        echo 1 >core/iblock_0/disk/enable
-        mkdir -p {group}/lun/lun_0 {group}/np/{address}:3260
-        ln -s "$PWD/core/iblock_0/disk" {group}/lun/lun_0/disk
-        echo 0 >{group}/attrib/authentication
-        echo 0 >{group}/attrib/demo_mode_write_protect
-        echo 1 >{group}/attrib/generate_node_acls
-        echo 1 >{group}/np/{address}:3260/iser
-        echo 1 >{group}/enable
+        mkdir -p {BACKSTORE}
+        echo udev_path=/dev/ram1 >{BACKSTORE}/control
+        echo 1 >{BACKSTORE}/enable
     """)
     yield
-    guest.run(f"""
-        cd /sys/kernel/config/target
-        rm {group}/lun/lun_0/disk
-        rmdir {group}/np/* {group}/lun/lun_0 {group} iscsi/{IQN} core/iblock_0/disk core/iblock_0
-    """)
+    guest.run(f"rmdir {BACKSTORE} $(dirname {BACKSTORE})")
+
+
+@contextlib.contextmanager
+def iser_target(guest, address):
+    group = f"{TARGETS}/iscsi/{IQN}/tpgt_1"
+    with scsi_backstore(guest):
+        guest.run(f"""
+            modprobe ib_isert
+            mkdir -p {group}/lun/lun_0 {group}/np/{address}:3260
+            cd {group}
+            ln -s {BACKSTORE} lun/lun_0/disk
+            echo 0 >attrib/authentication
+            echo 0 >attrib/demo_mode_write_protect
+            echo 1 >attrib/generate_node_acls
+            echo 1 >np/{address}:3260/iser
+            echo 1 >enable
+        """)
+        yield
+        guest.run(f"""
+            rm {group}/lun/lun_0/disk
+            rmdir {group}/np/* {group}/lun/lun_0 {group} $(dirname {group})
+        """)
 
 
 @contextlib.contextmanager
@@ -93,3 +105,38 @@ def iser_disk(guest, address):
     guest.run(f"{node} --interface iser --op new; {node} --interface iser --login")
     yield await_block_device(guest, "/dev/sda")
     guest.run(f"{node} --logout; {node} --op delete")
+
+
+@contextlib.contextmanager
+def srp_target(guest, initiator_address):
+    """Yield the GUID by which an initiator asks for it."""
+    gid = guest.run("cat /sys/class/infiniband/*/ports/1/gids/0").stdout.strip()
+    group = f"{TARGETS}/srpt/0x{gid.replace(':', '')}/tpgt_1"
+    acl = f"{group}/acls/{initiator_address}"
+    with scsi_backstore(guest):
+        guest.run(f"""
+            modprobe ib_srpt
+            mkdir -p {group}/lun/lun_0 {acl}/lun_0
+            echo {SRP_PORT} >{TARGETS}/srpt/discovery_auth/rdma_cm_port
+            ln -s {BACKSTORE} {group}/lun/lun_0/disk
+            ln -s {group}/lun/lun_0 {acl}/lun_0/disk
+            echo 1 >{group}/enable
+        """)
+        yield guest.run("cat /sys/module/ib_srpt/parameters/srpt_service_guid").stdout.strip()
+        guest.run(f"""
+            echo 0 >{group}/enable
+            rm {acl}/lun_0/disk {group}/lun/lun_0/disk
+            rmdir {acl}/lun_0 {acl} {group}/lun/lun_0 {group} $(dirname {group}) {TARGETS}/srpt
+            rmmod ib_srpt
+        """)
+
+
+@contextlib.contextmanager
+def srp_disk(guest, address, guid):
+    guest.run(f"""
+        modprobe --all ib_srp sd_mod
+        cd /sys/class/infiniband_srp/*
+        printf id_ext={guid},ioc_guid={guid},dest={address}:{SRP_PORT} >add_target
+    """)
+    yield await_block_device(guest, "/dev/sda")
+    guest.run("cd /sys/class/srp_remote_ports/*; echo 1 >delete; rmmod ib_srp")

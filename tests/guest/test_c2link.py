@@ -15,7 +15,7 @@ import pytest
 from c2lab import build
 from c2lab.paths import BUILD, CHECKOUT
 from dev import workloads
-from probes import dropping, eventually, resources
+from probes import ROCE, ROCE_AND_RXE, dropping, eventually, resources
 
 PEER = build.PROGRAMS / "c2link_peer"
 DEVICE_TEST = build.PROGRAMS / "c2link_device_test"
@@ -61,7 +61,7 @@ def suffering(lab, guest, fault):
         # Its QP 1 would fail for good at the first send on an interface that is down.
         with dropping(guest, "input"):
             yield
-    elif fault == "adapter" and device == "c2":
+    elif fault == "adapter" and device in ("c2", "roce"):
         guest.fault("fatal")
         yield
     else:
@@ -80,7 +80,7 @@ def run_common_tests(here, there):
     assert eventually(lambda: resources(here)["qp"] <= before["qp"])
 
 
-@pytest.mark.lab("c2", pytest.param("classic", marks=LONG))
+@pytest.mark.lab("c2", pytest.param("classic", marks=LONG), ROCE)
 def test_common(lab):
     run_common_tests(lab.b, lab.a)
 
@@ -100,7 +100,7 @@ def test_common_from_c2_to_siw(lab, expected_messages):
 
 
 @LONG
-@pytest.mark.lab(*OTHERS)
+@pytest.mark.lab(*OTHERS, ROCE_AND_RXE)
 def test_common_on_software_devices(lab, expected_messages):
     expected_messages += [RXE_MESSAGE, SIW_MESSAGE]
     run_common_tests(lab.b, lab.a)
@@ -173,6 +173,7 @@ def send_through_faults(lab, each_port, faults):
 
 
 @pytest.mark.reconfigures
+@pytest.mark.lab("c2", ROCE)
 def test_datagrams_survive_faults(lab, expected_messages):
     expected_messages += ADAPTER_MESSAGES
     send_through_faults(lab, 2500, ["reset", "link", "reset", "adapter"])
@@ -232,6 +233,7 @@ def exchange_in_group(lab, suffix, group):
     assert eventually(lambda: a.ask("?").endswith(" 9"))
 
 
+@pytest.mark.lab("c2", ROCE)
 @pytest.mark.parametrize("suffix, group", [("", "239.1.2.4"), ("-ip6", "ff0e::c2:2")])
 def test_multicast(lab, suffix, group):
     exchange_in_group(lab, suffix, group)

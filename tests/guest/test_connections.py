@@ -5,7 +5,7 @@ import pytest
 
 import mpa
 from dev import workloads
-from probes import IBV_WR_SEND, IBV_WR_SEND_WITH_IMM, Endpoint, connected, dropping
+from probes import ROCE, IBV_WR_SEND, IBV_WR_SEND_WITH_IMM, Endpoint, connected, dropping
 
 IMMEDIATE_AND_ATOMIC_OPCODES = (1, 3, 5, 6)
 
@@ -59,6 +59,7 @@ def test_ipv6(lab):
 
 
 @pytest.mark.reconfigures
+@pytest.mark.lab("c2", ROCE)
 def test_addresses_change_while_up(lab):
     server, client = connected(lab.a, lab.b, workloads.unused_port())
     lab.a.run("ip address add 192.0.2.101/24 dev eth0")
@@ -86,6 +87,7 @@ def test_vlan_address_is_refused_with_the_reason(lab):
 
 
 @pytest.mark.reconfigures
+@pytest.mark.lab("c2", ROCE)
 def test_keys_and_qp_numbers_differ_between_guests(lab):
     for guest in lab.guests:
         guest.run("rmmod iw_c2; c2lab-setup")
@@ -141,6 +143,7 @@ def test_immediate_data_and_atomics_towards_siw_fail_at_post(lab, role):
         assert {end.completion(), end.completion()} == {"done", "received 8"}
 
 
+@pytest.mark.lab("c2", ROCE)
 @pytest.mark.parametrize("group, source_gid", [("ff0e::c2:1", 0), ("::ffff:239.1.2.3", 1)])
 def test_multicast_reaches_each_attached_qp_once(lab, group, source_gid):
     members = [Endpoint(guest) for guest in (lab.a, lab.b, lab.b)]

@@ -1,38 +1,109 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""libfabric, Open MPI, qperf and rsockets. The counters show that each really used RDMA."""
+"""libfabric, UCX, MPI, qperf and rsockets. The counters show that each really used RDMA."""
+
+import re
+import subprocess
+from pathlib import Path
 
 import pytest
 
+from c2lab import tree
 from c2lab.guests import converse
+from c2lab.paths import BUILD
 from dev import workloads
-from probes import carrying, dropping
+from probes import FOUR_ROCE, ROCE, carrying, dropping
 
-# mpirun starts its daemon through this instead of ssh.
+# An MPI starts its daemons through this instead of ssh.
 REMOTE_SHELL = """#!/bin/sh
 host=$1
 shift
 echo "$*" | exec socat -t 600 - "TCP:$host:{port}"
 """
+OPEN_MPI = [
+    *("mpirun.openmpi", "--allow-run-as-root", "--wdir", "/tmp"),
+    *("--prtemca", "plm_ssh_agent", "/tmp/remote", "--leave-session-attached"),
+]
+LAUNCHERS = {
+    # Of itself, Open MPI gives UCX only Mellanox's devices.
+    "openmpi": [*OPEN_MPI, "--mca", "pml", "ucx", "--mca", "pml_ucx_devices", "any", "--host"],
+    "mpich": ["mpiexec.mpich", "-launcher", "rsh", "-launcher-exec", "/tmp/remote", "-hosts"],
+}
 
 
-def test_fi_pingpong(lab):
+def offer_remote_shells(lab):
+    """Each guest but the first takes one command."""
     port = workloads.unused_port()
-    command = ["fi_pingpong", "-p", "verbs", "-e", "msg", "-c", "-I", 20, "-S", 65536]
-    with carrying(lab, 40 * 65536):
+    script = REMOTE_SHELL.format(port=port)
+    for guest in lab.guests:
+        guest.run(["sh", "-c", 'echo "$1" >/tmp/remote && chmod +x /tmp/remote', "sh", script])
+    for guest in lab.guests[1:]:
+        listener = f"TCP-LISTEN:{port},bind={guest.name}"
+        guest.serve(["socat", "-t600", listener, "EXEC:sh,stderr"], "tcp", port)
+
+
+def fi_pingpong(lab, endpoint, size):
+    port = workloads.unused_port()
+    command = ["fi_pingpong", "-p", "verbs", "-e", endpoint, "-c", "-I", 20, "-S", size]
+    with carrying(lab, 40 * size):
         server = lab.a.serve([*command, "-B", port], "tcp", port)
         result = converse(server, lab.b, [*command, "-P", port, "a"], timeout=60)
     assert "=20" in result.stdout
 
 
-def test_open_mpi_over_libfabric(lab):
+@pytest.mark.lab("c2", ROCE)
+def test_fi_pingpong(lab):
+    fi_pingpong(lab, "msg", 65536)
+
+
+@pytest.mark.lab(ROCE)
+@pytest.mark.parametrize("endpoint, size", [("rdm", 65536), ("dgram", 2048)])
+def test_fi_pingpong_without_a_connection(lab, endpoint, size):
+    fi_pingpong(lab, endpoint, size)
+
+
+@pytest.mark.lab(ROCE)
+@pytest.mark.parametrize(
+    "test, size",
+    [
+        ("am_lat -x rc_verbs -d c2_0:1 -D bcopy", 1024),
+        ("put_bw -x rc_verbs -d c2_0:1 -D zcopy", 65536),
+        ("get -x rc_verbs -d c2_0:1 -D zcopy", 65536),
+        ("am_lat -x ud_verbs -d c2_0:1 -D bcopy", 1024),
+        ("am_bw -x ud_verbs -d c2_0:1 -D bcopy", 1024),
+        # These leave the choice of transport to UCX, which has TCP too.
+        ("tag_lat", 1024),
+        ("tag_bw", 1 << 20),
+    ],
+)
+def test_ucx_perftest(lab, test, size):
     port = workloads.unused_port()
-    lab.b.serve(["socat", "-t600", f"TCP-LISTEN:{port},bind=b", "EXEC:sh,stderr"], "tcp", port)
-    script = REMOTE_SHELL.format(port=port)
-    for guest in lab.guests:
-        guest.run(["sh", "-c", 'echo "$1" >/tmp/remote && chmod +x /tmp/remote', "sh", script])
+    command = ["ucx_perftest", "-p", port]
+    client = [*command, "a", "-t", *test.split(), "-s", size, "-n", 200, "-w", 10]
+    with carrying(lab, 200 * size):
+        result = converse(lab.a.serve(command, "tcp", port), lab.b, client, timeout=90)
+    assert re.search(r"^Final: +200 ", result.stdout, re.MULTILINE), result.stdout
+    assert "ERROR" not in result.stdout
+
+
+@pytest.mark.lab(FOUR_ROCE)
+@pytest.mark.parametrize("mpi", LAUNCHERS)
+def test_mpi_over_ucx(lab, mpi):
+    tree.install(["libopenmpi-dev", "libmpich-dev", "mpich"])
+    program = BUILD / f"mpi_exchange.{mpi}"
+    source = Path(__file__).with_name("programs") / "mpi_exchange.c"
+    subprocess.run([f"mpicc.{mpi}", "-o", program, source], check=True)
+    offer_remote_shells(lab)
+    # The last exchange alone is 256 KiB from each rank to each other.
+    with carrying(lab, 4 * 3 << 18):
+        result = lab.a.run([*LAUNCHERS[mpi], "a,b,c,d", "-n", 4, program], timeout=240)
+    assert "4 ranks, 0 errors" in result.stdout
+
+
+@pytest.mark.lab("c2", ROCE)
+def test_open_mpi_over_libfabric(lab):
+    offer_remote_shells(lab)
     command = [
-        *("mpirun", "--allow-run-as-root", "--host", "a,b", "--wdir", "/tmp"),
-        *("--prtemca", "plm_ssh_agent", "/tmp/remote", "--leave-session-attached"),
+        *(*OPEN_MPI, "--host", "a,b"),
         *("--mca", "pml", "cm", "--mca", "mtl", "ofi", "--mca", "btl", "self"),
         *("--mca", "mtl_ofi_provider_include", "verbs;ofi_rxm", "-x", "FI_PROVIDER=verbs,ofi_rxm"),
         *("NPopenmpi", "-i", "-n", 5, "-u", 1 << 20, "-o", "/dev/null"),
@@ -61,6 +132,7 @@ def test_qperf(lab):
     assert sum("=" in line for line in lines) == len(tests)
 
 
+@pytest.mark.lab("c2", ROCE)
 def test_rstream(lab):
     port = workloads.unused_port()
     command = ["rstream", "-p", port, "-T", "verify", "-S", 65536, "-C", 20, "-I", 2]

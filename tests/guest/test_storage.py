@@ -1,31 +1,36 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The kernel's own users of RDMA."""
 
+import contextlib
+
 import pytest
 
 import storage
 from dev import services
-from probes import carrying, eventually, resources
+from probes import ROCE, ROCE_AND_RXE, carrying, eventually, resources
 
 pytestmark = pytest.mark.reconfigures
+on_both_ports = pytest.mark.lab("c2", ROCE)
 
 A, B = "192.0.2.1", "192.0.2.2"
 
 
+@on_both_ports
 def test_nvme(lab):
     with services.nvme_target(lab.a, A), services.nvme_disk(lab.b, A) as disk:
         with carrying(lab, 2 * storage.DATA_BYTES):
             storage.verify_with_fio(lab.b, disk)
 
 
-@pytest.mark.lab("c2,siw")
+@pytest.mark.lab("c2,siw", ROCE_AND_RXE)
 @pytest.mark.parametrize(
-    "target, address, host", [("a", A, "b"), ("b", B, "a")], ids=["c2-target", "siw-target"]
+    "target, address, host", [("a", A, "b"), ("b", B, "a")], ids=["c2-target", "peer-target"]
 )
-def test_nvme_with_siw(lab, target, address, host):
+def test_nvme_with_a_software_peer(lab, target, address, host):
     target, host = getattr(lab, target), getattr(lab, host)
     with services.nvme_target(target, address), services.nvme_disk(host, address) as disk:
-        storage.verify_with_fio(host, disk)
+        with carrying(lab, 2 * storage.DATA_BYTES):
+            storage.verify_with_fio(host, disk)
 
 
 @pytest.mark.parametrize("rounds", [3, pytest.param(50, marks=pytest.mark.long)])
@@ -39,6 +44,7 @@ def test_nvme_connects_again_and_again(lab, rounds):
     assert eventually(lambda: [resources(guest)["qp"] for guest in lab.guests] == before)
 
 
+@on_both_ports
 def test_nfs(lab, expected_messages):
     expected_messages.append("NFSD: ")
     with storage.nfs_server(lab.a), storage.nfs_mount(lab.b, A) as directory:
@@ -46,9 +52,21 @@ def test_nfs(lab, expected_messages):
             storage.verify_with_fio(lab.b, f"{directory}/data")
 
 
+@on_both_ports
 def test_iser(lab, expected_messages):
     expected_messages.append("MODE SENSE: unimplemented page")
-    with services.port_mapper(lab.a), services.port_mapper(lab.b):
+    with contextlib.ExitStack() as mappers:
+        if not lab.config.devices[0].speaks_roce:
+            for guest in lab.guests:
+                mappers.enter_context(services.port_mapper(guest))
         with storage.iser_target(lab.a, A), storage.iser_disk(lab.b, A) as disk:
             with carrying(lab, 2 * storage.DATA_BYTES):
                 storage.verify_with_fio(lab.b, disk)
+
+
+@pytest.mark.lab(ROCE)
+def test_srp(lab, expected_messages):
+    expected_messages.append("MODE SENSE: unimplemented page")
+    with storage.srp_target(lab.a, B) as guid, storage.srp_disk(lab.b, A, guid) as disk:
+        with carrying(lab, 2 * storage.DATA_BYTES):
+            storage.verify_with_fio(lab.b, disk)

@@ -1,0 +1,160 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The RoCE port's packets: as tshark sees them, on a bad network, on VLANs and from containers."""
+
+import contextlib
+import subprocess
+
+import pytest
+
+from c2lab import build, faults
+from c2lab.config import MTU
+from c2lab.guests import converse
+from dev import workloads
+from probes import FOUR_ROCE, ROCE, ROCE_AND_RXE, capture, carrying, counters
+
+with_each_peer = pytest.mark.lab(ROCE, ROCE_AND_RXE)
+
+A, B = "192.0.2.1", "192.0.2.2"
+RC_SEND_ONLY, RC_READ_REQUEST, RC_ACKNOWLEDGE, UD_SEND_ONLY = 4, 12, 17, 100
+RC_WRITE_PARTS, RC_READ_RESPONSE_PARTS = (6, 7, 8), (13, 14, 15)
+
+
+def decode(pcap, condition, *fields):
+    """Return those fields of each packet that meets the condition."""
+    command = ["tshark", "-r", pcap, "-Y", condition, "-T", "fields"]
+    command += [f"-e{field}" for field in fields]
+    # These would take rping's data for their own.
+    for protocol in "rpcordma", "smb_direct", "iser", "nvme-rdma", "smc":
+        command += ["--disable-protocol", protocol]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return [tuple(line.split("\t")) for line in report.splitlines()]
+
+
+@with_each_peer
+def test_tshark_decodes_the_traffic(lab, tmp_path):
+    pcap = tmp_path / "rping.pcap"
+    with capture(lab, pcap):
+        for server, client in (lab.a, lab.b), (lab.b, lab.a):
+            workloads.rping(server, client, count=3, size=30001)
+    opcodes = RC_SEND_ONLY, RC_READ_REQUEST, RC_ACKNOWLEDGE, UD_SEND_ONLY
+    opcodes += RC_WRITE_PARTS + RC_READ_RESPONSE_PARTS
+    seen = set(decode(pcap, "infiniband", "ip.src", "infiniband.bth.opcode"))
+    assert seen == {(address, str(opcode)) for address in (A, B) for opcode in opcodes}
+    assert set(decode(pcap, "infiniband.cm.req", "ip.src")) == {(A,), (B,)}
+    assert decode(pcap, "_ws.malformed || udp.length > 4200", "frame.number") == []
+
+
+@pytest.mark.lab(ROCE)
+@pytest.mark.parametrize("gid, fields", [(1, "ip.dsfield ip.ttl"), (2, "ipv6.tclass ipv6.hlim")])
+def test_traffic_class_and_hop_limit_reach_the_wire(lab, tmp_path, gid, fields):
+    pcap = tmp_path / "class.pcap"
+    with capture(lab, pcap):
+        workloads.perftest(lab.a, lab.b, ["ib_write_bw", "-x", gid, "--tclass=104", "-n", 5])
+    seen = decode(pcap, "infiniband", *fields.split())
+    # perftest's hop limit is 255.
+    assert {(int(traffic_class, 0), int(hops)) for traffic_class, hops in seen} == {(104, 255)}
+
+
+@contextlib.contextmanager
+def bad_network(lab, percent):
+    adapters = [each for each, device in zip(lab.guests, lab.config.devices) if device.emulated]
+
+    def impair(share):
+        for guest in adapters:
+            for kind in faults.PACKET_KINDS:
+                guest.fault(kind, percent=share)
+
+    impair(percent)
+    try:
+        yield
+    finally:
+        impair(0)
+
+
+@with_each_peer
+@pytest.mark.parametrize("server, client", ["ab", "ba"])
+def test_mixed_traffic_survives_a_bad_network(lab, server, client):
+    port = workloads.unused_port()
+    program, arguments = build.PROGRAMS / "mixed_traffic", [server, port, 1, 40]
+    ends = [getattr(lab, server).serve([program, "server", *arguments], "rdma", port)]
+    ends.append(getattr(lab, client).start([program, "client", *arguments]))
+    assert [end.read_line() for end in ends] == ["connected"] * 2
+    before = counters(lab.a)
+    with bad_network(lab, 5), carrying(lab, 1 << 20):
+        for end in ends:
+            end.write(b"go\n")
+        assert [end.read_line(timeout=120) for end in ends] == ["checked"] * 2
+    after = counters(lab.a)
+    signs = ["out_of_sequence", "duplicate_request"] if server == "a" else ["retransmitted_packets"]
+    assert [sign for sign in signs if after[sign] == before[sign]] == []
+
+
+@pytest.mark.lab(FOUR_ROCE)
+def test_senders_to_one_port_do_not_collapse(lab):
+    senders = lab.guests[1:]
+    before = [counters(guest) for guest in senders]
+    command = ["ib_write_bw", "-F", "-q", 64, "-t", 8, "-n", 100, "-u", 18, "-p"]
+    ports = [workloads.unused_port() for _ in senders]
+    with carrying(lab, len(senders) * 64 * 100 * 65536):
+        servers = [lab.a.serve([*command, port], "tcp", port) for port in ports]
+        clients = [guest.start([*command, port, "a"]) for guest, port in zip(senders, ports)]
+        for process in clients + servers:
+            process.wait(timeout=180)
+    for old, new in zip(before, map(counters, senders)):
+        sent, again = (new[name] - old[name] for name in ("tx_packets", "retransmitted_packets"))
+        assert again < sent / 100
+
+
+@pytest.mark.reconfigures
+@with_each_peer
+def test_ethernets_usual_mtu(lab):
+    for guest in lab.guests:
+        guest.run("ip link set eth0 mtu 1500")
+    assert "active_mtu:\t\t1024" in lab.a.run(["ibv_devinfo"]).stdout
+    with carrying(lab, 2 * 2 * 5 * 20000):
+        for server, client in (lab.a, lab.b), (lab.b, lab.a):
+            workloads.rping(server, client, count=5, size=20000)
+    for guest in lab.guests:
+        guest.run(f"ip link set eth0 mtu {MTU}")
+
+
+@pytest.mark.reconfigures
+@with_each_peer
+def test_vlan(lab, tmp_path):
+    for number, guest in enumerate(lab.guests, 1):
+        guest.run(f"""
+            ip link add link eth0 name eth0.7 up type vlan id 7
+            ip address add 203.0.113.{number}/24 dev eth0.7
+        """)
+    pcap = tmp_path / "vlan.pcap"
+    with capture(lab, pcap), carrying(lab, 2 * 2 * 5 * 20000):
+        workloads.rping(lab.a, lab.b, count=5, size=20000, host="203.0.113.1")
+        workloads.rping(lab.b, lab.a, count=5, size=20000, host="203.0.113.2")
+    assert set(decode(pcap, "infiniband", "vlan.id")) == {("7",)}
+    for guest in lab.guests:
+        guest.run("ip link delete eth0.7")
+
+
+@pytest.mark.reconfigures
+@pytest.mark.lab(ROCE)
+@pytest.mark.parametrize("peer", ["a", "b"], ids=["its-host", "another-host"])
+def test_macvlan_in_a_container(lab, peer):
+    """A macvlan cannot reach the interface below it, so its host has one too."""
+    lab.a.run("""
+        ip netns add box
+        ip link add link eth0 name inner netns box type macvlan mode bridge
+        ip -n box address add 203.0.113.9/24 dev inner
+        ip -n box link set inner up
+    """)
+    outside = getattr(lab, peer)
+    outside.run("""
+        ip link add link eth0 name outer up type macvlan mode bridge
+        ip address add 203.0.113.1/24 dev outer
+    """)
+    port = workloads.unused_port()
+    options = ["-a", "203.0.113.1", "-p", port, "-C", 5, "-S", 20000, "-V"]
+    with carrying(lab, 2 * 5 * 20000):
+        server = outside.serve(["rping", "-s", *options], "rdma", port)
+        converse(server, lab.a, ["ip", "netns", "exec", "box", "rping", "-c", *options], 60)
+    outside.run("ip link delete outer")
+    lab.a.run("ip -n box link delete inner; ip netns delete box")

@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""RDS and SMC-R, which Linux runs on RoCE and not on iWARP."""
+
+import pytest
+
+import socket_peer
+from dev import workloads
+from probes import ROCE, carrying
+
+
+@pytest.mark.reconfigures
+@pytest.mark.lab(ROCE)
+@pytest.mark.parametrize("kind, module", [("rds", "rds_rdma"), ("smc", "smc")])
+def test_echo(lab, kind, module):
+    port = workloads.unused_port()
+    for guest in lab.guests:
+        guest.run(["modprobe", module])
+    command = ["python3", socket_peer.__file__, kind]
+    with carrying(lab, 2 * sum(socket_peer.SIZES)):
+        server = lab.a.start([*command, "server", "a", "a", port])
+        assert server.read_line() == "ready"
+        assert "checked" in lab.b.run([*command, "client", "b", "a", port]).stdout
+    server.write(b"")
+    server.wait()
+    for guest in lab.guests:
+        guest.run(["rmmod", module])
