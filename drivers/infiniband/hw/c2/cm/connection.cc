@@ -4,7 +4,7 @@
 namespace c2::driver {
 namespace {
 
-// rdma_cm picks its ports with no regard to TCP's. If it has picked a taken one, any other will do.
+// rdma_cm picks an ephemeral port without asking TCP. If TCP is using that one, any other will do.
 Result<Port> reserve_source_port(const Hardware &hardware, c2_cm_addresses &addresses)
 {
 	Result<Port> port = reserve_port(hardware, addresses);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-// A QP's tie to Linux's iWARP connection manager. The QP's mutex covers it.
+// A QP's connection, as Linux's iWARP connection manager (iw_cm) sees it. The QP's mutex covers it.
 //
 // Linux requires an order of events: a connect that returned 0 gets exactly one REPLY, an accept
 // that did one ESTABLISHED, and a connection that came about exactly one CLOSE.
@@ -21,7 +21,7 @@ public:
 			 const c2_cm_params &params);
 	Result<> accept(Hardware &hardware, u32 qp, c2_cm_id *id, u32 request,
 			const c2_cm_params &params);
-	// Fails if the connection stands in the adapter, but Linux could not be told of it.
+	// Fails if the adapter has made the connection, but Linux could not be told of it.
 	Result<> handle_connect_result(const Capabilities &caps, const AsyncEvent &result);
 	// Sends whichever event is still owed.
 	void end();

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-// What listeners and connections hold of Linux's: an id of its connection manager, and a TCP port.
+// The Linux resources that listeners and connections hold: an iw_cm_id, and a reserved TCP port.
 #pragma once
 
 #include "hw/hardware.h"
@@ -15,9 +15,9 @@ inline CmId hold(c2_cm_id *id)
 	return CmId(id);
 }
 
-// Keeps Linux's TCP off the local port, and fills the port in if it is 0. The result is null where
-// the port mapper has seen to that, or where the two cannot collide: an adapter may have addresses
-// of its own, and always has its own loopback interface.
+// Reserves the local port in Linux's TCP, and fills the port in if it is 0. The result is null if
+// iwpmd has reserved it already, or if Linux and the adapter cannot collide on it: a classic
+// adapter has addresses of its own, and every adapter has its own loopback interface.
 inline Result<Port> reserve_port(const Hardware &hardware, c2_cm_addresses &addresses)
 {
 	if (!hardware.capabilities().shared_interface || addresses.port_is_reserved ||

@@ -90,7 +90,8 @@ void ListenerTable::handle_event(const ControlGuard &control, const AsyncEvent &
 		(void)hardware_.commands().reject(request.request, {});
 }
 
-// rdma_cm finds a request's device by its local address, and 127.0.0.1 or ::1 is on none.
+// rdma_cm finds a request's device by its local address, and no RDMA device has 127.0.0.1 or ::1.
+// So a request over loopback is given an address of the interface.
 void ListenerTable::replace_loopback(c2_endpoint &local)
 {
 	const IpAddress address = address_from(local.address);

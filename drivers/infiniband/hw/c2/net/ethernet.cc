@@ -10,7 +10,7 @@ namespace {
 constexpr u32 header_size = sizeof(ReceiveHeader);
 // The Ethernet header, a VLAN tag, and the FCS or the offload header.
 constexpr u32 frame_overhead = 18 + offload_header_size;
-// The card has not been seen with less room for a frame.
+// The smallest receive buffer that the card is known to work with.
 constexpr u32 min_capacity = 1544;
 constexpr u64 timeout_ms = 2000;
 constexpr u32 both_directions = network_bit::receive | network_bit::transmit;
@@ -90,7 +90,7 @@ Result<> Ethernet::open(u32 mtu)
 	}
 	for (u32 index = 0; index < receive_slots; ++index)
 		post_receive(index);
-	// Mark the transmit descriptors unused, but for those whose frames were unsent at close.
+	// Mark the transmit descriptors unused, except those whose frames were unsent at close.
 	reap_sent();
 	for (u32 count = 0; count <= room(); ++count)
 		flags_of(transmit_descriptor((transmit_producer_.load() + count) % transmit_slots))
@@ -161,7 +161,7 @@ void Ethernet::post_receive(u32 index)
 	post(receive_descriptor(index), descriptor, ReceiveDescriptor::ready);
 }
 
-// The adapter must not have the buffer meanwhile.
+// The buffer must not be posted to the adapter while its header is cleared.
 void Ethernet::clear_header(const c2_packet &buffer) const
 {
 	c2_packet_sync_for_cpu(device_.host(), &buffer, header_size);
@@ -195,8 +195,9 @@ void Ethernet::flush() const
 		device_.ram(transmit_ring).words<SharedWord<u32>>().publish(0);
 }
 
-// A descriptor says "done" until its next use, so only those that are in flight can be believed.
-// With the lock, the poll that a frame's interrupt starts is sure to count the frame among them.
+// A descriptor says "done" until its next use, so only those before the producer index are read.
+// That index is read under the lock: a frame's interrupt may come before transmit() has advanced
+// it, and the poll that the interrupt starts would then miss the frame.
 void Ethernet::reap_sent()
 {
 	const u32 end = [&] {

@@ -18,8 +18,10 @@ public:
 	// Frees the frames that are still in the ring, once the adapter can do no more DMA.
 	void drop_unsent();
 
+	// The number of free transmit descriptors.
 	u32 room() const;
 	void transmit(std::span<const c2_packet> pieces);
+	// Rings the transmit doorbell, which only an extended adapter has.
 	void flush() const;
 	// Returns the number of buffers received.
 	int poll(int budget);
@@ -45,10 +47,10 @@ private:
 	std::array<c2_packet, ethernet::receive_slots> receive_buffers_{};
 	u32 receive_index_ = 0;
 	u32 buffer_size_ = 0;
-	bool discarding_ = false; // the rest of a frame
+	bool discarding_ = false; // the next buffer continues a frame that has been dropped
 
 	std::array<c2_packet, ethernet::transmit_slots> in_flight_{};
-	// Makes one step of handing a frame to the adapter and of counting it as in flight.
+	// Held from posting a transmit descriptor until `transmit_producer_` counts it.
 	TransmitLock transmit_lock_;
 	// The two indices are carried across close and open, as the adapter's own position is.
 	Atomic<u32> transmit_producer_;

@@ -81,7 +81,8 @@ void NetworkMirror::change(const c2_network_change &change)
 	settle(*entries);
 }
 
-// A change is repeated after 1, 2, 4, 8... checks, so one that is never taken costs little.
+// A refused change is repeated after 1, 2, 4, 8... health checks, so one that the adapter never
+// accepts costs little.
 void NetworkMirror::retry_refused()
 {
 	const auto entries = entries_.lock();
@@ -128,7 +129,7 @@ void NetworkMirror::settle(List<Entry> &entries)
 	c2_notify(hardware_.host(), C2_EVENT_GID_CHANGE, nullptr);
 }
 
-// An address that finds no room still serves rdma_cm, and gets the next place that is freed.
+// An address that finds the GID table full still works with rdma_cm, and gets the next free index.
 NetworkMirror::Gids NetworkMirror::next_gids(Gids gids, List<Entry> &entries)
 {
 	const auto from_ipv4_gid = std::span(gids).subspan(ipv4_gid);
