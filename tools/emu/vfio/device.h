@@ -37,6 +37,7 @@ public:
 	virtual u32 interrupt_count(u32 index) const = 0;
 	// An empty descriptor disconnects the interrupt.
 	virtual void connect_interrupt(u32 index, u32 number, Fd eventfd) = 0;
+	// The line is the legacy interrupt, INTx.
 	virtual void mask_line(bool masked) = 0;
 	// Each signal of the eventfd unmasks the line, until the line or the eventfd is replaced.
 	virtual void connect_line_unmask(Fd eventfd) = 0;

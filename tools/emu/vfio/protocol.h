@@ -79,7 +79,7 @@ struct RegionAccess {
 
 inline constexpr u32 max_transfer = 4096;
 inline constexpr u32 max_descriptors = 16;
-// The device holds more, but QEMU refuses a server that announces more.
+// The device can hold more DMA maps than this, but QEMU refuses a server that announces more.
 inline constexpr u32 announced_dma_maps = 65535;
 
 } // namespace c2::emu::vfio

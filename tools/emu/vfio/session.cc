@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::unexpected invalid(std::errc::invalid_argument);
 
-// Calls `handler` with the start of the body, if the body is long enough for it.
+// Calls `handler` with the Request that starts the body, if the body is long enough for one.
 template <typename Request, typename Handler>
 std::expected<void, std::errc> with(ByteView body, Handler &&handler)
 {
@@ -63,7 +63,9 @@ const Session::Reply &Session::finish(const MessageHeader &header, const Result 
 
 Session::Result Session::dispatch(Command command, ByteView body, std::span<Fd> descriptors)
 {
-	if (negotiated_ == (command == Command::version))
+	// The version command must come first, and only once.
+	const bool is_version = command == Command::version;
+	if (negotiated_ ? is_version : !is_version)
 		return invalid;
 
 	switch (command) {
@@ -117,7 +119,8 @@ Session::Result Session::negotiate(const Version &version)
 Session::Result Session::map(const DmaMap &request, std::span<Fd> descriptors)
 {
 	const bool writable = request.flags & DmaMap::writable;
-	// ROMs and BARs come without a descriptor too, but not at 0. No DMA goes to them.
+	// QEMU sends no descriptor for memory that it does not share. That is harmless for ROMs
+	// and BARs, to which no DMA goes. A writable range at address 0 is the guest's RAM.
 	if (descriptors.empty()) {
 		if (writable && request.address == 0 && !std::exchange(warned_of_ram_, true))
 			log("the guest's RAM is not shared, so the adapter cannot work: start QEMU "

@@ -20,7 +20,7 @@ public:
 
 	explicit Session(Device &device);
 
-	// A reply is valid until the next call.
+	// The returned reply is valid until the next call of either.
 	const Reply &handle(const MessageHeader &header, ByteView body, std::span<Fd> descriptors);
 	const Reply &refuse(const MessageHeader &header, std::errc error);
 

@@ -8,7 +8,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Connections that have not yet sent their request. More wait in TCP's own backlog.
+// The most connections that may still owe their MPA request. More wait in TCP's own backlog.
 constexpr std::size_t max_handshakes = 1024;
 constexpr auto pause_time = 10ms;
 

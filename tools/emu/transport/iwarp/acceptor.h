@@ -18,9 +18,10 @@ public:
 	const Endpoint &local() const { return connection_.local; }
 	const Endpoint &remote() const { return connection_.remote; }
 	ByteView private_data() const { return request_.private_data; }
-	// This side's depths as the initiator proposes them.
+	// This side's ORD and IRD, as the initiator proposes them.
 	u8 ord() const;
 	u8 ird() const;
+	// Whether the initiator has closed the TCP connection meanwhile.
 	bool abandoned() const;
 
 	// Empty if the initiator has gone.
@@ -47,8 +48,6 @@ public:
 	Acceptor(Context &context, net::ListeningSocket socket, Options options,
 		 std::function<void(ConnectionRequest)> on_request);
 	~Acceptor();
-
-	const Endpoint &local() const { return socket_.local; }
 
 private:
 	class MpaHandshake;

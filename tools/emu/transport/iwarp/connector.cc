@@ -46,7 +46,8 @@ void Connector::socket_ready()
 		send_request();
 }
 
-// A listener that has lately replied to another connector is working through a burst of requests.
+// A listener that has lately replied to another connector is working through a burst of requests,
+// so its silence towards this one does not mean that it is dead.
 bool Connector::listener_is_busy() const
 {
 	return context_.last_responder.address == options_.remote.address &&

@@ -12,7 +12,8 @@ public:
 		Endpoint local;
 		Endpoint remote;
 		u8 traffic_class = 0;
-		// A peer that hangs up on a revision is tried with the one below, down to the last.
+		// If the peer closes the connection on seeing an MPA revision, the next lower one
+		// is tried, down to `last_revision`.
 		u8 revision = enhanced_revision;
 		u8 last_revision = 0;
 		bool crc = false;
@@ -21,7 +22,7 @@ public:
 		std::vector<u8> private_data;
 	};
 
-	// A rejection is connection_reset, and may have private data too.
+	// An MPA reject gives Status::connection_reset, and may carry private data too.
 	struct Outcome {
 		std::expected<MpaConnection, Status> connection;
 		std::vector<u8> private_data;

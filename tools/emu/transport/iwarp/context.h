@@ -27,8 +27,7 @@ struct Context {
 	// for a retry. But a Send completes as soon as TCP has it, so a program that paces itself
 	// by completions, as it may on InfiniBand, gets ahead of its peer's receives.
 	Duration receive_timeout = std::chrono::seconds(1);
-	// The listener that last replied, and when. One that is working through a burst of requests
-	// is not given up.
+	// The listener that last sent an MPA reply, and when: see Connector::listener_is_busy().
 	Endpoint last_responder{};
 	Clock::time_point last_reply;
 	// The injected fault corrupt-crc.

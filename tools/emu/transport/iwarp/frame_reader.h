@@ -20,9 +20,9 @@ struct FrameHeader {
 	bool last;
 	Opcode opcode;
 	u32 stag;
-	u64 offset; // tagged, or within the message
+	u64 offset; // DDP's tagged offset (TO), or its message offset (MO)
 	u32 queue;
-	u32 sequence;
+	u32 sequence; // DDP's message sequence number (MSN)
 };
 
 // Scratch space that all of a thread's readers share.
@@ -64,7 +64,7 @@ private:
 
 	Result read_once(int fd, Sink &sink, bool &more);
 	Result parse(ByteView input, Sink &sink);
-	// Consumes nothing if it needs more input.
+	// Parses one header, run of payload or trailer. Consumes nothing if it needs more input.
 	Result step(ByteView &input, Sink &sink);
 	Result begin(ByteView &input, Sink &sink);
 	// How much more of the payload may be placed in parts, as it comes.

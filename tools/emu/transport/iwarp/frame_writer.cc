@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t max_batch_bytes = 1 << 20;
 // The most that one frame can add: its pages, of 1 KiB at least, and the ends of its segments.
 constexpr std::size_t max_frame_pieces = 64 + 2 * max_sge + 2;
-// Below this, a copy is cheaper than a piece of its own.
+// Up to this size, copying a payload is cheaper than giving it an iovec of its own.
 constexpr u32 copy_limit = 256;
 
 u32 write_header(const Message &message, u32 offset, u32 payload, u8 *out)
@@ -154,7 +154,7 @@ void FrameWriter::consume_written(std::size_t written, Observer &observer)
 	}
 }
 
-// The numbers of untagged messages that never began are used again.
+// The MSNs of untagged messages that never began are used again, so that the peer sees no gap.
 void FrameWriter::abandon()
 {
 	for (; !outbox_.empty(); outbox_.pop())

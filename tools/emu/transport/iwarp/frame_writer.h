@@ -54,7 +54,7 @@ public:
 
 	class Observer {
 	public:
-		// It must not add messages.
+		// TCP has taken the message's last frame. This must not call FrameWriter::add().
 		virtual void message_sent(const Message &message) = 0;
 
 	protected:
@@ -77,11 +77,11 @@ public:
 	bool idle() const { return outbox_.empty() && partial_frame_.empty(); }
 	Message &first() { return outbox_.front(); }
 
-	// The reference is valid until the next call.
+	// Queues a message for the caller to fill in. The reference is valid until the next call.
 	Message &add(Opcode opcode, Message::Role role = Message::Role::none, u64 tag = 0);
 	Result write(int fd, Observer &observer);
 
-	// Drops the messages. What was begun of a frame still goes out.
+	// Drops the queued messages. A frame that TCP has taken part of is still sent whole.
 	void abandon();
 	// Takes all that is unsent, as bytes. No message may have data in the host's memory.
 	std::vector<u8> take_unsent();

@@ -18,7 +18,8 @@ Opcode send_opcode(const WorkRequest &request)
 	return request.solicited ? Opcode::send_solicited : Opcode::send;
 }
 
-// The peer sees the first segment; the response is spread over all of them here.
+// A Read Request names one sink buffer, so it names the first segment. The requester itself spreads
+// the response over all the segments.
 Segment visible_sink(const Buffer &sink)
 {
 	return sink.count ? sink.segments[0] : Segment{};

@@ -184,8 +184,8 @@ Check Responder::answer(const AtomicRequest &request)
 
 	u64 original = __atomic_load_n(word, __ATOMIC_RELAXED);
 	while (!__atomic_compare_exchange_n(word, &original, apply(request, original), true,
-					    __ATOMIC_SEQ_CST, __ATOMIC_RELAXED))
-		;
+					    __ATOMIC_SEQ_CST, __ATOMIC_RELAXED)) {
+	}
 	++responses_;
 	writer_.add(Opcode::atomic_response, Message::Role::response)
 		.add_control(bytes_of(AtomicResponse{request.id, original}));

@@ -22,6 +22,7 @@ public:
 	void response_sent() { --responses_; }
 	// Queues an acknowledgement, if more has been carried out and none is queued yet.
 	void acknowledge();
+	// The queued acknowledgement has been sent, or dropped with the writer's other messages.
 	void acknowledgement_dequeued(bool sent);
 
 private:

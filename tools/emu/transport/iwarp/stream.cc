@@ -83,7 +83,8 @@ void Stream::use_large_frames()
 
 void Stream::update_watch()
 {
-	// epoll would report the hang-up without end.
+	// The socket is not read until a receive is posted, and epoll would meanwhile report its
+	// hang-up again and again.
 	if (waiting_for_receive_ && hung_up_) {
 		watch_.stop();
 		return;

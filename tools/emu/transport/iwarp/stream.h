@@ -38,9 +38,9 @@ public:
 	// Frames fit a TCP segment, as RFC 5044 advises, until the peer is known to take any size.
 	void use_large_frames();
 
-	// Gives TCP what has been posted. The stream may end in it.
+	// Gives TCP what has been posted. This may call StreamUser::stream_ended().
 	void transmit();
-	// Tries again to find a receive. The stream may end in it.
+	// Tries again to find a receive. This too may call stream_ended().
 	void resume() { handle(EPOLLIN); }
 
 	// Ends the stream with a Terminate, because no receive was posted in time.
@@ -48,7 +48,7 @@ public:
 	// Ends the stream as if TCP had failed.
 	void reset();
 
-	// These end the stream without telling the user.
+	// close() and terminate() end the stream without calling stream_ended().
 	void close();
 	void terminate(Cause cause) { send_terminate(cause, false); }
 

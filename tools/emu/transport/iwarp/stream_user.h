@@ -10,7 +10,7 @@
 
 namespace c2::emu::iwarp {
 
-// Fails with the cause for a Terminate.
+// The outcome of a check on a received frame. A failure holds the cause for the Terminate.
 using Check = std::expected<void, Cause>;
 
 struct StreamEnd {

@@ -104,7 +104,7 @@ void IwarpTransport::apply_inquiry_answer()
 	qp_.unblock();
 }
 
-// Using it.
+// Transferring data.
 
 Result<Transport::Start> IwarpTransport::start(const WorkRequest &request, u64 tag)
 {
@@ -139,7 +139,7 @@ std::vector<Transport::Connection> IwarpTransport::connections() const
 	return {endpoints_of(*stream_)};
 }
 
-// Ending it. The events are those of adapter.md, section 9.
+// Ending the connection. The events are those of adapter.md, section 9.
 
 void IwarpTransport::stream_ended(Stream &, const StreamEnd &end)
 {

@@ -9,7 +9,7 @@
 
 namespace c2::emu::iwarp {
 
-// What an adapter does beyond RFC 5040. The card does none of it.
+// What an extended adapter does beyond RFC 5040. A classic adapter does none of it.
 struct Extensions {
 	// With this port, the adapter takes immediate data and atomics, and asks whether its peer
 	// does (extension.md, On the wire).
@@ -28,7 +28,7 @@ struct ConnectResult {
 class IwarpTransport final : public StreamTransport {
 public:
 	struct ConnectHandler {
-		// It is called once, when the QP is in the state that the result leads to.
+		// `report` is called once, when the QP is in the state that the result leads to.
 		std::function<void(const ConnectResult &)> report;
 		// Whether `report` is called even if the QP fails or is destroyed first.
 		bool reports_abandoned;
@@ -36,7 +36,7 @@ public:
 
 	IwarpTransport(QueuePair &qp, Context &context, const Extensions &extensions);
 
-	// A transport does one of these, once.
+	// Only one of connect() and accept() is called on a transport, and only once.
 	void connect(Connector::Options options, ConnectHandler handler);
 	Result<> accept(ConnectionRequest request, u32 ord, u32 ird, ByteView private_data);
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-// Connects to the peer's adapter again and again, until the peer's QP is ready to receive or the
-// time is up.
+// Connects to the peer's adapter, and retries with back-off until the peer's QP is in RTR or the
+// time limit is up.
 #pragma once
 
 #include "transport/iwarp/connector.h"

@@ -14,7 +14,7 @@ class Port : Pinned {
 public:
 	Port(iwarp::Context &context, net::ListeningSocket socket);
 
-	// Each transport enters itself under its QP's number, for as long as it lives.
+	// Each transport registers itself under its QP's number, for as long as it exists.
 	void add(u32 qp, PairedTransport &transport) { transports_[qp] = &transport; }
 	void remove(u32 qp) { transports_.erase(qp); }
 

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// The paired transport's time limits, which tests shorten.
 #pragma once
 
 #include "base/event_loop.h"

@@ -159,8 +159,9 @@ void PairedTransport::start_retry_timer()
 		retry_timer_.stop();
 }
 
-// The peer's TCP answers even if its adapter hangs, and its adapter even if the connection's
-// packets are lost. So both must be heard.
+// The peer counts as responsive only if both its TCP and its adapter answer. TCP alone still
+// acknowledges when the adapter hangs. The adapter alone still answers UDP probes when the
+// connection's packets are lost.
 net::PeerState PairedTransport::sample_peer(Duration interval)
 {
 	using net::PeerState;
