@@ -61,9 +61,9 @@ ChannelOptions with_longest_private_data(ChannelOptions options = {})
 	return options;
 }
 
-enum class Mishap : uint8_t { link_cut, connection_reset, closer_destroyed };
+enum class Fault : uint8_t { link_cut, connection_reset, closer_destroyed };
 
-void close_with_mishap(Mishap mishap, bool caller_closes, bool with_flags, Duration delay)
+void close_with_fault(Fault fault, bool caller_closes, bool with_flags, Duration delay)
 {
 	ClosingPair pair(delay.count(),
 			 with_flags ? ChannelOptions() : with_longest_private_data());
@@ -74,9 +74,9 @@ void close_with_mishap(Mishap mishap, bool caller_closes, bool with_flags, Durat
 	pair.world.run_for(500us);
 	other.send(10);
 	pair.world.run_for(delay);
-	if (mishap == Mishap::link_cut)
+	if (fault == Fault::link_cut)
 		pair.world.cut(World::address(1, 0), 1s);
-	else if (mishap == Mishap::connection_reset)
+	else if (fault == Fault::connection_reset)
 		pair.world.reset_a_connection();
 	else
 		closer.channel.reset();
@@ -92,14 +92,14 @@ void close_with_mishap(Mishap mishap, bool caller_closes, bool with_flags, Durat
 
 TEST(Close, AnOrderlyReasonProvesDelivery)
 {
-	for (const Mishap mishap :
-	     {Mishap::link_cut, Mishap::connection_reset, Mishap::closer_destroyed})
+	for (const Fault fault :
+	     {Fault::link_cut, Fault::connection_reset, Fault::closer_destroyed})
 		for (const int variant : {0, 1, 2, 3})
 			for (Duration delay{}; delay <= 5ms && !HasFailure(); delay += 250us) {
 				SCOPED_TRACE(testing::Message()
-					     << "mishap " << int(mishap) << ", variant " << variant
+					     << "fault " << int(fault) << ", variant " << variant
 					     << ", after " << delay.count() << " us");
-				close_with_mishap(mishap, variant & 1, variant & 2, delay);
+				close_with_fault(fault, variant & 1, variant & 2, delay);
 			}
 }
 
@@ -107,16 +107,16 @@ TEST(Close, IsOrderlyAtBothEndsWhateverTheDepths)
 {
 	for (uint64_t seed = 1; seed <= seeds(100) && !HasFailure(); seed++) {
 		SCOPED_TRACE(seed);
-		World dice(seed);
+		World generator(seed);
 		const auto options = [&] {
-			return ChannelOptions{.receive_depth = uint32_t(1 + dice.random(4))};
+			return ChannelOptions{.receive_depth = uint32_t(1 + generator.random(4))};
 		};
 		const ChannelOptions accept_options =
 			seed % 2 ? options() : with_longest_private_data(options());
 		ClosingPair pair(seed, accept_options, options());
-		const uint64_t closers = 1 + dice.random(3);
-		pair.caller.send(int(dice.random(6)));
-		pair.acceptor.send(int(dice.random(6)));
+		const uint64_t closers = 1 + generator.random(3);
+		pair.caller.send(int(generator.random(6)));
+		pair.acceptor.send(int(generator.random(6)));
 		if (closers & 1)
 			pair.caller.channel->close();
 		if (closers & 2)

@@ -11,11 +11,14 @@ namespace {
 
 class Common : public testing::Test {
 protected:
-	Address at(Partner::Service service) const { return Partner::at(bed->there(), service); }
-	bool await(const std::function<bool()> &done) { return bed->run_until(done, 60s); }
+	Address at(Partner::Service service) const
+	{
+		return Partner::at(testbed->there(), service);
+	}
+	bool await(const std::function<bool()> &done) { return testbed->run_until(done, 60s); }
 	void idle(Duration time)
 	{
-		bed->run_until([] { return false; }, time);
+		testbed->run_until([] { return false; }, time);
 	}
 
 	auto recorder()
@@ -32,8 +35,8 @@ protected:
 		return statuses.back();
 	}
 
-	std::unique_ptr<Bed> bed = Bed::make();
-	Loop &loop = bed->loop();
+	std::unique_ptr<Testbed> testbed = Testbed::make();
+	Loop &loop = testbed->loop();
 	std::vector<Status> statuses;
 };
 
@@ -57,7 +60,7 @@ TEST_F(Connections, HearOfThePeersEnd)
 
 TEST_F(Connections, CarryPrivateDataUpToTheLimit)
 {
-	const size_t limit = bed->limits(Layer::connection).connect;
+	const size_t limit = testbed->limits(Layer::connection).connect;
 	const Connection fits(loop, at(Partner::connections), {recorder()}, {pattern(limit)});
 	Status status = await_state(State::connected);
 	ASSERT_GE(status.private_data.size(), limit);
@@ -73,7 +76,7 @@ TEST_F(Connections, CarryPrivateDataUpToTheLimit)
 
 TEST_F(Connections, AreRejectedWithData)
 {
-	const size_t limit = bed->limits(Layer::connection).reject;
+	const size_t limit = testbed->limits(Layer::connection).reject;
 	const Connection connection(loop, at(Partner::connections), {recorder()},
 				    {bytes_of("reject")});
 	const Status status = await_state(State::closed);
@@ -99,7 +102,7 @@ TEST_F(Connections, RetryAsOftenAsAsked)
 
 TEST_F(Connections, CannotShareAnAddress)
 {
-	const Listener first(loop, bed->here(), Layer::connection, {});
+	const Listener first(loop, testbed->here(), Layer::connection, {});
 	try {
 		const Listener second(loop, first.address(), Layer::connection, {});
 		FAIL();
@@ -110,11 +113,11 @@ TEST_F(Connections, CannotShareAnAddress)
 
 class Channels : public Common {
 protected:
-	void open(std::string_view wish, ChannelOptions options = {})
+	void open(std::string_view behaviour, ChannelOptions options = {})
 	{
-		options.connection.private_data = bytes_of(wish);
+		options.connection.private_data = bytes_of(behaviour);
 		channel.emplace(loop, at(Partner::channels), handlers, options);
-		EXPECT_EQ(as_text(await_state(State::connected).private_data), wish);
+		EXPECT_EQ(as_text(await_state(State::connected).private_data), behaviour);
 	}
 
 	void send(Bytes message)
@@ -156,7 +159,10 @@ TEST_F(Channels, EchoEverySizeInOrder)
 					buffer + 1, 2 * buffer, 4097,	    Partner::max_message,
 					5};
 	for (const uint32_t depth : {1, 2, 32}) {
-		statuses = {}, messages = {}, outcomes = {}, sends = 0;
+		statuses.clear();
+		messages.clear();
+		outcomes.clear();
+		sends = 0;
 		open("echo", {depth, depth});
 		for (const size_t size : sizes)
 			send(pattern(size, size));
@@ -248,7 +254,7 @@ TEST_F(Channels, TellAnOrderlyEndByThePeer)
 
 TEST_F(Channels, AreRejectedWithData)
 {
-	const size_t limit = bed->limits(Layer::channel).reject;
+	const size_t limit = testbed->limits(Layer::channel).reject;
 	channel.emplace(
 		loop, at(Partner::channels), handlers,
 		ChannelOptions{.connection = {.private_data = bytes_of("reject"), .retries = 1}});
@@ -313,7 +319,7 @@ protected:
 	std::vector<SessionStatus> reports;
 	std::vector<uint16_t> missing;
 	Node node{loop,
-		  bed->here(),
+		  testbed->here(),
 		  {[this](const SessionStatus &status) { reports.push_back(status); },
 		   [this](const Address &, uint16_t port) { missing.push_back(port); }}};
 };
@@ -339,7 +345,7 @@ TEST_F(Sessions, AreSharedByAllPortsAndCloseInOrder)
 TEST_F(Sessions, StallOnePortWhileOthersFlow)
 {
 	constexpr uint64_t count = 200;
-	Flow stalled(node, Partner::sleeper, partner, 2);
+	Flow stalled(node, Partner::held_port, partner, 2);
 	stalled.send(count);
 	ASSERT_TRUE(await([&] { return stalled.last_refusal == Reason::stalled; }));
 	const uint64_t sent = stalled.sent;
@@ -350,7 +356,7 @@ TEST_F(Sessions, StallOnePortWhileOthersFlow)
 	EXPECT_EQ(stalled.sent, sent);
 	EXPECT_EQ(stalled.received, 0U);
 
-	ASSERT_EQ(Port(node, 2).send(partner, Partner::alarm, {}), Reason::ok);
+	ASSERT_EQ(Port(node, 2).send(partner, Partner::release_port, {}), Reason::ok);
 	EXPECT_TRUE(await([&] { return stalled.received == count; }));
 }
 
@@ -367,7 +373,7 @@ TEST_F(Sessions, ReportAMissingPort)
 TEST_F(Sessions, RefuseANodeOfAnotherName)
 {
 	// Nothing listens there once the listener is gone, so the other address gets its turn.
-	const Address name = Listener(loop, bed->here(), Layer::channel, {}).address();
+	const Address name = Listener(loop, testbed->here(), Layer::channel, {}).address();
 	node.add_address(name, partner);
 	ASSERT_EQ(Port(node, 1).send(name, 1, {}), Reason::ok);
 	ASSERT_TRUE(await_session(SessionState::finished));
@@ -378,14 +384,14 @@ TEST_F(Sessions, RefuseANodeOfAnotherName)
 
 TEST_F(Sessions, RecogniseARestart)
 {
-	std::optional<Node> peer(std::in_place, loop, bed->here());
+	std::optional<Node> peer(std::in_place, loop, testbed->here());
 	const Address name = peer->address();
 	Port port(node, 1);
 	ASSERT_EQ(port.send(name, 1, {}), Reason::ok);
 	ASSERT_TRUE(await([&] { return node.unacknowledged(name) == 0; }));
 
 	peer.emplace(loop, name);
-	Port reborn(*peer, 1);
+	Port restarted(*peer, 1);
 	ASSERT_EQ(port.send(name, 1, as_bytes("for the old one")), Reason::ok);
 	ASSERT_TRUE(await_session(SessionState::finished));
 	EXPECT_EQ(reports.back().reason, Reason::peer_restarted);
@@ -393,7 +399,10 @@ TEST_F(Sessions, RecogniseARestart)
 
 	ASSERT_EQ(port.send(name, 1, as_bytes("for the new one")), Reason::ok);
 	std::optional<Datagram> first;
-	ASSERT_TRUE(await([&] { return first || (first = reborn.receive()); }));
+	ASSERT_TRUE(await([&] {
+		first = restarted.receive();
+		return first.has_value();
+	}));
 	EXPECT_EQ(as_text(first->bytes), "for the new one");
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// The bed for common_test.cc in a guest, and the tests that need a real device.
+// The testbed for common_test.cc in a guest, and the tests that need a real device.
 // Usage: c2link_device_test HERE THERE PORT, where `c2link_peer partner THERE PORT` runs.
 #include "partner.h"
 
@@ -17,8 +17,8 @@ namespace {
 Address local;
 Address remote;
 
-// It leans on fd() and dispatch(), as another event loop would.
-class RealBed final : public Bed {
+// Drives the loop through fd() and dispatch(), as another event loop would.
+class DeviceTestbed final : public Testbed {
 public:
 	Loop &loop() override { return loop_; }
 	Address here() const override { return local; }
@@ -46,7 +46,7 @@ private:
 
 TEST(Device, ConnectionCarriesTheProgramsOwnVerbs)
 {
-	RealBed bed;
+	DeviceTestbed testbed;
 	std::array<rdma_cm_id *, 2> ids{};
 	const auto prepare = [&](size_t end) {
 		return [&ids, end](rdma_cm_id *id) {
@@ -56,11 +56,11 @@ TEST(Device, ConnectionCarriesTheProgramsOwnVerbs)
 		};
 	};
 	std::optional<Connection> server;
-	const Listener listener(bed.loop(), local, Layer::connection, [&](Request request) {
+	const Listener listener(testbed.loop(), local, Layer::connection, [&](Request request) {
 		server.emplace(std::move(request), Connection::Handlers{{}, prepare(0)});
 	});
-	const Connection client(bed.loop(), listener.address(), {{}, prepare(1)});
-	ASSERT_TRUE(bed.run_until([&] { return client.state() == State::connected; }, 20s));
+	const Connection client(testbed.loop(), listener.address(), {{}, prepare(1)});
+	ASSERT_TRUE(testbed.run_until([&] { return client.state() == State::connected; }, 20s));
 
 	std::array<uint64_t, 2> words{42, 0};
 	ibv_mr *region = ibv_reg_mr(ids[0]->pd, words.data(), sizeof(words),
@@ -73,7 +73,7 @@ TEST(Device, ConnectionCarriesTheProgramsOwnVerbs)
 	ASSERT_EQ(ibv_post_send(ids[1]->qp, &write, &bad), 0);
 	const volatile uint64_t &target = words[1];
 	for (int i = 0; i < 1000 && target != 42; i++)
-		bed.run_until([] { return false; }, 10ms);
+		testbed.run_until([] { return false; }, 10ms);
 	EXPECT_EQ(words[1], 42U);
 	ibv_dereg_mr(region);
 }
@@ -81,19 +81,19 @@ TEST(Device, ConnectionCarriesTheProgramsOwnVerbs)
 TEST(Device, RunStopsAndLeavesTheDescriptorWorking)
 {
 	for (const Duration busy_poll : {0us, 100us, 10'000'000us}) {
-		RealBed bed;
+		DeviceTestbed testbed;
 		int echoes = 0;
 		const auto ping = [](Channel &self) {
 			EXPECT_EQ(self.send(pattern(10)), Reason::ok);
 		};
-		Channel channel(bed.loop(), Partner::at(remote, Partner::channels),
+		Channel channel(testbed.loop(), Partner::at(remote, Partner::channels),
 				{[&](Channel &self, const Status &) { ping(self); },
 				 [&](Channel &self, Bytes) {
-					 ++echoes < 20 ? ping(self) : bed.loop().stop();
+					 ++echoes < 20 ? ping(self) : testbed.loop().stop();
 				 }});
-		bed.loop().run(busy_poll);
+		testbed.loop().run(busy_poll);
 		ping(channel);
-		EXPECT_TRUE(bed.run_until([&] { return echoes == 21; }, 20s));
+		EXPECT_TRUE(testbed.run_until([&] { return echoes == 21; }, 20s));
 	}
 }
 
@@ -113,9 +113,9 @@ TEST(Device, BadAddressesAreNamed)
 
 } // namespace
 
-std::unique_ptr<Bed> Bed::make()
+std::unique_ptr<Testbed> Testbed::make()
 {
-	return std::make_unique<RealBed>();
+	return std::make_unique<DeviceTestbed>();
 }
 
 } // namespace c2link::test

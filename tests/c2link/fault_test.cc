@@ -142,8 +142,9 @@ TEST(Faults, NoPortIsReportedAcrossAReconnection)
 
 		ASSERT_EQ(port.send(b.name, 99, {}), Reason::ok);
 		world.run_for(delay);
-		world.reset_a_connection();
+		ASSERT_TRUE(world.reset_a_connection());
 		world.run_for(10s);
+		EXPECT_EQ(a.count(SessionState::connected), 2U);
 		EXPECT_EQ(a.node->unacknowledged(b.name), 0U);
 		// The notice for port 98 was known to have arrived, so it is not repeated.
 		EXPECT_EQ(std::set(a.missing_ports.begin(), a.missing_ports.end()),
@@ -155,14 +156,13 @@ class OneBuffer : public testing::Test {
 protected:
 	void SetUp() override
 	{
+		// The handler takes the buffer and drops it, as one with nothing to send would.
+		const auto on_writable = [this](Channel &self) {
+			wakes++;
+			EXPECT_TRUE(self.acquire());
+		};
 		sender.emplace(world.add_host(), listener.address(),
-			       Channel::Handlers{.on_writable =
-							 [this](Channel &self) {
-								 wakes++;
-								 // It finds that it has nothing to
-								 // send.
-								 EXPECT_TRUE(self.acquire());
-							 }},
+			       Channel::Handlers{.on_writable = on_writable},
 			       ChannelOptions{.send_depth = 1});
 		world.run_for(1s);
 	}
@@ -228,6 +228,8 @@ TEST(Faults, ASlowControlLaneCannotOverfillAPort)
 	to.reading = true;
 	to.read();
 	EXPECT_TRUE(pair.world.run_until([&] { return to.received == 100; }));
+	// If a late keepalive had broken the slow lane, a fast one would have replaced it.
+	EXPECT_EQ(pair.a.count(SessionState::error) + pair.b.count(SessionState::error), 0U);
 }
 
 TEST(Faults, SessionsAreLimited)

@@ -13,7 +13,7 @@ namespace {
 void require_that(bool condition, const char *claim)
 {
 	if (!condition) {
-		std::fprintf(stderr, "it is not so that %s\n", claim);
+		std::fprintf(stderr, "check failed: %s\n", claim);
 		std::abort();
 	}
 }

@@ -2,7 +2,7 @@
 // The far end of the tests that run on every device.
 #pragma once
 
-#include "bed.h"
+#include "testbed.h"
 
 #include <c2link/channel.h>
 #include <c2link/session.h>
@@ -21,10 +21,10 @@ public:
 	static constexpr uint32_t buffer_size = 1024;
 	static constexpr uint32_t receive_depth = 5;
 	static constexpr uint32_t max_message = 200'000;
-	// Ports from 1 echo. The sleeper begins to only once the alarm has had a datagram.
+	// Ports 1 to echo_ports echo. So does held_port, once release_port has had a datagram.
 	static constexpr uint16_t echo_ports = 16;
-	static constexpr uint16_t sleeper = 100;
-	static constexpr uint16_t alarm = 101;
+	static constexpr uint16_t held_port = 100;
+	static constexpr uint16_t release_port = 101;
 
 	static Address at(Address first, Service service)
 	{
@@ -34,7 +34,8 @@ public:
 
 	Partner(Loop &loop, const Address &first)
 		: node_(loop, at(first, node), {}, {.give_up_after = 5s}),
-		  alarm_(node_, alarm, {.on_readable = [this](Port &port) { wake(port); }}),
+		  release_port_(node_, release_port,
+				{.on_readable = [this](Port &port) { release_held_port(port); }}),
 		  for_channels_(loop, at(first, channels), Layer::channel,
 				[this](Request request) { serve_channel(std::move(request)); }),
 		  for_connections_(loop, first, Layer::connection, [this](Request request) {
@@ -43,7 +44,7 @@ public:
 	{
 		for (uint16_t number = 1; number <= echo_ports; number++)
 			echoes_.try_emplace(number, node_, number);
-		echoes_.try_emplace(sleeper, node_, sleeper).first->second.awake = false;
+		echoes_.try_emplace(held_port, node_, held_port).first->second.echoing = false;
 	}
 
 private:
@@ -56,32 +57,36 @@ private:
 
 		void pump()
 		{
-			for (; awake && (held || (held = port.receive())); held.reset()) {
+			for (; echoing; unsent.reset()) {
+				if (!unsent)
+					unsent = port.receive();
+				if (!unsent)
+					return;
 				const Reason reason =
-					port.send(held->peer, held->port, held->bytes);
+					port.send(unsent->peer, unsent->port, unsent->bytes);
 				if (reason == Reason::would_block || reason == Reason::stalled)
 					return;
 			}
 		}
 
 		Port port;
-		std::optional<Datagram> held;
-		bool awake = true;
+		std::optional<Datagram> unsent;
+		bool echoing = true;
 	};
 
-	void wake(Port &port)
+	void release_held_port(Port &port)
 	{
 		while (port.receive())
-			echoes_.at(sleeper).awake = true;
-		echoes_.at(sleeper).pump();
+			echoes_.at(held_port).echoing = true;
+		echoes_.at(held_port).pump();
 	}
 
-	bool turns_away(Request &request)
+	bool rejects_or_ignores(Request &request)
 	{
-		const std::string_view wish = as_text(request.private_data());
-		if (wish.starts_with("reject"))
+		const std::string_view behaviour = as_text(request.private_data());
+		if (behaviour.starts_with("reject"))
 			request.reject(pattern(request.limits().reject));
-		else if (wish.starts_with("ignore"))
+		else if (behaviour.starts_with("ignore"))
 			ignored_.push_back(std::move(request));
 		else
 			return false;
@@ -89,7 +94,7 @@ private:
 	}
 
 	template <typename Link>
-	static auto keeper(std::list<Link> &links, bool hangs_up)
+	static auto status_handler(std::list<Link> &links, bool hangs_up)
 	{
 		return [&links, hangs_up](Link &link, const Status &status) {
 			if (status.state == State::closed)
@@ -101,21 +106,21 @@ private:
 
 	void serve_connection(Request request)
 	{
-		if (turns_away(request))
+		if (rejects_or_ignores(request))
 			return;
-		const std::string wish(as_text(request.private_data()));
-		connections_.emplace_back(
-			std::move(request),
-			Connection::Handlers{keeper(connections_, wish.starts_with("hang up"))},
-			ConnectOptions{bytes_of(wish)});
+		const std::string behaviour(as_text(request.private_data()));
+		connections_.emplace_back(std::move(request),
+					  Connection::Handlers{status_handler(
+						  connections_, behaviour.starts_with("hang up"))},
+					  ConnectOptions{bytes_of(behaviour)});
 	}
 
 	void serve_channel(Request request)
 	{
-		if (turns_away(request))
+		if (rejects_or_ignores(request))
 			return;
-		const std::string wish(as_text(request.private_data()));
-		Channel::Handlers handlers{keeper(channels_, wish == "hang up")};
+		const std::string behaviour(as_text(request.private_data()));
+		Channel::Handlers handlers{status_handler(channels_, behaviour == "hang up")};
 		handlers.on_message = [](Channel &channel, Bytes message) {
 			if (channel.send(message) == Reason::ok && !channel.writable())
 				channel.pause();
@@ -124,14 +129,14 @@ private:
 		Channel &channel = channels_.emplace_back(
 			std::move(request), handlers,
 			ChannelOptions{
-				3, receive_depth, buffer_size, max_message, {bytes_of(wish)}});
-		if (wish == "deaf")
+				3, receive_depth, buffer_size, max_message, {bytes_of(behaviour)}});
+		if (behaviour == "deaf")
 			channel.pause();
 	}
 
 	Node node_;
 	std::map<uint16_t, Echo> echoes_;
-	Port alarm_;
+	Port release_port_;
 	std::list<Request> ignored_;
 	std::list<Connection> connections_;
 	std::list<Channel> channels_;

@@ -111,12 +111,12 @@ TEST(BadPeer, OfAnotherVersionIsToldSo)
 class BadNode : public Established {
 protected:
 	// Returns why the session failed.
-	std::string outcome_of(const std::function<void(RogueNode &)> &mischief)
+	std::string outcome_of(const std::function<void(RogueNode &)> &misbehave)
 	{
 		RogueNode rogue(loop_, World::address(3, 1), b.name, ++sessions_);
 		EXPECT_TRUE(world.run_until([&] { return rogue.their_mailbox.has_value(); }));
 		world.run_for(100ms);
-		mischief(rogue);
+		misbehave(rogue);
 		world.run_for(1s);
 		from.send(1);
 		EXPECT_TRUE(world.run_until([&] { return to.received == from.sent; }));
@@ -179,7 +179,7 @@ TEST_F(BadNode, CannotFillMemory)
 // The fuzzer's target, on random changes to frames that are nearly right.
 TEST(BadPeer, SurvivesSeededNoise)
 {
-	World dice(1);
+	World generator(1);
 	const std::vector<const char *> starts{
 		"00 09 0000000000000001 0001 0001 00000001 aa",
 		"00 63326c6b 01 01 0020 00001000 00010000 aa",
@@ -188,9 +188,9 @@ TEST(BadPeer, SurvivesSeededNoise)
 	};
 	for (uint64_t run = 0; run < seeds(400); run++) {
 		std::vector<std::byte> input = hex(starts[run % starts.size()]);
-		for (uint64_t changes = dice.random(3); changes > 0; changes--)
-			input[dice.random(input.size())] =
-				std::byte(dice.random(dice.random(2) ? 10 : 256));
+		for (uint64_t changes = generator.random(3); changes > 0; changes--)
+			input[generator.random(input.size())] =
+				std::byte(generator.random(generator.random(2) ? 10 : 256));
 		// It aborts if anything is amiss.
 		EXPECT_NO_THROW(LLVMFuzzerTestOneInput(
 			reinterpret_cast<const uint8_t *>(input.data()), input.size()));

@@ -2,8 +2,8 @@
 // Peers that send whatever they are told to.
 #pragma once
 
-#include "bed.h"
 #include "channel_core.h"
+#include "testbed.h"
 
 namespace c2link::test {
 
@@ -75,7 +75,7 @@ private:
 	detail::Owned<detail::Link> link_;
 };
 
-// Opens a session by the book, and leaves the rest to the test.
+// Opens a session correctly, and leaves the rest to the test.
 class RogueNode {
 public:
 	using Kind = wire::Frame::Kind;

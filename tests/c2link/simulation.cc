@@ -34,18 +34,18 @@ public:
 	Owned<detail::Part> listen(Address &address, int backlog, Listening events) override;
 
 	bool has_device() const { return world.now_ >= removed_until; }
-	Time next_wake() const { return news.empty() ? wake_ : Time(); }
+	Time next_wake() const { return pending_events.empty() ? wake_ : Time(); }
 
 	World &world;
 	int number;
 	Time removed_until;
-	std::deque<std::function<void()>> news;
+	std::deque<std::function<void()>> pending_events;
 
 private:
-	bool poll(PollMode /*pass*/) override
+	bool poll(PollMode /*mode*/) override
 	{
 		wake_ = Time::max();
-		const auto batch = std::exchange(news, {});
+		const auto batch = std::exchange(pending_events, {});
 		for (const auto &item : batch)
 			item();
 		return !batch.empty();
@@ -63,19 +63,20 @@ struct SimulatedEnd : std::enable_shared_from_this<SimulatedEnd> {
 	{
 	}
 
-	void tell(std::function<void(LinkEvents &)> event)
+	void queue_event(std::function<void(LinkEvents &)> event)
 	{
 		if (broken)
 			return;
-		host.news.emplace_back([self = shared_from_this(), event = std::move(event)] {
-			if (LinkEvents *events = self->events ? self->events() : nullptr)
-				event(*events);
-		});
+		host.pending_events.emplace_back(
+			[self = shared_from_this(), event = std::move(event)] {
+				if (LinkEvents *events = self->events ? self->events() : nullptr)
+					event(*events);
+			});
 	}
 
 	void fail(Reason reason, const Data &data = {})
 	{
-		tell([=](LinkEvents &to) { to.ended(reason, {}, data); });
+		queue_event([=](LinkEvents &to) { to.ended(reason, {}, data); });
 		broken = true;
 	}
 
@@ -92,7 +93,7 @@ struct SimulatedEnd : std::enable_shared_from_this<SimulatedEnd> {
 	uint32_t receive_depth = 0;
 	bool may_send = false;
 	bool broken = false;
-	bool losing = false; // Nothing can follow a lost packet.
+	bool drops_packets = false; // Once one packet is lost, all later ones are too.
 };
 
 class SimulatedListener final : public detail::Part {
@@ -153,7 +154,7 @@ public:
 			   data = Data(private_data.begin(), private_data.end())] {
 				  if (!caller->broken && !world.is_cut(caller->peer) &&
 				      !world.is_cut(caller->local))
-					  fire_alarms(world, caller, data);
+					  deliver_connect_request(world, caller, data);
 			  });
 	}
 
@@ -162,11 +163,11 @@ public:
 		if (end_->broken)
 			throw Error(Reason::disconnected, "the simulated caller has gone");
 		asked_ = false;
-		end_->tell([](LinkEvents &to) { to.established({}); });
+		end_->queue_event([](LinkEvents &to) { to.established({}); });
 		transmit(end_, [data = Data(private_data.begin(), private_data.end())](
 				       SimulatedEnd &caller) {
 			caller.may_send = true;
-			caller.tell([data](LinkEvents &to) { to.established(data); });
+			caller.queue_event([data](LinkEvents &to) { to.established(data); });
 		});
 	}
 
@@ -215,8 +216,8 @@ public:
 	static void transmit(const End &from, std::function<void(SimulatedEnd &)> arrive)
 	{
 		World &world = from->host.world;
-		from->losing |= world.is_cut(from->local) || world.is_cut(from->peer);
-		if (from->losing)
+		from->drops_packets |= world.is_cut(from->local) || world.is_cut(from->peer);
+		if (from->drops_packets)
 			return;
 		from->last_arrival = std::max(from->last_arrival + 1us, world.now_ + from->latency);
 		world.at(from->last_arrival, [to = from->other.lock(), arrive = std::move(arrive)] {
@@ -229,7 +230,7 @@ private:
 	static constexpr uint64_t mailbox_address = 0x1000;
 	static constexpr uint32_t mailbox_key = 2;
 
-	static void fire_alarms(World &world, const End &caller, const Data &data)
+	static void deliver_connect_request(World &world, const End &caller, const Data &data)
 	{
 		const auto found = world.listeners_.find(caller->peer);
 		if (found == world.listeners_.end() || !found->second->host.has_device()) {
@@ -241,7 +242,7 @@ private:
 		called->latency = caller->latency;
 		called->other = caller;
 		caller->other = called;
-		called->host.news.emplace_back([&world, called, data] {
+		called->host.pending_events.emplace_back([&world, called, data] {
 			auto link = detail::make_part<SimulatedLink>(called, true);
 			if (const auto listener = world.listeners_.find(called->local);
 			    listener != world.listeners_.end())
@@ -260,7 +261,7 @@ private:
 		} else {
 			to.receives.pop_front();
 			std::copy(data.begin(), data.end(), work.bytes.begin());
-			to.tell([id = work.id, size = data.size()](LinkEvents &events) {
+			to.queue_event([id = work.id, size = data.size()](LinkEvents &events) {
 				events.received(id, size);
 			});
 		}
@@ -277,7 +278,7 @@ private:
 			if (end->broken)
 				return;
 			depart(end, {work.bytes.begin(), work.bytes.end()});
-			end->tell([&free = end->free_sends, id = work.id](LinkEvents &to) {
+			end->queue_event([&free = end->free_sends, id = work.id](LinkEvents &to) {
 				free++;
 				to.sent(id);
 			});
@@ -306,7 +307,7 @@ Owned<detail::Link> SimulatedHost::dial(const Address &peer, Duration /*timeout*
 	local.ip.back() = number;
 	local.port = world.next_port_++;
 	const auto end = std::make_shared<SimulatedEnd>(*this, local, peer);
-	end->tell([](LinkEvents &to) { to.routed(); });
+	end->queue_event([](LinkEvents &to) { to.routed(); });
 	return detail::make_part<SimulatedLink>(end, false);
 }
 
@@ -373,7 +374,7 @@ bool World::reset_a_connection()
 	if (ends_.empty())
 		return false;
 	const auto end = *std::next(ends_.begin(), static_cast<long>(random(ends_.size())));
-	end->losing |= random(4) == 0;
+	end->drops_packets |= random(4) == 0;
 	end->fail(Reason::disconnected);
 	return true;
 }
@@ -398,13 +399,13 @@ void World::remove_device(int host, Duration time)
 	victim.removed_until = now_ + time;
 	for (const auto &end : ends_) {
 		if (&end->host == &victim) {
-			end->losing = true;
+			end->drops_packets = true;
 			end->fail(Reason::device_removed);
 		}
 	}
 	for (const auto &[address, listener] : listeners_) {
 		if (&listener->host == &victim)
-			victim.news.emplace_back([this, address] {
+			victim.pending_events.emplace_back([this, address] {
 				if (const auto found = listeners_.find(address);
 				    found != listeners_.end())
 					found->second->events.on_lost();
@@ -414,7 +415,7 @@ void World::remove_device(int host, Duration time)
 
 namespace {
 
-class SimulatedBed final : public Bed {
+class SimulatedTestbed final : public Testbed {
 public:
 	Loop &loop() override { return loop_; }
 	Address here() const override { return World::address(1, 0); }
@@ -437,9 +438,9 @@ private:
 
 } // namespace
 
-std::unique_ptr<Bed> Bed::make()
+std::unique_ptr<Testbed> Testbed::make()
 {
-	return std::make_unique<SimulatedBed>();
+	return std::make_unique<SimulatedTestbed>();
 }
 
 } // namespace c2link::test

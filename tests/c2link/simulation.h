@@ -2,8 +2,8 @@
 // A network of iWARP devices in virtual time. The seed decides everything that it does.
 #pragma once
 
-#include "bed.h"
 #include "link.h"
+#include "testbed.h"
 
 #include <list>
 

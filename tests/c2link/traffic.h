@@ -2,7 +2,7 @@
 // Numbered datagrams, and their checking.
 #pragma once
 
-#include "bed.h"
+#include "testbed.h"
 
 #include <c2link/session.h>
 
@@ -59,9 +59,11 @@ private:
 
 	void write()
 	{
-		while (sent < wanted_ &&
-		       (last_refusal = port_.send(peer_, number_, datagram(sent))) == Reason::ok)
-			sent++;
+		for (; sent < wanted_; sent++) {
+			last_refusal = port_.send(peer_, number_, datagram(sent));
+			if (last_refusal != Reason::ok)
+				return;
+		}
 	}
 
 	uint16_t number_;

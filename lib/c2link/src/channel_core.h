@@ -29,7 +29,7 @@ public:
 	// A few bytes that the peer may set by RDMA Write, for a session's acknowledgements.
 	Remote open_mailbox() { return link()->register_for_writes(mailbox_); }
 	wire::Mail read_mailbox() const;
-	// Replaces any mail that has yet to leave.
+	// Writes to the peer's mailbox. This replaces any earlier value that is yet to be posted.
 	void mail(Remote mailbox, const wire::Mail &mail);
 
 private:

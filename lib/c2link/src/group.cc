@@ -68,7 +68,7 @@ public:
 	}
 
 private:
-	// Leaving must come between the making of the QP and its end, however a constructor fails.
+	// Detaches the QP from the group before the QP is destroyed, even if a constructor throws.
 	struct Membership {
 		Membership(ibv_qp *member, const ibv_gid &group, uint16_t group_lid)
 			: qp(member), gid(group), lid(group_lid)

@@ -87,8 +87,10 @@ void Lane::on_message(Bytes message)
 
 void Lane::send_keepalives()
 {
-	pong_due_ = pong_due_ && !send({.kind = Kind::pong});
-	ping_due_ = ping_due_ && !send({.kind = Kind::ping});
+	if (pong_due_ && send({.kind = Kind::pong}))
+		pong_due_ = false;
+	if (ping_due_ && send({.kind = Kind::ping}))
+		ping_due_ = false;
 }
 
 // Counting ticks, not time, keeps a program that was itself held up from blaming its peer.

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// One of a session's two channels: it speaks in frames, and notices when the peer falls silent.
+// A lane is one of a session's two channels, control or data (c2link.md). It encodes and parses the
+// session's frames, and breaks if the peer stops answering its keepalive pings.
 #pragma once
 
 #include "channel_core.h"
@@ -21,7 +22,7 @@ public:
 		~Owner() = default;
 	};
 
-	// Of the data lane's buffers. Only a lone datagram makes a batch longer.
+	// The size of the data lane's buffers. A batch is longer only if it has a single datagram.
 	static constexpr uint32_t batch_size = 8192;
 
 	Lane(Loop &loop, Owner &owner, const NodeOptions &options, const Address &peer,
@@ -30,11 +31,12 @@ public:
 	     wire::Invitation::Lane kind);
 
 	void hand_to(Owner &owner) { owner_ = &owner; }
-	// Until this, a ping is a frame like any other, and so cannot prolong a handshake.
+	// Starts the keepalive. Before this call a ping goes to the owner like any other frame, so
+	// pings cannot prolong a handshake.
 	void keep_alive() { keeping_alive_ = true; }
 	bool is_open() const { return channel_->state() == State::connected; }
 
-	// False if it has to wait for lane_writable().
+	// Returns false, and sends nothing, if the caller has to wait for lane_writable().
 	bool send(Bytes frame) { return channel_->send(frame) == Reason::ok; }
 	bool send(const wire::Frame &frame) { return send(wire::encode(frame)); }
 	// Delivers what was sent and then breaks. No more frames are passed on.

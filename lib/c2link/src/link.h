@@ -1,17 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// One attempt at a connection, and its queue pair. All that is above this runs without verbs.
+// A link is one attempt at a connection, with its QP. The layers above it make no verbs calls, so
+// that the tests can run them on a simulated network.
 #pragma once
 
 #include "reactor.h"
 
 namespace c2link::detail {
 
+// A work request with one SGE.
 struct Work {
 	uint32_t id;
 	std::span<std::byte> bytes;
 	uint32_t key;
 };
 
+// The target of an RDMA Write.
 struct Remote {
 	uint64_t address = 0;
 	uint32_t key = 0;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// A node's ports and sessions, and the callers that belong to no session yet.
+// A node's ports and sessions, and the incoming connections that belong to no session yet.
 #include "address.h"
 #include "session_core.h"
 
@@ -154,7 +154,7 @@ void NodeCore::forget(const Session &session)
 	wake_writers();
 }
 
-// Callers
+// Incoming connections
 
 void NodeCore::on_request(Request request)
 {
@@ -199,10 +199,10 @@ std::optional<Refusal> NodeCore::admit(Lane &lane, const wire::Frame &hello)
 	if (hello.your_session != 0 && (!session || session->id() != hello.your_session))
 		return Refusal::unknown_session;
 	if (session && session->is_superseded_by(hello)) {
-		session->peer_forgot(hello.node);
+		session->handle_peer_lost_session(hello.node);
 		if (hello.your_session != 0)
 			return Refusal::unknown_session;
-	} else if (session && !session->welcomes(hello)) {
+	} else if (session && !session->accepts_hello(hello)) {
 		return Refusal::not_now;
 	}
 	session = open(hello.from);
@@ -257,8 +257,8 @@ SessionHost::Delivery NodeCore::deliver(const Session &session, const wire::Reco
 	PortCore *port = find_port(record.to);
 	if (!port)
 		return Delivery::no_port;
-	// Each session may add a window to a full port, and only those that have ended can add
-	// more.
+	// After a port has stalled, each session may still add one window to it. More than
+	// max_sessions windows can pile up only if sessions end and new ones take their place.
 	const size_t excess =
 		port->unread_cost_ - std::min(port->unread_cost_, options.port_capacity);
 	if (excess / (wire::window + wire::cost(max_datagram)) >= options.max_sessions)
@@ -285,7 +285,7 @@ void NodeCore::resume(PortCore &port)
 			session->resume(port.number_);
 }
 
-// The program
+// Calling the program's handlers
 
 void NodeCore::report(SessionStatus status)
 {

@@ -8,7 +8,7 @@
 
 namespace c2link::detail {
 
-// The first slots are for sending and are lent out one by one. The channel places the others.
+// The first slots are for sending and are lent out one by one. The owner assigns the others.
 // A Buffer shares ownership, so that it may outlive its channel.
 class Pool : public std::enable_shared_from_this<Pool> {
 public:

@@ -165,10 +165,10 @@ struct Access {
 	static Owned<Part> &part(Request &request) { return request.part_; }
 };
 
-inline void require(bool condition, const char *complaint)
+inline void require(bool condition, const char *message)
 {
 	if (!condition)
-		throw Error(Reason::invalid_argument, complaint);
+		throw Error(Reason::invalid_argument, message);
 }
 
 } // namespace c2link::detail

@@ -20,7 +20,7 @@ void expect(bool in_turn)
 		throw Error(Reason::protocol_error, "the peer sent a frame out of turn");
 }
 
-// Connecting again would meet the same fault.
+// Whether connecting again would only meet the same fault.
 bool is_fatal(Reason reason)
 {
 	return reason == Reason::protocol_error || reason == Reason::version_mismatch ||
@@ -29,7 +29,7 @@ bool is_fatal(Reason reason)
 
 } // namespace
 
-// The machine of Documentation/c2link.md. An event that is not named leaves the state as it is.
+// The state machine of c2link.md. An event that is not named leaves the state as it is.
 SessionState Session::next_state(SessionState state, Event event)
 {
 	using enum SessionState;
@@ -149,7 +149,7 @@ bool Session::is_superseded_by(const wire::Frame &hello) const
 	return peer_id_ != 0 && hello.session != peer_id_;
 }
 
-void Session::peer_forgot(uint64_t peer_node)
+void Session::handle_peer_lost_session(uint64_t peer_node)
 {
 	if (peer_node != peer_node_)
 		end(Event::fail, Reason::peer_restarted);
@@ -159,7 +159,7 @@ void Session::peer_forgot(uint64_t peer_node)
 		end(Event::fail, Reason::session_lost);
 }
 
-bool Session::welcomes(const wire::Frame &hello) const
+bool Session::accepts_hello(const wire::Frame &hello) const
 {
 	const bool abandoned = hello.attempt <= peer_attempt_;
 	// If two hellos have crossed, that from the lower address stands.
@@ -170,7 +170,7 @@ bool Session::welcomes(const wire::Frame &hello) const
 
 void Session::adopt_control(Owned<Lane> lane, const wire::Frame &hello)
 {
-	// Our own attempt is dropped through no fault of its address.
+	// Our own attempt gives way to the peer's, so detach() must not move on to another address.
 	attachment_.dialled = false;
 	detach(Reason::disconnected, "the peer is connecting anew");
 	redial_.cancel();
@@ -200,7 +200,7 @@ void Session::refused(const wire::Frame &refusal)
 		detach(Reason::rejected, "the peer is connecting too");
 		break;
 	case Refusal::unknown_session:
-		peer_forgot(refusal.node);
+		handle_peer_lost_session(refusal.node);
 		break;
 	case Refusal::wrong_address:
 		end(Event::fail, Reason::rejected,
@@ -292,7 +292,7 @@ void Session::control_frame(const wire::Frame &frame)
 		expect(frame.kind == Kind::welcome);
 		// The peer's hello may have reached us first, from a session that has since ended.
 		if (is_superseded_by(frame)) {
-			peer_forgot(frame.node);
+			handle_peer_lost_session(frame.node);
 			return;
 		}
 		finish_handshake(frame);
@@ -429,8 +429,8 @@ bool Session::send_notices()
 
 void Session::say_goodbye()
 {
-	attachment_.said_goodbye =
-		attachment_.said_goodbye || attachment_.control->send({.kind = Kind::goodbye});
+	if (!attachment_.said_goodbye)
+		attachment_.said_goodbye = attachment_.control->send({.kind = Kind::goodbye});
 	if (attachment_.said_goodbye && attachment_.heard_goodbye)
 		attachment_.control->close();
 }

@@ -53,10 +53,10 @@ public:
 	void resume(uint16_t port);
 	void close();
 
-	// Whether the peer has begun another session, which leaves this one to peer_forgot().
+	// Whether the peer has begun another session, and so has lost this one.
 	bool is_superseded_by(const wire::Frame &hello) const;
-	void peer_forgot(uint64_t peer_node);
-	bool welcomes(const wire::Frame &hello) const;
+	void handle_peer_lost_session(uint64_t peer_node);
+	bool accepts_hello(const wire::Frame &hello) const;
 	void adopt_control(Owned<Lane> lane, const wire::Frame &hello);
 	bool expects_data_lane(const wire::Invitation &invitation) const;
 	void adopt_data(Request request);

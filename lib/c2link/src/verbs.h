@@ -69,8 +69,8 @@ protected:
 
 class VerbsReactor;
 
-// The protection domain, memory regions and completion queue of one QP, which must go first.
-// A domain to each keeps one peer from using the keys that another was given.
+// The PD, memory regions and CQ of one QP. The QP must be destroyed before them.
+// Each QP has its own PD, so that one peer cannot use the keys that another was given.
 class Queues final : public Part {
 public:
 	class User {
@@ -124,7 +124,7 @@ public:
 	Owned<Part> listen(Address &address, int backlog, Listening events) override;
 
 	VerbsPtr<rdma_cm_id> make_id(CmUser &user);
-	// Keeps a connect that cannot be called off until it ends.
+	// Takes over a connect that cannot be cancelled, and destroys it once it has ended.
 	void abandon(VerbsPtr<rdma_cm_id> id, Owned<Queues> queues);
 	void add(Queues &queues, int fd);
 	void remove(Queues &queues, int fd);

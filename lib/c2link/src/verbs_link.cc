@@ -30,7 +30,7 @@ Limits limits_of_device(ibv_context *device)
 {
 	if (!is_iwarp(device))
 		return {56, 196, 148};
-	// An AMSO1100 without the extended interface.
+	// A classic AMSO1100 is the one that lacks the memory management extensions.
 	ibv_device_attr attributes{};
 	if (ibv_query_device(device, &attributes) == 0 &&
 	    attributes.vendor_id == ammasso_vendor_id &&
@@ -108,8 +108,8 @@ public:
 		param.responder_resources = std::min(device.max_qp_rd_atom, wanted_read_depth);
 		param.initiator_depth = std::min(device.max_qp_init_rd_atom, wanted_read_depth);
 		check(rdma_connect(id_.get(), &param), "rdma_connect");
-		// A calling siw sleeps until the peer answers, and a called one brings its kernel
-		// down if the caller leaves between the reply and the ready-to-receive message.
+		// As the initiator, siw sleeps until the peer answers. As the responder, it crashes
+		// its kernel if we leave between its MPA reply and our ready-to-receive message.
 		connect_must_finish_ = is_iwarp(id_->verbs);
 	}
 
@@ -212,8 +212,9 @@ private:
 			post_failed(error);
 	}
 
-	// A called siw overlooks what arrives right behind its reply, until more comes. So a caller
-	// that has heard nothing sends empty Writes. A c2 adapter pauses instead, by itself.
+	// As the responder, siw overlooks what arrives right behind its MPA reply, until more
+	// comes. So an initiator that has heard nothing sends empty Writes. On c2 it need not,
+	// since the adapter delays its first message.
 	void send_empty_write()
 	{
 		ibv_send_wr request{};
@@ -232,7 +233,7 @@ private:
 				std::exchange(empty_write_delay_, 2 * empty_write_delay_));
 	}
 
-	// The usual cause is a QP that has just left its connection.
+	// A post usually fails on a QP that has just left its connection.
 	void post_failed(int error)
 	{
 		fail_soon(Reason::disconnected,

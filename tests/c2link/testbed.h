@@ -9,10 +9,10 @@ namespace c2link::test {
 using namespace std::chrono_literals;
 
 // The far end runs a Partner.
-class Bed {
+class Testbed {
 public:
-	static std::unique_ptr<Bed> make();
-	virtual ~Bed() = default;
+	static std::unique_ptr<Testbed> make();
+	virtual ~Testbed() = default;
 
 	virtual Loop &loop() = 0;
 	// With port 0.
