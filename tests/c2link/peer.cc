@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <utility>
 
 namespace {
 
@@ -61,7 +62,7 @@ void say(const std::string &line)
 }
 
 // Commands are lines of a letter and a number, and each has one line as its answer.
-void obey(Loop &loop, const std::function<std::string(char, uint64_t)> &command)
+void serve_commands(Loop &loop, const std::function<std::string(char, uint64_t)> &command)
 {
 	say("ready");
 	std::array<pollfd, 2> descriptors{{{loop.fd(), POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}}};
@@ -96,24 +97,45 @@ void break_connection(uint64_t lane)
 		ibv_modify_qp(qp, &attributes, IBV_QP_STATE);
 }
 
+// In seconds.
+std::string age_of(std::optional<Clock::time_point> event)
+{
+	if (!event)
+		return "none";
+	return std::to_string(std::chrono::duration<double>(Clock::now() - *event).count());
+}
+
+// The commands are:
+//   s N  send N more datagrams on each port
+//   r N  break the control (0) or the data (1) lane
+//   p N  pause (1) or resume (0) reading the first port
+//   c    close the session
+//   t    answer how long ago a timeout first broke the session, counting from the last `t`
+// Any but `t` is answered with the session's progress.
 void flows(Loop &loop, const Address &here, const Arguments &arguments)
 {
 	const Address peer(arguments.at(0), here.port);
 	SessionState state = SessionState::created;
 	uint64_t breaks = 0;
+	std::optional<Clock::time_point> first_timeout;
 	const auto on_status = [&](const SessionStatus &status) {
 		std::fprintf(stderr, "%s: %s\n", describe(status.state), status.detail.c_str());
 		if (status.state == SessionState::failed)
 			throw Error(status.reason, status.detail);
 		state = status.state;
 		breaks += state == SessionState::error;
+		if (state == SessionState::error && status.reason == Reason::timed_out &&
+		    !first_timeout)
+			first_timeout = Clock::now();
 	};
 	Node node(loop, here, {on_status}, {.keepalive = 300ms, .connect_timeout = 2s});
 	std::list<Flow> all;
 	for (uint16_t port = 1; port <= 16; port++)
 		all.emplace_back(node, port, peer, 1000);
 
-	obey(loop, [&](char command, uint64_t number) {
+	serve_commands(loop, [&](char command, uint64_t number) {
+		if (command == 't')
+			return age_of(std::exchange(first_timeout, {}));
 		if (command == 's') {
 			for (Flow &flow : all)
 				flow.send(number);
@@ -170,7 +192,7 @@ void group(Loop &loop, const Address &here, const Arguments &arguments)
 	};
 	std::optional<Group> member(std::in_place, loop, here, Address(arguments.at(0), 0),
 				    Group::Handlers{on_datagram});
-	obey(loop, [&](char command, uint64_t size) -> std::string {
+	serve_commands(loop, [&](char command, uint64_t size) -> std::string {
 		if (command == 's')
 			return describe(member->send(pattern(size)));
 		if (command == 'm')

@@ -7,6 +7,7 @@ import random
 import shlex
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -137,6 +138,42 @@ class Flows(Peer):
         assert eventually(met, 90), (reports[-1], self.process)
         return reports[-1]
 
+    def timed_out_before(self, moment):
+        """Whether a timeout broke the session between the last such question and that moment."""
+        age = self.ask("t")
+        return age != "none" and time.monotonic() - float(age) < moment
+
+
+def strike(lab, ends, fault, dice, datagrams):
+    """Return whether it was the fault that broke the session, and whether data was in flight.
+
+    On a busy host a keepalive can come too late, which breaks the session too.
+    """
+    a, b = ends
+    for end in ends:
+        end.until(lambda now: now.state == "connected")
+        end.ask("t")
+    # One report gives both state and count, so that no break can come between them.
+    working = {end: end.until(lambda now: now.state == "connected") for end in ends}
+    guest, victim = dice.choice(list(zip(lab.guests, ends)))
+    # Linux does not let siw or rxe go while a program has it open.
+    if fault == "adapter" and not device_of(lab, guest).emulated:
+        fault = "link"
+    a.do("s", datagrams // 5), b.do("s", datagrams)
+    with contextlib.nullcontext() if fault == "reset" else suffering(lab, guest, fault):
+        if fault == "reset" and device_of(lab, guest).emulated and dice.randrange(2):
+            guest.fault("reset-connections")
+        elif fault == "reset":
+            victim.do("r", dice.randrange(2))
+        injected = time.monotonic()
+        victim.until(lambda now: now.breaks > working[victim].breaks)
+        noticed = time.monotonic()
+        # The other end may be stuck in siw's connect until the fault is over.
+        in_flight = victim.do().unacknowledged > 0
+    # A reset is noticed without a timeout. The other faults may cause one, once they are in place.
+    moment = noticed if fault == "reset" else injected
+    return not any(end.timed_out_before(moment) for end in ends), in_flight
+
 
 def send_through_faults(lab, each_port, faults):
     """b sends, and a sends a fifth as much back. Each fault must break a working session."""
@@ -147,22 +184,12 @@ def send_through_faults(lab, each_port, faults):
     a.do("s", 1), b.do("s", 1)
     in_flight = 0
     for fault in faults:
-        # One report gives both state and count, since a late keepalive can break it at any time.
-        working = {end: end.until(lambda now: now.state == "connected") for end in ends}
-        guest, victim = dice.choice(list(zip(lab.guests, ends)))
-        # Linux does not let siw or rxe go while a program has it open.
-        if fault == "adapter" and not device_of(lab, guest).emulated:
-            fault = "link"
-        breaks = working[victim].breaks
-        a.do("s", share // 5), b.do("s", share)
-        with contextlib.nullcontext() if fault == "reset" else suffering(lab, guest, fault):
-            if fault == "reset" and device_of(lab, guest).emulated and dice.randrange(2):
-                guest.fault("reset-connections")
-            elif fault == "reset":
-                victim.do("r", dice.randrange(2))
-            victim.until(lambda now: now.breaks > breaks)
-            # The other end may be stuck in siw's connect until the fault is over.
-            in_flight += victim.do().unacknowledged > 0
+        for datagrams in (share, 0, 0):
+            by_the_fault, in_mid_transfer = strike(lab, ends, fault, dice, datagrams)
+            if by_the_fault:
+                break
+        assert by_the_fault, f"three times, a timeout and not the {fault} fault broke the session"
+        in_flight += in_mid_transfer
 
     a.until(lambda now: now.received == [1 + each_port] * PORTS)
     b.until(lambda now: now.received == [1 + share // 5 * len(faults)] * PORTS)
