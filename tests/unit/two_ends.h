@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cm_events.h"
 #include "end.h"
 
 namespace c2::test {
@@ -40,17 +41,6 @@ protected:
 		EXPECT_EQ(outstanding_resources, 0);
 		EXPECT_EQ(listener_id.references, 0);
 		EXPECT_TRUE(host.device.departures().empty());
-	}
-
-	c2_cm_id::Event next_event(c2_cm_id &id)
-	{
-		if (!host.run_until([&] { return !id.events.empty(); })) {
-			ADD_FAILURE() << "no event";
-			return {};
-		}
-		c2_cm_id::Event event = id.events.front();
-		id.events.pop_front();
-		return event;
 	}
 
 	c2_cm_id::Event call(u16 port = 7000)

@@ -4,6 +4,7 @@
 
 #include <linux/filter.h>
 
+#include "cm_events.h"
 #include "end.h"
 #include "hex.h"
 
@@ -101,17 +102,6 @@ protected:
 	{
 		const auto end = emu::Clock::now() + 6 * soon;
 		ASSERT_TRUE(host.run_until([&] { return emu::Clock::now() >= end; }));
-	}
-
-	c2_cm_id::Event next_event(c2_cm_id &id)
-	{
-		if (!host.run_until([&] { return !id.events.empty(); })) {
-			ADD_FAILURE() << "no event";
-			return {};
-		}
-		c2_cm_id::Event event = id.events.front();
-		id.events.pop_front();
-		return event;
 	}
 
 	void listen()
