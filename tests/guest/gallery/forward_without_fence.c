@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// A Send forwards what the Read before it fetches, and has no IBV_SEND_FENCE.
+#include "gallery.h"
+
+void client(void)
+{
+	struct end *end = connect_rc(new_end());
+	struct ibv_send_wr *read = new_request(end, IBV_WR_RDMA_READ, MESSAGE_BYTES);
+
+	read->next = new_request(end, IBV_WR_SEND, MESSAGE_BYTES);
+	if (!buggy)
+		read->next->send_flags |= IBV_SEND_FENCE;
+	post(end, read);
+	complete(end);
+	complete(end);
+}

@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The server does not know that a Write with immediate data uses up a receive.
+#include "gallery.h"
+
+void server(void)
+{
+	struct end *end = connect_rc(new_end());
+
+	if (!buggy)
+		post_receive(end, 0, 0);
+	complete(end);
+}
+
+void client(void)
+{
+	struct end *end = connect_rc(new_end());
+
+	carry_out(end, new_request(end, IBV_WR_RDMA_WRITE_WITH_IMM, MESSAGE_BYTES));
+}

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The server registers as many bytes as its array has elements. The connection is by rdma_cm.
+#include "gallery.h"
+
+enum { ELEMENTS = 1024, ARRAY_BYTES = ELEMENTS * sizeof(uint32_t) };
+
+void server(void)
+{
+	struct end *end = await_connect_request();
+
+	CHECK(end->mr =
+		      ibv_reg_mr(end->pd, end->buffer, buggy ? ELEMENTS : ARRAY_BYTES, ALL_ACCESS));
+	post_receive(end, 0, 0);
+	accept_client(end);
+	complete(end);
+	disconnect(end);
+}
+
+void client(void)
+{
+	struct end *end = resolve_server(server_address(RDMA_CM_PORT));
+
+	connect_to_server(end);
+	carry_out(end, new_request(end, IBV_WR_RDMA_WRITE, ARRAY_BYTES));
+	carry_out(end, new_request(end, IBV_WR_SEND, 0));
+	disconnect(end);
+}

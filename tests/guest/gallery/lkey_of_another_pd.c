@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// A pool of buffers has a PD of its own, and the QP is in another.
+#include "gallery.h"
+
+void client(void)
+{
+	struct end *end = connect_rc(new_end());
+
+	replace_buffer(end, buggy ? ibv_alloc_pd(end->context) : end->pd, ALL_ACCESS);
+	carry_out(end, new_request(end, IBV_WR_SEND, MESSAGE_BYTES));
+}

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The server expects its own first PSN, not the client's.
+#include "gallery.h"
+
+void server(void)
+{
+	struct end *end = new_end();
+
+	end->attr.sq_psn = 1000;
+	create_qp(end);
+	exchange_cards(end);
+	end->attr.rq_psn = buggy ? end->attr.sq_psn : end->peer.psn;
+	make_ready(end);
+}
+
+void client(void)
+{
+	struct end *end = new_end();
+
+	end->attr.sq_psn = 5000;
+	connect_rc(end);
+	carry_out(end, new_request(end, IBV_WR_RDMA_WRITE, MESSAGE_BYTES));
+}

@@ -1,0 +1,13 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The client frees its PD, and has forgotten a region in it.
+#include "gallery.h"
+
+void client(void)
+{
+	struct end *end = connect_rc(new_end());
+
+	CHECK(!(errno = ibv_destroy_qp(end->qp)));
+	if (!buggy)
+		CHECK(!(errno = ibv_dereg_mr(end->mr)));
+	CHECK(!(errno = ibv_dealloc_pd(end->pd)));
+}

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The client puts the port into the address without htons().
+#include "gallery.h"
+
+void server(void)
+{
+	struct end *end = await_connect_request();
+
+	accept_client(end);
+	disconnect(end);
+}
+
+void client(void)
+{
+	struct sockaddr_in address = server_address(0);
+
+	address.sin_port = buggy ? RDMA_CM_PORT : htons(RDMA_CM_PORT);
+
+	struct end *end = resolve_server(address);
+
+	connect_to_server(end);
+	disconnect(end);
+}

@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The client connects with 200 bytes of private data, of which RoCE carries 56.
+#include "gallery.h"
+
+void server(void)
+{
+	struct end *end = await_connect_request();
+
+	accept_client(end);
+	disconnect(end);
+}
+
+void client(void)
+{
+	struct end *end = resolve_server(server_address(RDMA_CM_PORT));
+
+	end->parameters.private_data = end->buffer;
+	end->parameters.private_data_len = buggy ? 200 : 56;
+	connect_to_server(end);
+	disconnect(end);
+}

@@ -1,0 +1,13 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The mask for the change to INIT comes from a UD example, and has a Q_Key.
+#include "gallery.h"
+
+void client(void)
+{
+	struct end *end = new_end();
+
+	create_qp(end);
+	exchange_cards(end);
+	modify_qp(end, IBV_QPS_INIT, buggy ? INIT_MASK | IBV_QP_QKEY : INIT_MASK);
+	meet();
+}

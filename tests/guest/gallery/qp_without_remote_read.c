@@ -1,0 +1,18 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The server's region may be read, but its qp_access_flags are 0, as in ibv_rc_pingpong.
+#include "gallery.h"
+
+void server(void)
+{
+	struct end *end = new_end();
+
+	end->attr.qp_access_flags = buggy ? 0 : IBV_ACCESS_REMOTE_READ;
+	connect_rc(end);
+}
+
+void client(void)
+{
+	struct end *end = connect_rc(new_end());
+
+	carry_out(end, new_request(end, IBV_WR_RDMA_READ, MESSAGE_BYTES));
+}

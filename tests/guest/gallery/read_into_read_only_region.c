@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The buffer that a Read fills is registered for remote reading, not for local writing.
+#include "gallery.h"
+
+void client(void)
+{
+	struct end *end = connect_rc(new_end());
+
+	replace_buffer(end, end->pd, buggy ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_LOCAL_WRITE);
+	carry_out(end, new_request(end, IBV_WR_RDMA_READ, MESSAGE_BYTES));
+}

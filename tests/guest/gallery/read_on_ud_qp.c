@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// A Read is posted on a UD QP, which only sends.
+#include "gallery.h"
+
+void server(void)
+{
+	struct end *end = connect_ud(new_end());
+
+	post_receive(end, 0, GRH_BYTES + MESSAGE_BYTES);
+	meet();
+}
+
+void client(void)
+{
+	struct end *end = connect_ud(new_end());
+
+	meet();
+	carry_out(end, new_request(end, buggy ? IBV_WR_RDMA_READ : IBV_WR_SEND, MESSAGE_BYTES));
+}

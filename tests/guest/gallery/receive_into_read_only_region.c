@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The receive buffer is registered with no flags, which is enough only for sending.
+#include "gallery.h"
+
+void server(void)
+{
+	struct end *end = connect_rc(new_end());
+
+	replace_buffer(end, end->pd, buggy ? 0 : IBV_ACCESS_LOCAL_WRITE);
+	post_receive(end, 0, MESSAGE_BYTES);
+	complete(end);
+}
+
+void client(void)
+{
+	struct end *end = connect_rc(new_end());
+
+	carry_out(end, new_request(end, IBV_WR_SEND, MESSAGE_BYTES));
+}

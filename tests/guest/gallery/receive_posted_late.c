@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The server posts its first receive some time after it accepts, and allows no RNR retries.
+#include "gallery.h"
+
+void server(void)
+{
+	struct end *end = await_connect_request();
+
+	end->parameters.rnr_retry_count = 0;
+	if (!buggy)
+		post_receive(end, 0, MESSAGE_BYTES);
+	accept_client(end);
+	if (buggy) {
+		meet();
+		usleep(300000);
+		post_receive(end, 0, MESSAGE_BYTES);
+	}
+	complete(end);
+	disconnect(end);
+}
+
+void client(void)
+{
+	struct end *end = resolve_server(server_address(RDMA_CM_PORT));
+
+	end->parameters.rnr_retry_count = 0;
+	connect_to_server(end);
+	post(end, new_request(end, IBV_WR_SEND, MESSAGE_BYTES));
+	if (buggy)
+		meet();
+	complete(end);
+	disconnect(end);
+}

@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The receive for a datagram lacks the 40 bytes that come before the message.
+#include "gallery.h"
+
+void server(void)
+{
+	struct end *end = connect_ud(new_end());
+
+	post_receive(end, 0, MESSAGE_BYTES + (buggy ? 0 : GRH_BYTES));
+	meet();
+	complete(end);
+}
+
+void client(void)
+{
+	struct end *end = connect_ud(new_end());
+
+	meet();
+	carry_out(end, new_request(end, IBV_WR_SEND, MESSAGE_BYTES));
+}

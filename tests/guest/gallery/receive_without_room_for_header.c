@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The server's receive has room for the payload, but not for the header before it.
+#include "gallery.h"
+
+enum { HEADER_BYTES = 8 };
+
+void server(void)
+{
+	struct end *end = connect_rc(new_end());
+
+	post_receive(end, 0, MESSAGE_BYTES + (buggy ? 0 : HEADER_BYTES));
+	complete(end);
+}
+
+void client(void)
+{
+	struct end *end = connect_rc(new_end());
+
+	carry_out(end, new_request(end, IBV_WR_SEND, HEADER_BYTES + MESSAGE_BYTES));
+}

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// All of the server's receives point to the start of its buffer.
+#include "gallery.h"
+
+enum { MESSAGES = 4 };
+
+void server(void)
+{
+	struct end *end = connect_rc(new_end());
+
+	for (int i = 0; i < MESSAGES; ++i)
+		post_receive(end, buggy ? 0 : i * MESSAGE_BYTES, MESSAGE_BYTES);
+	meet();
+	for (int i = 0; i < MESSAGES; ++i)
+		complete(end);
+}
+
+void client(void)
+{
+	struct end *end = connect_rc(new_end());
+
+	for (int i = 0; i < MESSAGES; ++i) {
+		end->buffer[0] = 'a' + i;
+		carry_out(end, new_request(end, IBV_WR_SEND, MESSAGE_BYTES));
+	}
+	meet();
+}

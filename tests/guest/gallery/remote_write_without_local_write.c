@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// A region is registered for remote writing alone.
+#include "gallery.h"
+
+void client(void)
+{
+	struct end *end = connect_rc(new_end());
+
+	replace_buffer(end, end->pd,
+		       IBV_ACCESS_REMOTE_WRITE | (buggy ? 0 : IBV_ACCESS_LOCAL_WRITE));
+}

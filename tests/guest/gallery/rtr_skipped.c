@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The client only sends, so it takes its QP from INIT straight to RTS.
+#include "gallery.h"
+
+void client(void)
+{
+	struct end *end = new_end();
+
+	create_qp(end);
+	exchange_cards(end);
+	modify_qp(end, IBV_QPS_INIT, INIT_MASK);
+	if (!buggy)
+		modify_qp(end, IBV_QPS_RTR, RTR_MASK);
+	modify_qp(end, IBV_QPS_RTS, RTS_MASK);
+	meet();
+}
