@@ -32,10 +32,14 @@ endif()
 add_library(c2_provider MODULE
 	provider.c commands.c
 	context.cc domain.cc device_memory.cc cq.cc cq_ring.cc srq.cc
-	qp.cc qp_post.cc qp_builder.cc)
+	qp.cc qp_post.cc qp_builder.cc region.cc
+	findings/text.cc findings/notes.cc findings/note_registers.cc findings/refusals.cc
+	findings/post_refusals.cc findings/qp_rules.cc findings/memory_probe.cc
+	findings/checker.cc findings/check_sends.cc findings/check_receives.cc)
 set_target_properties(c2_provider PROPERTIES
 	OUTPUT_NAME c2-rdmav${provider_abi} C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden)
 unity_build(c2_provider)
+target_include_directories(c2_provider PRIVATE .)
 target_include_directories(c2_provider SYSTEM PRIVATE ${rdma_core}/include)
 target_compile_options(c2_provider PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions -fno-rtti>)
 # The ops tables fix the C functions' parameters.

@@ -23,6 +23,8 @@ static inline int c2_with_errno(int err)
 void *c2_bypass_open(struct ibv_context *context, const struct c2_abi_context_resp *response);
 void c2_bypass_close(void *bypass);
 int c2_query_rt_values(struct ibv_context *context, struct ibv_values_ex *values);
+/* Makes the finding for a verb that needs what the adapter lacks, and sets errno. */
+void c2_refuse_unsupported(struct ibv_context *context, const char *verb, const char *feature);
 
 struct ibv_pd *c2_alloc_pd(struct ibv_context *context);
 struct ibv_pd *c2_alloc_parent_domain(struct ibv_context *context,
@@ -34,6 +36,18 @@ struct ibv_dm *c2_alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr
 int c2_free_dm(struct ibv_dm *dm);
 struct ibv_ah *c2_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr);
 int c2_destroy_ah(struct ibv_ah *ah);
+
+struct ibv_mr *c2_reg_mr(struct ibv_pd *pd, void *start, size_t length, uint64_t address,
+			 int access);
+struct ibv_mr *c2_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t address,
+				int fd, int access);
+struct ibv_mr *c2_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset, size_t length,
+			    unsigned int access);
+int c2_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *start, size_t length,
+		int access);
+int c2_dereg_mr(struct ibv_mr *mr);
+struct ibv_mw *c2_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type);
+int c2_dealloc_mw(struct ibv_mw *mw);
 
 struct ibv_cq *c2_create_cq(struct ibv_context *context, int entries,
 			    struct ibv_comp_channel *channel, int vector);
@@ -53,6 +67,8 @@ struct ibv_qp *c2_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr);
 struct ibv_qp *c2_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
 int c2_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
 int c2_destroy_qp(struct ibv_qp *qp);
+int c2_attach_mcast(struct ibv_qp *qp, const union ibv_gid *group, uint16_t lid);
+int c2_detach_mcast(struct ibv_qp *qp, const union ibv_gid *group, uint16_t lid);
 int c2_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
 int c2_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
 int c2_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind);

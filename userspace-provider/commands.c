@@ -7,6 +7,7 @@
 _Static_assert(sizeof(struct verbs_cq) <= sizeof(struct c2_cq_base), "no room for a CQ");
 _Static_assert(sizeof(struct verbs_qp) <= sizeof(struct c2_qp_base), "no room for a QP");
 _Static_assert(sizeof(struct verbs_srq) <= sizeof(struct c2_srq_base), "no room for an SRQ");
+_Static_assert(sizeof(struct verbs_mr) <= sizeof(struct c2_mr_base), "no room for a region");
 _Static_assert(sizeof(struct verbs_dm) <= sizeof(struct c2_dm_base), "no room for device memory");
 
 /* The core's part of a command or response, then the driver's. */
@@ -57,6 +58,64 @@ int c2_cmd_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr, struct ibv_ah 
 int c2_cmd_destroy_ah(struct ibv_ah *ah)
 {
 	return ibv_cmd_destroy_ah(ah);
+}
+
+int c2_cmd_reg_mr(struct ibv_pd *pd, void *start, size_t length, uint64_t address, int access,
+		  struct c2_mr_base *mr)
+{
+	struct ibv_reg_mr command;
+	struct ib_uverbs_reg_mr_resp response;
+
+	return ibv_cmd_reg_mr(pd, start, length, address, access, (struct verbs_mr *)mr, &command,
+			      sizeof(command), &response, sizeof(response));
+}
+
+int c2_cmd_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t address,
+			 int fd, int access, struct c2_mr_base *mr)
+{
+#ifdef C2_HAVE_DMABUF_ATTRIBUTES
+	return ibv_cmd_reg_dmabuf_mr(pd, offset, length, address, fd, access, (struct verbs_mr *)mr,
+				     NULL);
+#else
+	return ibv_cmd_reg_dmabuf_mr(pd, offset, length, address, fd, access,
+				     (struct verbs_mr *)mr);
+#endif
+}
+
+int c2_cmd_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset, size_t length,
+		     unsigned int access, struct c2_mr_base *mr)
+{
+	return ibv_cmd_reg_dm_mr(pd, (struct verbs_dm *)dm, offset, length, access,
+				 (struct verbs_mr *)mr, NULL);
+}
+
+int c2_cmd_rereg_mr(struct c2_mr_base *mr, int flags, struct ibv_pd *pd, void *start, size_t length,
+		    int access)
+{
+	struct ibv_rereg_mr command;
+	struct ib_uverbs_rereg_mr_resp response;
+
+	return ibv_cmd_rereg_mr((struct verbs_mr *)mr, flags, start, length, (uintptr_t)start,
+				access, pd, &command, sizeof(command), &response, sizeof(response));
+}
+
+int c2_cmd_dereg_mr(struct c2_mr_base *mr)
+{
+	return ibv_cmd_dereg_mr((struct verbs_mr *)mr);
+}
+
+int c2_cmd_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type, struct ibv_mw *mw)
+{
+	struct ibv_alloc_mw command;
+	struct ib_uverbs_alloc_mw_resp response;
+
+	return ibv_cmd_alloc_mw(pd, type, mw, &command, sizeof(command), &response,
+				sizeof(response));
+}
+
+int c2_cmd_dealloc_mw(struct ibv_mw *mw)
+{
+	return ibv_cmd_dealloc_mw(mw);
 }
 
 int c2_cmd_create_cq(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr,
@@ -137,4 +196,14 @@ int c2_cmd_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 int c2_cmd_destroy_qp(struct ibv_qp *qp)
 {
 	return ibv_cmd_destroy_qp(qp);
+}
+
+int c2_cmd_attach_mcast(struct ibv_qp *qp, const union ibv_gid *group, uint16_t lid)
+{
+	return ibv_cmd_attach_mcast(qp, group, lid);
+}
+
+int c2_cmd_detach_mcast(struct ibv_qp *qp, const union ibv_gid *group, uint16_t lid)
+{
+	return ibv_cmd_detach_mcast(qp, group, lid);
 }

@@ -34,6 +34,11 @@ struct c2_srq_base {
 	uint64_t private_part[8];
 };
 
+struct c2_mr_base {
+	struct ibv_mr mr;
+	uint64_t private_part[4];
+};
+
 struct c2_dm_base {
 	struct ibv_dm dm;
 	uint64_t private_part[4];
@@ -51,6 +56,18 @@ int c2_cmd_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr, struct ibv_ah 
 		     struct c2_abi_ah_resp *response);
 int c2_cmd_destroy_ah(struct ibv_ah *ah);
 
+int c2_cmd_reg_mr(struct ibv_pd *pd, void *start, size_t length, uint64_t address, int access,
+		  struct c2_mr_base *mr);
+int c2_cmd_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t address,
+			 int fd, int access, struct c2_mr_base *mr);
+int c2_cmd_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset, size_t length,
+		     unsigned int access, struct c2_mr_base *mr);
+int c2_cmd_rereg_mr(struct c2_mr_base *mr, int flags, struct ibv_pd *pd, void *start, size_t length,
+		    int access);
+int c2_cmd_dereg_mr(struct c2_mr_base *mr);
+int c2_cmd_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type, struct ibv_mw *mw);
+int c2_cmd_dealloc_mw(struct ibv_mw *mw);
+
 int c2_cmd_create_cq(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr,
 		     void *memory, struct c2_cq_base *cq, struct c2_abi_cq_resp *response);
 int c2_cmd_resize_cq(struct ibv_cq *cq, int entries, void *memory);
@@ -67,6 +84,8 @@ int c2_cmd_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *at
 		     struct c2_qp_base *qp, struct c2_abi_qp_resp *response);
 int c2_cmd_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
 int c2_cmd_destroy_qp(struct ibv_qp *qp);
+int c2_cmd_attach_mcast(struct ibv_qp *qp, const union ibv_gid *group, uint16_t lid);
+int c2_cmd_detach_mcast(struct ibv_qp *qp, const union ibv_gid *group, uint16_t lid);
 
 /* Keep a child's copy-on-write from taking pinned pages away. */
 int ibv_dontfork_range(void *base, size_t size);

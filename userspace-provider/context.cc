@@ -20,6 +20,16 @@ Result<Owned<Context>> Context::open(ibv_context *verbs, const c2_abi_context_re
 		context->alive_ = map(verbs, response.alive, PROT_READ);
 	if (!context->alive_)
 		return std::unexpected(errno);
+
+	context->is_iwarp_ = verbs->device->transport_type == IBV_TRANSPORT_IWARP;
+	Notes &notes = context->notes;
+	notes.open(context->doorbell_.get());
+	context->is_observed_ = notes.checks() || notes.traces();
+	if (notes.checks()) {
+		context->checker_ = make<Checker>(notes);
+		if (!context->checker_)
+			return std::unexpected(ENOMEM);
+	}
 	return context;
 }
 
@@ -45,6 +55,14 @@ void *c2_bypass_open(ibv_context *context, const c2_abi_context_resp *response)
 void c2_bypass_close(void *bypass)
 {
 	delete static_cast<Context *>(bypass);
+}
+
+void c2_refuse_unsupported(ibv_context *context, const char *verb, const char *feature)
+{
+	call_of(context, verb).finish(EOPNOTSUPP, [&](int) {
+		return Cause(c2::FindingKind::refused_verb, "needs %s, which the adapter lacks",
+			     feature);
+	});
 }
 
 // As with other adapters, the raw clock is a count of ticks in tv_nsec.

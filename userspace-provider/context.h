@@ -5,7 +5,8 @@
 #include <c2/completion_queue.h>
 #include <c2/pci.h>
 
-#include "support.h"
+#include "findings/census.h"
+#include "findings/checker.h"
 
 namespace c2::provider {
 
@@ -20,6 +21,8 @@ public:
 	u32 max_cqe() const { return max_cqe_; }
 	u32 max_resized_srq_wr() const { return max_resized_srq_wr_; }
 	bool has_placement_operations() const { return flags_ & C2_CONTEXT_PLACEMENT_OPERATIONS; }
+	bool is_iwarp() const { return is_iwarp_; }
+	u32 max_inline() const { return max_inline_data; }
 	u64 clock() const;
 	// False once the adapter has died or gone. Its mapped queues then hold nothing valid.
 	bool alive() const
@@ -48,6 +51,23 @@ public:
 	void add_qp(QpQueues &qp) { qps_[qp.number % max_qp_] = &qp; }
 	void remove_qp(const QpQueues &qp) { qps_[qp.number % max_qp_] = nullptr; }
 
+	template <typename Visit>
+	void for_each_qp(Visit &&visit)
+	{
+		const std::scoped_lock guard(qp_lock);
+		for (const QpQueues *qp : std::span(qps_.get(), max_qp_))
+			if (qp)
+				visit(*qp);
+	}
+
+	// Null without the check option.
+	Checker *checker() const { return checker_.get(); }
+	// Whether posts and polls take the slower way, on which they are checked or traced.
+	bool is_observed() const { return is_observed_; }
+
+	Notes notes;
+	Census census;
+
 	// Never held over a command to the kernel: destroying a QP waits for the program to
 	// acknowledge its events. It is taken before a CQ's locks.
 	Lock qp_lock;
@@ -55,11 +75,20 @@ public:
 private:
 	Mapping doorbell_;
 	Mapping alive_;
+	Owned<Checker> checker_;
+	bool is_observed_ = false;
+	bool is_iwarp_ = false;
 	u32 flags_ = 0;
 	u32 max_qp_ = 0;
 	u32 max_cqe_ = 0;
 	u32 max_resized_srq_wr_ = 0;
 	Owned<std::atomic<QpQueues *>[]> qps_;
 };
+
+// Begins a call of a verb.
+inline VerbCall call_of(ibv_context *verbs, const char *name, u32 qp = 0)
+{
+	return {Context::of(verbs).notes, name, qp};
+}
 
 } // namespace c2::provider

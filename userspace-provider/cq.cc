@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "cq.h"
 
+#include "findings/refusals.h"
+#include "qp.h"
+
 namespace c2::provider {
 namespace {
 
@@ -52,6 +55,7 @@ Result<Owned<Cq>> Cq::create(ibv_context *verbs, const ibv_cq_init_attr_ex &attr
 	if (single_threaded && cq->queue_.capacity() == attr.cqe)
 		cq->lock_.elide();
 	cq->install_extended_polling();
+	cq->counted_.enter(context.census, ObjectKind::cq);
 	return cq;
 }
 
@@ -108,11 +112,52 @@ bool Cq::next_flushed(c2_wc &wc)
 	return false;
 }
 
+// The checker hears nothing of a dead adapter's flushes, after which nothing is a hazard.
+bool Cq::next_observed(c2_wc &wc)
+{
+	Checker *checker = context_.checker();
+	if (checker && !queue_.empty()) {
+		const std::scoped_lock guard(checker->lock);
+		if (queue_.poll(wc, [this](u32 number) { return context_.find_qp(number); })) {
+			checker->polled(static_cast<Qp *>(wc.owner)->checked(), wc,
+					queue_.unread());
+			return true;
+		}
+	}
+	return (!checker || !context_.alive()) && next(wc);
+}
+
 int Cq::poll(int count, ibv_wc *array)
+{
+	if (context_.is_observed())
+		return poll_observed(count, array);
+	return poll_with<&Cq::next>(count, array);
+}
+
+int Cq::poll_observed(int count, ibv_wc *array)
+{
+	const int found = poll_with<&Cq::next_observed>(count, array);
+	if (found)
+		trace_poll("ibv_poll_cq", found, array[0].wr_id, array[0].qp_num);
+	return found;
+}
+
+// Only polls that find something are traced, and they are not timed.
+void Cq::trace_poll(const char *verb, int count, u64 wr_id, u32 qp) const
+{
+	if (!context_.notes.traces())
+		return;
+	Text text;
+	text.add("%s ok, ", verb).add_count(count, "completion").add(" from wr_id %" PRIu64, wr_id);
+	context_.notes.verb(qp, 0, text);
+}
+
+template <bool (Cq::*take)(c2_wc &)>
+int Cq::poll_with(int count, ibv_wc *array)
 {
 	const std::scoped_lock guard(lock_);
 	int found = 0;
-	for (c2_wc wc; found < count && next(wc); ++found)
+	for (c2_wc wc; found < count && (this->*take)(wc); ++found)
 		array[found] = {.wr_id = wc.wr_id,
 				.status = ibv_wc_status(wc.status),
 				.opcode = ibv_wc_opcode(wc.opcode),
@@ -130,13 +175,18 @@ void Cq::arm(bool solicited_only)
 {
 	const std::scoped_lock guard(lock_);
 	queue_.arm(solicited_only);
+	if (context_.notes.traces())
+		VerbCall(context_.notes, "ibv_req_notify_cq").trace(0);
 }
 
 int Cq::next_current()
 {
 	const std::scoped_lock guard(lock_);
-	if (!next(current_))
+	const bool observed = context_.is_observed();
+	if (!(observed ? next_observed(current_) : next(current_)))
 		return ENOENT;
+	if (observed)
+		trace_poll("ibv_next_poll", 1, current_.wr_id, current_.qp_num);
 	ex.wr_id = current_.wr_id;
 	ex.status = ibv_wc_status(current_.status);
 	return 0;
@@ -175,24 +225,33 @@ using namespace c2::provider;
 
 ibv_cq *c2_create_cq(ibv_context *context, int entries, ibv_comp_channel *channel, int vector)
 {
-	return release_to_verbs<ibv_cq>(Cq::create(
-		context,
-		{.cqe = c2::u32(entries), .channel = channel, .comp_vector = c2::u32(vector)}));
+	ibv_cq_init_attr_ex attr = {
+		.cqe = c2::u32(entries), .channel = channel, .comp_vector = c2::u32(vector)};
+	return ibv_cq_ex_to_cq(c2_create_cq_ex(context, &attr));
 }
 
 ibv_cq_ex *c2_create_cq_ex(ibv_context *context, ibv_cq_init_attr_ex *attr)
 {
-	return release_to_verbs<ibv_cq_ex>(Cq::create(context, *attr));
+	VerbCall call = call_of(context, "ibv_create_cq");
+	call.describe([&](Text &text) { text.add("cqe %u", attr->cqe); });
+	return call.finish_create<ibv_cq_ex>(Cq::create(context, *attr), [&](int error) {
+		return why_no_cq(context, *attr, error);
+	});
 }
 
 int c2_resize_cq(ibv_cq *cq, int entries)
 {
-	return c2_with_errno(Cq::of(cq).resize(entries));
+	VerbCall call = call_of(cq->context, "ibv_resize_cq");
+	return call.finish(Cq::of(cq).resize(entries),
+			   [&](int error) { return why_cq_not_resized(*cq, entries, error); });
 }
 
 int c2_destroy_cq(ibv_cq *cq)
 {
-	return finish_destroy(Cq::of(cq), c2_cmd_destroy_cq(cq));
+	VerbCall call = call_of(cq->context, "ibv_destroy_cq");
+	return call.finish_destroy(Cq::of(cq), c2_cmd_destroy_cq(cq), [&](int error) {
+		return why_queue_busy(cq->context, cq, error);
+	});
 }
 
 [[gnu::flatten]] int c2_poll_cq(ibv_cq *cq, int count, ibv_wc *array)

@@ -29,6 +29,7 @@ public:
 	int resize(u32 entries);
 	int poll(int count, ibv_wc *array);
 	void arm(bool solicited_only);
+	CheckedCq &checked() { return checked_; }
 
 	// Fails if the ring has to grow and cannot.
 	int join(Member &member);
@@ -71,10 +72,17 @@ private:
 		       (!context_.alive() && next_flushed(wc));
 	}
 	[[gnu::noinline]] bool next_flushed(c2_wc &wc);
+	[[gnu::noinline]] bool next_observed(c2_wc &wc);
+	template <bool (Cq::*take)(c2_wc &)>
+	int poll_with(int count, ibv_wc *array);
+	[[gnu::noinline]] int poll_observed(int count, ibv_wc *array);
+	void trace_poll(const char *verb, int count, u64 wr_id, u32 qp) const;
 	int next_current();
 	void install_extended_polling();
 
 	Context &context_;
+	Census::Entry counted_;
+	CheckedCq checked_;
 	Reference<Domain> domain_;
 	Mapping index_block_;
 

@@ -61,7 +61,7 @@ int Cq::create_in_kernel(ibv_context *verbs, const ibv_cq_init_attr_ex &attr)
 	int error = create_with_ring(verbs, attr, attr.cqe);
 	if (error == ENOMEM && attr.cqe > entries_in_one_page)
 		error = create_with_ring(verbs, attr, entries_in_one_page);
-	entries_ = attr.cqe;
+	checked_.entries = entries_ = attr.cqe;
 	cq.cqe = int(entries_);
 	return error;
 }
@@ -134,7 +134,7 @@ int Cq::resize(u32 entries)
 		error = grow_for(demand_, entries);
 	if (error)
 		return error;
-	entries_ = entries;
+	checked_.entries = entries_ = entries;
 	cq.cqe = int(entries);
 	return 0;
 }

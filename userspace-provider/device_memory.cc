@@ -2,7 +2,7 @@
 // Device memory: a part of the adapter's RAM, mapped.
 #include <c2/io_memory.h>
 
-#include "support.h"
+#include "context.h"
 
 namespace c2::provider {
 namespace {
@@ -19,11 +19,22 @@ struct DeviceMemory : VerbsObject<DeviceMemory, c2_dm_base> {
 	}
 };
 
+int refuse_copy(ibv_dm *dm, const char *verb, u64 offset, std::size_t count)
+{
+	return call_of(dm->context, verb).finish(EINVAL, [&](int) {
+		return Cause(FindingKind::refused_verb,
+			     "asks for %zu bytes at offset %" PRIu64
+			     ", but the offset must be a multiple "
+			     "of 4, and the memory has %zu bytes",
+			     count, offset, DeviceMemory::of(dm).length);
+	});
+}
+
 int copy_to(ibv_dm *dm, uint64_t offset, const void *from, size_t count)
 {
 	const DeviceMemory &memory = DeviceMemory::of(dm);
 	if (!memory.allows(offset, count))
-		return c2_with_errno(EINVAL);
+		return refuse_copy(dm, "ibv_memcpy_to_dm", offset, count);
 	IoMemory(&memory.mapping[offset]).write(from, count);
 	full_barrier();
 	return 0;
@@ -33,7 +44,7 @@ int copy_from(void *to, ibv_dm *dm, uint64_t offset, size_t count)
 {
 	const DeviceMemory &memory = DeviceMemory::of(dm);
 	if (!memory.allows(offset, count))
-		return c2_with_errno(EINVAL);
+		return refuse_copy(dm, "ibv_memcpy_from_dm", offset, count);
 	IoMemory(&memory.mapping[offset]).read(to, count);
 	return 0;
 }
@@ -66,11 +77,25 @@ using namespace c2::provider;
 
 ibv_dm *c2_alloc_dm(ibv_context *context, ibv_alloc_dm_attr *attr)
 {
-	return release_to_verbs<ibv_dm>(allocate(context, *attr));
+	VerbCall call = call_of(context, "ibv_alloc_dm");
+	return call.finish_create<ibv_dm>(allocate(context, *attr), [&](int error) {
+		if (error != EINVAL && error != ENOMEM)
+			return Cause();
+		return Cause(c2::FindingKind::over_limit,
+			     "asks for %zu bytes with log_align_req %u; all processes share "
+			     "max_dm_size, "
+			     "and the alignment is at most a page",
+			     attr->length, attr->log_align_req);
+	});
 }
 
 int c2_free_dm(ibv_dm *dm)
 {
 	DeviceMemory &memory = DeviceMemory::of(dm);
-	return finish_destroy(memory, c2_cmd_free_dm(&memory));
+	VerbCall call = call_of(dm->context, "ibv_free_dm");
+	return call.finish_destroy(memory, c2_cmd_free_dm(&memory), [](int error) {
+		if (error != EBUSY)
+			return Cause();
+		return Cause(c2::FindingKind::object_in_use, "finds the memory in use by a region");
+	});
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "domain.h"
 
+#include "findings/refusals.h"
+
 namespace c2::provider {
 namespace {
 
@@ -9,6 +11,7 @@ Result<Owned<Domain>> alloc_pd(ibv_context *context)
 	auto domain = make<Domain>();
 	if (const int error = domain ? c2_cmd_alloc_pd(context, domain.get()) : ENOMEM)
 		return std::unexpected(error);
+	domain->counted.enter(Context::of(context).census, ObjectKind::pd);
 	return domain;
 }
 
@@ -26,6 +29,8 @@ Result<Owned<Domain>> alloc_parent_domain(const ibv_parent_domain_init_attr &att
 
 	static_cast<ibv_pd &>(*domain) = *attr.pd;
 	domain->protection = add_reference(&Domain::of(attr.pd));
+	domain->counted.enter(Context::of(attr.pd->context).census, ObjectKind::parent_domain,
+			      attr.pd);
 	if (attr.td)
 		domain->thread = add_reference(&ThreadDomain::of(attr.td));
 	if (allocates) {
@@ -55,6 +60,7 @@ Result<Owned<AddressHandle>> create_ah(ibv_pd *pd, ibv_ah_attr *attr)
 	if (const int error = handle ? c2_cmd_create_ah(pd, attr, handle.get(), &response) : ENOMEM)
 		return std::unexpected(error);
 	handle->number = response.handle;
+	handle->counted.enter(Context::of(pd->context).census, ObjectKind::address_handle, pd);
 	return handle;
 }
 
@@ -65,39 +71,68 @@ using namespace c2::provider;
 
 ibv_pd *c2_alloc_pd(ibv_context *context)
 {
-	return release_to_verbs<ibv_pd>(alloc_pd(context));
+	VerbCall call = call_of(context, "ibv_alloc_pd");
+	return call.finish_create<ibv_pd>(alloc_pd(context), [&](int error) {
+		return why_not_created(context, ObjectKind::pd, error);
+	});
 }
 
-ibv_pd *c2_alloc_parent_domain(ibv_context *, ibv_parent_domain_init_attr *attr)
+ibv_pd *c2_alloc_parent_domain(ibv_context *context, ibv_parent_domain_init_attr *attr)
 {
-	return release_to_verbs<ibv_pd>(alloc_parent_domain(*attr));
+	VerbCall call = call_of(context, "ibv_alloc_parent_domain");
+	return call.finish_create<ibv_pd>(alloc_parent_domain(*attr), [](int error) {
+		if (error != EINVAL)
+			return Cause();
+		return Cause(c2::FindingKind::refused_verb,
+			     "needs a plain PD, a known comp_mask, and both allocators or neither");
+	});
 }
 
 int c2_dealloc_pd(ibv_pd *pd)
 {
+	VerbCall call = call_of(pd->context, "ibv_dealloc_pd");
 	Domain &domain = Domain::of(pd);
-	if (domain.users)
-		return c2_with_errno(EBUSY);
-	return finish_destroy(domain, domain.protection ? 0 : c2_cmd_dealloc_pd(pd));
+	int result = domain.users ? EBUSY : 0;
+	if (!result && !domain.protection)
+		result = c2_cmd_dealloc_pd(pd);
+	return call.finish_destroy(domain, result,
+				   [&](int error) { return why_pd_busy(*pd, error); });
 }
 
 ibv_td *c2_alloc_td(ibv_context *context, ibv_td_init_attr *attr)
 {
-	return release_to_verbs<ibv_td>(alloc_td(context, *attr));
+	VerbCall call = call_of(context, "ibv_alloc_td");
+	return call.finish_create<ibv_td>(alloc_td(context, *attr), [&](int error) {
+		if (error != EINVAL)
+			return Cause();
+		return Cause(c2::FindingKind::refused_verb, "has comp_mask %#x, which must be 0",
+			     attr->comp_mask);
+	});
 }
 
 int c2_dealloc_td(ibv_td *td)
 {
+	VerbCall call = call_of(td->context, "ibv_dealloc_td");
 	ThreadDomain &domain = ThreadDomain::of(td);
-	return finish_destroy(domain, domain.users ? EBUSY : 0);
+	return call.finish_destroy(domain, domain.users ? EBUSY : 0, [&](int) {
+		Cause cause(c2::FindingKind::object_in_use, "finds the thread domain in use by ");
+		cause.text.add_count(domain.users, "parent domain");
+		return cause;
+	});
 }
 
 ibv_ah *c2_create_ah(ibv_pd *pd, ibv_ah_attr *attr)
 {
-	return release_to_verbs<ibv_ah>(create_ah(pd, attr));
+	VerbCall call = call_of(pd->context, "ibv_create_ah");
+	return call.finish_create<ibv_ah>(create_ah(pd, attr), [&](int error) {
+		if (error == ENOMEM)
+			return why_not_created(pd->context, ObjectKind::address_handle, error);
+		return why_bad_path(pd->context, *attr, c2::FindingKind::bad_address_handle, error);
+	});
 }
 
 int c2_destroy_ah(ibv_ah *ah)
 {
-	return finish_destroy(AddressHandle::of(ah), c2_cmd_destroy_ah(ah));
+	VerbCall call = call_of(ah->context, "ibv_destroy_ah");
+	return call.finish_destroy(AddressHandle::of(ah), c2_cmd_destroy_ah(ah));
 }

@@ -2,7 +2,7 @@
 // Protection, parent and thread domains, and the address handles in them.
 #pragma once
 
-#include "support.h"
+#include "findings/census.h"
 
 namespace c2::provider {
 
@@ -13,10 +13,12 @@ struct Domain : VerbsObject<Domain, ibv_pd>, Referenced {
 	Reference<Domain> protection;
 	Reference<ThreadDomain> thread;
 	ibv_parent_domain_init_attr allocator{};
+	Census::Entry counted;
 };
 
 struct AddressHandle : VerbsObject<AddressHandle, ibv_ah> {
 	u32 number = 0; // the adapter's
+	Census::Entry counted;
 };
 
 } // namespace c2::provider

@@ -2,8 +2,6 @@
 // Posting to a send queue, a receive queue or an SRQ: the lock, the records and the doorbell.
 #pragma once
 
-#include <cstdlib>
-
 #include "context.h"
 
 namespace c2::provider {
@@ -25,6 +23,48 @@ inline int errno_of(PostResult result)
 	return c2_with_errno(int(result));
 }
 
+inline std::span<const c2_sge> sges_of(const ibv_recv_wr &wr)
+{
+	return {sges_of(wr.sg_list), u32(wr.num_sge)};
+}
+
+// Runs `change` on a queue and, if it succeeds, `tell` on the checker that the context may have.
+template <typename Change, typename Tell>
+PostResult post_checked(const Context &context, Change &&change, Tell &&tell)
+{
+	Checker *checker = context.checker();
+	if (!checker)
+		return change();
+	const std::scoped_lock guard(checker->lock);
+	const PostResult result = change();
+	if (result == PostResult::ok)
+		tell(*checker);
+	return result;
+}
+
+// Makes the finding for a request that was refused.
+template <typename Explain>
+void report_post(Context &context, const char *verb, int error, const Subject &subject,
+		 Explain &&explain)
+{
+	if (context.notes.admit(error == ENOMEM ? FindingKind::queue_full : FindingKind::bad_post))
+		context.notes.refusal(verb, error, subject, explain());
+}
+
+// Tells the trace how many requests a list has, and the wr_id of the first.
+template <typename Request>
+void describe_list(VerbCall &call, const Request *first)
+{
+	call.describe([&](Text &text) {
+		u64 count = 0;
+		for (const Request *request = first; request; request = request->next)
+			count++;
+		text.add_count(count, "request");
+		if (first)
+			text.add(" from wr_id %" PRIu64, first->wr_id);
+	});
+}
+
 class Poster {
 public:
 	// There is a record to each slot, and at least `min_records`. Those that are never used
@@ -34,13 +74,15 @@ public:
 	{
 		context_ = &context;
 		queue_index_ = queue.queue_index;
-		records_.reset(static_cast<WorkRecord *>(
-			std::calloc(larger(queue.slot_count, min_records), sizeof(WorkRecord))));
+		records_ = allocate_zeroed<WorkRecord>(larger(queue.slot_count, min_records));
 		if (!records_)
 			return std::unexpected(ENOMEM);
 		return WorkQueueMemory{reinterpret_cast<IndexBlock *>(&mapping[queue.index_block]),
-				       queue.slot_count, queue.slot_size, queue.max_sge,
-				       records_.get()};
+				       queue.slot_count,
+				       queue.slot_size,
+				       queue.max_sge,
+				       records_.get(),
+				       context.notes.wanted()};
 	}
 
 	// A dead adapter's queues take requests, so that they can be flushed.
@@ -75,7 +117,7 @@ public:
 	int post_receives(Queue &queue, ibv_recv_wr *first, ibv_recv_wr **bad)
 	{
 		return post_list(queue, first, bad, [&](const ibv_recv_wr &wr) {
-			return queue.post(wr.wr_id, {sges_of(wr.sg_list), u32(wr.num_sge)});
+			return queue.post(wr.wr_id, sges_of(wr));
 		});
 	}
 
@@ -84,7 +126,7 @@ public:
 private:
 	const Context *context_ = nullptr;
 	u32 queue_index_ = 0;
-	std::unique_ptr<WorkRecord, decltype(&std::free)> records_{nullptr, std::free};
+	Zeroed<WorkRecord> records_;
 };
 
 } // namespace c2::provider

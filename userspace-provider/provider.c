@@ -60,73 +60,41 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	return c2_with_errno(ibv_cmd_query_port(context, port, attr, &command, sizeof(command)));
 }
 
-static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *start, size_t length, uint64_t address,
-			     int access)
+/* The verbs that the adapter lacks still fail as libibverbs has them fail, but with a finding. */
+static struct ibv_xrcd *open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr)
 {
-	struct verbs_mr *mr = calloc(1, sizeof(*mr));
-	struct ibv_reg_mr command;
-	struct ib_uverbs_reg_mr_resp response;
+	c2_refuse_unsupported(context, "ibv_open_xrcd", "XRC");
+	return NULL;
+}
 
-	return created(mr, mr ? ibv_cmd_reg_mr(pd, start, length, address, access, mr, &command,
-					       sizeof(command), &response, sizeof(response))
-			      : ENOMEM);
+static struct ibv_flow *create_flow(struct ibv_qp *qp, struct ibv_flow_attr *attr)
+{
+	c2_refuse_unsupported(qp->context, "ibv_create_flow", "flow steering");
+	return NULL;
+}
+
+static struct ibv_wq *create_wq(struct ibv_context *context, struct ibv_wq_init_attr *attr)
+{
+	c2_refuse_unsupported(context, "ibv_create_wq", "work queues without a QP");
+	return NULL;
+}
+
+static int advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
+		     struct ibv_sge *sges, uint32_t count)
+{
+	c2_refuse_unsupported(pd->context, "ibv_advise_mr", "on-demand paging");
+	return EOPNOTSUPP;
 }
 
 static int rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *start, size_t length,
 		    int access)
 {
-	struct ibv_rereg_mr command;
-	struct ib_uverbs_rereg_mr_resp response;
-
-	return c2_with_errno(ibv_cmd_rereg_mr(mr, flags, start, length, (uintptr_t)start, access,
-					      pd, &command, sizeof(command), &response,
-					      sizeof(response)));
-}
-
-#ifndef C2_HAVE_DMABUF_ATTRIBUTES
-#define ibv_cmd_reg_dmabuf_mr(pd, offset, length, address, fd, access, mr, attributes)             \
-	ibv_cmd_reg_dmabuf_mr(pd, offset, length, address, fd, access, mr)
-#endif
-
-static struct ibv_mr *reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
-				    uint64_t address, int fd, int access)
-{
-	struct verbs_mr *mr = calloc(1, sizeof(*mr));
-
-	return created(mr,
-		       mr ? ibv_cmd_reg_dmabuf_mr(pd, offset, length, address, fd, access, mr, NULL)
-			  : ENOMEM);
-}
-
-static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset,
-				size_t length, unsigned int access)
-{
-	struct verbs_mr *mr = calloc(1, sizeof(*mr));
-
-	return created(mr, mr ? ibv_cmd_reg_dm_mr(pd, (struct verbs_dm *)dm, offset, length, access,
-						  mr, NULL)
-			      : ENOMEM);
+	return c2_rereg_mr(&mr->ibv_mr, flags, pd, start, length, access);
 }
 
 static int dereg_mr(struct verbs_mr *mr)
 {
-	return destroyed(mr, ibv_cmd_dereg_mr(mr));
-}
-
-static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
-{
-	struct ibv_mw *mw = calloc(1, sizeof(*mw));
-	struct ibv_alloc_mw command;
-	struct ib_uverbs_alloc_mw_resp response;
-
-	return created(mw, mw ? ibv_cmd_alloc_mw(pd, type, mw, &command, sizeof(command), &response,
-						 sizeof(response))
-			      : ENOMEM);
-}
-
-static int dealloc_mw(struct ibv_mw *mw)
-{
-	return destroyed(mw, ibv_cmd_dealloc_mw(mw));
+	return c2_dereg_mr(&mr->ibv_mr);
 }
 
 static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
@@ -154,6 +122,19 @@ static struct ibv_pd *classic_alloc_pd(struct ibv_context *context)
 static int classic_dealloc_pd(struct ibv_pd *pd)
 {
 	return destroyed(pd, ibv_cmd_dealloc_pd(pd));
+}
+
+static struct ibv_mr *classic_reg_mr(struct ibv_pd *pd, void *start, size_t length,
+				     uint64_t address, int access)
+{
+	struct c2_mr_base *mr = calloc(1, sizeof(*mr));
+
+	return created(mr, mr ? c2_cmd_reg_mr(pd, start, length, address, access, mr) : ENOMEM);
+}
+
+static int classic_dereg_mr(struct verbs_mr *mr)
+{
+	return destroyed(mr, ibv_cmd_dereg_mr(mr));
 }
 
 static struct ibv_cq *classic_create_cq(struct ibv_context *context, int entries,
@@ -206,8 +187,6 @@ static void free_context(struct ibv_context *verbs)
 static const struct verbs_context_ops common_ops = {
 	.query_device_ex = query_device,
 	.query_port = query_port,
-	.reg_mr = reg_mr,
-	.dereg_mr = dereg_mr,
 	.query_qp = query_qp,
 	.free_context = free_context,
 };
@@ -216,6 +195,8 @@ static const struct verbs_context_ops common_ops = {
 static const struct verbs_context_ops classic_ops = {
 	.alloc_pd = classic_alloc_pd,
 	.dealloc_pd = classic_dealloc_pd,
+	.reg_mr = classic_reg_mr,
+	.dereg_mr = classic_dereg_mr,
 	.create_cq = classic_create_cq,
 	.destroy_cq = classic_destroy_cq,
 	.poll_cq = ibv_cmd_poll_cq,
@@ -234,13 +215,15 @@ static const struct verbs_context_ops extended_ops = {
 	.dealloc_pd = c2_dealloc_pd,
 	.alloc_td = c2_alloc_td,
 	.dealloc_td = c2_dealloc_td,
-	.reg_dmabuf_mr = reg_dmabuf_mr,
+	.reg_mr = c2_reg_mr,
+	.dereg_mr = dereg_mr,
+	.reg_dmabuf_mr = c2_reg_dmabuf_mr,
 	.rereg_mr = rereg_mr,
-	.alloc_mw = alloc_mw,
+	.alloc_mw = c2_alloc_mw,
 	.bind_mw = c2_bind_mw,
-	.dealloc_mw = dealloc_mw,
+	.dealloc_mw = c2_dealloc_mw,
 	.alloc_dm = c2_alloc_dm,
-	.reg_dm_mr = reg_dm_mr,
+	.reg_dm_mr = c2_reg_dm_mr,
 	.free_dm = c2_free_dm,
 	.create_ah = c2_create_ah,
 	.destroy_ah = c2_destroy_ah,
@@ -262,8 +245,12 @@ static const struct verbs_context_ops extended_ops = {
 	.destroy_qp = c2_destroy_qp,
 	.post_send = c2_post_send,
 	.post_recv = c2_post_recv,
-	.attach_mcast = ibv_cmd_attach_mcast,
-	.detach_mcast = ibv_cmd_detach_mcast,
+	.attach_mcast = c2_attach_mcast,
+	.detach_mcast = c2_detach_mcast,
+	.open_xrcd = open_xrcd,
+	.create_flow = create_flow,
+	.create_wq = create_wq,
+	.advise_mr = advise_mr,
 };
 
 static struct verbs_context *alloc_context(struct ibv_device *device, int fd, void *private_data)

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "qp.h"
 
+#include "findings/refusals.h"
+
 namespace c2::provider {
 namespace {
 
@@ -65,6 +67,7 @@ Result<Owned<Qp>> Qp::create(ibv_context *verbs, ibv_qp_init_attr_ex &attr)
 		return std::unexpected(error);
 	}
 	qp->enter_table();
+	qp->counted_.enter(context.census, ObjectKind::qp, attr.pd);
 	return qp;
 }
 
@@ -96,7 +99,32 @@ int Qp::attach(const ibv_qp_init_attr_ex &attr, const c2_abi_qp_resp &response)
 		rq_poster_.lock.elide();
 	}
 	install_builder();
+	if (const int error = context_.checker() ? start_checking(response, attr.srq) : 0)
+		return error;
 	return join_cqs();
+}
+
+int Qp::start_checking(const c2_abi_qp_resp &response, ibv_srq *srq)
+{
+	checked_.queues = &queues_;
+	checked_.send_cq = &Cq::of(qp.send_cq).checked();
+	checked_.receive_cq = &Cq::of(qp.recv_cq).checked();
+	checked_.receives = srq ? &Srq::of(srq).log() : &checked_.own_receives;
+	if (!checked_.sends.init(response.sq.slot_count, response.sq.max_sge) ||
+	    (!srq && !checked_.own_receives.init(response.rq.slot_count, response.rq.max_sge)))
+		return ENOMEM;
+	if (context_.is_iwarp())
+		roce_rules_.emplace(context_.notes, qp);
+	return 0;
+}
+
+// Follows the removal of the QP's completions.
+void Qp::forget_work()
+{
+	if (Checker *checker = context_.checker()) {
+		const std::scoped_lock guard(checker->lock);
+		checker->forget(checked_);
+	}
 }
 
 int Qp::join_cqs()
@@ -127,19 +155,41 @@ void Qp::leave_table()
 	Cq::of(qp.send_cq).clean(queues_, [] {});
 	Cq::of(qp.recv_cq).leave(receive_member_);
 	Cq::of(qp.send_cq).leave(send_member_);
+	forget_work();
 }
 
 int Qp::modify(ibv_qp_attr *attr, int mask)
 {
-	const int error = c2_cmd_modify_qp(&qp, attr, mask);
-	if (error || !(mask & IBV_QP_STATE) || attr->qp_state != IBV_QPS_RESET)
+	VerbCall call(context_.notes, "ibv_modify_qp", qp.qp_num);
+	const ibv_qp_state from = shown_state(queues_);
+	const ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : from;
+	call.describe([&](Text &text) { text.add("%s to %s", state_name(from), state_name(to)); });
+	const auto explain = [&](int error) {
+		const bool by_cm = context_.is_iwarp() && qp.qp_type == IBV_QPT_RC &&
+				   from == IBV_QPS_RTS && !has_path_;
+		return why_not_modified(qp, from, by_cm, *attr, mask, error);
+	};
+	if (roce_rules_)
+		roce_rules_->modifying(*attr, mask);
+	if (const int error = call.finish(c2_cmd_modify_qp(&qp, attr, mask), explain)) {
+		if (roce_rules_)
+			roce_rules_->not_modified(mask);
 		return error;
+	}
+	if (roce_rules_)
+		roce_rules_->modified(from, *attr, mask);
+	if (mask & IBV_QP_AV)
+		has_path_ = true;
+	if (!(mask & IBV_QP_STATE) || to != IBV_QPS_RESET)
+		return 0;
 
+	has_path_ = false;
 	// A work queue's lock comes first: a program may poll in the midst of an ibv_wr_*() batch.
 	const std::lock_guard send_guard(sq_poster_.lock);
 	const std::lock_guard receive_guard(rq_poster_.lock);
 	Cq::of(qp.send_cq).clean(queues_, [&] { queues_.send.clear(); });
 	Cq::of(qp.recv_cq).clean(queues_, [&] { queues_.receive.clear(); });
+	forget_work();
 	return 0;
 }
 
@@ -175,15 +225,42 @@ ibv_qp *c2_create_qp(ibv_pd *pd, ibv_qp_init_attr *attr)
 
 ibv_qp *c2_create_qp_ex(ibv_context *context, ibv_qp_init_attr_ex *attr)
 {
-	return release_to_verbs<ibv_qp>(Qp::create(context, *attr));
+	VerbCall call = call_of(context, "ibv_create_qp");
+	auto made = Qp::create(context, *attr);
+	if (made)
+		call.set_qp((*made)->qp.qp_num);
+	return call.finish_create<ibv_qp>(std::move(made), [&](int error) {
+		return why_no_qp(context, *attr, operations_of(Context::of(context), attr->qp_type),
+				 error);
+	});
 }
 
 int c2_modify_qp(ibv_qp *qp, ibv_qp_attr *attr, int mask)
 {
-	return c2_with_errno(Qp::of(qp).modify(attr, mask));
+	return Qp::of(qp).modify(attr, mask);
 }
 
 int c2_destroy_qp(ibv_qp *qp)
 {
-	return finish_destroy(Qp::of(qp), Qp::of(qp).destroy());
+	VerbCall call = call_of(qp->context, "ibv_destroy_qp", qp->qp_num);
+	return call.finish_destroy(Qp::of(qp), Qp::of(qp).destroy(), [](int error) {
+		if (error != EBUSY)
+			return Cause();
+		return Cause(c2::FindingKind::object_in_use,
+			     "finds the QP still attached to a multicast group");
+	});
+}
+
+int c2_attach_mcast(ibv_qp *qp, const ibv_gid *group, uint16_t lid)
+{
+	VerbCall call = call_of(qp->context, "ibv_attach_mcast", qp->qp_num);
+	return call.finish(c2_cmd_attach_mcast(qp, group, lid),
+			   [&](int error) { return why_no_membership(*qp, *group, true, error); });
+}
+
+int c2_detach_mcast(ibv_qp *qp, const ibv_gid *group, uint16_t lid)
+{
+	VerbCall call = call_of(qp->context, "ibv_detach_mcast", qp->qp_num);
+	return call.finish(c2_cmd_detach_mcast(qp, group, lid),
+			   [&](int error) { return why_no_membership(*qp, *group, false, error); });
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "cq.h"
+#include "findings/qp_rules.h"
 #include "srq.h"
 
 namespace c2::provider {
@@ -19,6 +20,8 @@ public:
 	int post_send(ibv_send_wr *first, ibv_send_wr **bad);
 	int post_receive(ibv_recv_wr *first, ibv_recv_wr **bad);
 	int bind_type1(ibv_mw &window, const ibv_mw_bind &bind);
+
+	CheckedQp &checked() { return checked_; }
 
 private:
 	// The ibv_wr_*() batch in progress. Its last request is open to more calls, and is encoded
@@ -38,11 +41,28 @@ private:
 	static void describe_bind(c2_send_wr &wr, const ibv_mw &window, u32 key,
 				  const ibv_mw_bind_info &info);
 
+	int start_checking(const c2_abi_qp_resp &response, ibv_srq *srq);
+	void forget_work();
+
+	PostResult describe(const ibv_send_wr &verbs, c2_send_wr &wr) const;
+	template <typename Post>
+	int post_sends(ibv_send_wr *first, ibv_send_wr **bad, Post &&post);
+	// These also serve a context whose posts are checked or traced.
+	[[gnu::noinline]] PostResult post_observed(const c2_send_wr &wr);
+	[[gnu::noinline]] int post_sends_observed(ibv_send_wr *first, ibv_send_wr **bad);
+	[[gnu::noinline]] int post_receives_observed(ibv_recv_wr *first, ibv_recv_wr **bad);
+	// These make the finding for a refused request. The last needs the lock of `sq_poster_`.
+	[[gnu::noinline, gnu::cold]] void report(const ibv_recv_wr *verbs, int error);
+	[[gnu::noinline, gnu::cold]] void report(const ibv_send_wr *verbs, int error);
+	[[gnu::noinline, gnu::cold]] void report(const char *verb, const c2_send_wr &wr, int error);
+
 	void install_builder();
 	c2_send_wr &open_request(u32 opcode, u32 key = 0, u64 address = 0);
 	void close_request();
 	void set_sges(std::span<const ibv_sge> sges);
 	void set_inline_data(std::span<const ibv_data_buf> buffers);
+	[[gnu::noinline, gnu::cold]] void refuse_request(PostResult result, const c2_send_wr &wr);
+	void withdraw_batch();
 	int end_batch(bool keep);
 
 	Context &context_;
@@ -54,6 +74,12 @@ private:
 	Poster sq_poster_;
 	Poster rq_poster_;
 	Builder builder_{}; // under the lock of `sq_poster_`
+
+	Census::Entry counted_;
+	std::atomic<bool> has_path_ = false;
+	// With the check option; and the second only on an iWARP port.
+	CheckedQp checked_;
+	std::optional<RoceRules> roce_rules_;
 };
 
 } // namespace c2::provider

@@ -25,14 +25,28 @@ c2_send_wr &Qp::open_request(u32 opcode, u32 key, u64 address)
 
 [[gnu::flatten]] void Qp::close_request()
 {
-	if (std::exchange(builder_.open, false) && builder_.result == PostResult::ok)
-		builder_.result = queues_.send.post_extended(builder_.wr);
+	if (!std::exchange(builder_.open, false) || builder_.result != PostResult::ok)
+		return;
+	const PostResult result = context_.is_observed() ? post_observed(builder_.wr)
+							 : queues_.send.post_extended(builder_.wr);
+	if (result != PostResult::ok)
+		refuse_request(result, builder_.wr);
+}
+
+// The batch fails for the first request that is refused.
+void Qp::refuse_request(PostResult result, const c2_send_wr &wr)
+{
+	if (builder_.result != PostResult::ok)
+		return;
+	builder_.result = result;
+	report("ibv_wr_complete", wr, int(result));
 }
 
 void Qp::set_sges(std::span<const ibv_sge> sges)
 {
 	if (sges.size() > builder_.sges.size()) {
-		builder_.result = PostResult::invalid;
+		builder_.wr.sge_count = u32(smaller(sges.size(), INT32_MAX));
+		refuse_request(PostResult::invalid, builder_.wr);
 		return;
 	}
 	builder_.wr.sge_count = 0;
@@ -43,19 +57,27 @@ void Qp::set_sges(std::span<const ibv_sge> sges)
 // The caller may reuse its buffers as soon as this returns.
 void Qp::set_inline_data(std::span<const ibv_data_buf> buffers)
 {
-	u32 length = 0;
+	u64 length = 0;
 	for (const ibv_data_buf &buffer : buffers) {
-		if (buffer.length > builder_.inline_data.size() - length) {
-			builder_.result = PostResult::invalid;
-			return;
-		}
-		if (buffer.length)
+		if (buffer.length && fits(length, buffer.length, builder_.inline_data.size()))
 			std::memcpy(&builder_.inline_data[length], buffer.addr, buffer.length);
-		length += u32(buffer.length);
+		length = smaller(length + smaller(buffer.length, UINT32_MAX), UINT32_MAX);
 	}
-	builder_.sges[0] = {reinterpret_cast<std::uintptr_t>(builder_.inline_data.data()), length};
+	builder_.sges[0] = {reinterpret_cast<std::uintptr_t>(builder_.inline_data.data()),
+			    u32(length)};
 	builder_.wr.sge_count = 1;
 	builder_.wr.flags |= C2_SEND_INLINE;
+	if (length > builder_.inline_data.size())
+		refuse_request(PostResult::invalid, builder_.wr);
+}
+
+void Qp::withdraw_batch()
+{
+	queues_.send.withdraw_batch();
+	if (Checker *checker = context_.checker()) {
+		const std::scoped_lock guard(checker->lock);
+		checker->sends_withdrawn(checked_);
+	}
 }
 
 // A batch is posted whole or not at all.
@@ -67,9 +89,11 @@ int Qp::end_batch(bool keep)
 		queues_.send.commit_batch();
 		sq_poster_.submit(queues_.send);
 	} else {
-		queues_.send.withdraw_batch();
+		withdraw_batch();
 	}
 	sq_poster_.lock.unlock();
+	if (keep && context_.notes.traces())
+		VerbCall(context_.notes, "ibv_wr_complete", qp.qp_num).trace(int(result));
 	return errno_of(result);
 }
 
@@ -79,9 +103,9 @@ void Qp::install_builder()
 		Qp &self = of(verbs);
 		self.sq_poster_.lock.lock();
 		self.queues_.send.begin_batch();
-		self.builder_.result = self.sq_poster_.is_closed(self.queues_.send)
-					       ? PostResult::invalid
-					       : PostResult::ok;
+		self.builder_.result = PostResult::ok;
+		if (self.sq_poster_.is_closed(self.queues_.send))
+			self.refuse_request(PostResult::invalid, {.wr_id = verbs->wr_id});
 	};
 	ex.wr_complete = [](ibv_qp_ex *verbs) { return of(verbs).end_batch(true); };
 	ex.wr_abort = [](ibv_qp_ex *verbs) { of(verbs).end_batch(false); };

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "findings/post_refusals.h"
 #include "qp.h"
 
 namespace c2::provider {
@@ -21,81 +22,182 @@ void Qp::describe_bind(c2_send_wr &wr, const ibv_mw &window, u32 key, const ibv_
 		   window.type};
 }
 
+PostResult Qp::describe(const ibv_send_wr &verbs, c2_send_wr &wr) const
+{
+	wr = {.wr_id = verbs.wr_id,
+	      .sges = sges_of(verbs.sg_list),
+	      .sge_count = u32(verbs.num_sge),
+	      .opcode = verbs.opcode,
+	      .flags = verbs.send_flags,
+	      .immediate = verbs.imm_data};
+	switch (verbs.opcode) {
+	case IBV_WR_SEND:
+	case IBV_WR_SEND_WITH_IMM:
+		if (qp.qp_type != IBV_QPT_UD)
+			break;
+		if (!verbs.wr.ud.ah)
+			return PostResult::invalid;
+		wr.key = verbs.wr.ud.remote_qkey;
+		wr.datagram = {AddressHandle::of(verbs.wr.ud.ah).number, verbs.wr.ud.remote_qpn};
+		break;
+	case IBV_WR_RDMA_WRITE:
+	case IBV_WR_RDMA_WRITE_WITH_IMM:
+	case IBV_WR_RDMA_READ:
+		wr.address = verbs.wr.rdma.remote_addr;
+		wr.key = verbs.wr.rdma.rkey;
+		break;
+	case IBV_WR_ATOMIC_CMP_AND_SWP:
+	case IBV_WR_ATOMIC_FETCH_AND_ADD:
+		wr.address = verbs.wr.atomic.remote_addr;
+		wr.key = verbs.wr.atomic.rkey;
+		wr.atomic = {verbs.wr.atomic.compare_add, verbs.wr.atomic.swap};
+		break;
+	case IBV_WR_LOCAL_INV:
+		wr.sge_count = 0;
+		[[fallthrough]];
+	case IBV_WR_SEND_WITH_INV:
+		wr.key = verbs.invalidate_rkey;
+		break;
+	case IBV_WR_BIND_MW:
+		if (!verbs.bind_mw.mw || verbs.bind_mw.mw->type != IBV_MW_TYPE_2)
+			return PostResult::invalid;
+		describe_bind(wr, *verbs.bind_mw.mw, verbs.bind_mw.rkey, verbs.bind_mw.bind_info);
+		break;
+	default:
+		return PostResult::unsupported;
+	}
+	return PostResult::ok;
+}
+
+template <typename Post>
+int Qp::post_sends(ibv_send_wr *first, ibv_send_wr **bad, Post &&post)
+{
+	const int error =
+		sq_poster_.post_list(queues_.send, first, bad, [&](const ibv_send_wr &verbs) {
+			c2_send_wr wr;
+			const PostResult result = describe(verbs, wr);
+			return result == PostResult::ok ? post(wr) : result;
+		});
+	if (error)
+		report(*bad, error);
+	return error;
+}
+
 int Qp::post_send(ibv_send_wr *first, ibv_send_wr **bad)
 {
-	return sq_poster_.post_list(queues_.send, first, bad, [this](const ibv_send_wr &verbs) {
-		c2_send_wr wr = {.wr_id = verbs.wr_id,
-				 .sges = sges_of(verbs.sg_list),
-				 .sge_count = u32(verbs.num_sge),
-				 .opcode = verbs.opcode,
-				 .flags = verbs.send_flags,
-				 .immediate = verbs.imm_data};
-		switch (verbs.opcode) {
-		case IBV_WR_SEND:
-		case IBV_WR_SEND_WITH_IMM:
-			if (qp.qp_type != IBV_QPT_UD)
-				break;
-			if (!verbs.wr.ud.ah)
-				return PostResult::invalid;
-			wr.key = verbs.wr.ud.remote_qkey;
-			wr.datagram = {AddressHandle::of(verbs.wr.ud.ah).number,
-				       verbs.wr.ud.remote_qpn};
-			break;
-		case IBV_WR_RDMA_WRITE:
-		case IBV_WR_RDMA_WRITE_WITH_IMM:
-		case IBV_WR_RDMA_READ:
-			wr.address = verbs.wr.rdma.remote_addr;
-			wr.key = verbs.wr.rdma.rkey;
-			break;
-		case IBV_WR_ATOMIC_CMP_AND_SWP:
-		case IBV_WR_ATOMIC_FETCH_AND_ADD:
-			wr.address = verbs.wr.atomic.remote_addr;
-			wr.key = verbs.wr.atomic.rkey;
-			wr.atomic = {verbs.wr.atomic.compare_add, verbs.wr.atomic.swap};
-			break;
-		case IBV_WR_LOCAL_INV:
-			wr.sge_count = 0;
-			[[fallthrough]];
-		case IBV_WR_SEND_WITH_INV:
-			wr.key = verbs.invalidate_rkey;
-			break;
-		case IBV_WR_BIND_MW:
-			if (!verbs.bind_mw.mw || verbs.bind_mw.mw->type != IBV_MW_TYPE_2)
-				return PostResult::invalid;
-			describe_bind(wr, *verbs.bind_mw.mw, verbs.bind_mw.rkey,
-				      verbs.bind_mw.bind_info);
-			break;
-		default:
-			return PostResult::unsupported;
-		}
-		return queues_.send.post_extended(wr);
+	if (context_.is_observed())
+		return post_sends_observed(first, bad);
+	return post_sends(first, bad,
+			  [this](const c2_send_wr &wr) { return queues_.send.post_extended(wr); });
+}
+
+[[gnu::flatten]] PostResult Qp::post_observed(const c2_send_wr &wr)
+{
+	return post_checked(
+		context_, [&] { return queues_.send.post_extended(wr); },
+		[&](Checker &checker) { checker.send_posted(checked_, wr); });
+}
+
+int Qp::post_sends_observed(ibv_send_wr *first, ibv_send_wr **bad)
+{
+	VerbCall call(context_.notes, "ibv_post_send", qp.qp_num);
+	describe_list(call, first);
+	const int error =
+		post_sends(first, bad, [this](const c2_send_wr &wr) { return post_observed(wr); });
+	call.trace(error);
+	return error;
+}
+
+void Qp::report(const ibv_send_wr *verbs, int error)
+{
+	if (!verbs)
+		return;
+	report_post(context_, "ibv_post_send", error, {qp.qp_num, verbs->wr_id}, [&] {
+		const std::scoped_lock guard(sq_poster_.lock);
+		c2_send_wr wr;
+		if (describe(*verbs, wr) != PostResult::invalid)
+			return why_send_refused(queues_, wr, error);
+		if (verbs->opcode == IBV_WR_BIND_MW)
+			return Cause(
+				FindingKind::bad_post,
+				"has a bind without a window of type 2; ibv_bind_mw binds type 1");
+		return Cause(FindingKind::bad_post, "has a datagram whose wr.ud.ah is null");
 	});
+}
+
+void Qp::report(const char *verb, const c2_send_wr &wr, int error)
+{
+	report_post(context_, verb, error, {qp.qp_num, wr.wr_id},
+		    [&] { return why_send_refused(queues_, wr, error); });
 }
 
 int Qp::post_receive(ibv_recv_wr *first, ibv_recv_wr **bad)
 {
-	if (!queues_.shared)
-		return rq_poster_.post_receives(queues_.receive, first, bad);
-	*bad = first;
-	return c2_with_errno(EINVAL);
+	int error = EINVAL;
+	if (queues_.shared)
+		*bad = first;
+	else if (context_.is_observed())
+		error = post_receives_observed(first, bad);
+	else
+		error = rq_poster_.post_receives(queues_.receive, first, bad);
+	if (error)
+		report(*bad, error);
+	return c2_with_errno(error);
+}
+
+int Qp::post_receives_observed(ibv_recv_wr *first, ibv_recv_wr **bad)
+{
+	VerbCall call(context_.notes, "ibv_post_recv", qp.qp_num);
+	describe_list(call, first);
+	const int error =
+		rq_poster_.post_list(queues_.receive, first, bad, [&](const ibv_recv_wr &wr) {
+			return post_checked(
+				context_,
+				[&] { return queues_.receive.post(wr.wr_id, sges_of(wr)); },
+				[&](Checker &checker) {
+					checker.receive_posted(checked_, wr.wr_id, sges_of(wr));
+					if (roce_rules_)
+						roce_rules_->receive_posted(wr.wr_id);
+				});
+		});
+	call.trace(error);
+	return error;
+}
+
+void Qp::report(const ibv_recv_wr *verbs, int error)
+{
+	if (!verbs)
+		return;
+	report_post(context_, "ibv_post_recv", error, {qp.qp_num, verbs->wr_id}, [&] {
+		if (queues_.shared)
+			return Cause(FindingKind::bad_post,
+				     "finds that the QP has an SRQ, which takes ibv_post_srq_recv");
+		return why_receive_refused(queues_.receive, "receive queue", verbs->num_sge, error);
+	});
 }
 
 int Qp::bind_type1(ibv_mw &window, const ibv_mw_bind &bind)
 {
+	VerbCall call(context_.notes, "ibv_bind_mw", qp.qp_num);
 	if (bind.bind_info.mw_access_flags & IBV_ACCESS_ZERO_BASED)
-		return c2_with_errno(EINVAL);
+		return call.finish(EINVAL, [](int) {
+			return Cause(FindingKind::bad_bind,
+				     "has IBV_ACCESS_ZERO_BASED, which needs a window of type 2");
+		});
 	c2_send_wr wr = {.wr_id = bind.wr_id, .flags = bind.send_flags};
 	describe_bind(wr, window, ibv_inc_rkey(window.rkey), bind.bind_info);
 
 	const std::scoped_lock guard(sq_poster_.lock);
-	const PostResult result = sq_poster_.is_closed(queues_.send)
-					  ? PostResult::invalid
-					  : queues_.send.post_extended(wr);
-	if (result == PostResult::ok) {
+	const int error = errno_of(sq_poster_.is_closed(queues_.send) ? PostResult::invalid
+								      : post_observed(wr));
+	if (error) {
+		report("ibv_bind_mw", wr, error);
+	} else {
 		window.rkey = wr.key;
 		sq_poster_.submit(queues_.send);
 	}
-	return errno_of(result);
+	call.trace(error);
+	return error;
 }
 
 } // namespace c2::provider

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "srq.h"
 
+#include "findings/post_refusals.h"
+#include "findings/refusals.h"
+
 namespace c2::provider {
 
 Result<Owned<Srq>> Srq::create(ibv_context *verbs, ibv_srq_init_attr_ex &attr)
@@ -10,7 +13,7 @@ Result<Owned<Srq>> Srq::create(ibv_context *verbs, ibv_srq_init_attr_ex &attr)
 	if (!(attr.comp_mask & IBV_SRQ_INIT_ATTR_PD))
 		return std::unexpected(EINVAL);
 
-	auto srq = make<Srq>();
+	auto srq = make<Srq>(Context::of(verbs));
 	c2_abi_srq_resp response;
 	if (const int error = srq ? c2_cmd_create_srq(verbs, &attr, srq.get(), &response) : ENOMEM)
 		return std::unexpected(error);
@@ -19,6 +22,7 @@ Result<Owned<Srq>> Srq::create(ibv_context *verbs, ibv_srq_init_attr_ex &attr)
 		return std::unexpected(error);
 	}
 	srq->domain_ = add_reference(&Domain::of(attr.pd));
+	srq->counted_.enter(srq->context_.census, ObjectKind::srq, attr.pd);
 	if (srq->domain_->thread)
 		srq->poster_.lock.elide();
 	return srq;
@@ -30,9 +34,10 @@ int Srq::attach(ibv_context *verbs, const c2_abi_srq_resp &response)
 	if (!mapping_)
 		return errno;
 	// The records cannot move later, since CQs read them without a lock.
-	const Context &context = Context::of(verbs);
-	const u32 records = larger(response.rq.slot_count, context.max_resized_srq_wr());
-	const auto memory = poster_.init(context, mapping_, response.rq, records);
+	const u32 records = larger(response.rq.slot_count, context_.max_resized_srq_wr());
+	if (context_.checker() && !log_.init(records, response.rq.max_sge))
+		return ENOMEM;
+	const auto memory = poster_.init(context_, mapping_, response.rq, records);
 	if (memory)
 		queue_ = SharedReceiveQueue(*memory, records);
 	return memory.error_or(0);
@@ -69,6 +74,41 @@ int Srq::resize(ibv_srq_attr &attr, int mask)
 	return 0;
 }
 
+int Srq::post(ibv_recv_wr *first, ibv_recv_wr **bad)
+{
+	const int error = context_.is_observed() ? post_observed(first, bad)
+						 : poster_.post_receives(queue_, first, bad);
+	if (error)
+		report(*bad, error);
+	return error;
+}
+
+int Srq::post_observed(ibv_recv_wr *first, ibv_recv_wr **bad)
+{
+	VerbCall call(context_.notes, "ibv_post_srq_recv");
+	describe_list(call, first);
+	const int error = poster_.post_list(queue_, first, bad, [&](const ibv_recv_wr &wr) {
+		return post_checked(
+			context_, [&] { return queue_.post(wr.wr_id, sges_of(wr)); },
+			[&](Checker &checker) {
+				checker.shared_receive_posted(log_, queue_.newest_tag(), wr.wr_id,
+							      sges_of(wr));
+			});
+	});
+	call.trace(error);
+	return error;
+}
+
+void Srq::report(const ibv_recv_wr *wr, int error)
+{
+	if (!wr)
+		return;
+	report_post(context_, "ibv_post_srq_recv", error, {0, wr->wr_id}, [&] {
+		const std::scoped_lock guard(poster_.lock);
+		return why_receive_refused(queue_, "SRQ", wr->num_sge, error);
+	});
+}
+
 } // namespace c2::provider
 
 using namespace c2::provider;
@@ -86,17 +126,26 @@ ibv_srq *c2_create_srq(ibv_pd *pd, ibv_srq_init_attr *attr)
 
 ibv_srq *c2_create_srq_ex(ibv_context *context, ibv_srq_init_attr_ex *attr)
 {
-	return release_to_verbs<ibv_srq>(Srq::create(context, *attr));
+	VerbCall call = call_of(context, "ibv_create_srq");
+	return call.finish_create<ibv_srq>(Srq::create(context, *attr), [&](int error) {
+		return why_no_srq(context, *attr, error);
+	});
 }
 
 int c2_modify_srq(ibv_srq *srq, ibv_srq_attr *attr, int mask)
 {
-	return c2_with_errno(Srq::of(srq).modify(*attr, mask));
+	VerbCall call = call_of(srq->context, "ibv_modify_srq");
+	return call.finish(Srq::of(srq).modify(*attr, mask), [&](int error) {
+		return why_srq_not_modified(*srq, Srq::of(srq).queue(), *attr, mask, error);
+	});
 }
 
 int c2_destroy_srq(ibv_srq *srq)
 {
-	return finish_destroy(Srq::of(srq), c2_cmd_destroy_srq(srq));
+	VerbCall call = call_of(srq->context, "ibv_destroy_srq");
+	return call.finish_destroy(Srq::of(srq), c2_cmd_destroy_srq(srq), [&](int error) {
+		return why_queue_busy(srq->context, srq, error);
+	});
 }
 
 [[gnu::flatten]] int c2_post_srq_recv(ibv_srq *srq, ibv_recv_wr *wr, ibv_recv_wr **bad)

@@ -10,22 +10,26 @@ namespace c2::provider {
 class Srq : public VerbsObject<Srq, c2_srq_base> {
 public:
 	static Result<Owned<Srq>> create(ibv_context *verbs, ibv_srq_init_attr_ex &attr);
+	explicit Srq(Context &context) : context_(context) {}
 
 	SharedReceiveQueue &queue() { return queue_; }
 	int modify(ibv_srq_attr &attr, int mask);
-	int post(ibv_recv_wr *first, ibv_recv_wr **bad)
-	{
-		return poster_.post_receives(queue_, first, bad);
-	}
+	int post(ibv_recv_wr *first, ibv_recv_wr **bad);
+	WorkLog &log() { return log_; }
 
 private:
 	int attach(ibv_context *verbs, const c2_abi_srq_resp &response);
 	int resize(ibv_srq_attr &attr, int mask);
+	[[gnu::noinline]] int post_observed(ibv_recv_wr *first, ibv_recv_wr **bad);
+	[[gnu::noinline, gnu::cold]] void report(const ibv_recv_wr *wr, int error);
 
+	Context &context_;
+	Census::Entry counted_;
 	Reference<Domain> domain_;
 	Mapping mapping_;
 	Poster poster_;
 	SharedReceiveQueue queue_;
+	WorkLog log_; // with the check option
 };
 
 } // namespace c2::provider

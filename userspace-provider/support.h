@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <cstdlib>
 #include <expected>
 #include <memory>
 #include <mutex>
@@ -30,23 +31,17 @@ Owned<T> make(Args &&...args)
 	return Owned<T>(new (std::nothrow) T(std::forward<Args>(args)...));
 }
 
-// Gives a new object to libibverbs as its base, or sets errno.
-template <typename Verbs, typename T>
-Verbs *release_to_verbs(Result<Owned<T>> made)
-{
-	if (made)
-		return made->release()->template as<Verbs>();
-	errno = made.error();
-	return nullptr;
-}
-
-// Ends a destroy verb. The object is freed only if the kernel has destroyed its side.
+struct Free {
+	void operator()(void *memory) const { std::free(memory); }
+};
 template <typename T>
-int finish_destroy(T &object, int error)
+using Zeroed = std::unique_ptr<T[], Free>;
+
+// Null if there is no memory. The pages of a large array cost nothing until they are used.
+template <typename T>
+Zeroed<T> allocate_zeroed(std::size_t count)
 {
-	if (!error)
-		delete &object;
-	return c2_with_errno(error);
+	return Zeroed<T>(static_cast<T *>(std::calloc(count, sizeof(T))));
 }
 
 // The link between libibverbs' struct and our object, whose base starts with that struct.

@@ -110,6 +110,8 @@ public:
 	// May be called without the lock, and its answer may then be stale.
 	bool empty() const { return producer() == __atomic_load_n(&consumer_, __ATOMIC_RELAXED); }
 
+	u32 unread() const { return ring_.distance(consumer_, producer()); }
+
 	// `find` turns a QP number into its QpQueues, or null. An entry that answers no outstanding
 	// request is dropped.
 	template <typename Find>
@@ -212,6 +214,7 @@ private:
 	{
 		wc.owner = qp.owner;
 		wc.qp_num = qp.number;
+		wc.srq_tag = u32(entry.header.context);
 		wc.status = verbs_status(entry.header.status);
 		wc.vendor_err = u32(entry.cause) << 8 | u32(entry.header.status);
 		wc.opcode = verbs_opcode(WorkId(entry.header.id));

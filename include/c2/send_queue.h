@@ -57,6 +57,11 @@ public:
 	{
 	}
 
+	QpType type() const { return type_; }
+	bool is_signalled(const c2_send_wr &wr) const
+	{
+		return (wr.flags | forced_flags_) & C2_SEND_SIGNALED;
+	}
 	u32 max_inline() const { return extended_inline_capacity(ring_.slot_size()); }
 
 	PostResult post_classic(const c2_send_wr &wr)
@@ -77,8 +82,10 @@ private:
 		if (full())
 			return PostResult::full;
 
-		const bool signalled = (wr.flags | forced_flags_) & C2_SEND_SIGNALED;
-		Header header = {.status = Status::pending, .context = producer_};
+		const bool signalled = is_signalled(wr);
+		Header header = {.status = Status::pending,
+				 .flags = wr_id_flag_,
+				 .context = context_for(wr.wr_id)};
 		if (signalled)
 			header.flags |= work_flag::signalled;
 		if (wr.flags & C2_SEND_FENCE)

@@ -149,6 +149,7 @@ struct c2_wc {
 	uint32_t byte_len;
 	uint32_t immediate_or_key;
 	uint32_t src_qp;
+	uint32_t srq_tag; /* of a receive that came from an SRQ */
 	/* Of a datagram on a RoCE port. */
 	bool ipv4;
 	bool has_vlan;

@@ -29,6 +29,8 @@ struct WorkQueueMemory {
 	u32 slot_size;
 	u32 max_sges;
 	WorkRecord *records;
+	// Whether requests carry their wr_id, for findings. The kernel's are pointers, and do not.
+	bool shows_wr_ids = false;
 };
 
 // Writes the SGEs that are not empty, and returns their number.
@@ -67,15 +69,17 @@ protected:
 	SlotProducer() = default;
 	explicit SlotProducer(const WorkQueueMemory &memory)
 		: ring_(IoMemory(memory.index_block + 1), memory.slot_count, memory.slot_size),
-		  block_(memory.index_block), records_(memory.records), max_sges_(memory.max_sges)
+		  block_(memory.index_block), records_(memory.records), max_sges_(memory.max_sges),
+		  wr_id_flag_(memory.shows_wr_ids ? work_flag::has_wr_id : 0)
 	{
 	}
 
-	void encode_receive(u32 tag, std::span<const c2_sge> sges)
+	void encode_receive(u8 flags, u64 context, std::span<const c2_sge> sges)
 	{
 		u64 length = 0;
 		const u8 count = encode_sges(sges, slot() + sizeof(Header), length);
-		slot().write(Header{0, u8(WorkId::receive), Status::pending, count, 0, tag});
+		slot().write(
+			Header{0, u8(WorkId::receive), Status::pending, count, flags, context});
 	}
 
 	IoMemory slot() const { return ring_.slot(producer_); }
@@ -85,6 +89,7 @@ protected:
 	WorkRecord *records_ = nullptr;
 	u32 max_sges_ = 0;
 	u32 producer_ = 0;
+	u8 wr_id_flag_ = 0;
 };
 
 // A queue whose requests complete in the order of posting.
@@ -110,6 +115,19 @@ public:
 				return true;
 		}
 		return false;
+	}
+
+	// The indices of the records of the oldest outstanding request, and of the last one posted.
+	u32 oldest_record() const { return __atomic_load_n(&consumer_, __ATOMIC_ACQUIRE); }
+	u32 newest_record() const { return ring_.advance(producer_, capacity()); }
+
+	// The outstanding requests that complete on success too. Needs the owner's lock.
+	u32 count_completing() const
+	{
+		u32 count = 0;
+		for (u32 index = oldest_record(); index != producer_; index = ring_.next(index))
+			count += records_[index].completes;
+		return count;
 	}
 
 	// Records a request that the adapter will never see, for flush_one() to complete.
@@ -145,6 +163,8 @@ protected:
 		return ring_.next(producer_) == __atomic_load_n(&consumer_, __ATOMIC_ACQUIRE);
 	}
 
+	u64 context_for(u64 wr_id) const { return wr_id_flag_ ? wr_id : producer_; }
+
 	void commit(u64 wr_id, bool completes)
 	{
 		records_[producer_].wr_id = wr_id;
@@ -176,7 +196,7 @@ public:
 			return PostResult::invalid;
 		if (full())
 			return PostResult::full;
-		encode_receive(producer_, sges);
+		encode_receive(wr_id_flag_, context_for(wr_id), sges);
 		commit(wr_id, true);
 		return PostResult::ok;
 	}
@@ -210,11 +230,14 @@ public:
 		const u32 tag = take_tag();
 		records_[tag].wr_id = wr_id;
 		__atomic_store_n(&records_[tag].pending, true, __ATOMIC_RELEASE);
-		encode_receive(tag, sges);
+		encode_receive(0, tag, sges);
+		newest_tag_ = tag;
 		producer_ = ring_.next(producer_);
 		++post_count_;
 		return PostResult::ok;
 	}
+
+	u32 newest_tag() const { return newest_tag_; }
 
 	bool retire(u64 tag, u64 &wr_id)
 	{
@@ -256,6 +279,7 @@ private:
 
 	u32 record_count_ = 0;
 	u32 never_used_ = 0;
+	u32 newest_tag_ = 0;
 	u32 free_ = none;
 	u32 retired_ = none;
 	u32 post_count_ = 0;

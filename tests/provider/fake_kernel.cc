@@ -96,9 +96,18 @@ void FakeWorkQueue::set_restrictions(u8 restrictions) const
 	store_word(block + 17, restrictions);
 }
 
-FakeKernel::FakeKernel(u32 context_flags)
+void FakeWorkQueue::set_state(QpState state) const
+{
+	store_word(block + 18, u8(state));
+}
+
+FakeKernel::FakeKernel(u32 context_flags, u64 note_options)
 {
 	the_kernel = this;
+	const bool is_roce = context_flags & C2_CONTEXT_PLACEMENT_OPERATIONS;
+	device_.transport_type = is_roce ? IBV_TRANSPORT_IB : IBV_TRANSPORT_IWARP;
+	context_.device = &device_;
+	context_.num_comp_vectors = 1;
 	context_.cmd_fd = command_fd;
 	const c2_abi_context_resp response = {.flags = context_flags,
 					      .max_qp = max_qp,
@@ -109,6 +118,7 @@ FakeKernel::FakeKernel(u32 context_flags)
 	doorbell_ = start_of(response.doorbell);
 	alive_ = start_of(response.alive);
 	store_word<u32>(alive_, 1);
+	std::memcpy(doorbell_ + 16, &note_options, sizeof note_options);
 	take_doorbell();
 	bypass_ = c2_bypass_open(&context_, &response);
 }
@@ -230,6 +240,12 @@ struct Commands {
 		return 0;
 	}
 
+	int add_numbered_object(u32 &number)
+	{
+		number = ++kernel.last_handle_;
+		return count_plain_object(1);
+	}
+
 	int alloc_dm(std::size_t length, c2_abi_mapping &mapping)
 	{
 		mapping = kernel.offer(length);
@@ -322,7 +338,14 @@ struct Commands {
 		return 0;
 	}
 
-	int destroy_srq(const ibv_srq &srq) { return kernel.srqs_.erase(srq.handle) ? 0 : EINVAL; }
+	int destroy_srq(const ibv_srq &srq)
+	{
+		for (const auto &[number, qp] : kernel.qps_)
+			if (qp.receive == &kernel.srqs_.at(srq.handle))
+				return EBUSY;
+		kernel.srqs_.erase(srq.handle);
+		return 0;
+	}
 
 	// A QP gets the lowest free number, so the next one gets that of the last one destroyed.
 	int create_qp(const ibv_qp_init_attr_ex &attr, ibv_qp &verbs, c2_abi_qp_resp &response)
@@ -345,6 +368,8 @@ struct Commands {
 		qp.receive = attr.srq ? &kernel.srqs_.at(attr.srq->handle) : &qp.own_receive;
 		qp.send_cq = &kernel.cq(attr.send_cq);
 		qp.receive_cq = &kernel.cq(attr.recv_cq);
+		const bool is_iwarp = kernel.device_.transport_type == IBV_TRANSPORT_IWARP;
+		qp.send.set_state(is_iwarp ? QpState::idle : QpState::reset);
 		response.sq = describe(qp.send, 0);
 		response.rq = describe(qp.own_receive, send_bytes);
 		verbs = {.context = kernel.context(),
@@ -357,9 +382,14 @@ struct Commands {
 		return 0;
 	}
 
-	int reset_qp(const ibv_qp &verbs)
+	int set_qp_state(const ibv_qp &verbs, ibv_qp_state state)
 	{
+		constexpr std::array shown = {QpState::reset, QpState::idle,
+					      QpState::ready_to_receive, QpState::ready_to_send};
 		FakeQp &qp = kernel.qp(&verbs);
+		qp.send.set_state(state < shown.size() ? shown[state] : QpState::error);
+		if (state != IBV_QPS_RESET)
+			return 0;
 		qp.unsignalled = 0;
 		for (FakeWorkQueue *queue : {&qp.send, &qp.own_receive}) {
 			queue->consumer = 0;
@@ -395,26 +425,11 @@ void *c2_bypass_of(ibv_context *)
 	return Commands::bypass();
 }
 
-int ibv_dontfork_range(void *, size_t)
-{
-	return 0;
-}
-
-int ibv_dofork_range(void *, size_t)
-{
-	return 0;
-}
-
-int ibv_query_device(ibv_context *, ibv_device_attr *attr)
-{
-	*attr = {.max_srq_wr = c2::test::FakeKernel::max_qp_wr};
-	return 0;
-}
-
 int c2_cmd_alloc_pd(ibv_context *context, ibv_pd *pd)
 {
 	pd->context = context;
-	return Commands::run([](Commands &kernel) { return kernel.count_plain_object(1); });
+	return Commands::run(
+		[&](Commands &kernel) { return kernel.add_numbered_object(pd->handle); });
 }
 
 int c2_cmd_dealloc_pd(ibv_pd *)
@@ -422,9 +437,10 @@ int c2_cmd_dealloc_pd(ibv_pd *)
 	return Commands::run([](Commands &kernel) { return kernel.count_plain_object(-1); });
 }
 
-int c2_cmd_alloc_dm(ibv_context *, const ibv_alloc_dm_attr *attr, c2_dm_base *,
+int c2_cmd_alloc_dm(ibv_context *context, const ibv_alloc_dm_attr *attr, c2_dm_base *dm,
 		    c2_abi_mapping *mapping)
 {
+	dm->dm.context = context;
 	return Commands::run(
 		[&](Commands &kernel) { return kernel.alloc_dm(attr->length, *mapping); });
 }
@@ -435,13 +451,31 @@ int c2_cmd_free_dm(c2_dm_base *)
 }
 
 // The adapter's number for an address handle is its flow label.
-int c2_cmd_create_ah(ibv_pd *, ibv_ah_attr *attr, ibv_ah *, c2_abi_ah_resp *response)
+int c2_cmd_create_ah(ibv_pd *pd, ibv_ah_attr *attr, ibv_ah *ah, c2_abi_ah_resp *response)
 {
+	ah->context = pd->context;
 	response->handle = attr->grh.flow_label;
 	return Commands::run([](Commands &kernel) { return kernel.count_plain_object(1); });
 }
 
 int c2_cmd_destroy_ah(ibv_ah *)
+{
+	return Commands::run([](Commands &kernel) { return kernel.count_plain_object(-1); });
+}
+
+int c2_cmd_reg_mr(ibv_pd *pd, void *start, size_t length, uint64_t, int, c2_mr_base *mr)
+{
+	mr->mr = {.context = pd->context, .pd = pd, .addr = start, .length = length};
+	return Commands::run(
+		[&](Commands &kernel) { return kernel.add_numbered_object(mr->mr.lkey); });
+}
+
+int c2_cmd_rereg_mr(c2_mr_base *, int, ibv_pd *, void *, size_t, int)
+{
+	return Commands::run([](Commands &) { return 0; });
+}
+
+int c2_cmd_dereg_mr(c2_mr_base *)
 {
 	return Commands::run([](Commands &kernel) { return kernel.count_plain_object(-1); });
 }
@@ -499,8 +533,9 @@ int c2_cmd_create_qp(ibv_context *, ibv_qp_init_attr_ex *attr, c2_qp_base *qp,
 
 int c2_cmd_modify_qp(ibv_qp *qp, ibv_qp_attr *attr, int mask)
 {
-	const bool resets = mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_RESET;
-	return Commands::run([&](Commands &kernel) { return resets ? kernel.reset_qp(*qp) : 0; });
+	return Commands::run([&](Commands &kernel) {
+		return mask & IBV_QP_STATE ? kernel.set_qp_state(*qp, attr->qp_state) : 0;
+	});
 }
 
 int c2_cmd_destroy_qp(ibv_qp *qp)

@@ -22,6 +22,7 @@ struct FakeWorkQueue {
 	u32 host_index() const;
 	void want_doorbell(bool wanted) const;
 	void set_restrictions(u8 restrictions) const;
+	void set_state(QpState state) const;
 	u8 *slot(u32 index) const { return block + 64 + index * slot_size; }
 
 	u8 *block = nullptr;
@@ -57,7 +58,7 @@ public:
 	static constexpr u32 max_sge = 4;
 	static constexpr u32 all = ~0U;
 
-	explicit FakeKernel(u32 context_flags = C2_CONTEXT_BYPASS);
+	explicit FakeKernel(u32 context_flags = C2_CONTEXT_BYPASS, u64 note_options = 0);
 	FakeKernel(const FakeKernel &) = delete;
 	FakeKernel &operator=(const FakeKernel &) = delete;
 	// Fails the test if the provider has left an object or a mapping behind.
@@ -97,6 +98,7 @@ private:
 	FakeWorkQueue make_work_queue(u8 *block, u32 depth, u32 slot_size);
 
 	std::recursive_mutex lock_;
+	ibv_device device_{};
 	ibv_context context_{};
 	void *bypass_ = nullptr;
 	u8 *doorbell_ = nullptr;
@@ -104,7 +106,7 @@ private:
 	std::deque<std::vector<u8>> pages_;
 	std::map<void *, std::size_t> mapped_;
 	u32 last_handle_ = 0;
-	int plain_objects_ = 0; // PDs, address handles and device memory
+	int plain_objects_ = 0; // PDs, regions, windows, address handles and device memory
 	std::map<u32, FakeCq> cqs_;
 	std::map<u32, FakeWorkQueue> srqs_;
 	std::map<u32, FakeWorkQueue> prepared_srqs_;

@@ -16,6 +16,7 @@ struct DestroyObject {
 	void operator()(ibv_ah *ah) const { EXPECT_EQ(c2_destroy_ah(ah), 0); }
 	void operator()(ibv_cq *cq) const { EXPECT_EQ(c2_destroy_cq(cq), 0); }
 	void operator()(ibv_dm *dm) const { EXPECT_EQ(c2_free_dm(dm), 0); }
+	void operator()(ibv_mr *mr) const { EXPECT_EQ(c2_dereg_mr(mr), 0); }
 	void operator()(ibv_pd *pd) const { EXPECT_EQ(c2_dealloc_pd(pd), 0); }
 	void operator()(ibv_qp *qp) const { EXPECT_EQ(c2_destroy_qp(qp), 0); }
 	void operator()(ibv_srq *srq) const { EXPECT_EQ(c2_destroy_srq(srq), 0); }
@@ -74,6 +75,11 @@ inline int reset(const Held<ibv_qp> &qp)
 	return c2_modify_qp(qp.get(), &attr, IBV_QP_STATE);
 }
 
+inline int modify(const Held<ibv_qp> &qp, ibv_qp_attr attr, int mask)
+{
+	return c2_modify_qp(qp.get(), &attr, mask);
+}
+
 inline int resize(const Held<ibv_srq> &srq, u32 depth)
 {
 	ibv_srq_attr attr = {.max_wr = depth};
@@ -108,7 +114,10 @@ struct QpShape {
 
 class ProviderTest : public testing::Test {
 protected:
-	explicit ProviderTest(u32 context_flags = C2_CONTEXT_BYPASS) : kernel(context_flags) {}
+	explicit ProviderTest(u32 context_flags = C2_CONTEXT_BYPASS, u64 note_options = 0)
+		: kernel(context_flags, note_options)
+	{
+	}
 
 	Held<ibv_cq> make_cq(u32 entries, u32 flags = 0)
 	{

@@ -3,7 +3,7 @@
 #include <latch>
 #include <thread>
 
-#include "fixture.h"
+#include "fake_notes.h"
 
 namespace c2::test {
 namespace {
@@ -246,6 +246,43 @@ TEST_F(Overlap, QpsMayJoinASingleThreadedCqFromAnotherThread)
 			std::this_thread::yield();
 		}
 	}
+}
+
+class CheckedOverlap : public NotedTest {
+protected:
+	CheckedOverlap() : NotedTest(note_option::check | note_option::trace) {}
+};
+
+TEST_F(CheckedOverlap, TheCheckerFollowsPostsPollsAndQpsThatComeAndGo)
+{
+	constexpr u64 count = 400;
+	std::array<u8, 64> data{};
+	const auto address = reinterpret_cast<std::uintptr_t>(data.data());
+	const Held<ibv_mr> region(c2_reg_mr(pd.get(), data.data(), data.size(), address, 0));
+	const Held<ibv_qp> qp = make_qp();
+	std::atomic<u64> completed = 0;
+	{
+		const std::jthread poller = repeating([&] {
+			kernel.complete_sends(qp.get());
+			completed += drain(cq).size();
+		});
+		const std::jthread maker = repeating([&] {
+			const Held<ibv_qp> other = make_qp();
+			const Held<ibv_mr> again(c2_reg_mr(pd.get(), data.data(), 8, address, 0));
+			EXPECT_EQ(post_receive(other, 0) | reset(other) | post_send(other, 0), 0);
+		});
+		ibv_sge sge = {address, data.size(), region->lkey};
+		ibv_send_wr wr = {.sg_list = &sge,
+				  .num_sge = 1,
+				  .opcode = IBV_WR_SEND,
+				  .send_flags = IBV_SEND_SIGNALED};
+		ibv_send_wr *bad = nullptr;
+		for (u64 id = 0; id < count; id++)
+			retry_while_full([&] { return c2_post_send(qp.get(), &wr, &bad); });
+		while (completed < count)
+			std::this_thread::yield();
+	}
+	EXPECT_FALSE(take_findings().contains("hazard"));
 }
 
 } // namespace

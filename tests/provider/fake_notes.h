@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The notes that the provider has written to the doorbell page.
+#pragma once
+
+#include <string>
+
+#include <c2/notes.h>
+
+#include "fixture.h"
+
+namespace c2::test {
+
+// Each of these empties the list of notes.
+std::vector<std::vector<u8>> take_notes();
+// The findings, as lines such as "error bad-post, QP 2, wr_id 7: ibv_post_send ...".
+std::string take_findings();
+
+// Drops the notes of earlier tests before the device is opened.
+struct WithoutOldNotes {
+	WithoutOldNotes() { take_notes(); }
+};
+
+class NotedTest : WithoutOldNotes, public ProviderTest {
+protected:
+	static constexpr u32 roce_port = C2_CONTEXT_BYPASS | C2_CONTEXT_PLACEMENT_OPERATIONS;
+
+	explicit NotedTest(u64 options = 0, u32 context_flags = roce_port)
+		: ProviderTest(context_flags, note_option::takes_notes | options)
+	{
+	}
+};
+
+} // namespace c2::test

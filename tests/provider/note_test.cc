@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The layout of notes (extension.md, A note), and when each type is sent.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "../unit/hex.h"
+#include "fake_notes.h"
+
+namespace c2::test {
+namespace {
+
+using PlainNotes = NotedTest;
+
+class NoNotes : WithoutOldNotes, public ProviderTest {};
+
+class TracedNotes : public NotedTest {
+protected:
+	TracedNotes() : NotedTest(note_option::trace) {}
+};
+
+class IwarpNotes : public NotedTest {
+protected:
+	IwarpNotes() : NotedTest(note_option::check, C2_CONTEXT_BYPASS) {}
+};
+
+std::vector<u8> head_of(const std::vector<u8> &note, std::size_t size = 16)
+{
+	return {note.begin(), note.begin() + size};
+}
+
+std::string text_of(const std::vector<u8> &note)
+{
+	return {note.begin() + 16, note.end()};
+}
+
+TEST_F(PlainNotes, TheFirstNamesTheProcess)
+{
+	const auto notes = take_notes();
+	ASSERT_EQ(notes.size(), 1U);
+	EXPECT_EQ(head_of(notes[0], 12), hex("01 00 00 00  00000000  00000000"));
+	EXPECT_EQ(notes[0][12] << 24 | notes[0][13] << 16 | notes[0][14] << 8 | notes[0][15],
+		  getpid());
+	EXPECT_EQ(text_of(notes[0]), program_invocation_name);
+}
+
+TEST_F(PlainNotes, AFindingHasItsKindQpAndRequest)
+{
+	const Held<ibv_qp> qp = make_qp({.depth = 0});
+	take_notes();
+	EXPECT_EQ(post_receive(qp, 0x1122334455667788), ENOMEM);
+	const auto notes = take_notes();
+	ASSERT_EQ(notes.size(), 1U);
+	EXPECT_EQ(head_of(notes[0]), hex("02 2d 00 01  00000002  1122334455667788"));
+	EXPECT_TRUE(text_of(notes[0]).starts_with("ibv_post_recv finds the receive queue full"));
+}
+
+TEST_F(PlainNotes, RequestsCarryTheirWrIdExceptOnAnSrq)
+{
+	const Held<ibv_srq> srq = make_srq(1);
+	const Held<ibv_qp> qp = make_qp();
+	const Held<ibv_qp> sharing = make_qp({.srq = srq.get()});
+	take_notes();
+	ASSERT_EQ(post_send(qp, 0x0807060504030201), 0);
+	ASSERT_EQ(post_receive(qp, 0x0807060504030202), 0);
+	ASSERT_EQ(post_receive(sharing, 0x0807060504030203), 0);
+	const auto header = [](const FakeWorkQueue &queue) {
+		return std::vector<u8>(queue.slot(0), queue.slot(0) + 16);
+	};
+	EXPECT_EQ(header(kernel.qp(qp.get()).send), hex("00000000 01 62 00 21  0102030405060708"));
+	EXPECT_EQ(header(*kernel.qp(qp.get()).receive),
+		  hex("00000000 0b 62 00 20  0202030405060708"));
+	EXPECT_EQ(header(*kernel.qp(sharing.get()).receive),
+		  hex("00000000 0b 62 00 00  0000000000000000"));
+
+	kernel.complete_sends(qp.get());
+	kernel.complete_receives(qp.get());
+	kernel.complete_receives(sharing.get());
+	EXPECT_EQ(drain(cq), (Ids{0x0807060504030201, 0x0807060504030202, 0x0807060504030203}));
+	EXPECT_TRUE(take_notes().empty());
+}
+
+TEST_F(PlainNotes, AProgramThatSpinsOnAFullQueueSendsFew)
+{
+	const Held<ibv_qp> qp = make_qp({.depth = 0});
+	take_notes();
+	for (int i = 0; i < 1024; i++)
+		ASSERT_EQ(post_send(qp, 0), ENOMEM);
+	EXPECT_EQ(take_notes().size(), 16U + 6);
+}
+
+TEST_F(PlainNotes, AChildOfForkSendsNone)
+{
+	take_notes();
+	const pid_t child = fork();
+	if (!child)
+		_exit(c2_resize_cq(cq.get(), 0) == EINVAL && take_notes().empty() ? 0 : 1);
+	int status = -1;
+	ASSERT_EQ(waitpid(child, &status, 0), child);
+	EXPECT_EQ(status, 0);
+}
+
+TEST_F(NoNotes, AnAdapterWithoutTheOptionGetsNone)
+{
+	EXPECT_EQ(c2_resize_cq(cq.get(), 0), EINVAL);
+	EXPECT_TRUE(take_notes().empty());
+}
+
+TEST_F(TracedNotes, EachVerbIsNotedWithItsOutcome)
+{
+	take_notes();
+	const Held<ibv_qp> qp = make_qp({.depth = 1});
+	ASSERT_EQ(modify(qp, {.qp_state = IBV_QPS_INIT}, IBV_QP_STATE), 0);
+	ASSERT_EQ(post_send(qp, 7), 0);
+	ASSERT_EQ(post_send(qp, 8), ENOMEM);
+	EXPECT_EQ(drain(cq), Ids{});
+	kernel.complete_sends(qp.get());
+	EXPECT_EQ(drain(cq), Ids{7});
+
+	std::vector<std::string> verbs;
+	for (const std::vector<u8> &note : take_notes()) {
+		if (note[0] != 3)
+			continue;
+		EXPECT_EQ(head_of(note, 8), hex("03 00 00 00  00000002"));
+		verbs.push_back(text_of(note));
+	}
+	EXPECT_EQ(verbs,
+		  (std::vector<std::string>{"ibv_create_qp ok", "ibv_modify_qp ok, RESET to INIT",
+					    "ibv_post_send ok, 1 request from wr_id 7",
+					    "ibv_post_send ENOMEM, 1 request from wr_id 8",
+					    "ibv_poll_cq ok, 1 completion from wr_id 7"}));
+}
+
+TEST_F(TracedNotes, TheyStopSoonAfterTheTrace)
+{
+	const_cast<u8 *>(kernel.doorbell_register())[16] = note_option::takes_notes;
+	for (int i = 0; i < 1000; i++)
+		c2_req_notify_cq(cq.get(), 0);
+	EXPECT_EQ(take_notes().size(), 256U);
+}
+
+TEST_F(IwarpNotes, PairingAttributesGatherAndOutlastAFailure)
+{
+	const Held<ibv_qp> qp = make_qp();
+	const auto last_pairing = [] {
+		std::vector<u8> last;
+		for (const std::vector<u8> &note : take_notes())
+			last = note[0] == 4 ? note : last;
+		return last;
+	};
+	ASSERT_EQ(modify(qp, {.qp_state = IBV_QPS_INIT}, IBV_QP_STATE), 0);
+	EXPECT_TRUE(last_pairing().empty());
+	ASSERT_EQ(modify(qp,
+			 {.qp_state = IBV_QPS_RTR,
+			  .path_mtu = IBV_MTU_1024,
+			  .rq_psn = 0xff123456,
+			  .max_dest_rd_atomic = 3},
+			 IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_RQ_PSN |
+				 IBV_QP_MAX_DEST_RD_ATOMIC),
+		  0);
+	const auto in_rtr = hex(
+		"04 00 00 00  00000002  0000000000000000  00000000 00123456 00000400 00 03 0000");
+	EXPECT_EQ(last_pairing(), in_rtr);
+
+	const ibv_qp_attr rts = {.qp_state = IBV_QPS_RTS, .sq_psn = 0xabcdef, .max_rd_atomic = 2};
+	constexpr int mask = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC;
+	kernel.command_error = EINVAL;
+	ASSERT_EQ(modify(qp, rts, mask), EINVAL);
+	EXPECT_EQ(last_pairing(), in_rtr);
+	ASSERT_EQ(modify(qp, rts, mask), 0);
+	EXPECT_EQ(last_pairing(), hex("04 00 00 00  00000002  0000000000000000  00abcdef 00123456 "
+				      "00000400 02 03 0000"));
+}
+
+} // namespace
+} // namespace c2::test

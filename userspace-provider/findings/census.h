@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// The objects that a process has on one device, so that a finding can say what keeps a PD busy, or
+// how near the process is to a limit.
+#pragma once
+
+#include <optional>
+
+#include "support.h"
+
+namespace c2::provider {
+
+enum class ObjectKind : u8 { pd, parent_domain, cq, qp, srq, region, window, address_handle };
+
+// In the order of ObjectKind.
+inline constexpr std::array object_names = {"PD",  "parent domain", "CQ",     "QP",
+					    "SRQ", "region",	    "window", "address handle"};
+
+class Census {
+public:
+	// A member of each object, which counts it for as long as it lives.
+	class Entry {
+	public:
+		Entry() = default;
+		Entry(const Entry &) = delete;
+		Entry &operator=(const Entry &) = delete;
+		~Entry() { leave(); }
+
+		// `pd` is the one that the object is in, if any.
+		void enter(Census &census, ObjectKind kind, const ibv_pd *pd = nullptr)
+		{
+			leave();
+			const std::scoped_lock guard(census.lock_);
+			census_ = &census;
+			kind_ = kind;
+			pd_ = pd ? std::optional(pd->handle) : std::nullopt;
+			previous_ = &census.entries_;
+			next_ = census.entries_.next_;
+			previous_->next_ = next_->previous_ = this;
+		}
+
+	private:
+		friend Census;
+
+		void leave()
+		{
+			if (!census_)
+				return;
+			const std::scoped_lock guard(census_->lock_);
+			previous_->next_ = next_;
+			next_->previous_ = previous_;
+		}
+
+		Census *census_ = nullptr;
+		Entry *previous_ = this;
+		Entry *next_ = this;
+		ObjectKind kind_{};
+		std::optional<u32> pd_; // the kernel's handle, which a parent domain shares
+	};
+
+	// Counts all objects of a kind, or those in one PD.
+	u32 count(ObjectKind kind, const ibv_pd *pd = nullptr)
+	{
+		const std::scoped_lock guard(lock_);
+		u32 found = 0;
+		for (const Entry *entry = entries_.next_; entry != &entries_; entry = entry->next_)
+			found += entry->kind_ == kind && (!pd || entry->pd_ == pd->handle);
+		return found;
+	}
+
+private:
+	Lock lock_;
+	Entry entries_;
+};
+
+} // namespace c2::provider

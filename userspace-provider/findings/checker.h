@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// Finds the hazards in how a process uses its buffers and CQs, under the check option.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <unordered_map>
+
+#include "findings/notes.h"
+#include "findings/work_log.h"
+
+namespace c2::provider {
+
+// Looking at memory takes system calls, so it is rationed. A program that posts less than the
+// allowance has every request inspected, and a faster one a sample.
+class Allowance {
+public:
+	static constexpr std::int64_t bytes_per_second = 16 << 20;
+	static constexpr u64 bytes_per_inspection = 8192; // besides those that it reads
+
+	bool take(u64 bytes);
+
+private:
+	std::int64_t left_ = bytes_per_second;
+	std::int64_t last_refill_ms_ = 0;
+};
+
+// The caller holds `lock` from before a queue changes until the checker has been told.
+class Checker {
+public:
+	explicit Checker(Notes &notes) : notes_(notes) {}
+
+	// `address` is the one by which requests name the range's start.
+	void add_region(u32 lkey, const Range &range, u64 address);
+	void remove_region(u32 lkey) { regions_.erase(lkey); }
+
+	void send_posted(CheckedQp &qp, const c2_send_wr &wr);
+	void receive_posted(CheckedQp &qp, u64 wr_id, std::span<const c2_sge> sges);
+	void shared_receive_posted(WorkLog &log, u32 tag, u64 wr_id, std::span<const c2_sge> sges);
+	// `unread` is what the CQ still holds.
+	void polled(CheckedQp &qp, const c2_wc &wc, u32 unread);
+	// Follows an ibv_wr_*() batch that was not posted after all.
+	void sends_withdrawn(CheckedQp &qp);
+	// Follows a reset or a destroy.
+	void forget(CheckedQp &qp);
+
+	// Taken after the locks of work queues and CQs.
+	Lock lock;
+
+private:
+	struct Region {
+		Range range;
+		u64 address;
+		PinnedFrames pinned;
+	};
+
+	// An outstanding Read or atomic.
+	struct Sink {
+		const CheckedQp *qp;
+		u32 index;
+		bool fenced; // a later request of its QP waits for it
+	};
+
+	// The bytes of a received message, by their start.
+	struct Message {
+		u64 end;
+		u64 wr_id;
+		u64 polled; // the tick
+		const CheckedCq *cq;
+		u64 arrived; // how many completions its CQ had been given by then
+	};
+
+	void log(WorkLog &log, u32 index, u64 wr_id, std::span<const c2_sge> sges);
+	bool check_mappings(const Subject &subject, const char *what,
+			    std::span<const Buffer> buffers);
+	void owe_completion(CheckedCq &cq, const Subject &subject);
+
+	bool check_sinks(const CheckedQp &qp, const c2_send_wr &wr);
+	std::optional<u64> digest_of(std::span<const Buffer> buffers);
+	void check_digest(CheckedQp &qp, u32 index);
+	bool is_written_by_adapter(const CheckedQp &qp, u32 index) const;
+	void retire_send(CheckedQp &qp, u32 index);
+	void sends_completed(CheckedQp &qp, bool succeeded);
+
+	void log_receive(WorkLog &log, u32 index, const Subject &subject,
+			 std::span<const c2_sge> sges);
+	void receive_completed(CheckedQp &qp, const c2_wc &wc, u32 unread);
+	void check_overlap(const CheckedQp &qp, const LoggedWork &receive, const Range &bytes,
+			   u32 unread);
+
+	Notes &notes_;
+	MemoryProbe probe_;
+	Allowance send_allowance_;
+	Allowance receive_allowance_;
+	std::unordered_map<u32, Region> regions_;
+	std::deque<Sink> sinks_;
+	std::map<u64, Message> messages_;
+	// Counts posts and polls, to tell their order.
+	u64 tick_ = 0;
+	u64 last_send_ = 0;
+};
+
+} // namespace c2::provider

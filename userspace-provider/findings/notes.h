@@ -1,0 +1,107 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// Sends a process's notes to the adapter (extension.md, Notes). Nothing here changes errno.
+#pragma once
+
+#include <optional>
+
+#include "findings/text.h"
+#include "support.h"
+
+namespace c2::provider {
+
+// What a finding is about, besides the process.
+struct Subject {
+	u32 qp = 0;
+	std::optional<u64> wr_id;
+};
+
+class Notes {
+public:
+	// Reads the adapter's options, and introduces the process.
+	void open(u8 *doorbell);
+
+	bool wanted() const { return options_ & note_option::takes_notes; }
+	bool checks() const { return options_ & note_option::check; }
+	bool traces() const { return traces_.load(std::memory_order_relaxed); }
+
+	// A note takes as long as some dozens of requests. So on the data path only the first few
+	// findings of a kind are sent, and then ever fewer. This says whether to send the next.
+	bool admit(FindingKind kind);
+
+	void finding(Severity severity, FindingKind kind, const Subject &subject, const Text &text);
+	void hazard(const Subject &subject, const Cause &cause);
+	void refusal(const char *verb, int error, const Subject &subject, const Cause &cause);
+	void verb(u32 qp, u64 nanoseconds, const Text &text);
+	void pairing_attributes(u32 qp, const PairingAttributes &attributes);
+
+private:
+	u64 read_options() const;
+	void send(const Note &note, std::span<const std::byte> rest);
+
+	u8 *doorbell_ = nullptr;
+	u64 options_ = 0;
+	pid_t process_ = 0;
+	std::atomic<bool> traces_ = false;
+	std::array<std::atomic<u64>, finding_names.size()> occurrences_{};
+
+	// Taken last of all locks.
+	Lock lock_;
+	u32 sent_ = 0;
+};
+
+// One call of a verb, which ends in a finding if it fails, and in a note if a trace is recorded.
+class VerbCall {
+public:
+	VerbCall(Notes &notes, const char *name, u32 qp = 0);
+
+	// `explain` turns the error into a Cause. This returns the error, and leaves it in errno.
+	template <typename Explain>
+	int finish(int error, Explain &&explain)
+	{
+		if (error && notes_.wanted())
+			notes_.refusal(name_, error, {qp_}, explain(error));
+		trace(error);
+		return c2_with_errno(error);
+	}
+	int finish(int error)
+	{
+		return finish(error, [](int) { return Cause(); });
+	}
+
+	// Gives a new object to libibverbs as its base, or sets errno.
+	template <typename Verbs, typename T, typename Explain>
+	Verbs *finish_create(Result<Owned<T>> made, Explain &&explain)
+	{
+		finish(made.error_or(0), explain);
+		return made ? made->release()->template as<Verbs>() : nullptr;
+	}
+
+	// The object is freed only if the kernel has destroyed its side.
+	template <typename T, typename... Explain>
+	int finish_destroy(T &object, int error, Explain &&...explain)
+	{
+		if (!error)
+			delete &object;
+		return finish(error, explain...);
+	}
+
+	// Makes only the trace's note. The data path makes its findings itself.
+	void trace(int error) const;
+	void set_qp(u32 qp) { qp_ = qp; }
+	// Adds to what the trace shows of the call.
+	template <typename Describe>
+	void describe(Describe &&describe)
+	{
+		if (start_)
+			describe(*detail_);
+	}
+
+private:
+	Notes &notes_;
+	const char *name_;
+	u32 qp_;
+	u64 start_ = 0; // only while a trace is recorded, like the detail
+	std::optional<Text> detail_;
+};
+
+} // namespace c2::provider

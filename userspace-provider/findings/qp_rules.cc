@@ -1,0 +1,311 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "findings/qp_rules.h"
+
+#include <algorithm>
+
+#include "findings/refusals.h"
+
+namespace c2::provider {
+namespace {
+
+constexpr std::array<const char *, 26> attribute_names = {"STATE",
+							  "CUR_STATE",
+							  "EN_SQD_ASYNC_NOTIFY",
+							  "ACCESS_FLAGS",
+							  "PKEY_INDEX",
+							  "PORT",
+							  "QKEY",
+							  "AV",
+							  "PATH_MTU",
+							  "TIMEOUT",
+							  "RETRY_CNT",
+							  "RNR_RETRY",
+							  "RQ_PSN",
+							  "MAX_QP_RD_ATOMIC",
+							  "ALT_PATH",
+							  "MIN_RNR_TIMER",
+							  "SQ_PSN",
+							  "MAX_DEST_RD_ATOMIC",
+							  "PATH_MIG_STATE",
+							  "CAP",
+							  "DEST_QPN",
+							  nullptr,
+							  nullptr,
+							  nullptr,
+							  nullptr,
+							  "RATE_LIMIT"};
+
+constexpr u32 to_init = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS;
+constexpr u32 to_rtr = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+		       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+constexpr u32 of_requester =
+	IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+constexpr u32 of_rc_alone = of_requester | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+constexpr u32 of_alternate_path = IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE;
+constexpr u32 in_rts = IBV_QP_CUR_STATE | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER |
+		       of_alternate_path;
+
+// Each has the attributes of all types of QP together.
+struct Transition {
+	ibv_qp_state from;
+	ibv_qp_state to;
+	u32 required;
+	u32 optional;
+};
+
+constexpr std::array<Transition, 9> transitions = {{
+	{IBV_QPS_RESET, IBV_QPS_INIT, to_init, 0},
+	{IBV_QPS_INIT, IBV_QPS_INIT, 0, to_init},
+	{IBV_QPS_INIT, IBV_QPS_RTR, to_rtr, (to_init & ~IBV_QP_PORT) | IBV_QP_ALT_PATH},
+	{IBV_QPS_RTR, IBV_QPS_RTS, IBV_QP_SQ_PSN | of_requester, in_rts},
+	{IBV_QPS_RTS, IBV_QPS_RTS, 0, in_rts},
+	{IBV_QPS_RTS, IBV_QPS_SQD, 0, IBV_QP_EN_SQD_ASYNC_NOTIFY},
+	{IBV_QPS_SQD, IBV_QPS_RTS, 0, in_rts},
+	{IBV_QPS_SQD, IBV_QPS_SQD, 0, to_init | IBV_QP_AV | of_rc_alone | of_alternate_path},
+	{IBV_QPS_SQE, IBV_QPS_RTS, 0, IBV_QP_CUR_STATE | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS},
+}};
+
+u32 attributes_of(ibv_qp_type type)
+{
+	if (type == IBV_QPT_UD)
+		return (to_init & ~IBV_QP_ACCESS_FLAGS) | IBV_QP_SQ_PSN | IBV_QP_CUR_STATE |
+		       IBV_QP_EN_SQD_ASYNC_NOTIFY;
+	return ~(IBV_QP_QKEY | (type == IBV_QPT_UC ? of_rc_alone : 0));
+}
+
+std::optional<Transition> find_transition(ibv_qp_state from, ibv_qp_state to)
+{
+	if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET))
+		return Transition{from, to};
+	for (const Transition &transition : transitions)
+		if (transition.from == from && transition.to == to)
+			return transition;
+	return {};
+}
+
+Text &add_attributes(Text &text, u32 mask)
+{
+	return text.add_flags(mask, "IBV_QP_", attribute_names);
+}
+
+// Returns no Cause if InfiniBand allows the change.
+Cause check_transition(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to, u32 mask)
+{
+	Cause cause(FindingKind::bad_modify, "from %s to %s ", state_name(from), state_name(to));
+	if (!(mask & IBV_QP_STATE))
+		cause = {FindingKind::bad_modify, "in %s, without IBV_QP_STATE, ",
+			 state_name(from)};
+	const std::optional<Transition> transition = find_transition(from, to);
+	if (!transition) {
+		cause.text.add("is not a transition that a QP has; %s",
+			       from == IBV_QPS_ERR ? "only RESET leads out of ERR"
+						   : "the order is RESET, INIT, RTR, RTS");
+		return cause;
+	}
+	const u32 allowed = (transition->required | transition->optional) & attributes_of(type);
+	const u32 missing = transition->required & allowed & ~mask;
+	const u32 stray = mask & ~allowed & ~IBV_QP_STATE;
+	if (missing)
+		add_attributes(cause.text.add("lacks "), missing).add("%s", stray ? ", and " : "");
+	if (stray)
+		add_attributes(cause.text.add("has "), stray)
+			.add(", which %s QPs do not take there", qp_type_name(type));
+	return missing || stray ? cause : Cause();
+}
+
+Cause check_values(ibv_context *verbs, const ibv_qp_attr &attr, u32 mask)
+{
+	struct Bounds {
+		u32 attribute;
+		const char *name;
+		u32 value, low, high;
+	};
+	for (const Bounds &bounds : std::initializer_list<Bounds>{
+		     {IBV_QP_STATE, "qp_state", attr.qp_state, 0, IBV_QPS_ERR},
+		     {IBV_QP_PORT, "port_num", attr.port_num, 1, 1},
+		     {IBV_QP_PKEY_INDEX, "pkey_index", attr.pkey_index, 0, 0},
+		     {IBV_QP_PATH_MIG_STATE, "path_mig_state", attr.path_mig_state, 0, 0},
+		     {IBV_QP_PATH_MTU, "path_mtu", attr.path_mtu, IBV_MTU_256, IBV_MTU_4096},
+		     {IBV_QP_DEST_QPN, "dest_qp_num", attr.dest_qp_num, 0, multicast_qp},
+		     {IBV_QP_MIN_RNR_TIMER, "min_rnr_timer", attr.min_rnr_timer, 0, 31},
+		     {IBV_QP_TIMEOUT, "timeout", attr.timeout, 0, 31},
+		     {IBV_QP_RETRY_CNT, "retry_cnt", attr.retry_cnt, 0, 7},
+		     {IBV_QP_RNR_RETRY, "rnr_retry", attr.rnr_retry, 0, 7}}) {
+		if (!(mask & bounds.attribute) ||
+		    (bounds.value >= bounds.low && bounds.value <= bounds.high))
+			continue;
+		Cause cause(FindingKind::bad_modify, "sets %s to %u, which must be %u", bounds.name,
+			    bounds.value, bounds.low);
+		if (bounds.high != bounds.low)
+			cause.text.add(" to %u", bounds.high);
+		if (bounds.attribute == IBV_QP_PATH_MTU)
+			cause.text.add(", that is IBV_MTU_256 to IBV_MTU_4096");
+		return cause;
+	}
+
+	const ibv_device_attr device = device_limits(verbs);
+	if (mask & IBV_QP_MAX_QP_RD_ATOMIC && attr.max_rd_atomic > device.max_qp_init_rd_atom)
+		return check_limit("max_rd_atomic", attr.max_rd_atomic, "max_qp_init_rd_atom",
+				   device.max_qp_init_rd_atom);
+	if (mask & IBV_QP_MAX_DEST_RD_ATOMIC)
+		return check_limit("max_dest_rd_atomic", attr.max_dest_rd_atomic, "max_qp_rd_atom",
+				   device.max_qp_rd_atom);
+	return {};
+}
+
+Cause check_support(bool is_iwarp, ibv_qp_state to, u32 mask)
+{
+	u32 supported =
+		IBV_QP_STATE | IBV_QP_CUR_STATE | to_init | to_rtr | of_requester | IBV_QP_SQ_PSN;
+	if (!is_iwarp)
+		supported |= IBV_QP_EN_SQD_ASYNC_NOTIFY | IBV_QP_PATH_MIG_STATE;
+	if (mask & ~supported) {
+		Cause cause(FindingKind::bad_modify, "has ");
+		add_attributes(cause.text, mask & ~supported)
+			.add(", which the port does not support");
+		return cause;
+	}
+	if (is_iwarp && (to == IBV_QPS_SQD || to == IBV_QPS_SQE))
+		return {FindingKind::bad_modify, "asks for %s, which an iWARP port does not have",
+			state_name(to)};
+	return {};
+}
+
+// Linux's iw_cm gives rdma_cm these masks for INIT and RTR, and for RTS.
+bool is_mask_of_iw_cm(u32 mask)
+{
+	return mask == (IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_PORT) || !(mask & ~IBV_QP_PORT);
+}
+
+PairingAttributes updated(PairingAttributes pairing, const ibv_qp_attr &attr, u32 mask)
+{
+	constexpr u32 psn_mask = 0xffffff;
+	if (mask & IBV_QP_SQ_PSN)
+		pairing.send_psn = attr.sq_psn & psn_mask;
+	if (mask & IBV_QP_RQ_PSN)
+		pairing.receive_psn = attr.rq_psn & psn_mask;
+	if (mask & IBV_QP_PATH_MTU && u32(attr.path_mtu) <= IBV_MTU_4096)
+		pairing.path_mtu = 128U << attr.path_mtu;
+	if (mask & IBV_QP_MAX_QP_RD_ATOMIC)
+		pairing.max_rd_atomic = attr.max_rd_atomic;
+	if (mask & IBV_QP_MAX_DEST_RD_ATOMIC)
+		pairing.max_dest_rd_atomic = attr.max_dest_rd_atomic;
+	return pairing;
+}
+
+} // namespace
+
+ibv_qp_state shown_state(const QpQueues &queues)
+{
+	switch (QpState{queues.send.index_block().qp_state.observe()}) {
+	case QpState::reset:
+		return IBV_QPS_RESET;
+	case QpState::idle:
+		return IBV_QPS_INIT;
+	case QpState::connecting:
+	case QpState::ready_to_receive:
+		return IBV_QPS_RTR;
+	case QpState::ready_to_send:
+		return IBV_QPS_RTS;
+	case QpState::draining:
+	case QpState::drained:
+		return IBV_QPS_SQD;
+	case QpState::send_error:
+		return IBV_QPS_SQE;
+	default:
+		return IBV_QPS_ERR;
+	}
+}
+
+Cause why_not_modified(const ibv_qp &qp, ibv_qp_state from, bool by_cm, const ibv_qp_attr &attr,
+		       u32 mask, int error)
+{
+	const ibv_qp_state to = mask & IBV_QP_STATE ? attr.qp_state : from;
+	if (error == EOPNOTSUPP)
+		return check_support(Context::of(qp.context).is_iwarp(), to, mask);
+	if (error == EINVAL) {
+		if (Cause cause = check_values(qp.context, attr, mask))
+			return cause;
+		if (mask & IBV_QP_CUR_STATE && attr.cur_qp_state != from)
+			return {FindingKind::bad_modify, "has cur_qp_state %s, and the QP is in %s",
+				state_name(attr.cur_qp_state), state_name(from)};
+		if (Cause cause = check_transition(qp.qp_type, from, to, mask))
+			return cause;
+		if (by_cm) {
+			Cause cause(FindingKind::bad_modify, "has ");
+			add_attributes(cause.text, mask)
+				.add(", but iWARP takes no such change once rdma_cm has connected "
+				     "the QP");
+			return cause;
+		}
+	}
+	if (mask & IBV_QP_AV)
+		return why_bad_path(qp.context, attr.ah_attr, FindingKind::bad_modify, error);
+	return {};
+}
+
+void RoceRules::modifying(const ibv_qp_attr &attr, u32 mask)
+{
+	const std::scoped_lock guard(lock_);
+	if (is_paired(mask))
+		notes_.pairing_attributes(qp_.qp_num, updated(pairing_, attr, mask));
+}
+
+void RoceRules::not_modified(u32 mask)
+{
+	const std::scoped_lock guard(lock_);
+	if (is_paired(mask))
+		notes_.pairing_attributes(qp_.qp_num, pairing_);
+}
+
+void RoceRules::modified(ibv_qp_state from, const ibv_qp_attr &attr, u32 mask)
+{
+	const std::scoped_lock guard(lock_);
+	if (is_new_ && from == IBV_QPS_INIT)
+		from = IBV_QPS_RESET;
+	const Change change = {from, mask & IBV_QP_STATE ? attr.qp_state : from, mask};
+	if (mask & IBV_QP_STATE)
+		is_new_ = false;
+	if (change.to == IBV_QPS_RESET && mask & IBV_QP_STATE) {
+		has_path_ = false;
+		maybe_by_cm_.reset();
+		pairing_ = {};
+		return;
+	}
+	if (mask & IBV_QP_AV)
+		has_path_ = true;
+
+	if (has_path_ || qp_.qp_type == IBV_QPT_UD) {
+		if (maybe_by_cm_)
+			judge(*std::exchange(maybe_by_cm_, {}));
+		judge(change);
+	} else if (!maybe_by_cm_ && is_mask_of_iw_cm(mask)) {
+		maybe_by_cm_ = change;
+	} else if (!maybe_by_cm_) {
+		judge(change);
+	}
+	pairing_ = updated(pairing_, attr, mask);
+}
+
+void RoceRules::judge(const Change &change)
+{
+	// A program that gives up on a QP has nothing to learn from how it does so.
+	if (change.to == IBV_QPS_ERR)
+		return;
+	if (const Cause cause = check_transition(qp_.qp_type, change.from, change.to, change.mask))
+		notes_.hazard({qp_.qp_num},
+			      {cause.kind,
+			       "ibv_modify_qp %s; iWARP allows this, but RoCE refuses it",
+			       cause.text.c_str()});
+}
+
+void RoceRules::receive_posted(u64 wr_id)
+{
+	if (is_new_)
+		notes_.hazard({qp_.qp_num, wr_id},
+			      {FindingKind::bad_post,
+			       "ibv_post_recv comes before the QP is moved to INIT; iWARP allows "
+			       "this, but on RoCE a new QP is in RESET and takes no receives"});
+}
+
+} // namespace c2::provider

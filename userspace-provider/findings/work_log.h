@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// What the checker remembers of the requests in a process's queues. All of it is under the
+// checker's lock.
+#pragma once
+
+#include <c2/completion_queue.h>
+
+#include "findings/memory_probe.h"
+#include "support.h"
+
+namespace c2::provider {
+
+// An SGE, in the process's addresses.
+struct Buffer : Range {
+	u32 lkey;
+};
+
+struct LoggedWork {
+	u64 wr_id;
+	u64 posted; // the checker's tick
+	u64 digest;
+	u32 opcode;
+	u8 buffer_count;
+	bool outstanding;
+	bool completes; // on success too
+	bool has_digest;
+};
+
+// One LoggedWork to each WorkRecord of a queue. Those that are never used cost only address space.
+class WorkLog {
+public:
+	bool init(u32 count, u32 max_sges)
+	{
+		count_ = count;
+		max_sges_ = max_sges;
+		work_ = allocate_zeroed<LoggedWork>(count);
+		buffers_ = allocate_zeroed<Buffer>(std::size_t{count} * larger(max_sges, 1));
+		return work_ && buffers_;
+	}
+
+	LoggedWork &operator[](u32 index) const { return work_[index]; }
+	std::span<Buffer> buffers(u32 index) const
+	{
+		return {&buffers_[std::size_t{index} * max_sges_], work_[index].buffer_count};
+	}
+	u32 next(u32 index) const { return index + 1 == count_ ? 0 : index + 1; }
+
+	// In a queue that completes in order, the outstanding requests are those from `oldest` to
+	// before `end`. In an SRQ they lie anywhere before `end`.
+	u32 oldest = 0;
+	u32 end = 0;
+
+private:
+	u32 count_ = 0;
+	u32 max_sges_ = 0;
+	Zeroed<LoggedWork> work_;
+	Zeroed<Buffer> buffers_;
+};
+
+struct CheckedCq {
+	std::atomic<u32> entries = 0;
+	u32 owed = 0; // completions of outstanding requests, without those of SRQs
+	u64 polled = 0;
+	bool reported = false;
+};
+
+struct CheckedQp {
+	const QpQueues *queues = nullptr;
+	CheckedCq *send_cq = nullptr;
+	CheckedCq *receive_cq = nullptr;
+	WorkLog sends;
+	WorkLog own_receives;
+	WorkLog *receives = nullptr; // its own, or its SRQ's
+	// No outstanding send before this one has a digest.
+	u32 first_watched = 0;
+};
+
+} // namespace c2::provider

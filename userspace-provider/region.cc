@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Regions and windows. The kernel does their work, and the provider only keeps track of them for
+// findings.
+#include "findings/refusals.h"
+
+namespace c2::provider {
+namespace {
+
+struct Region : VerbsObject<Region, c2_mr_base> {
+	Census::Entry counted;
+	// Of a region in the process's own memory.
+	Range range{};
+	u64 address = 0;
+	u32 access = 0;
+};
+
+struct Window : VerbsObject<Window, ibv_mw> {
+	Census::Entry counted;
+};
+
+template <typename Object, typename Command>
+Result<Owned<Object>> make_in(ibv_pd *pd, ObjectKind kind, Command &&command)
+{
+	auto object = make<Object>();
+	if (const int error = object ? command(object.get()) : ENOMEM)
+		return std::unexpected(error);
+	object->counted.enter(Context::of(pd->context).census, kind, pd);
+	return object;
+}
+
+void tell_checker(ibv_context *verbs, const Region &region)
+{
+	if (Checker *checker = Context::of(verbs).checker()) {
+		const std::scoped_lock guard(checker->lock);
+		checker->add_region(region.mr.lkey, region.range,
+				    region.access & IBV_ACCESS_ZERO_BASED ? 0 : region.address);
+	}
+}
+
+// A key may be given out again as soon as the kernel has freed it, so the checker forgets it first.
+int deregister(Region &region)
+{
+	if (Checker *checker = Context::of(region.mr.context).checker()) {
+		const std::scoped_lock guard(checker->lock);
+		checker->remove_region(region.mr.lkey);
+	}
+	const int error = c2_cmd_dereg_mr(&region);
+	if (error)
+		tell_checker(region.mr.context, region);
+	return error;
+}
+
+Cause why_region_busy(const ibv_mr &mr, int error)
+{
+	if (error != EBUSY)
+		return {};
+	return {FindingKind::object_in_use, "finds a window bound to the region of lkey %#x",
+		mr.lkey};
+}
+
+} // namespace
+} // namespace c2::provider
+
+using namespace c2::provider;
+
+ibv_mr *c2_reg_mr(ibv_pd *pd, void *start, size_t length, uint64_t address, int access)
+{
+	VerbCall call = call_of(pd->context, "ibv_reg_mr");
+	call.describe([&](Text &text) { text.add_count(length, "byte"); });
+	auto made = make_in<Region>(pd, ObjectKind::region, [&](Region *region) {
+		return c2_cmd_reg_mr(pd, start, length, address, access, region);
+	});
+	if (made) {
+		Region &region = **made;
+		region.range = {reinterpret_cast<std::uintptr_t>(start), length};
+		region.address = address;
+		region.access = access;
+		tell_checker(pd->context, region);
+	}
+	return call.finish_create<ibv_mr>(std::move(made), [&](int error) {
+		if (error == EINVAL && (address ^ reinterpret_cast<std::uintptr_t>(start)) % 4096)
+			return Cause(c2::FindingKind::bad_registration,
+				     "has iova %#" PRIx64
+				     " for memory at %p, but their offsets in a page must be equal",
+				     address, start);
+		return why_no_region(pd->context, start, length, access, error);
+	});
+}
+
+ibv_mr *c2_reg_dmabuf_mr(ibv_pd *pd, uint64_t offset, size_t length, uint64_t address, int fd,
+			 int access)
+{
+	VerbCall call = call_of(pd->context, "ibv_reg_dmabuf_mr");
+	auto made = make_in<Region>(pd, ObjectKind::region, [&](Region *region) {
+		return c2_cmd_reg_dmabuf_mr(pd, offset, length, address, fd, access, region);
+	});
+	// Middleware passes -1 to learn from the error whether the device has this verb.
+	if (!made && fd == -1) {
+		errno = made.error();
+		return nullptr;
+	}
+	return call.finish_create<ibv_mr>(std::move(made), [&](int error) {
+		if (error == ENOMEM)
+			return why_not_created(pd->context, ObjectKind::region, error);
+		if (Cause cause = why_bad_access(access))
+			return cause;
+		return Cause(c2::FindingKind::bad_registration,
+			     "cannot pin %zu bytes at offset %" PRIu64
+			     " of a dma-buf with descriptor %d",
+			     length, offset, fd);
+	});
+}
+
+ibv_mr *c2_reg_dm_mr(ibv_pd *pd, ibv_dm *dm, uint64_t offset, size_t length, unsigned int access)
+{
+	VerbCall call = call_of(pd->context, "ibv_reg_dm_mr");
+	auto made = make_in<Region>(pd, ObjectKind::region, [&](Region *region) {
+		return c2_cmd_reg_dm_mr(pd, dm, offset, length, access, region);
+	});
+	return call.finish_create<ibv_mr>(std::move(made), [&](int error) {
+		if (error != EINVAL)
+			return why_not_created(pd->context, ObjectKind::region, error);
+		if (Cause cause = why_bad_access(access))
+			return cause;
+		if (!(access & IBV_ACCESS_ZERO_BASED))
+			return Cause(c2::FindingKind::bad_registration,
+				     "lacks IBV_ACCESS_ZERO_BASED");
+		return Cause(c2::FindingKind::bad_registration,
+			     "asks for %zu bytes at offset %" PRIu64 ", beyond the device memory",
+			     length, offset);
+	});
+}
+
+int c2_rereg_mr(ibv_mr *mr, int flags, ibv_pd *pd, void *start, size_t length, int access)
+{
+	VerbCall call = call_of(mr->context, "ibv_rereg_mr");
+	Region &region = Region::of(mr);
+	const bool moves = flags & IBV_REREG_MR_CHANGE_TRANSLATION;
+	const int result = c2_cmd_rereg_mr(&region, flags, pd, start, length, access);
+	if (!result) {
+		if (flags & IBV_REREG_MR_CHANGE_PD)
+			region.counted.enter(Context::of(mr->context).census, ObjectKind::region,
+					     pd);
+		if (flags & IBV_REREG_MR_CHANGE_ACCESS)
+			region.access = access;
+		if (moves) {
+			region.address = reinterpret_cast<std::uintptr_t>(start);
+			region.range = {region.address, length};
+		}
+		tell_checker(mr->context, region);
+	}
+	return call.finish(result, [&](int error) {
+		if (error == EBUSY)
+			return why_region_busy(*mr, error);
+		return why_no_region(mr->context, moves ? start : mr->addr,
+				     moves ? length : mr->length, access, error);
+	});
+}
+
+int c2_dereg_mr(ibv_mr *mr)
+{
+	VerbCall call = call_of(mr->context, "ibv_dereg_mr");
+	return call.finish_destroy(Region::of(mr), deregister(Region::of(mr)),
+				   [&](int error) { return why_region_busy(*mr, error); });
+}
+
+ibv_mw *c2_alloc_mw(ibv_pd *pd, ibv_mw_type type)
+{
+	VerbCall call = call_of(pd->context, "ibv_alloc_mw");
+	auto made = make_in<Window>(pd, ObjectKind::window, [&](Window *window) {
+		return c2_cmd_alloc_mw(pd, type, window);
+	});
+	return call.finish_create<ibv_mw>(std::move(made), [&](int error) {
+		if (error == EINVAL)
+			return Cause(c2::FindingKind::refused_verb,
+				     "asks for type %d, which must be 1 or 2", type);
+		return why_not_created(pd->context, ObjectKind::window, error);
+	});
+}
+
+int c2_dealloc_mw(ibv_mw *mw)
+{
+	VerbCall call = call_of(mw->context, "ibv_dealloc_mw");
+	return call.finish_destroy(Window::of(mw), c2_cmd_dealloc_mw(mw));
+}
