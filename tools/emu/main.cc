@@ -74,6 +74,11 @@ void describe(CLI::App &app, Options &options)
 		     "Be the card as documented, with no extension");
 	app.add_flag("--roce", options.adapter.roce, "Have a RoCE v2 port, in place of iWARP");
 	app.add_flag("--crc", options.adapter.crc, "Ask every peer for MPA's CRC");
+	app.add_flag("--check", options.adapter.check, "Report hazards, as well as errors");
+	app.add_option("--shuffle", options.adapter.shuffle,
+		       "Delay work, completions and events, as the seed decides")
+		->check(CLI::NonNegativeNumber.description(""))
+		->type_name("SEED");
 	app.add_flag("--keep-priority", options.keep_priority,
 		     "Do not raise the scheduling priority");
 	app.add_flag("--quiet", options.quiet, "Do not check QEMU or print its arguments");

@@ -15,6 +15,7 @@ public:
 	std::size_t size() const { return size_; }
 	T &operator[](std::size_t index) { return slots_[(head_ + index) & (slots_.size() - 1)]; }
 	T &front() { return slots_[head_]; }
+	const T &front() const { return slots_[head_]; }
 
 	T &push(T value) { return extend() = std::move(value); }
 

@@ -2,15 +2,13 @@
 #include "control/server.h"
 
 #include <algorithm>
-#include <arpa/inet.h>
 #include <format>
 
-#include <nlohmann/json.hpp>
+#include "control/diagnostics.h"
+#include "verbs/diagnostics/names.h"
 
 namespace c2::emu::control {
 namespace {
-
-using Json = nlohmann::json;
 
 constexpr std::size_t max_clients = 16;
 constexpr std::size_t max_line = 4096;
@@ -19,14 +17,15 @@ constexpr u64 max_delay_ms = 3'600'000;
 constexpr u64 default_percent = 5;
 constexpr u64 max_after = u64{1} << 53;
 
-std::string text_of(const Endpoint &endpoint)
+Json describe(const Inventory::Qp &qp)
 {
-	const bool ipv4 = endpoint.address.is_ipv4();
-	std::array<char, INET6_ADDRSTRLEN> text{};
-	inet_ntop(ipv4 ? AF_INET : AF_INET6, &endpoint.address.bytes[ipv4 ? 12 : 0], text.data(),
-		  text.size());
-	return ipv4 ? std::format("{}:{}", text.data(), u16(endpoint.port))
-		    : std::format("[{}]:{}", text.data(), u16(endpoint.port));
+	Json json = {
+		{"number", qp.owner.qp},      {"type", name_of(qp.type)},
+		{"state", name_of(qp.state)}, {"peer", qp.peer.empty() ? Json() : Json(qp.peer)},
+		{"sends", qp.sends},	      {"receives", qp.receives}};
+	json.update(to_json(qp.owner));
+	json.erase("qp");
+	return json;
 }
 
 Json status(Adapter &adapter)
@@ -37,39 +36,21 @@ Json status(Adapter &adapter)
 		connections.push_back({{"qp", connection.qp},
 				       {"local", text_of(connection.local)},
 				       {"remote", text_of(connection.remote)}});
+	Json qps = Json::array();
+	for (const Inventory::Qp &qp : inventory.qps)
+		qps.push_back(describe(qp));
 	Json counters = {{"operations", adapter.faults().operations()}};
 	const std::size_t count =
 		adapter.model().has_roce() ? counter_names.size() : iwarp_counter_count;
 	for (std::size_t index = 0; index < count; ++index)
 		counters[counter_names[index]] = adapter.counters().values()[index];
-	return {{"state", adapter.condition()}, {"link_up", adapter.network().link_up()},
-		{"objects", inventory.objects}, {"connections", connections},
-		{"counters", counters},		{"scheduled_faults", adapter.faults().scheduled()}};
-}
-
-Json refusal(const std::string &reason)
-{
-	return {{"error", reason}};
-}
-
-std::optional<u64> number(const Json &request, const char *name, u64 if_absent, u64 maximum)
-{
-	const auto field = request.find(name);
-	if (field == request.end() || field->is_null())
-		return if_absent;
-	if (!field->is_number_unsigned() || field->get<u64>() > maximum)
-		return {};
-	return field->get<u64>();
-}
-
-// A misspelt key would otherwise count as one that was left out.
-std::optional<Json> refuse_other_keys(const Json &request, const std::vector<std::string> &known)
-{
-	for (const auto &field : request.items())
-		if (std::ranges::find(known, field.key()) == known.end())
-			return refusal(std::format("there is no key {}: this command takes {}",
-						   Json(field.key()).dump(), Json(known).dump()));
-	return {};
+	return {{"state", adapter.condition()},
+		{"link_up", adapter.network().link_up()},
+		{"objects", inventory.objects},
+		{"connections", connections},
+		{"counters", counters},
+		{"scheduled_faults", adapter.faults().scheduled()},
+		{"qps", qps}};
 }
 
 bool send_line(UnixSender &sender, const Fd &socket, std::string line)
@@ -122,6 +103,12 @@ std::string answer(Adapter &adapter, std::string_view line)
 		return refuse_other_keys(request, {"command"}).value_or(status(adapter)).dump();
 	if (command == "fault")
 		return inject(adapter, request).dump();
+	if (command == "findings")
+		return list_findings(adapter.diagnostics().findings, request).dump();
+	if (command == "checks")
+		return set_checks(adapter.diagnostics(), request).dump();
+	if (command == "trace")
+		return control_trace(adapter.diagnostics().trace, request).dump();
 	return refusal("there is no command " + command.dump()).dump();
 }
 

@@ -24,7 +24,13 @@ u64 Adapter::bar_size(unsigned bar, const AdapterOptions &options)
 
 Adapter::Adapter(EventLoop &loop, Bus &bus, net::Network &network, const AdapterOptions &options)
 	: options_(options), model_(options.model()), loop_(loop), bus_(bus), network_(network),
-	  ram_(model_.ram_size), iwarp_context_{loop, network, counters_, options.crc},
+	  ram_(model_.ram_size), diagnostics_(loop),
+	  notes_(diagnostics_,
+		 [this](u32 page, u32 qp, const PairingAttributes &attributes) {
+			 if (rnic_)
+				 rnic_->note_pairing(page, qp, attributes);
+		 }),
+	  iwarp_context_{loop, network, counters_, options.crc},
 	  roce_context_{loop, network, counters_,
 			from_bytes<u32>(ByteView(options.host_mac).last(4))},
 	  interrupts_(bus, counters_),
@@ -34,6 +40,8 @@ Adapter::Adapter(EventLoop &loop, Bus &bus, net::Network &network, const Adapter
 	  faults_(loop, [this](const Injection &fault) { fire(fault); }),
 	  stag_sequence_(options.host_mac), catch_up_(loop, [this] { catch_up(); })
 {
+	diagnostics_.check = options.check;
+	diagnostics_.shuffle.set_seed(options.shuffle);
 	reset();
 }
 
@@ -64,6 +72,7 @@ void Adapter::stop()
 {
 	mailbox_.stop();
 	rnic_.reset();
+	notes_.reset();
 	interrupts_.stop();
 	ethernet_.reset();
 }
@@ -76,9 +85,9 @@ void Adapter::read(unsigned bar, u64 offset, std::span<u8> data)
 	} else if (bar == bar::registers && data.size() == sizeof(u32)) {
 		std::ranges::copy(bytes_of(Le<u32>(read_register(Register(offset)))), data.begin());
 	} else if (bar == bar::doorbells && model_.has_doorbell_pages &&
-		   data.size() == sizeof(u64) &&
-		   offset % doorbell_page::size == doorbell_page::clock) {
-		std::ranges::copy(bytes_of(Le<u64>(adapter_clock())), data.begin());
+		   data.size() == sizeof(u64)) {
+		const Le<u64> value = read_doorbell_page(offset % doorbell_page::size);
+		std::ranges::copy(bytes_of(value), data.begin());
 	} else if (model_.logs_departures) {
 		log("refused a read of {} bytes at {:#x} in BAR{}", data.size(), offset, bar);
 	}
@@ -97,13 +106,29 @@ void Adapter::write(unsigned bar, u64 offset, ByteView data)
 			serve_requests();
 	} else if (bar == bar::registers && data.size() == sizeof(u32)) {
 		write_register(Register(offset), from_bytes<Le<u32>>(data));
-	} else if (bar == bar::doorbells && model_.has_doorbell_pages &&
-		   data.size() == sizeof(u32) &&
-		   offset % doorbell_page::size == doorbell_page::ring) {
-		ring(u32(offset / doorbell_page::size), from_bytes<Le<u32>>(data));
+	} else if (bar == bar::doorbells && model_.has_doorbell_pages) {
+		write_doorbell_page(u32(offset / doorbell_page::size), offset % doorbell_page::size,
+				    data);
 	} else if (model_.logs_departures) {
 		log("refused a write of {} bytes at {:#x} in BAR{}", data.size(), offset, bar);
 	}
+}
+
+u64 Adapter::read_doorbell_page(u32 offset) const
+{
+	if (offset == doorbell_page::clock)
+		return adapter_clock();
+	return offset == doorbell_page::options ? notes_.options() : 0;
+}
+
+void Adapter::write_doorbell_page(u32 page, u32 offset, ByteView data)
+{
+	if (offset == doorbell_page::ring && data.size() == sizeof(u32))
+		ring(page, from_bytes<Le<u32>>(data));
+	else if (offset == doorbell_page::note_data && data.size() == sizeof(u64))
+		notes_.write_data(page, data);
+	else if (offset == doorbell_page::note_end && data.size() == sizeof(u32))
+		notes_.write_end(page, from_bytes<Le<u32>>(data));
 }
 
 u32 Adapter::read_register(Register reg)
@@ -160,6 +185,8 @@ void Adapter::fire(const Injection &fault)
 {
 	using Kind = Injection::Kind;
 	log("injecting {}", Injection::names[std::size_t(fault.kind)]);
+	diagnostics_.trace.add(
+		{Trace::What::fault, std::string(Injection::names[std::size_t(fault.kind)])});
 	switch (fault.kind) {
 	case Kind::link_down:
 	case Kind::link_up:
@@ -322,11 +349,11 @@ Status Adapter::open_rnic(const request::RnicOpen &request)
 					  : net::Mode::classic;
 	counters_ = {};
 	network_.restart(mode);
-	auto rnic = std::make_unique<Rnic>(Rnic::Hardware{loop_, bus_, network_, ram_, interrupts_,
-							  mailbox_, counters_, faults_.trigger(),
-							  stag_sequence_, iwarp_context_,
-							  paired_timeouts_, roce_context_},
-					   request.context);
+	auto rnic = std::make_unique<Rnic>(
+		Rnic::Hardware{loop_, bus_, network_, ram_, interrupts_, mailbox_, counters_,
+			       diagnostics_, faults_.trigger(), stag_sequence_, iwarp_context_,
+			       paired_timeouts_, roce_context_},
+		request.context);
 	if (const Result<> opened = rnic->open(mode); !opened)
 		return opened.error();
 	if (extended)

@@ -9,6 +9,7 @@
 #include "device/inventory.h"
 #include "device/mailbox.h"
 #include "device/model.h"
+#include "device/note_reader.h"
 #include "transport/iwarp/context.h"
 #include "transport/paired/timeouts.h"
 #include "transport/roce/context.h"
@@ -35,6 +36,7 @@ public:
 	Counters &counters() { return counters_; }
 	iwarp::Context &iwarp_context() { return iwarp_context_; }
 	paired::Timeouts &paired_timeouts() { return paired_timeouts_; }
+	Diagnostics &diagnostics() { return diagnostics_; }
 	Faults &faults() { return faults_; }
 	const std::set<Departure> &departures() const { return departures_.seen(); }
 	Inventory inventory() const;
@@ -50,6 +52,8 @@ public:
 private:
 	u32 read_register(Register reg);
 	void write_register(Register reg, u32 value);
+	u64 read_doorbell_page(u32 offset) const;
+	void write_doorbell_page(u32 page, u32 offset, ByteView data);
 	void ring(u32 page, u32 queue);
 	void serve_requests();
 	void fire(const Injection &fault);
@@ -67,6 +71,8 @@ private:
 	net::Network &network_;
 	AdapterRam ram_;
 	Counters counters_;
+	Diagnostics diagnostics_;
+	NoteReader notes_;
 	// Connections that are closing outlast the RNIC.
 	iwarp::Context iwarp_context_;
 	paired::Timeouts paired_timeouts_;

@@ -50,8 +50,37 @@ constexpr EventIds ids_of(AsyncEvent event)
 
 } // namespace
 
+EventReporter::EventReporter(EventLoop &loop, Shuffle &shuffle, Mailbox &mailbox,
+			     Interrupts &interrupts, u64 rnic_context)
+	: mailbox_(mailbox), interrupts_(interrupts), rnic_context_(rnic_context),
+	  hesitation_(loop, shuffle, [this] { release(); })
+{
+}
+
+void EventReporter::post_connect_result(ByteView event)
+{
+	release();
+	held_.assign(event.begin(), event.end());
+	if (!hesitation_.holds())
+		release();
+}
+
+void EventReporter::release()
+{
+	hesitation_.hurry(0);
+	if (!held_.empty())
+		mailbox_.post_event(std::exchange(held_, {}));
+}
+
+void EventReporter::withdraw(ObjectType type, u32 handle)
+{
+	release();
+	mailbox_.withdraw_events(type, handle);
+}
+
 void EventReporter::post(AsyncEvent event, const EventSource &source, Status status)
 {
+	release();
 	const EventIds ids = ids_of(event);
 	if (extended_)
 		mailbox_.post_event(bytes_of(encode(ids.extended, source, status)));

@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
-#include <c2/address.h>
+#include <c2/extension.h>
+
+#include "verbs/diagnostics/finding.h"
 
 namespace c2::emu {
 
@@ -17,8 +19,19 @@ struct Inventory {
 		Endpoint remote;
 	};
 
+	struct Qp {
+		Owner owner;
+		QpType type;
+		QpState state;
+		std::string peer; // empty if it has none
+		// Posted, and not yet completed. The receives may be those of a shared queue.
+		u32 sends;
+		u32 receives;
+	};
+
 	std::map<std::string, std::size_t> objects;
 	std::vector<Connection> connections;
+	std::vector<Qp> qps; // by number
 };
 
 } // namespace c2::emu

@@ -49,6 +49,8 @@ struct AdapterOptions {
 	bool classic = false;
 	bool crc = false;
 	bool roce = false;
+	bool check = false;
+	std::optional<u64> shuffle;
 
 	const Model &model() const
 	{

@@ -75,6 +75,7 @@ void finish_classic_completion(Completion &completion)
 	completion.flags = 0;
 	completion.immediate = 0;
 	completion.source_qp = 0;
+	completion.cause = FindingKind::none;
 }
 
 Status decode_buffer(const ExtendedWork &work, ByteView operands, WorkRequest &request)

@@ -1,16 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "device/rnic.h"
 
+#include <algorithm>
+
 namespace c2::emu {
 
 Rnic::Rnic(const Hardware &hardware, u64 context)
 	: network_(hardware.network), roce_context_(hardware.roce_context), context_(context),
-	  events_(hardware.mailbox, hardware.interrupts, context),
+	  events_(hardware.loop, hardware.diagnostics.shuffle, hardware.mailbox,
+		  hardware.interrupts, context),
 	  stags_(hardware.dma, hardware.ram.heap(), hardware.stag_sequence),
-	  transports_(hardware.iwarp_context, hardware.paired_timeouts),
-	  queues_(hardware.loop, stags_, events_, hardware.faults),
+	  strays_(queues_, hardware.diagnostics.findings),
+	  transports_(hardware.iwarp_context, hardware.paired_timeouts, strays_),
+	  queues_(hardware.loop, stags_, events_, hardware.faults, hardware.diagnostics),
 	  query_commands_(hardware.ram, hardware.network, hardware.counters, context),
-	  address_commands_(hardware.network, transports_), memory_commands_(stags_),
+	  address_commands_(hardware.network, transports_), memory_commands_(stags_, queues_),
 	  cq_commands_(queues_, hardware.ram, hardware.interrupts),
 	  srq_commands_(queues_, hardware.ram),
 	  qp_commands_(queues_, transports_, hardware.ram, hardware.dma),
@@ -74,11 +78,28 @@ Inventory Rnic::inventory() const
 		 {"windows", stags_.window_count()},
 		 {"address_handles", address_handles_.size() + transports_.roce_address_handles()},
 		 {"listeners", connection_commands_.listener_count()}}};
-	for (const auto &qp : queues_.qps().all())
+	for (const auto &qp : queues_.qps().all()) {
+		std::string peer;
 		if (const Transport *transport = qp->transport())
-			for (const auto &[local, remote] : transport->connections())
+			for (const auto &[local, remote] : transport->connections()) {
 				inventory.connections.push_back({qp->number(), local, remote});
+				peer = text_of(remote);
+			}
+		if (const QpAttributes &attributes = qp->attributes(); attributes.peer_qp)
+			peer = std::format("QP {:#x} at {}", attributes.peer_qp,
+					   text_of(attributes.path.destination));
+		inventory.qps.push_back({qp->diagnosis().owner(), qp->type(), qp->state(), peer,
+					 qp->outstanding_sends(), qp->outstanding_receives()});
+	}
+	std::ranges::sort(inventory.qps, {}, [](const Inventory::Qp &qp) { return qp.owner.qp; });
 	return inventory;
+}
+
+void Rnic::note_pairing(u32 page, u32 qp_number, const PairingAttributes &attributes)
+{
+	if (QueuePair *qp = queues_.find_qp(qp_number);
+	    qp && qp->send_queue().doorbell_page() == page)
+		qp->diagnosis().pairing_attributes = attributes;
 }
 
 void Rnic::reset_connections()
@@ -95,7 +116,7 @@ void Rnic::fail_qps()
 		if (qp->is_ready() &&
 		    !(qp->type() == QpType::datagram && qp->number() == roce::gsi_qp &&
 		      qp->send_queue().format().has_infiniband_states))
-			qp->handle_fatal();
+			qp->inject_failure("qp-error");
 }
 
 } // namespace c2::emu

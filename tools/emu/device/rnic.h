@@ -29,6 +29,7 @@ public:
 		Interrupts &interrupts;
 		Mailbox &mailbox;
 		Counters &counters;
+		Diagnostics &diagnostics;
 		FaultTrigger &faults;
 		StagSequence &stag_sequence;
 		iwarp::Context &iwarp_context;
@@ -45,6 +46,8 @@ public:
 	bool execute(ByteView message) { return commands_.execute(message); }
 	void ring(u32 page, u32 queue) const { queues_.ring_doorbell(page, queue); }
 	Inventory inventory() const;
+	// A process can speak only for its own QPs.
+	void note_pairing(u32 page, u32 qp_number, const PairingAttributes &attributes);
 
 	// Injected faults.
 	void reset_connections();
@@ -63,6 +66,7 @@ private:
 	EventReporter events_;
 	StagTable stags_;
 	AddressHandleTable address_handles_;
+	Strays strays_; // looks into queues_, but only when something arrives
 	Transports transports_;
 	QueueSet queues_;
 

@@ -20,8 +20,8 @@ Result<> Transports::open_extended_ports(const AddressHandleTable &address_handl
 		return refuse(status_of(tcp.error()));
 
 	udp_port_.emplace(context_.loop, context_.network, std::move(*udp));
-	datagram_port_.emplace(*udp_port_, address_handles, groups_, context_.counters);
-	paired_port_.emplace(context_, std::move(*tcp));
+	datagram_port_.emplace(*udp_port_, address_handles, groups_, context_.counters, strays_);
+	paired_port_.emplace(context_, std::move(*tcp), strays_);
 	iwarp_extensions_ = {.inquiry_port = &*udp_port_, .waits_for_receives = true};
 	return {};
 }

@@ -12,15 +12,18 @@ namespace c2::emu {
 
 class Transports : Pinned {
 public:
-	Transports(iwarp::Context &context, const paired::Timeouts &paired_timeouts)
-		: context_(context), paired_timeouts_(paired_timeouts)
+	Transports(iwarp::Context &context, const paired::Timeouts &paired_timeouts, Strays &strays)
+		: context_(context), paired_timeouts_(paired_timeouts), strays_(strays)
 	{
 	}
 
 	// Until one of these two is called, there is only the card's iWARP. The first opens the
 	// adapters' own TCP and UDP port.
 	Result<> open_extended_ports(const AddressHandleTable &address_handles);
-	void open_roce_port(roce::Context &context) { roce_port_.emplace(context, groups_); }
+	void open_roce_port(roce::Context &context)
+	{
+		roce_port_.emplace(context, groups_, strays_);
+	}
 
 	// One of them must have been called.
 	bool carries(QpType type) const;
@@ -43,6 +46,7 @@ public:
 private:
 	iwarp::Context &context_;
 	const paired::Timeouts &paired_timeouts_;
+	Strays &strays_;
 	iwarp::Extensions iwarp_extensions_;
 	MulticastGroups groups_;
 	std::optional<roce::Port> roce_port_;

@@ -2,12 +2,19 @@
 #include "verbs/completion_queue.h"
 
 namespace c2::emu {
+namespace {
 
-CompletionQueue::CompletionQueue(QueueTable &indices, StagTable &stags, EventSink &events,
-				 FaultTrigger &faults, Options options)
-	: stags_(stags), events_(events), faults_(faults), index_(indices),
-	  index_block_(std::move(options.index_block)), place_(options.place),
-	  context_(options.context), vector_(options.vector)
+constexpr std::size_t max_held = 64;
+
+} // namespace
+
+CompletionQueue::CompletionQueue(EventLoop &loop, QueueTable &indices, StagTable &stags,
+				 EventSink &events, FaultTrigger &faults, Diagnostics &diagnostics,
+				 Options options)
+	: stags_(stags), events_(events), faults_(faults), findings_(diagnostics.findings),
+	  index_(indices), index_block_(std::move(options.index_block)), place_(options.place),
+	  context_(options.context), vector_(options.vector),
+	  hesitation_(loop, diagnostics.shuffle, [this] { release(); })
 {
 	publish_producer(place_, 0);
 }
@@ -47,12 +54,29 @@ bool CompletionQueue::publish_producer(const Place &place, u32 producer)
 
 bool CompletionQueue::push(const Completion &completion, bool solicited)
 {
+	if (held_.empty() && !hesitation_.holds())
+		return write(completion, solicited);
+	held_.push({completion, solicited});
+	if (held_.size() == max_held)
+		release();
+	return !overflowed_;
+}
+
+void CompletionQueue::release()
+{
+	hesitation_.hurry(0);
+	for (; !held_.empty(); held_.pop())
+		write(held_.front().completion, held_.front().solicited);
+}
+
+bool CompletionQueue::write(const Completion &completion, bool solicited)
+{
 	if (overflowed_)
 		return false;
 	const u32 next = producer_ + 1 == place_.slot_count ? 0 : producer_ + 1;
-	const bool full =
-		next == consumer() || std::exchange(faults_.overrun_next_completion, false);
-	if (!full && locate_slot(place_, producer_)) {
+	const bool full = next == consumer();
+	const bool forced = !full && std::exchange(faults_.overrun_next_completion, false);
+	if (!full && !forced && locate_slot(place_, producer_)) {
 		found_.fill(bytes_of(completion).data());
 		producer_ = next;
 		if (publish_producer(place_, next)) {
@@ -60,9 +84,19 @@ bool CompletionQueue::push(const Completion &completion, bool solicited)
 			return true;
 		}
 	}
-	overflowed_ = true;
-	events_.post(AsyncEvent::cq_overflow, {ObjectType::cq, handle(), context_});
+	overflow(full	  ? because(FindingKind::cq_overflow,
+				    "a completion has found all {} entries of its CQ unpolled",
+				    place_.slot_count - 1)
+		 : forced ? injected("cq-overrun")
+			  : Reason{FindingKind::bad_dma, "the CQ's memory is not mapped for DMA"});
 	return false;
+}
+
+void CompletionQueue::overflow(Reason cause)
+{
+	overflowed_ = true;
+	findings_.add({std::move(cause), {process}, "CQ overflow"});
+	events_.post(AsyncEvent::cq_overflow, {ObjectType::cq, handle(), context_});
 }
 
 void CompletionQueue::notify(bool solicited)
@@ -80,6 +114,7 @@ void CompletionQueue::notify(bool solicited)
 
 Result<> CompletionQueue::resize(const Place &place)
 {
+	release();
 	const Ring ring(nullptr, place_.slot_count, 0);
 	u32 from = consumer();
 	if (place.index_size != place_.index_size || overflowed_ || !ring.holds(from))

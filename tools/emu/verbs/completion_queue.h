@@ -2,6 +2,8 @@
 // The adapter's side of a completion queue.
 #pragma once
 
+#include "base/fifo.h"
+#include "verbs/diagnostics/diagnostics.h"
 #include "verbs/events.h"
 #include "verbs/fault_trigger.h"
 #include "verbs/queue_format.h"
@@ -28,21 +30,32 @@ public:
 		u32 vector;
 	};
 
-	CompletionQueue(QueueTable &indices, StagTable &stags, EventSink &events,
-			FaultTrigger &faults, Options options);
+	CompletionQueue(EventLoop &loop, QueueTable &indices, StagTable &stags, EventSink &events,
+			FaultTrigger &faults, Diagnostics &diagnostics, Options options);
 
 	u32 handle() const { return index_.value(); }
 	const u8 *index_block() const { return index_block_.get(); }
 
 	// Fails from the moment that the queue has overflowed.
 	bool push(const Completion &completion, bool solicited);
+	// Writes the completions that --shuffle has held back.
+	void release();
 	// Moves the unread completions to the start of the new ring.
 	Result<> resize(const Place &place);
 
 	// The number of work queues that complete here.
 	u32 users = 0;
+	// For findings. It is that of the QPs, since the host does not say whose a CQ is.
+	Process process;
 
 private:
+	struct Held {
+		Completion completion;
+		bool solicited;
+	};
+
+	bool write(const Completion &completion, bool solicited);
+	void overflow(Reason cause);
 	IndexBlock &shared() const { return *reinterpret_cast<IndexBlock *>(index_block_.get()); }
 	u32 consumer() const;
 	bool locate(const Place &place, u64 address, u32 length);
@@ -53,6 +66,7 @@ private:
 	StagTable &stags_;
 	EventSink &events_;
 	FaultTrigger &faults_;
+	FindingList &findings_;
 	QueueTable::Index index_;
 	QueueMemory index_block_;
 	Place place_;
@@ -61,6 +75,8 @@ private:
 	u32 producer_ = 0;
 	bool overflowed_ = false;
 	Scatter found_; // what locate() has found
+	Fifo<Held> held_;
+	Hesitation hesitation_;
 };
 
 } // namespace c2::emu

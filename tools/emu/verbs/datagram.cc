@@ -10,8 +10,10 @@ constexpr u32 controlled_qkey = 0x80000000;
 Status place_datagram(QueuePair &qp, ByteView route_header, ByteView payload, Scatter &pieces)
 {
 	const Buffer &buffer = *qp.current_receive();
-	if (route_header.size() + payload.size() > buffer.length)
+	if (route_header.size() + payload.size() > buffer.length) {
+		qp.diagnosis().blame(datagram_too_long(payload.size(), buffer.length));
 		return Status::total_length_too_large;
+	}
 	u32 offset = 0;
 	for (const ByteView part : {route_header, payload}) {
 		pieces.clear();
@@ -35,15 +37,49 @@ u32 datagram_mtu(u32 link_mtu, u32 overhead)
 	return mtu;
 }
 
-Result<> check_datagram(const WorkRequest &request, u32 mtu)
+Result<> check_datagram(QueuePair &qp, const WorkRequest &request, u32 mtu)
 {
 	// A datagram goes into a receive, and cannot name any other memory of the peer.
 	const Operation &operation = *request.operation;
-	if (!operation.uses_receive() || operation.remote_access || operation.invalidates())
+	if (!operation.uses_receive() || operation.remote_access || operation.invalidates()) {
+		qp.diagnosis().blame({FindingKind::bad_request, "a UD QP can only send"});
 		return refuse(Status::bad_work_request);
-	if (request.buffer.length > mtu)
+	}
+	if (request.buffer.length > mtu) {
+		qp.diagnosis().blame(because(FindingKind::bad_length,
+					     "a datagram holds at most the port's MTU, {}",
+					     bytes_text(mtu)));
 		return refuse(Status::total_length_too_large);
+	}
 	return {};
+}
+
+Reason datagram_too_long(std::size_t payload, u32 receive)
+{
+	return because(FindingKind::receive_too_short,
+		       "the datagram's {} and the {} of its GRH do not fit a receive of {}",
+		       bytes_text(payload), route_header_size, bytes_text(receive));
+}
+
+Reason datagram_over_mtu(std::size_t payload, u32 mtu)
+{
+	return because(FindingKind::mtu_mismatch, "the datagram has {}, and this port's MTU is {}",
+		       bytes_text(payload), mtu);
+}
+
+bool accepts_datagram(QueuePair &qp, const Flow &flow, u32 qkey)
+{
+	if (qkey == qp.attributes().qkey && qp.current_receive())
+		return true;
+	qp.diagnosis().dropped(
+		std::format("datagram from QP {:#x} at {}", flow.from.number,
+			    text_of(flow.from.address)),
+		qkey == qp.attributes().qkey
+			? Reason{FindingKind::no_receive, "the QP has no receive posted"}
+			: because(FindingKind::bad_qkey,
+				  "its Q_Key is {:#x}, and the QP's is {:#x}", qkey,
+				  qp.attributes().qkey));
+	return false;
 }
 
 u32 qkey_of(const WorkRequest &request, const QueuePair &qp)

@@ -40,6 +40,11 @@ enum class Access : u8 {
 	remote_flush,
 };
 
+constexpr bool is_local(Access access)
+{
+	return access == Access::local_read || access == Access::local_write;
+}
+
 // Why a key does not allow an access. Each transport has its own way to tell the peer.
 enum class AccessError : u8 { none, bad_stag, out_of_bounds, access_denied, foreign_stag, wraps };
 

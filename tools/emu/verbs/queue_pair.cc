@@ -12,11 +12,18 @@ constexpr unsigned requests_per_turn = 256;
 } // namespace
 
 QueuePair::QueuePair(EventLoop &loop, QueueTable &indices, StagTable &stags, SendPoller &poller,
-		     EventSink &events, FaultTrigger &faults, Options options, u64 serial)
+		     EventSink &events, FaultTrigger &faults, Diagnostics &diagnostics,
+		     Options options, u64 serial)
 	: stags_(stags), poller_(poller), events_(events), faults_(faults), type_(options.type),
 	  context_(options.context), number_(options.number),
-	  memory_(stags, {options.pd, (options.flags & qp_flag::stag_zero) != 0, serial}),
-	  receive_memory_(stags, options.srq ? options.srq->accessor() : memory_.accessor()),
+	  diagnosis_(diagnostics, {options.flags & qp_flag::stag_zero
+					   ? Process{0, "the kernel"}
+					   : diagnostics.process_of(options.sq.doorbell_page),
+				   options.number}),
+	  memory_(stags, {options.pd, (options.flags & qp_flag::stag_zero) != 0, serial},
+		  diagnosis_),
+	  receive_memory_(stags, options.srq ? options.srq->accessor() : memory_.accessor(),
+			  diagnosis_),
 	  send_cq_(options.send_cq), receive_cq_(options.receive_cq),
 	  sq_(indices, std::move(options.sq), [this] { doorbell(); }),
 	  rq_(options.rq ? own_rq_.emplace(indices, events, std::move(*options.rq),
@@ -24,8 +31,11 @@ QueuePair::QueuePair(EventLoop &loop, QueueTable &indices, StagTable &stags, Sen
 			 : *options.srq),
 	  send_task_(loop, [this] { process_send_queue(); }),
 	  receive_task_(loop, [this] { receive_posted(); }),
-	  overflow_task_(loop, [this] { handle_fatal(); }), attributes_{.flags = options.flags}
+	  overflow_task_(loop, [this] { handle_fatal(); }),
+	  hesitation_(loop, diagnostics.shuffle, [this] { process_send_queue(); }),
+	  wait_timer_(loop, [this] { check_wait(); }), attributes_{.flags = options.flags}
 {
+	send_cq_.process = receive_cq_.process = diagnosis_.owner().process;
 	++send_cq_.users;
 	++receive_cq_.users;
 	++rq_.users;
@@ -37,6 +47,7 @@ QueuePair::~QueuePair()
 {
 	transport_.reset();
 	flush_shared_receive();
+	release_completions();
 	poller_.forget(*this);
 	rq_.stop_waiting(receive_task_);
 	--send_cq_.users;
@@ -113,7 +124,7 @@ Result<> QueuePair::drain()
 	if (state_ == QpState::draining || state_ == QpState::drained)
 		return {};
 	if (sq_.format().has_infiniband_states)
-		process_send_queue();
+		fetch_posted();
 	if (!sq_.format().has_infiniband_states || state_ != QpState::ready_to_send)
 		return refuse(Status::wrong_qp_state);
 	set_state(QpState::draining);
@@ -135,7 +146,7 @@ Result<> QueuePair::close()
 {
 	if (type_ != QpType::connected || (transport_ && !transport_->can_close()))
 		return refuse(Status::wrong_qp_state);
-	process_send_queue();
+	fetch_posted();
 	const bool connected = state_ == QpState::ready_to_send;
 	fail();
 	if (connected)
@@ -152,10 +163,13 @@ void QueuePair::reset()
 	basic_operations_only_ = false;
 
 	flush_shared_receive();
+	release_completions();
+	diagnosis_.reset();
 	rq_.stop_waiting(receive_task_);
 	first_tag_ += pending_.size();
 	pending_.clear();
 	has_next_ = has_receive_ = false;
+	next_cause_ = {};
 	unsignalled_ = 0;
 	set_state(QpState::reset);
 	sq_.clear();
@@ -168,7 +182,8 @@ void QueuePair::reset()
 
 void QueuePair::set_state(QpState state)
 {
-	state_ = state;
+	if (std::exchange(state_, state) != state && diagnosis_.tracing())
+		diagnosis_.trace_event(std::format("QP in {}", name_of(state)));
 	publish_state();
 	if (may_send() && sq_.available())
 		send_task_.schedule();
@@ -247,6 +262,9 @@ void QueuePair::process_send_queue()
 		if (!has_next_) {
 			if (!may_send() || !sq_.available() || faults_.due())
 				break;
+			blocked = hesitation_.holds();
+			if (blocked)
+				break;
 			fetch_next();
 		}
 		blocked = !start_next();
@@ -263,21 +281,33 @@ void QueuePair::process_send_queue()
 		send_task_.schedule();
 }
 
+// What the host has posted before a change of state must start before it, even with --shuffle.
+void QueuePair::fetch_posted()
+{
+	hesitation_.hurry(sq_.available());
+	process_send_queue();
+}
+
 void QueuePair::fetch_next()
 {
 	faults_.count_operation();
 	sq_.format().decode_request(sq_.take(), next_);
 	has_next_ = true;
-	pending_.push({next_.header, next_.buffer.length, false});
+	pending_.push({next_.summary(), false});
+	watch_for_wait();
 
 	if (next_.status != Status::ok || next_.operation->is_local())
 		return;
+	if (diagnosis_.checking())
+		note_keys();
 	if (next_.operation->local_access == Access::local_write &&
 	    transport_->checks_response_buffers())
 		return;
 	if (memory_.locate_part(next_.buffer, 0, next_.buffer.length,
-				*next_.operation->local_access, nullptr) != AccessError::none)
+				*next_.operation->local_access, nullptr) != AccessError::none) {
 		next_.status = Status::out_of_bounds;
+		next_cause_ = diagnosis_.take_blame();
+	}
 }
 
 // Returns whether the QP can go on to the request after `next_`.
@@ -298,10 +328,13 @@ bool QueuePair::start_next()
 			return !has_next_;
 		}
 		next_.status = started.error();
+		next_cause_ = diagnosis_.take_blame();
 	}
 	// The requests before a bad one finish first.
-	if (tag == first_tag_)
+	if (tag == first_tag_) {
+		diagnosis_.blame(std::exchange(next_cause_, {}));
 		handle_local_error(tag, next_.status);
+	}
 	return false;
 }
 
@@ -313,14 +346,18 @@ Result<Start> QueuePair::run_local(const WorkRequest &request, u64 tag)
 
 	const Accessor &by = memory_.accessor();
 	Status status = Status::ok;
+	Reason why;
 	if (request.operation->id == WorkId::fast_register)
-		status = stags_.fast_register(by, request.stag, request.address, request.fast);
+		status = stags_.fast_register(by, request.stag, request.address, request.fast, why);
 	else if (request.operation->id == WorkId::bind)
-		status = stags_.bind(by, request.stag, request.address, request.bind);
+		status = stags_.bind(by, request.stag, request.address, request.bind, why);
 	else if (memory_.invalidate(request.stag, false) != AccessError::none)
 		status = Status::bad_stag;
+	if (why)
+		diagnosis_.blame(std::move(why));
 	if (status != Status::ok)
 		return refuse(status);
+	diagnosis_.departed(request.summary());
 	complete_request(tag);
 	return Start::started;
 }
@@ -334,6 +371,7 @@ void QueuePair::unblock()
 void QueuePair::complete_request(u64 tag)
 {
 	pending_[tag - first_tag_].done = true;
+	diagnosis_.request_goes_on();
 	for (; !pending_.empty() && pending_.front().done; pending_.pop(), ++first_tag_)
 		complete_send(pending_.front(), Status::ok);
 	check_drained();
@@ -354,6 +392,10 @@ void QueuePair::complete_send(const Pending &request, Status status)
 					    .status = status,
 					    .context = request.header.context},
 				 .length = status == Status::ok ? request.length : 0};
+	if (status != Status::ok && status != Status::flushed)
+		completion.cause = diagnosis_.request_failed(request, status);
+	if (diagnosis_.tracing())
+		diagnosis_.completed(request, status);
 	push(send_cq_, completion, false);
 }
 
@@ -386,7 +428,7 @@ void QueuePair::complete_receive(const ReceiveResult &result)
 	const auto tag = result.vlan.value_or(ReceiveResult::VlanTag{});
 	Completion completion = {.header = {.id = u8(WorkId::receive),
 					    .status = result.status,
-					    .context = receive_.context},
+					    .context = receive_.header.context},
 				 .length = result.length,
 				 .stag = result.invalidated.value_or(0),
 				 .flags = flags,
@@ -394,6 +436,11 @@ void QueuePair::complete_receive(const ReceiveResult &result)
 				 .source_qp = result.source_qp.value_or(0),
 				 .vlan = tag.id,
 				 .priority = tag.priority};
+	if (result.status != Status::ok && result.status != Status::flushed)
+		completion.cause = diagnosis_.receive_failed(
+			{receive_.header, receive_.buffer.length}, result.status);
+	if (diagnosis_.tracing())
+		diagnosis_.completed({receive_.header, result.length}, result.status);
 	push(receive_cq_, completion, result.solicited);
 }
 
@@ -402,13 +449,32 @@ void QueuePair::push(CompletionQueue &cq, Completion &completion, bool solicited
 	completion.qp_context = context_;
 	completion.qp_state = state_;
 	completion.qp = handle();
+	if (completion.header.status == Status::flushed)
+		completion.cause = diagnosis_.failure();
 	sq_.format().finish_completion(completion);
 	// The QP fails from the event loop, since the transport may be in the middle of a message.
-	if (!cq.push(completion, solicited))
+	if (!cq.push(completion, solicited)) {
+		diagnosis_.note_failure(FindingKind::cq_overflow);
 		overflow_task_.schedule();
+	}
+}
+
+// The host counts on a QP's completions being in its CQs when it hears of an event, a reset or a
+// destroy.
+void QueuePair::release_completions()
+{
+	send_cq_.release();
+	receive_cq_.release();
 }
 
 // Errors.
+
+void QueuePair::inject_failure(std::string_view fault)
+{
+	if (state_ != QpState::error && state_ != QpState::reset)
+		diagnosis_.failed("QP fatal", injected(fault));
+	handle_fatal();
+}
 
 void QueuePair::handle_fatal()
 {
@@ -491,8 +557,10 @@ void QueuePair::flush_shared_receive()
 		complete_receive({.status = Status::flushed});
 }
 
-void QueuePair::post_event(AsyncEvent event, Status status) const
+void QueuePair::post_event(AsyncEvent event, Status status)
 {
+	release_completions();
+	diagnosis_.trace_event(name_of(event));
 	events_.post(event, event_source(), status);
 }
 

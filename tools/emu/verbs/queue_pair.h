@@ -30,7 +30,8 @@ public:
 
 	// No two QPs ever have the same `serial`.
 	QueuePair(EventLoop &loop, QueueTable &indices, StagTable &stags, SendPoller &poller,
-		  EventSink &events, FaultTrigger &faults, Options options, u64 serial);
+		  EventSink &events, FaultTrigger &faults, Diagnostics &diagnostics,
+		  Options options, u64 serial);
 	~QueuePair();
 
 	u32 handle() const { return sq_.index(); }
@@ -46,6 +47,10 @@ public:
 	const QpAttributes &attributes() const { return attributes_; }
 	const WorkQueue &send_queue() const { return sq_; }
 	const WorkQueue &receive_queue() const { return rq_.queue(); }
+	u32 outstanding_sends() const { return u32(pending_.size()) + sq_.available(); }
+	u32 outstanding_receives() const { return has_receive_ + rq_.queue().available(); }
+	QpDiagnosis &diagnosis() { return diagnosis_; }
+	const QpDiagnosis &diagnosis() const { return diagnosis_; }
 	EventSource event_source() const { return {ObjectType::qp, handle(), context_, state_}; }
 
 	// For the host's commands.
@@ -65,8 +70,10 @@ public:
 	Transport *transport() const { return transport_.get(); }
 	// Ends the QP's traffic. This may post events, so a destroy calls it before it replies.
 	void disconnect();
-	// Fails the QP for a cause in the adapter itself, and tells the host with an event.
-	void handle_fatal();
+	// Fails the QP for the fault of that name, and tells the host with an event.
+	void inject_failure(std::string_view fault);
+	// A region has ended. Reports a hazard if an outstanding request has a buffer in it.
+	void check_unused(u32 stag);
 
 	// For the transport.
 
@@ -96,13 +103,16 @@ public:
 	void fail(std::optional<u64> failed_request = {}, Status status = Status::flushed);
 	// The same for a UC or UD QP, where a failed request stops only the send queue.
 	void fail_unreliable(std::optional<u64> failed_request, Status status);
-	void post_event(AsyncEvent event, Status status = Status::ok) const;
+	void post_event(AsyncEvent event, Status status = Status::ok);
 
 private:
-	struct Pending {
-		Header header;
-		u32 length;
+	struct Pending : RequestSummary {
 		bool done;
+	};
+
+	struct KeyInUse {
+		u64 tag;
+		u32 stag;
 	};
 
 	Result<> step(QpState from, QpState to);
@@ -118,19 +128,25 @@ private:
 		return state_ == QpState::draining || state_ == QpState::drained ||
 		       state_ == QpState::send_error;
 	}
+	void handle_fatal();
 	void handle_local_error(std::optional<u64> failed_request, Status status);
 
 	void doorbell();
 	bool poll() override;
 	void request_doorbells() override;
 	void process_send_queue();
+	void fetch_posted();
 	void fetch_next();
+	void note_keys();
+	void watch_for_wait();
+	void check_wait();
 	bool start_next();
 	Result<Transport::Start> run_local(const WorkRequest &request, u64 tag);
 	void receive_posted();
 
 	void complete_send(const Pending &request, Status status);
 	void push(CompletionQueue &cq, Completion &completion, bool solicited);
+	void release_completions();
 	void complete_pending(std::optional<u64> failed_request, Status status);
 	void flush_sends();
 	void flush_receives();
@@ -144,6 +160,7 @@ private:
 	QpType type_;
 	u64 context_;
 	u32 number_;
+	QpDiagnosis diagnosis_;
 	QpMemory memory_;
 	QpMemory receive_memory_;
 	CompletionQueue &send_cq_;
@@ -154,6 +171,9 @@ private:
 	Task send_task_;
 	Task receive_task_;
 	Task overflow_task_;
+	Hesitation hesitation_;
+	Timer wait_timer_;
+	u64 watched_tag_ = 0; // of the oldest request when the timer started
 
 	QpState state_ = QpState::idle;
 	QpAttributes attributes_;
@@ -168,6 +188,8 @@ private:
 	u32 unsignalled_ = 0; // requests that have succeeded since the last completion
 	WorkRequest next_{};
 	bool has_next_ = false;
+	Reason next_cause_;	     // of a bad status in `next_`
+	Fifo<KeyInUse> keys_;	     // of the pending requests, with --check
 	bool reads_overlap_ = false; // several requests, Reads among them, were last in flight
 	Receive receive_{};
 	bool has_receive_ = false;

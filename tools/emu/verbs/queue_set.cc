@@ -5,8 +5,8 @@ namespace c2::emu {
 
 CompletionQueue &QueueSet::create_cq(CompletionQueue::Options options)
 {
-	return cqs_.add(std::make_unique<CompletionQueue>(indices_, stags_, events_, faults_,
-							  std::move(options)));
+	return cqs_.add(std::make_unique<CompletionQueue>(loop_, indices_, stags_, events_, faults_,
+							  diagnostics_, std::move(options)));
 }
 
 ReceiveQueue &QueueSet::create_srq(WorkQueuePlace place, const Accessor &accessor, u64 context)
@@ -17,11 +17,26 @@ ReceiveQueue &QueueSet::create_srq(WorkQueuePlace place, const Accessor &accesso
 
 QueuePair &QueueSet::create_qp(QueuePair::Options options)
 {
-	if (options.number)
-		qp_numbers_.insert(options.number);
 	++last_qp_serial_;
-	return qps_.add(std::make_unique<QueuePair>(loop_, indices_, stags_, poller_, events_,
-						    faults_, std::move(options), last_qp_serial_));
+	QueuePair &qp = qps_.add(std::make_unique<QueuePair>(loop_, indices_, stags_, poller_,
+							     events_, faults_, diagnostics_,
+							     std::move(options), last_qp_serial_));
+	if (qp.number())
+		qp_numbers_.emplace(qp.number(), &qp);
+	return qp;
+}
+
+QueuePair *QueueSet::find_qp(u32 number) const
+{
+	const auto entry = qp_numbers_.find(number);
+	return entry == qp_numbers_.end() ? nullptr : entry->second;
+}
+
+void QueueSet::region_ended(u32 stag) const
+{
+	if (diagnostics_.check)
+		for (const auto &qp : qps_.all())
+			qp->check_unused(stag);
 }
 
 Result<> QueueSet::destroy_cq(u32 handle)

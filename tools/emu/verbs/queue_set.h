@@ -2,8 +2,6 @@
 // Owns the CQs, SRQs and QPs of an open RNIC, and what they share.
 #pragma once
 
-#include <unordered_set>
-
 #include "verbs/handles.h"
 #include "verbs/queue_pair.h"
 
@@ -11,8 +9,10 @@ namespace c2::emu {
 
 class QueueSet : Pinned {
 public:
-	QueueSet(EventLoop &loop, StagTable &stags, EventSink &events, FaultTrigger &faults)
-		: loop_(loop), stags_(stags), events_(events), faults_(faults), poller_(loop)
+	QueueSet(EventLoop &loop, StagTable &stags, EventSink &events, FaultTrigger &faults,
+		 Diagnostics &diagnostics)
+		: loop_(loop), stags_(stags), events_(events), faults_(faults),
+		  diagnostics_(diagnostics), poller_(loop)
 	{
 	}
 
@@ -20,6 +20,7 @@ public:
 	const ObjectTable<ReceiveQueue> &srqs() const { return srqs_; }
 	const ObjectTable<QueuePair> &qps() const { return qps_; }
 	bool has_qp_number(u32 number) const { return qp_numbers_.contains(number); }
+	QueuePair *find_qp(u32 number) const;
 
 	// The table of that kind must not be full.
 	CompletionQueue &create_cq(CompletionQueue::Options options);
@@ -30,6 +31,8 @@ public:
 	Result<> destroy_srq(u32 handle);
 	void destroy_qp(QueuePair &qp);
 
+	// With --check, reports the QPs that still need the region.
+	void region_ended(u32 stag) const;
 	void ring_doorbell(u32 page, u32 queue) const { indices_.ring(page, queue); }
 
 private:
@@ -37,6 +40,7 @@ private:
 	StagTable &stags_;
 	EventSink &events_;
 	FaultTrigger &faults_;
+	Diagnostics &diagnostics_;
 
 	// Each member may use those above it.
 	QueueTable indices_;
@@ -44,7 +48,7 @@ private:
 	ObjectTable<CompletionQueue> cqs_{limits::cqs};
 	ObjectTable<ReceiveQueue> srqs_{limits::srqs};
 	ObjectTable<QueuePair> qps_{limits::qps};
-	std::unordered_set<u32> qp_numbers_;
+	std::unordered_map<u32, QueuePair *> qp_numbers_;
 	u64 last_qp_serial_ = 0;
 };
 

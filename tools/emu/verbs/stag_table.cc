@@ -39,10 +39,8 @@ constexpr const AccessRule &rule_for(Access access)
 	return access_rules[std::size_t(access)];
 }
 
-constexpr bool is_local(Access access)
-{
-	return access == Access::local_read || access == Access::local_write;
-}
+// So many keys are remembered after their end, to tell a stale key from a wrong one.
+constexpr std::size_t max_retired = 4096;
 
 } // namespace
 
@@ -95,6 +93,9 @@ Result<> StagTable::deallocate(u32 stag)
 	if (entry->windows)
 		return refuse(Status::stag_in_use);
 	unbind(*entry);
+	if (retired_.size() == max_retired)
+		retired_.pop_back();
+	retired_.push_front({entry->stag, entry->layout.length, Clock::now()});
 	u32 &count = entry->is_window() ? window_count_ : region_count_;
 	--count;
 	page_count_ -= entry->max_pages;
@@ -197,16 +198,21 @@ Result<u32> StagTable::allocate(u32 pd, StagKind kind, u32 max_pages)
 }
 
 Status StagTable::fast_register(const Accessor &by, u32 stag, u64 address,
-				const FastRegisterOperands &operands)
+				const FastRegisterOperands &operands, Reason &why)
 {
+	const auto fail = [&](Status status, const char *reason) {
+		why = because(FindingKind::bad_registration,
+			      "the key {:#x} cannot be registered: {}", stag, reason);
+		return status;
+	};
 	// A fast registration names bus addresses, which is the right that STag 0 gives.
 	if (!by.stag_zero)
-		return Status::qp_not_privileged;
+		return fail(Status::qp_not_privileged, "only the kernel's QPs may do that");
 	Entry *region = at_index(stag);
 	if (!region || region->kind != StagKind::fast_region || region->pd != by.pd)
-		return Status::bad_stag;
+		return fail(Status::bad_stag, "it is not from ib_alloc_mr in the QP's PD");
 	if (region->valid)
-		return Status::stag_not_invalid;
+		return fail(Status::stag_not_invalid, "the region has not been invalidated");
 
 	const Layout layout = {operands.flags & ~memory_flag::adapter_ram,
 			       address,
@@ -216,7 +222,7 @@ Status StagTable::fast_register(const Accessor &by, u32 stag, u64 address,
 			       operands.pages.count};
 	region->pages.clear();
 	if (check(layout, region->max_pages) != Status::ok || !read_pages(*region, operands.pages))
-		return Status::bad_work_request;
+		return fail(Status::bad_work_request, "the page list does not fit the region");
 	region->layout = layout;
 	region->stag = stag;
 	region->valid = true;
@@ -231,29 +237,67 @@ void StagTable::unbind(Entry &window)
 	window.valid = false;
 }
 
-Status StagTable::bind(const Accessor &by, u32 stag, u64 address, const BindOperands &operands)
+Reason StagTable::check_window(const Accessor &by, const Entry *window,
+			       const BindOperands &operands)
+{
+	const auto fail = [&](const char *reason) {
+		return because(FindingKind::bad_bind, "the window of rkey {:#x} {}",
+			       u32(operands.window), reason);
+	};
+	if (!window || !window->is_window())
+		return fail("does not exist");
+	if (window->kind != operands.kind)
+		return fail("is of the other type: ibv_bind_mw is for type 1, and a request for "
+			    "type 2");
+	if (window->pd != by.pd)
+		return fail("belongs to another PD than the QP");
+	if (window->kind == StagKind::window_type1)
+		return operands.flags & memory_flag::virtual_address
+			       ? Reason{}
+			       : fail("is of type 1, which cannot be zero-based");
+	if (window->valid)
+		return fail("is of type 2 and still bound, so it must be invalidated first");
+	return operands.length ? Reason{} : fail("is of type 2, which cannot have a length of 0");
+}
+
+Reason StagTable::check_bound_range(const Accessor &by, u64 address,
+				    const BindOperands &operands) const
+{
+	const auto fail = [&](std::string_view reason) {
+		return because(FindingKind::bad_bind, "the region of lkey {:#x} {}",
+			       u32(operands.region), reason);
+	};
+	const Entry *region = find(operands.region);
+	if (!region || region->is_window())
+		return fail("does not exist");
+	if (region->pd != by.pd)
+		return fail("belongs to another PD than the QP");
+	const Layout &layout = region->layout;
+	if (!(layout.flags & memory_flag::bind))
+		return fail("lacks IBV_ACCESS_MW_BIND");
+	if (operands.flags & (memory_flag::remote_write | memory_flag::remote_atomic) &&
+	    !(layout.flags & memory_flag::local_write))
+		return fail(
+			"lacks IBV_ACCESS_LOCAL_WRITE, which a window needs that a peer may write");
+	if (address < region->base() ||
+	    !fits(address - region->base(), operands.length, layout.length))
+		return fail(std::format("({} at {:#x}) does not contain the window's {} at {:#x}",
+					bytes_text(layout.length), region->base(),
+					bytes_text(operands.length), address));
+	return {};
+}
+
+Status StagTable::bind(const Accessor &by, u32 stag, u64 address, const BindOperands &operands,
+		       Reason &why)
 {
 	Entry *window = at_index(operands.window);
-	if (!window || !window->is_window() || window->kind != operands.kind || window->pd != by.pd)
+	why = check_window(by, window, operands);
+	if (!why && operands.length)
+		why = check_bound_range(by, address, operands);
+	if (why)
 		return Status::bad_window;
-	if (window->kind == StagKind::window_type2) {
-		if (window->valid || !operands.length)
-			return Status::bad_window;
-	} else if (!(operands.flags & memory_flag::virtual_address)) {
-		return Status::bad_window;
-	}
 
 	Entry *region = operands.length ? find(operands.region) : nullptr;
-	if (operands.length) {
-		const bool writes =
-			operands.flags & (memory_flag::remote_write | memory_flag::remote_atomic);
-		const u32 needed = memory_flag::bind | (writes ? memory_flag::local_write : 0);
-		if (!region || region->is_window() || region->pd != by.pd ||
-		    (region->layout.flags & needed) != needed || address < region->base() ||
-		    !fits(address - region->base(), operands.length, region->layout.length))
-			return Status::bad_window;
-	}
-
 	unbind(*window);
 	// Only the key byte is the caller's to choose, as on rxe and mlx5.
 	window->stag = with_key(window->stag, stag);
@@ -279,6 +323,7 @@ AccessError StagTable::invalidate(const Accessor &by, u32 stag, bool by_peer)
 	if (!entry->kind || entry->kind == StagKind::window_type1 || entry->windows)
 		return AccessError::access_denied;
 	unbind(*entry);
+	entry->invalidator = by_peer ? "by the peer's Send with Invalidate" : "by a local request";
 	return AccessError::none;
 }
 
@@ -334,9 +379,23 @@ bool StagTable::gather(const Entry &region, u64 offset, u64 length, Dma directio
 
 AccessError QpMemory::locate(const Segment &segment, Access access, Scatter *out)
 {
-	if (rule_for(access).qp_flags & ~allowed_)
+	if (rule_for(access).qp_flags & ~allowed_) {
+		diagnosis_.blame(qp_lacks_right(access));
 		return AccessError::access_denied;
-	return table_.locate(accessor_, segment, access, out);
+	}
+	const AccessError error = table_.locate(accessor_, segment, access, out);
+	if (error != AccessError::none) [[unlikely]]
+		diagnosis_.blame(table_.explain(accessor_, diagnosis_.owner().process, segment,
+						access, error));
+	return error;
+}
+
+AccessError QpMemory::invalidate(u32 stag, bool by_peer)
+{
+	const AccessError error = table_.invalidate(accessor_, stag, by_peer);
+	if (error != AccessError::none)
+		diagnosis_.blame(table_.explain_invalidate(accessor_, stag, by_peer, error));
+	return error;
 }
 
 } // namespace c2::emu

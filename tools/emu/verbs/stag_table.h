@@ -2,12 +2,14 @@
 // Regions and windows, and the checks on every access to them.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <unordered_map>
 
 #include <c2/work.h>
 
+#include "verbs/diagnostics/qp_diagnosis.h"
 #include "verbs/dma.h"
 #include "verbs/memory.h"
 #include "verbs/result.h"
@@ -58,18 +60,33 @@ public:
 	Result<> deallocate(u32 stag);
 	Result<> swap(u32 first, u32 second);
 
+	// These two say `why` they fail.
 	Status fast_register(const Accessor &by, u32 stag, u64 address,
-			     const FastRegisterOperands &operands);
-	Status bind(const Accessor &by, u32 stag, u64 address, const BindOperands &operands);
+			     const FastRegisterOperands &operands, Reason &why);
+	Status bind(const Accessor &by, u32 stag, u64 address, const BindOperands &operands,
+		    Reason &why);
 	AccessError invalidate(const Accessor &by, u32 stag, bool by_peer);
 	AccessError locate(const Accessor &by, const Segment &segment, Access access, Scatter *out);
 
+	// Why locate() or invalidate() has just failed with `error`.
+	Reason explain(const Accessor &by, const Process &user, const Segment &segment,
+		       Access access, AccessError error) const;
+	Reason explain_invalidate(const Accessor &by, u32 stag, bool by_peer,
+				  AccessError error) const;
+
 private:
+	struct Retired {
+		u32 stag;
+		u64 length;
+		Clock::time_point time;
+	};
+
 	struct Entry {
 		std::optional<StagKind> kind; // none for an ordinary region
 		u32 stag;
 		u32 pd;
 		bool valid = false;
+		const char *invalidator = nullptr; // how it last became invalid, as a phrase
 		Layout layout{};
 		// Only for a region.
 		u32 max_pages = 0;
@@ -81,6 +98,7 @@ private:
 		u64 qp = 0;
 
 		bool is_window() const { return kind && kind != StagKind::fast_region; }
+		const char *noun() const { return is_window() ? "window" : "region"; }
 		u64 base() const
 		{
 			return layout.flags & memory_flag::virtual_address ? layout.address : 0;
@@ -94,6 +112,15 @@ private:
 	bool read_pages(Entry &region, const extended::PageArray &pages);
 	static void unbind(Entry &window);
 	bool gather(const Entry &region, u64 offset, u64 length, Dma direction, Scatter &out);
+	static Reason check_window(const Accessor &by, const Entry *window,
+				   const BindOperands &operands);
+	Reason check_bound_range(const Accessor &by, u64 address,
+				 const BindOperands &operands) const;
+
+	Reason explain_unknown(u32 stag, bool local) const;
+	static Reason explain_foreign(const Accessor &by, const Entry &entry, bool local);
+	static Reason explain_range(const Entry &entry, const std::string &region,
+				    const Segment &segment, bool local);
 
 	DmaSpace &dma_;
 	Heap heap_;
@@ -102,29 +129,34 @@ private:
 	u32 region_count_ = 0;
 	u32 window_count_ = 0;
 	u64 page_count_ = 0;
+	std::deque<Retired> retired_; // the latest first
 };
 
-// The table as one QP sees it.
+// The cause for a QP whose flags do not allow a peer's access.
+Reason qp_lacks_right(Access access);
+
+// The table as one QP sees it. Each failure leaves its cause with the QP's diagnosis.
 class QpMemory final : public Memory {
 public:
 	static constexpr u32 all_operations =
 		qp_flag::write | qp_flag::answer_reads | qp_flag::atomic;
 
-	QpMemory(StagTable &table, const Accessor &accessor) : table_(table), accessor_(accessor) {}
+	QpMemory(StagTable &table, const Accessor &accessor, QpDiagnosis &diagnosis)
+		: table_(table), accessor_(accessor), diagnosis_(diagnosis)
+	{
+	}
 
 	const Accessor &accessor() const { return accessor_; }
 	// Which of the peer's operations the QP takes, as QP flags.
 	void allow(u32 operations) { allowed_ = operations; }
 
 	AccessError locate(const Segment &segment, Access access, Scatter *out) override;
-	AccessError invalidate(u32 stag, bool by_peer) override
-	{
-		return table_.invalidate(accessor_, stag, by_peer);
-	}
+	AccessError invalidate(u32 stag, bool by_peer) override;
 
 private:
 	StagTable &table_;
 	Accessor accessor_;
+	QpDiagnosis &diagnosis_;
 	u32 allowed_ = all_operations;
 };
 

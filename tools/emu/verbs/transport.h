@@ -6,7 +6,7 @@
 // marked for it. A transport is never destroyed from within a call that it has made.
 #pragma once
 
-#include "base/event_loop.h"
+#include "verbs/diagnostics/finding.h"
 #include "verbs/qp_attributes.h"
 #include "verbs/work_request.h"
 
@@ -59,6 +59,9 @@ public:
 	// Ends all traffic for good, because the QP fails, is reset or is destroyed. It may be
 	// called more than once.
 	virtual void disconnect() {}
+
+	// Asked every second while the oldest request stays outstanding. Empty if it is moving.
+	virtual Reason explain_wait() { return {}; }
 
 	// For the control socket's status, and for the fault reset-connections.
 	virtual std::vector<Connection> connections() const { return {}; }

@@ -23,9 +23,9 @@ Status decode_sges(ByteView list, u32 count, Buffer &buffer)
 
 void decode_receive(ByteView slot, Receive &receive)
 {
-	const auto header = snapshot<Header>(slot.data());
-	receive.context = header.context;
-	decode_sges(slot.subspan(sizeof header), header.sge_count, receive.buffer);
+	receive.header = snapshot<Header>(slot.data());
+	receive.header.id = u8(WorkId::receive);
+	decode_sges(slot.subspan(sizeof(Header)), receive.header.sge_count, receive.buffer);
 }
 
 } // namespace c2::emu

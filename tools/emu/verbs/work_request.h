@@ -6,6 +6,12 @@
 
 namespace c2::emu {
 
+// As much of a request or a receive as names it.
+struct RequestSummary {
+	Header header;
+	u32 length;
+};
+
 // A request of a send queue.
 struct WorkRequest {
 	Header header;
@@ -29,10 +35,12 @@ struct WorkRequest {
 	// Only for a bind or a fast registration.
 	BindOperands bind;
 	FastRegisterOperands fast;
+
+	RequestSummary summary() const { return {header, buffer.length}; }
 };
 
 struct Receive {
-	u64 context;
+	Header header;
 	Buffer buffer;
 };
 

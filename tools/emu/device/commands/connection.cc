@@ -118,7 +118,7 @@ void ConnectionCommands::report_extended(const QueuePair &qp, const iwarp::Conne
 					 .ird = u8(qp.attributes().ird)};
 	event.private_data.length =
 		u8(copy_private_data(result.private_data, event.private_data.bytes));
-	mailbox_.post_event(bytes_of(event));
+	events_.post_connect_result(bytes_of(event));
 }
 
 // Listeners.

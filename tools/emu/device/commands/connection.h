@@ -19,7 +19,7 @@ public:
 		Requests<extended::Connect, extended::Listen, extended::Accept, extended::Reject>;
 
 	ConnectionCommands(const QueueSet &queues, Transports &transports, iwarp::Context &context,
-			   const EventReporter &events, Mailbox &mailbox)
+			   EventReporter &events, Mailbox &mailbox)
 		: queues_(queues), transports_(transports), events_(events), mailbox_(mailbox),
 		  crc_(context.crc), listeners_(context)
 	{
@@ -51,7 +51,7 @@ private:
 
 	const QueueSet &queues_;
 	Transports &transports_;
-	const EventReporter &events_;
+	EventReporter &events_;
 	Mailbox &mailbox_;
 	bool crc_;
 	iwarp::ListenerTable listeners_;

@@ -73,7 +73,9 @@ Result<> MemoryCommands::serve(const request::PageList &request, ByteView pages)
 
 Result<> MemoryCommands::serve(const request::StagDeallocate &request)
 {
-	return stags_.deallocate(request.stag);
+	return stags_.deallocate(request.stag).transform([&] {
+		queues_.region_ended(request.stag);
+	});
 }
 
 Result<extended::StagReply> MemoryCommands::serve(const extended::MrRegister &request)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "device/commands/command_table.h"
-#include "verbs/stag_table.h"
+#include "verbs/queue_set.h"
 
 namespace c2::emu {
 
@@ -13,7 +13,7 @@ public:
 	using Extended = Requests<extended::MrRegister, extended::MorePages, extended::SwapStags,
 				  extended::StagAllocate>;
 
-	explicit MemoryCommands(StagTable &stags) : stags_(stags) {}
+	MemoryCommands(StagTable &stags, QueueSet &queues) : stags_(stags), queues_(queues) {}
 
 	Result<request::MrRegister::Reply> serve(const request::MrRegister &request,
 						 ByteView pages);
@@ -26,6 +26,7 @@ public:
 
 private:
 	StagTable &stags_;
+	QueueSet &queues_;
 };
 
 } // namespace c2::emu

@@ -12,8 +12,9 @@ static_assert(datagram_overhead == 40 + 8 + sizeof(DatagramHeader));
 } // namespace
 
 Port::Port(UdpPort &udp, const AddressHandleTable &address_handles, const MulticastGroups &groups,
-	   Counters &counters)
-	: udp_(udp), address_handles_(address_handles), groups_(groups), counters_(counters)
+	   Counters &counters, Strays &strays)
+	: udp_(udp), address_handles_(address_handles), groups_(groups), counters_(counters),
+	  strays_(strays)
 {
 	udp.on_datagram = [this](const DatagramHeader &header, ByteView payload) {
 		receive(header, payload);
@@ -29,6 +30,7 @@ void Port::receive(const DatagramHeader &header, ByteView payload)
 {
 	// The sender's MTU may be larger, which is no error of the receiving QP.
 	if (payload.size() > mtu_) {
+		strays_.packet(datagram_over_mtu(payload.size(), mtu_));
 		++counters_[Counter::datagrams_dropped];
 		return;
 	}
@@ -45,10 +47,12 @@ void Port::receive(const DatagramHeader &header, ByteView payload)
 void Port::deliver(u32 qp, const DatagramHeader &header, ByteView payload)
 {
 	const auto entry = transports_.find(qp);
-	if (entry == transports_.end())
-		++counters_[Counter::datagrams_dropped];
-	else
+	if (entry != transports_.end() && entry->second->is_ready()) {
 		entry->second->deliver(header, payload);
+		return;
+	}
+	++counters_[Counter::datagrams_dropped];
+	strays_.message(flow_to(header.path.source, header.path.destination, qp), QpType::datagram);
 }
 
 } // namespace c2::emu::datagram

@@ -6,6 +6,7 @@
 #include "verbs/address_handles.h"
 #include "verbs/counters.h"
 #include "verbs/multicast_groups.h"
+#include "verbs/strays.h"
 
 namespace c2::emu::datagram {
 
@@ -14,7 +15,7 @@ class DatagramTransport;
 class Port : Pinned {
 public:
 	Port(UdpPort &udp, const AddressHandleTable &address_handles, const MulticastGroups &groups,
-	     Counters &counters);
+	     Counters &counters, Strays &strays);
 
 	UdpPort &udp() const { return udp_; }
 	const AddressHandleTable &address_handles() const { return address_handles_; }
@@ -36,6 +37,7 @@ private:
 	const AddressHandleTable &address_handles_;
 	const MulticastGroups &groups_;
 	Counters &counters_;
+	Strays &strays_;
 	u32 mtu_ = max_datagram;
 	std::map<u32, DatagramTransport *> transports_;
 };

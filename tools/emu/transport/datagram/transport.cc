@@ -23,6 +23,13 @@ struct RouteHeader {
 	IpAddress destination;
 };
 
+// These datagrams have no sequence number, so the trace ties an arrival to its flow's latest Send.
+Flow flow_of(const DatagramHeader &header)
+{
+	return {{header.path.source, header.source_qp},
+		{header.path.destination, header.destination_qp}};
+}
+
 } // namespace
 
 DatagramTransport::DatagramTransport(QueuePair &qp, EventLoop &loop, Port &port)
@@ -38,7 +45,7 @@ DatagramTransport::~DatagramTransport()
 
 Result<Transport::Start> DatagramTransport::start(const WorkRequest &request, u64 tag)
 {
-	if (const Result<> checked = check_datagram(request, port_.mtu()); !checked)
+	if (const Result<> checked = check_datagram(qp_, request, port_.mtu()); !checked)
 		return refuse(checked.error());
 	const AddressHandle *handle = port_.address_handles().find(request.ah);
 	if (!handle || handle->pd != qp_.memory().accessor().pd)
@@ -70,6 +77,8 @@ Result<Transport::Start> DatagramTransport::start(const WorkRequest &request, u6
 	if (sent == UdpPort::Sent::no_room)
 		return wait_for_room();
 	retries_ = 0;
+	if (qp_.diagnosis().tracing())
+		qp_.diagnosis().departed(request.summary(), flow_of(header), 0);
 	++port_.counters()[Counter::tx_messages];
 	port_.counters()[Counter::tx_bytes] += request.buffer.length;
 	qp_.complete_request(tag);
@@ -90,10 +99,12 @@ Transport::Start DatagramTransport::wait_for_room()
 
 void DatagramTransport::deliver(const DatagramHeader &header, ByteView payload)
 {
-	if (!qp_.is_ready() || header.qkey != qp_.attributes().qkey || !qp_.current_receive()) {
+	if (!accepts_datagram(qp_, flow_of(header), header.qkey)) {
 		++port_.counters()[Counter::datagrams_dropped];
 		return;
 	}
+	if (qp_.diagnosis().tracing())
+		qp_.diagnosis().arrived("Send", u32(payload.size()), flow_of(header), 0);
 
 	const Path &path = header.path;
 	const RouteHeader route = {RouteHeader::version | u32{path.traffic_class} << 20 |

@@ -13,6 +13,8 @@ public:
 	~DatagramTransport() override;
 
 	// Puts a datagram for this QP into its next receive, or drops it.
+	bool is_ready() const { return qp_.is_ready(); }
+	// The QP must be ready.
 	void deliver(const DatagramHeader &header, ByteView payload);
 
 private:

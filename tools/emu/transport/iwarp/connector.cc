@@ -115,7 +115,7 @@ void Connector::receive_reply()
 		context_.last_responder = options_.remote;
 		context_.last_reply = Clock::now();
 		MpaFrame reply = receiver_->frame();
-		finish({negotiate(reply), std::move(reply.private_data)});
+		finish({negotiate(reply), std::move(reply.private_data), reply.reject});
 		return;
 	}
 }

@@ -26,6 +26,7 @@ public:
 	struct Outcome {
 		std::expected<MpaConnection, Status> connection;
 		std::vector<u8> private_data;
+		bool rejected = false; // by the listener's program
 	};
 
 	// `done` is called once, from the event loop. It may retire the connector.

@@ -61,6 +61,7 @@ void Requester::post_ready_read(u32 stag)
 
 Message &Requester::add(Opcode opcode, u64 tag, bool completes)
 {
+	++posted_;
 	++unsent_;
 	return writer_.add(
 		opcode, completes ? Message::Role::last_of_request : Message::Role::request, tag);

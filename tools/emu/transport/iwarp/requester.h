@@ -25,6 +25,9 @@ public:
 	void post(const WorkRequest &request, u64 tag);
 	// An empty Read as the ready-to-receive message (RFC 6581). The user hears nothing of it.
 	void post_ready_read(u32 stag);
+	// The ordinal that the peer will give the next message, in its trace.
+	u32 next_ordinal() const { return posted_; }
+	void count_ready_message() { ++posted_; }
 	void message_sent(const Message &message);
 
 	Check begin_response(const FrameHeader &header);
@@ -65,6 +68,7 @@ private:
 	FrameWriter &writer_;
 	u32 ord_;
 	bool acknowledged_;
+	u32 posted_ = 0;
 	u32 unsent_ = 0;
 	Fifo<OutstandingRead> reads_;
 	std::optional<Status> read_failure_;

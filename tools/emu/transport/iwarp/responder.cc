@@ -50,6 +50,12 @@ std::unexpected<Cause> Responder::fail_receive(Status status, Cause cause)
 	return std::unexpected(cause);
 }
 
+std::unexpected<Cause> Responder::fail_atomic(u64 address)
+{
+	user_.blame(misaligned(address));
+	return std::unexpected(Cause::stream_catastrophe);
+}
+
 Check Responder::begin(const FrameHeader &header)
 {
 	switch (header.opcode) {
@@ -78,8 +84,11 @@ Check Responder::begin_send(const FrameHeader &header)
 	if (!buffer)
 		return std::unexpected(Cause::no_buffer);
 	if (header.opcode != Opcode::immediate && header.opcode != Opcode::immediate_solicited &&
-	    header.payload > buffer->length - received_)
+	    header.payload > buffer->length - received_) {
+		user_.blame(send_too_long(u64{received_} + header.payload, header.last,
+					  buffer->length));
 		return fail_receive(Status::total_length_too_large, Cause::too_long);
+	}
 	return {};
 }
 
@@ -95,8 +104,20 @@ Check Responder::locate(const FrameHeader &header, u32 offset, u32 length, Scatt
 	return {};
 }
 
+void Responder::report_arrival(const FrameHeader &header, ByteView control)
+{
+	arrived_ += header.payload;
+	if (header.opcode == Opcode::read_request)
+		arrived_ = from_bytes<ReadRequest>(control).length;
+	else if (header.opcode == Opcode::atomic_request)
+		arrived_ = sizeof(u64);
+	if (header.last)
+		user_.request_arrived(header.opcode, std::exchange(arrived_, 0), executed_);
+}
+
 Check Responder::end(const FrameHeader &header, ByteView control)
 {
+	report_arrival(header, control);
 	Check result;
 	switch (header.opcode) {
 	case Opcode::write:
@@ -172,7 +193,7 @@ Check Responder::answer(const AtomicRequest &request)
 	if (operation != AtomicRequest::fetch_add && operation != AtomicRequest::compare_swap)
 		return std::unexpected(Cause::unexpected_opcode);
 	if (request.offset % sizeof(u64))
-		return std::unexpected(Cause::stream_catastrophe);
+		return fail_atomic(request.offset);
 	Scatter place;
 	const Segment segment = {request.stag, sizeof(u64), request.offset};
 	const AccessError error = user_.memory().locate(segment, Access::remote_atomic, &place);
@@ -180,7 +201,7 @@ Check Responder::answer(const AtomicRequest &request)
 		return check(error, false);
 	u64 *const word = place.aligned_word();
 	if (!word)
-		return std::unexpected(Cause::stream_catastrophe);
+		return fail_atomic(request.offset);
 
 	u64 original = __atomic_load_n(word, __ATOMIC_RELAXED);
 	while (!__atomic_compare_exchange_n(word, &original, apply(request, original), true,

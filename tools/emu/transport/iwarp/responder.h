@@ -30,11 +30,14 @@ private:
 	Check end_send(const FrameHeader &header);
 	Check answer(const ReadRequest &request);
 	Check answer(const AtomicRequest &request);
+	void report_arrival(const FrameHeader &header, ByteView control);
+	std::unexpected<Cause> fail_atomic(u64 address);
 	std::unexpected<Cause> fail_receive(Status status, Cause cause);
 
 	StreamUser &user_;
 	FrameWriter &writer_;
 	u32 received_ = 0;  // of the current Send
+	u32 arrived_ = 0;   // of the current message, of whatever kind
 	u32 responses_ = 0; // queued, and not yet sent
 	// Counts of messages since the stream began.
 	u32 executed_ = 0;

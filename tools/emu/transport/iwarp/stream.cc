@@ -71,6 +71,7 @@ void Stream::send_ready_message()
 		requester_.post_ready_read(any_stag);
 	else
 		writer_.add(Opcode::write).stag = any_stag;
+	requester_.count_ready_message();
 	waiting_for_tcp_ = true;
 }
 
@@ -109,6 +110,7 @@ void Stream::handle(u32 events)
 		update_watch();
 		return;
 	}
+	++activity_;
 	if (events & EPOLLOUT)
 		waiting_for_tcp_ = false;
 	if (events & ~EPOLLOUT)
@@ -168,7 +170,7 @@ void Stream::transmit()
 {
 	if (!mpa_.tcp.fd)
 		return;
-	const bool may_send = mpa_.initiator || !mpa_.responder_waits || received_frame_;
+	const bool may_send = !waits_for_first_frame();
 	while (may_send && !waiting_for_tcp_) {
 		if (options_.acknowledged)
 			responder_.acknowledge();
@@ -245,7 +247,8 @@ void Stream::send_terminate(Cause cause, bool quote_frame)
 	const FrameHeader &frame = reader_.header();
 	const bool quote_read =
 		quote_frame && frame.opcode == Opcode::read_request && is_protection_fault(cause);
-	TerminateHeader header = {cause};
+	TerminateHeader header = {.cause = cause,
+				  .finding = user_.terminating(cause, frame.opcode)};
 	if (quote_frame)
 		header.flags = TerminateHeader::has_length | TerminateHeader::has_ddp_header |
 			       (quote_read ? TerminateHeader::has_rdmap_header : 0);
@@ -265,13 +268,19 @@ StreamEnd Stream::received_terminate()
 	++context_.counters[Counter::terminates_received];
 	const ByteView body = std::span(control_).first(reader_.header().payload);
 	const auto header = from_bytes<TerminateHeader>(body);
+	StreamEnd ending = {.kind = StreamEnd::Kind::terminate_received,
+			    .cause = header.cause,
+			    .finding = header.finding};
 	std::optional<UntaggedHeader> offender;
 	if (header.flags & TerminateHeader::has_ddp_header) {
 		offender = from_bytes<UntaggedHeader>(body.subspan(sizeof header));
-		if (offender->start.ddp & FrameStart::tagged)
+		if (offender->start.ddp & FrameStart::tagged) {
+			ending.quoted_write = from_bytes<TaggedHeader>(body.subspan(sizeof header));
 			offender.reset();
+		} else if (offender->queue == queue_of(Opcode::send)) {
+			ending.quoted_send = offender->sequence;
+		}
 	}
-	StreamEnd ending = {StreamEnd::Kind::terminate_received, header.cause};
 	requester_.find_failed_request(ending, offender);
 	return ending;
 }

@@ -35,6 +35,13 @@ public:
 
 	const net::Connection &connection() const { return mpa_.tcp; }
 	Requester &requester() { return requester_; }
+	// MPA's revision 1 does not let the responder send before the initiator has.
+	bool waits_for_first_frame() const
+	{
+		return !mpa_.initiator && mpa_.responder_waits && !received_frame_;
+	}
+	// Changes whenever a frame has come or TCP has taken more.
+	u64 activity() const { return activity_; }
 	// Frames fit a TCP segment, as RFC 5044 advises, until the peer is known to take any size.
 	void use_large_frames();
 
@@ -84,6 +91,7 @@ private:
 	// On an acknowledged stream, the QP has its own timeout instead.
 	net::SilenceTimer silence_;
 
+	u64 activity_ = 0;
 	bool received_frame_ = false;
 	bool waiting_for_receive_ = false;
 	bool waiting_for_tcp_ = false;

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "transport/iwarp/stream_transport.h"
 
+#include "transport/iwarp/reasons.h"
+
 namespace c2::emu::iwarp {
 
 StreamTransport::StreamTransport(QueuePair &qp, Context &context)
@@ -25,6 +27,7 @@ Result<Transport::Start> StreamTransport::post(const WorkRequest &request, u64 t
 {
 	Requester &requester = stream_->requester();
 	if (requester.has_room_for(*request.operation)) {
+		qp_.diagnosis().departed(request.summary(), requester.next_ordinal());
 		requester.post(request, tag);
 		return Start::started;
 	}
@@ -50,6 +53,33 @@ void StreamTransport::report_terminate_sent(Cause cause)
 		qp_.post_event(AsyncEvent::responder_invalid_request);
 }
 
+Reason StreamTransport::explain_stream_wait()
+{
+	if (std::exchange(activity_at_wait_, stream_->activity()) != stream_->activity())
+		return {};
+	return because(FindingKind::no_answer,
+		       "{} does not take the request, or does not answer it",
+		       text_of(stream_->connection().remote.address));
+}
+
+void StreamTransport::request_arrived(Opcode opcode, u32 length, u32 ordinal)
+{
+	if (qp_.diagnosis().tracing())
+		qp_.diagnosis().arrived(name_of(opcode), length, ordinal);
+}
+
+// A receive or a request of this QP that has failed has a finding of its own.
+FindingKind StreamTransport::terminating(Cause cause, Opcode last_frame)
+{
+	QpDiagnosis &diagnosis = qp_.diagnosis();
+	if (diagnosis.failure() != FindingKind::none || cause == Cause::local_catastrophe)
+		return diagnosis.failure();
+	if (diagnosis.blamed_kind() == FindingKind::none)
+		diagnosis.blame(explain_terminate(cause));
+	return diagnosis.refused(cause == Cause::bad_crc ? "frame" : name_of(last_frame),
+				 "Terminate sent");
+}
+
 Transport::Connection StreamTransport::endpoints_of(const Stream &stream)
 {
 	return {stream.connection().local, stream.connection().remote};
@@ -60,6 +90,7 @@ void StreamTransport::begin_rnr_wait(std::optional<Duration> limit)
 	if (!in_rnr_wait_) {
 		in_rnr_wait_ = true;
 		++context_.counters[Counter::rnr_waits];
+		qp_.diagnosis().lack_receive();
 		if (limit)
 			rnr_timer_.start(*limit);
 	}
@@ -75,8 +106,10 @@ void StreamTransport::end_rnr_wait()
 const Buffer *StreamTransport::receive_buffer()
 {
 	const Buffer *buffer = qp_.current_receive();
-	if (buffer && in_rnr_wait_)
+	if (buffer && in_rnr_wait_) {
 		end_rnr_wait();
+		qp_.diagnosis().peer_goes_on();
+	}
 	return buffer;
 }
 

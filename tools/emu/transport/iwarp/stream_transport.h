@@ -23,6 +23,8 @@ protected:
 	Result<Start> post(const WorkRequest &request, u64 tag);
 	// Tells the host why this side has sent a Terminate.
 	void report_terminate_sent(Cause cause);
+	// Empty if `stream_` has moved since the last call.
+	Reason explain_stream_wait();
 	static Connection endpoints_of(const Stream &stream);
 
 	// Waits for a receive, the receiver-not-ready (RNR) condition. A wait that is under way
@@ -31,6 +33,9 @@ protected:
 	void end_rnr_wait();
 	bool in_rnr_wait() const { return in_rnr_wait_; }
 	virtual void rnr_timed_out() = 0;
+
+	void request_arrived(Opcode opcode, u32 length, u32 ordinal) override;
+	FindingKind terminating(Cause cause, Opcode last_frame) override;
 
 	Context &context_;
 	// The stream that carries this QP's requests.
@@ -43,9 +48,11 @@ private:
 	void receive_done(const ReceiveResult &result) final { qp_.complete_receive(result); }
 	void message_arrived() final { qp_.expect_reply(); }
 	void stream_progressed() final { qp_.unblock(); }
+	void blame(Reason reason) final { qp_.diagnosis().blame(std::move(reason)); }
 
 	bool in_rnr_wait_ = false;
 	Timer rnr_timer_;
+	u64 activity_at_wait_ = 0;
 };
 
 } // namespace c2::emu::iwarp

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "transport/iwarp/wire.h"
-#include "verbs/work_request.h"
+#include "verbs/diagnostics/qp_diagnosis.h"
 
 namespace c2::emu::iwarp {
 
@@ -26,6 +26,10 @@ struct StreamEnd {
 	// The tag of the request that caused the end or was hit by it, if that is known.
 	std::optional<u64> failed_request;
 	Status status = Status::flushed;
+	// What a received Terminate says of its reason, and of a Write or a Send that it quotes.
+	FindingKind finding = FindingKind::none;
+	std::optional<TaggedHeader> quoted_write;
+	std::optional<u32> quoted_send; // its MSN
 };
 
 class Stream;
@@ -45,6 +49,17 @@ public:
 	virtual void message_arrived() = 0;
 	// Something has left or been answered, so more requests may fit.
 	virtual void stream_progressed() = 0;
+	// For findings and the trace. The ordinal counts the peer's requests on this stream.
+	virtual void blame([[maybe_unused]] Reason reason) {}
+	virtual void request_arrived(Opcode, [[maybe_unused]] u32 length,
+				     [[maybe_unused]] u32 ordinal)
+	{
+	}
+	// A Terminate is about to go. Returns the kind of finding that it may carry.
+	virtual FindingKind terminating(Cause, [[maybe_unused]] Opcode last_frame)
+	{
+		return FindingKind::none;
+	}
 	virtual void stream_ended(Stream &stream, const StreamEnd &ending) = 0;
 
 protected:

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "transport/iwarp/transport.h"
 
+#include "transport/iwarp/reasons.h"
+
 namespace c2::emu::iwarp {
 namespace {
 
@@ -23,6 +25,7 @@ void IwarpTransport::connect(Connector::Options options, ConnectHandler handler)
 {
 	qp_.set_state(QpState::connecting);
 	connect_handler_ = std::move(handler);
+	check_private_data(options.private_data.size(), true);
 	inquire(options.remote);
 	connector_ = std::make_unique<Connector>(
 		context_, std::move(options),
@@ -56,6 +59,10 @@ void IwarpTransport::finish_connect(Connector::Outcome outcome)
 		++context_.counters[Counter::connections_made];
 	} else {
 		inquiry_.reset();
+		qp_.diagnosis().failed(
+			"connect: failed",
+			explain_connect(result.status, outcome.rejected, result.remote));
+		qp_.diagnosis().reset();
 		qp_.set_state(QpState::idle);
 		++context_.counters[Counter::connections_failed];
 	}
@@ -68,14 +75,26 @@ Result<> IwarpTransport::accept(ConnectionRequest request, u32 ord, u32 ird, Byt
 	std::optional<MpaConnection> connection = std::move(request).accept(ord, ird, private_data);
 	if (!connection)
 		return refuse(Status::connection_reset);
+	check_private_data(private_data.size(), false);
 	inquire(connection->tcp.remote);
 	establish(std::move(*connection));
 	++context_.counters[Counter::connections_accepted];
 	return {};
 }
 
+void IwarpTransport::check_private_data(std::size_t size, bool in_request)
+{
+	if (qp_.diagnosis().checking())
+		if (Reason reason = explain_private_data(size, in_request))
+			qp_.diagnosis().hazard(std::move(reason));
+}
+
 void IwarpTransport::establish(MpaConnection connection)
 {
+	const Flow::End own = {connection.tcp.local.address, connection.tcp.local.port};
+	const Flow::End peer = {connection.tcp.remote.address, connection.tcp.remote.port};
+	qp_.diagnosis().set_flows({own, peer}, {peer, own});
+	qp_.diagnosis().trace_event("connected");
 	qp_.set_read_depths(connection.ord, connection.ird);
 	stream_ = open(std::move(connection), {.extensions = extensions_.inquiry_port != nullptr});
 	apply_inquiry_answer();
@@ -112,16 +131,36 @@ Result<Transport::Start> IwarpTransport::start(const WorkRequest &request, u64 t
 	if (request.operation->has_immediate() || request.operation->is_atomic()) {
 		if (inquiry_ && !inquiry_->answer().has_value())
 			return Start::blocked;
-		if (!inquiry_ || inquiry_->answer() == false)
+		if (!inquiry_ || inquiry_->answer() == false) {
+			qp_.diagnosis().blame(
+				{FindingKind::bad_request,
+				 "on iWARP, only a c2 peer takes immediate data and atomics"});
 			return refuse(Status::remote_invalid_request);
+		}
 	}
-	return post(request, tag);
+	const Result<Start> started = post(request, tag);
+	if (started == Start::started)
+		recent_.add(request);
+	return started;
+}
+
+Reason IwarpTransport::explain_wait()
+{
+	if (stream_ && stream_->waits_for_first_frame())
+		return {FindingKind::peer_not_ready, "on this iWARP connection the side that has "
+						     "connected must send first, and has not"};
+	return stream_ ? explain_stream_wait() : Reason{};
 }
 
 bool IwarpTransport::wait_for_receive()
 {
 	if (!extensions_.waits_for_receives)
 		return false;
+	if (qp_.diagnosis().checking() && !in_rnr_wait())
+		qp_.diagnosis().hazard(
+			{FindingKind::no_receive,
+			 "a message has come before its receive was posted, which ends the "
+			 "connection on iWARP hardware, and on RoCE without rnr_retry"});
 	begin_rnr_wait(context_.receive_timeout);
 	return true;
 }
@@ -141,8 +180,31 @@ std::vector<Transport::Connection> IwarpTransport::connections() const
 
 // Ending the connection. The events are those of adapter.md, section 9.
 
+FindingKind IwarpTransport::terminating(Cause cause, Opcode last_frame)
+{
+	const FindingKind kind = StreamTransport::terminating(cause, last_frame);
+	return inquiry_ && inquiry_->answer() == true ? kind : FindingKind::none;
+}
+
+void IwarpTransport::explain_end(const StreamEnd &end)
+{
+	QpDiagnosis &diagnosis = qp_.diagnosis();
+	if (end.kind == StreamEnd::Kind::terminate_received) {
+		diagnosis.blame_as_peer_says(end.finding);
+		if (!end.failed_request)
+			diagnosis.completed_request_failed(recent_.find_quoted(end), end.status);
+	} else if (end.kind == StreamEnd::Kind::lost && diagnosis.failure() == FindingKind::none) {
+		diagnosis.failed(
+			"connection lost",
+			because(FindingKind::connection_lost,
+				"{} has reset the TCP connection, or has stopped answering",
+				text_of(stream_->connection().remote)));
+	}
+}
+
 void IwarpTransport::stream_ended(Stream &, const StreamEnd &end)
 {
+	explain_end(end);
 	qp_.fail(end.failed_request, end.status);
 	switch (end.kind) {
 	case StreamEnd::Kind::closed:
@@ -189,8 +251,10 @@ void IwarpTransport::disconnect()
 
 void IwarpTransport::reset_connections()
 {
-	if (stream_)
-		stream_->reset();
+	if (!stream_)
+		return;
+	qp_.diagnosis().failed("connection lost", injected("reset-connections"));
+	stream_->reset();
 }
 
 } // namespace c2::emu::iwarp

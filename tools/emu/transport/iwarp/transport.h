@@ -5,6 +5,7 @@
 #include "transport/common/udp_port.h"
 #include "transport/iwarp/acceptor.h"
 #include "transport/iwarp/connector.h"
+#include "transport/iwarp/recent_requests.h"
 #include "transport/iwarp/stream_transport.h"
 
 namespace c2::emu::iwarp {
@@ -46,13 +47,17 @@ private:
 	bool can_close() const override { return true; }
 	void handle_local_error(std::optional<u64> failed_request, Status status) override;
 	void disconnect() override;
+	Reason explain_wait() override;
 	std::vector<Connection> connections() const override;
 	void reset_connections() override;
 
 	void request_done(u64 tag) override { qp_.complete_request(tag); }
 	bool wait_for_receive() override;
 	void rnr_timed_out() override { stream_->receive_timed_out(); }
+	FindingKind terminating(Cause cause, Opcode last_frame) override;
 	void stream_ended(Stream &stream, const StreamEnd &end) override;
+	void explain_end(const StreamEnd &end);
+	void check_private_data(std::size_t size, bool in_request);
 
 	void handshake_ended(Connector::Outcome outcome);
 	void finish_connect(Connector::Outcome outcome);
@@ -68,6 +73,7 @@ private:
 	// A handshake that has succeeded, while the ready-to-receive message is held back.
 	std::optional<Connector::Outcome> delayed_outcome_;
 	Timer ready_delay_;
+	RecentRequests recent_;
 };
 
 } // namespace c2::emu::iwarp

@@ -2,6 +2,8 @@
 // The bytes of MPA (RFC 5044, 6581), DDP (RFC 5041) and RDMAP (RFC 5040, 7306).
 #pragma once
 
+#include <c2/findings.h>
+
 #include "base/bytes.h"
 
 namespace c2::emu::iwarp {
@@ -202,7 +204,7 @@ struct TerminateHeader {
 
 	Be<Cause> cause;
 	u8 flags;
-	u8 reserved;
+	FindingKind finding; // reserved, and so none, unless the peer is a c2
 };
 
 } // namespace c2::emu::iwarp

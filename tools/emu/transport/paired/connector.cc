@@ -22,6 +22,9 @@ iwarp::Connector::Options options_for(const QueuePair &qp, bool crc)
 					.source_qp = qp.number(),
 					.rnr_retry = attributes.rnr_retry};
 	append(options.private_data, bytes_of(request));
+	if (const auto &noted = qp.diagnosis().pairing_attributes;
+	    noted && qp.state() == QpState::ready_to_send)
+		append(options.private_data, bytes_of(*noted));
 	return options;
 }
 

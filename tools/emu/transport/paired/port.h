@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "transport/iwarp/acceptor.h"
+#include "verbs/strays.h"
 
 namespace c2::emu::paired {
 
@@ -12,7 +13,7 @@ class PairedTransport;
 
 class Port : Pinned {
 public:
-	Port(iwarp::Context &context, net::ListeningSocket socket);
+	Port(iwarp::Context &context, net::ListeningSocket socket, Strays &strays);
 
 	// Each transport registers itself under its QP's number, for as long as it exists.
 	void add(u32 qp, PairedTransport &transport) { transports_[qp] = &transport; }
@@ -21,6 +22,7 @@ public:
 private:
 	void dispatch(iwarp::ConnectionRequest request);
 
+	Strays &strays_;
 	iwarp::Acceptor acceptor_;
 	std::unordered_map<u32, PairedTransport *> transports_;
 };

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "transport/paired/transport.h"
 
+#include "transport/paired/hazards.h"
+
 namespace c2::emu::paired {
 
 using iwarp::StreamEnd;
@@ -14,6 +16,7 @@ PairedTransport::PairedTransport(QueuePair &qp, iwarp::Context &context, const T
 		  [this] { retries_exceeded(); })
 {
 	port_.add(qp.number(), *this);
+	set_flows_from_path(qp);
 	// The QP's access flags count here, as on InfiniBand. Standard iWARP must ignore them,
 	// since Linux's iWARP connection manager sets them itself and never grants atomics.
 	qp.memory().allow(qp.attributes().flags);
@@ -67,8 +70,10 @@ std::vector<Transport::Connection> PairedTransport::connections() const
 
 void PairedTransport::reset_connections()
 {
+	qp_.diagnosis().blame(injected("reset-connections"));
 	if (stream_)
 		stream_->reset();
+	qp_.diagnosis().take_blame();
 	if (incoming_)
 		incoming_->reset();
 }
@@ -99,7 +104,7 @@ void PairedTransport::connect_ended(std::optional<iwarp::MpaConnection> connecti
 		qp_.unblock();
 	} else if (waiting) {
 		++context_.counters[Counter::connections_failed];
-		qp_.fail(waiting, Status::retries_exceeded);
+		fail(waiting, Status::retries_exceeded);
 	}
 }
 
@@ -117,6 +122,8 @@ Result<Transport::Start> PairedTransport::start(const WorkRequest &request, u64 
 	}
 
 	const Result<Start> started = post(request, tag);
+	if (started == Start::started && qp_.diagnosis().checking())
+		check_request(qp_, request);
 	if (started == Start::started && !retry_timer_.running())
 		start_retry_timer();
 	return started;
@@ -141,7 +148,8 @@ void PairedTransport::outgoing_ended(const StreamEnd &end)
 		unanswered_ = end.failed_request;
 		start_retry_timer();
 	} else {
-		qp_.fail(end.failed_request, end.status);
+		qp_.diagnosis().blame_as_peer_says(end.finding);
+		fail(end.failed_request, end.status);
 	}
 }
 
@@ -182,23 +190,51 @@ net::PeerState PairedTransport::sample_peer(Duration interval)
 void PairedTransport::retries_exceeded()
 {
 	if (unanswered_)
-		qp_.fail(unanswered_, Status::retries_exceeded);
+		fail(unanswered_, Status::retries_exceeded);
 	else
 		stream_->reset();
 }
 
+Reason PairedTransport::explain_wait()
+{
+	return stream_ ? explain_stream_wait() : explain_silence();
+}
+
+Reason PairedTransport::explain_silence() const
+{
+	const QpAttributes &attributes = qp_.attributes();
+	return because(FindingKind::no_answer, "QP {:#x} at {} {}", attributes.peer_qp,
+		       text_of(attributes.path.destination),
+		       unanswered_ ? "has been reset or destroyed, or has failed"
+				   : "does not answer");
+}
+
+void PairedTransport::fail(std::optional<u64> request, Status status)
+{
+	if (status == Status::retries_exceeded &&
+	    qp_.diagnosis().blamed_kind() == FindingKind::none)
+		qp_.diagnosis().blame(explain_silence());
+	qp_.fail(request, status);
+}
+
 // The responder.
+
+bool PairedTransport::takes(const IpAddress &source, const PairingRequest &pairing) const
+{
+	return qp_.is_ready() && pairing.source_qp == qp_.attributes().peer_qp &&
+	       source == qp_.attributes().path.destination;
+}
 
 void PairedTransport::accept(iwarp::ConnectionRequest request, const PairingRequest &pairing)
 {
-	const QpAttributes &attributes = qp_.attributes();
-	const bool from_peer = pairing.source_qp == attributes.peer_qp &&
-			       request.remote().address == attributes.path.destination;
-	if (!qp_.is_ready() || !from_peer) {
-		std::move(request).reject();
-		return;
-	}
-	auto connection = std::move(request).accept(0, attributes.ird, {});
+	QpDiagnosis &diagnosis = qp_.diagnosis();
+	diagnosis.peer_goes_on();
+	peer_attributes_.reset();
+	if (const ByteView data = request.private_data();
+	    diagnosis.checking() && data.size() > sizeof pairing)
+		check_pairing(diagnosis, peer_attributes_.emplace(from_bytes<PairingAttributes>(
+						 data.subspan(sizeof pairing))));
+	auto connection = std::move(request).accept(0, qp_.attributes().ird, {});
 	if (!connection)
 		return;
 
@@ -206,6 +242,21 @@ void PairedTransport::accept(iwarp::ConnectionRequest request, const PairingRequ
 	drop_incoming();
 	peer_rnr_retry_ = pairing.rnr_retry;
 	incoming_ = open_acknowledged(std::move(*connection));
+}
+
+void PairedTransport::request_arrived(iwarp::Opcode opcode, u32 length, u32 ordinal)
+{
+	StreamTransport::request_arrived(opcode, length, ordinal);
+	if (peer_attributes_ &&
+	    (opcode == iwarp::Opcode::read_request || opcode == iwarp::Opcode::atomic_request))
+		check_incoming_read(qp_.diagnosis(), *peer_attributes_);
+}
+
+// The lack of a receive fails only the requester's QP.
+FindingKind PairedTransport::terminating(iwarp::Cause cause, iwarp::Opcode last_frame)
+{
+	return cause == iwarp::Cause::no_buffer ? FindingKind::none
+						: StreamTransport::terminating(cause, last_frame);
 }
 
 // A stream that merely ends does the QP no harm: the peer connects again when it has a request.

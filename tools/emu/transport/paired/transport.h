@@ -23,7 +23,9 @@ public:
 			Port &port, UdpPort &udp);
 	~PairedTransport() override;
 
-	// Takes the stream for the peer's requests, or rejects it if it is not from the peer.
+	// Whether the QP is ready, and the request is from its peer.
+	bool takes(const IpAddress &source, const PairingRequest &pairing) const;
+	// Takes the stream for the peer's requests.
 	void accept(iwarp::ConnectionRequest request, const PairingRequest &pairing);
 
 private:
@@ -34,12 +36,15 @@ private:
 	void attributes_changed(u32 mask) override;
 	void ready_to_send() override;
 	void disconnect() override;
+	Reason explain_wait() override;
 	std::vector<Connection> connections() const override;
 	void reset_connections() override;
 
 	void request_done(u64 tag) override;
 	bool wait_for_receive() override;
 	void rnr_timed_out() override;
+	void request_arrived(iwarp::Opcode opcode, u32 length, u32 ordinal) override;
+	FindingKind terminating(iwarp::Cause cause, iwarp::Opcode last_frame) override;
 	void stream_ended(iwarp::Stream &stream, const iwarp::StreamEnd &end) override;
 
 	std::unique_ptr<iwarp::Stream> open_acknowledged(iwarp::MpaConnection connection);
@@ -53,6 +58,8 @@ private:
 	void start_retry_timer();
 	net::PeerState sample_peer(Duration interval);
 	void retries_exceeded();
+	Reason explain_silence() const;
+	void fail(std::optional<u64> request, Status status);
 
 	const Timeouts &timeouts_;
 	Port &port_;
@@ -69,6 +76,7 @@ private:
 	// The responder.
 	std::unique_ptr<iwarp::Stream> incoming_;
 	u8 peer_rnr_retry_ = 0;
+	std::optional<PairingAttributes> peer_attributes_; // only with --check
 };
 
 } // namespace c2::emu::paired

@@ -8,7 +8,7 @@ namespace c2::emu::paired {
 
 inline constexpr u8 mpa_revision = 1;
 
-// The private data of the MPA request.
+// The private data of the MPA request. With --check, the QP's PairingAttributes may follow.
 struct PairingRequest {
 	static constexpr u32 expected_magic = 0x63327031; // "c2p1"
 

@@ -2,6 +2,15 @@
 #include "transport/roce/assembler.h"
 
 namespace c2::emu::roce {
+namespace {
+
+Verdict lack_receive(QueuePair &qp)
+{
+	return refuse_for(qp, Refusal::no_receive,
+			  {FindingKind::no_receive, "the QP has no receive posted"});
+}
+
+} // namespace
 
 Verdict Assembler::take(const Packet &packet)
 {
@@ -16,11 +25,14 @@ Verdict Assembler::take(const Packet &packet)
 
 	received_ = offset + u32(packet.payload.size());
 	kind_ = packet.kind;
+	if (packet.first)
+		first_psn_ = packet.psn;
 	connection_.count(Counter::rx_bytes) += packet.payload.size();
 	if (!packet.last)
 		return {};
 	kind_.reset();
 	++connection_.count(Counter::rx_messages);
+	connection_.qp.diagnosis().arrived(name_of(packet.kind), received_, first_psn_);
 	connection_.qp.expect_reply();
 	if (packet.kind == Kind::send || packet.immediate)
 		connection_.qp.complete_receive({.length = received_,
@@ -36,11 +48,18 @@ Verdict Assembler::check_form(const Packet &packet) const
 {
 	const std::size_t size = packet.payload.size();
 	const bool in_order = packet.first ? !kind_ : kind_ == packet.kind;
-	const bool well_sized = packet.last
-					? size <= connection_.path_mtu() && (size || packet.first)
-					: size == connection_.path_mtu();
-	if (!in_order || !well_sized)
-		return std::unexpected(Refusal::invalid_request);
+	const bool well_sized =
+		packet.last ? size <= connection_.path_mtu() : size == connection_.path_mtu();
+	if (!in_order || (!size && !packet.first))
+		return refuse_for(
+			connection_.qp, Refusal::invalid_request,
+			{FindingKind::bad_packet, "the packet does not continue its message"});
+	if (!well_sized)
+		return refuse_for(
+			connection_.qp, Refusal::invalid_request,
+			because(FindingKind::mtu_mismatch,
+				"the peer sends packets of {}, and the QP's path_mtu is {}",
+				bytes_text(size), connection_.path_mtu()));
 	return {};
 }
 
@@ -50,9 +69,10 @@ Verdict Assembler::place_send(const Packet &packet, u32 offset)
 	const auto size = u32(packet.payload.size());
 	const Buffer *buffer = qp.current_receive();
 	if (!buffer)
-		return std::unexpected(Refusal::no_receive);
+		return lack_receive(qp);
 	if (!fits(offset, size, buffer->length))
-		return std::unexpected(Refusal::receive_too_short);
+		return refuse_for(qp, Refusal::receive_too_short,
+				  send_too_long(u64{offset} + size, packet.last, buffer->length));
 	if (qp.receive_memory().locate_part(*buffer, offset, size, Access::local_write, &place_) !=
 	    AccessError::none)
 		return std::unexpected(Refusal::bad_receive);
@@ -70,9 +90,13 @@ Verdict Assembler::place_write(const Packet &packet, u32 offset)
 	if (packet.first)
 		target_ = {packet.rkey, packet.length, packet.address};
 	const u32 left = target_.length - offset;
-	if (!(qp.attributes().flags & qp_flag::write) || target_.length > max_message ||
-	    (packet.last ? size != left : size >= left))
-		return std::unexpected(Refusal::invalid_request);
+	if (!(qp.attributes().flags & qp_flag::write))
+		return refuse_for(qp, Refusal::invalid_request,
+				  qp_lacks_right(Access::remote_write));
+	if (target_.length > max_message || (packet.last ? size != left : size >= left))
+		return refuse_for(
+			qp, Refusal::invalid_request,
+			{FindingKind::bad_packet, "the packets do not have the Write's length"});
 
 	// Nothing is written unless the whole range may be. An empty Write names no memory.
 	const auto allows = [&](const Segment &range, Scatter *out) {
@@ -82,7 +106,7 @@ Verdict Assembler::place_write(const Packet &packet, u32 offset)
 	    (size && !allows({target_.stag, size, target_.address + offset}, &place_)))
 		return std::unexpected(Refusal::access_error);
 	if (packet.immediate && !qp.current_receive())
-		return std::unexpected(Refusal::no_receive);
+		return lack_receive(qp);
 	place_.fill(packet.payload.data());
 	return {};
 }

@@ -19,6 +19,13 @@ enum class Refusal : u8 {
 
 using Verdict = std::expected<void, Refusal>;
 
+// Leaves the reason with the QP's diagnosis.
+inline std::unexpected<Refusal> refuse_for(QueuePair &qp, Refusal refusal, Reason reason)
+{
+	qp.diagnosis().blame(std::move(reason));
+	return std::unexpected(refusal);
+}
+
 class Assembler {
 public:
 	explicit Assembler(Connection &connection) : connection_(connection) {}
@@ -36,6 +43,7 @@ private:
 
 	Connection &connection_;
 	std::optional<Kind> kind_; // of the unfinished message
+	u32 first_psn_ = 0;
 	u32 received_ = 0;
 	Segment target_{}; // of a Write
 	Scatter place_;

@@ -3,6 +3,12 @@
 
 namespace c2::emu::roce {
 
+Reason message_too_long()
+{
+	return because(FindingKind::bad_length, "a message holds at most {}",
+		       bytes_text(max_message));
+}
+
 Connection::Connection(QueuePair &owner, Port &own_port, Service service)
 	: qp(owner), port(own_port), service_(service)
 {
@@ -14,6 +20,7 @@ void Connection::update_path()
 	const QpAttributes &attributes = qp.attributes();
 	envelope_ = Envelope::for_flow(attributes.path, attributes.link, qp.number(),
 				       attributes.peer_qp);
+	set_flows_from_path(qp);
 }
 
 std::vector<Transport::Connection> Connection::endpoints() const
@@ -24,15 +31,28 @@ std::vector<Transport::Connection> Connection::endpoints() const
 		 {envelope_.destination, net::roce_port}}};
 }
 
-bool Connection::accept(const Arrival &arrival)
+bool Connection::takes(const Arrival &arrival) const
 {
-	if (!qp.is_ready() || arrival.packet.service != service_ ||
-	    arrival.envelope.source != envelope_.destination ||
-	    arrival.envelope.destination != envelope_.source)
-		return false;
+	const Service service = arrival.packet.service;
+	return qp.is_ready() &&
+	       (service == service_ ||
+		(service == Service::manufacturer && service_ == Service::rc)) &&
+	       arrival.envelope.source == envelope_.destination &&
+	       arrival.envelope.destination == envelope_.source;
+}
+
+void Connection::note_arrival()
+{
 	if (!std::exchange(established_, true) && qp.state() == QpState::ready_to_receive)
 		qp.post_event(AsyncEvent::communication_established);
-	return true;
+}
+
+void Connection::send_explanation(Packet nak, FindingKind kind)
+{
+	nak.service = Service::manufacturer;
+	nak.destination_qp = qp.attributes().peer_qp;
+	nak.msn = u32(kind);
+	port.transmitter().send(envelope_, nak, payload_, 0);
 }
 
 void Connection::send_payload(Packet &packet, u32 size)

@@ -8,6 +8,9 @@
 
 namespace c2::emu::roce {
 
+// For a request or a message that is longer than max_message.
+Reason message_too_long();
+
 class Connection : Pinned {
 public:
 	Connection(QueuePair &owner, Port &own_port, Service service);
@@ -18,9 +21,12 @@ public:
 	u32 path_mtu() const { return qp.attributes().path_mtu; }
 	u64 &count(Counter counter) const { return port.counters()[counter]; }
 
-	// Whether the packet is from the peer, and the QP can receive. The first one that comes
-	// before the QP is ready to send is reported to the host.
-	bool accept(const Arrival &arrival);
+	// Whether the packet is from the peer, and the QP can receive.
+	bool takes(const Arrival &arrival) const;
+	// The first packet that comes before the QP is ready to send is reported to the host.
+	void note_arrival();
+	// Tells a c2 peer the kind of the mistake for which it is about to get this NAK.
+	void send_explanation(Packet nak, FindingKind kind);
 
 	// These fill in the service and the destination. They fail if the payload is out of reach.
 	void send(Packet packet);

@@ -112,6 +112,8 @@ bool service_has(Service service, const Opcode &opcode)
 	case Service::ud:
 		return opcode.kind == Kind::send && opcode.first && opcode.last &&
 		       !(opcode.parts & ieth);
+	case Service::manufacturer:
+		return opcode.kind == Kind::acknowledge;
 	}
 	return false;
 }
@@ -179,6 +181,14 @@ void decode_extended_headers(HeaderReader &reader, u8 parts, Packet &packet)
 }
 
 } // namespace
+
+const char *name_of(Kind kind)
+{
+	constexpr std::array requests = {
+		"Send",		 "Write", "Read",	 "Compare and Swap",
+		"Fetch and Add", "Flush", "Atomic Write"};
+	return is_response(kind) ? "response" : requests[std::size_t(kind)];
+}
 
 u32 encode_headers(const Packet &packet, u32 payload_size, std::span<u8, max_headers_size> out)
 {

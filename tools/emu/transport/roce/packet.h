@@ -14,8 +14,9 @@ namespace c2::emu::roce {
 // The host interface's names for the same port.
 using namespace c2::roce;
 
-// The top three bits of the BTH's opcode.
-enum class Service : u8 { rc = 0, uc = 1, ud = 3 };
+// The top three bits of the BTH's opcode. Other adapters drop what is a manufacturer's own. c2's
+// one such packet is a copy of the NAK that follows it, with a FindingKind in place of the MSN.
+enum class Service : u8 { rc = 0, uc = 1, ud = 3, manufacturer = 6 };
 
 // What the opcode's other bits say, apart from the packet's place in its message.
 enum class Kind : u8 {
@@ -47,6 +48,8 @@ constexpr bool needs_response(Kind kind)
 {
 	return kind != Kind::send && kind != Kind::write;
 }
+
+const char *name_of(Kind kind);
 
 // The AETH's syndrome.
 namespace syndrome {

@@ -17,8 +17,8 @@ constexpr std::size_t max_frame_size = max_envelope_size + 0xffff;
 
 } // namespace
 
-Port::Port(Context &context, const MulticastGroups &groups)
-	: context_(context), groups_(groups),
+Port::Port(Context &context, const MulticastGroups &groups, Strays &strays)
+	: context_(context), groups_(groups), strays_(strays),
 	  transmitter_(context, gids_, [this](const Run &run) { receive_run(run); }),
 	  window_(context.loop), impairment_(context, std::bind_front(&Port::receive_packet, this)),
 	  frame_(max_frame_size), answer_task_(context.loop, [this] { answer_deferred(); }),
@@ -119,20 +119,34 @@ void Port::receive_packet(const Envelope &envelope, ByteView bytes)
 	++counters()[Counter::rx_packets];
 	if (bytes.size() < bth_size + icrc_size ||
 	    envelope.network_headers_size() + bytes.size() > transmitter_.link_mtu()) {
+		strays_.packet(
+			because(bytes.size() < bth_size + icrc_size ? FindingKind::bad_packet
+								    : FindingKind::mtu_mismatch,
+				"{} has sent a packet of {}, to an interface whose MTU is {}",
+				text_of(envelope.source),
+				bytes_text(envelope.network_headers_size() + bytes.size()),
+				transmitter_.link_mtu()));
 		++counters()[Counter::packets_dropped];
 		return;
 	}
 	const ByteView covered = bytes.first(bytes.size() - icrc_size);
 	if (icrc(envelope, covered) != from_bytes<Le<u32>>(bytes.last(icrc_size))) {
+		strays_.packet(because(FindingKind::bad_crc, "a packet from {} has a wrong ICRC",
+				       text_of(envelope.source)));
 		++counters()[Counter::icrc_errors];
 		return;
 	}
 
 	const std::optional<Packet> packet = decode_packet(covered);
 	bool delivered = false;
-	if (packet && !envelope.destination.is_multicast()) {
+	if (!packet) {
+		strays_.packet(
+			because(FindingKind::bad_packet,
+				"a packet from {} is malformed, or c2 lacks its opcode {:#04x}",
+				text_of(envelope.source), bytes[0]));
+	} else if (!envelope.destination.is_multicast()) {
 		delivered = deliver(packet->destination_qp, {envelope, *packet, u32(bytes.size())});
-	} else if (packet && packet->destination_qp == multicast_qp) {
+	} else if (packet->destination_qp == multicast_qp) {
 		if (const auto *members = groups_.members(envelope.destination))
 			for (const u32 qp : *members)
 				delivered |= deliver(qp, {envelope, *packet, u32(bytes.size())});
@@ -144,7 +158,22 @@ void Port::receive_packet(const Envelope &envelope, ByteView bytes)
 bool Port::deliver(u32 qp, const Arrival &arrival)
 {
 	const auto entry = receivers_.find(qp);
-	return entry != receivers_.end() && entry->second->receive(arrival);
+	if (entry != receivers_.end() && entry->second->takes(arrival))
+		return entry->second->receive(arrival);
+
+	// A response may well come after its QP has ended.
+	const Packet &packet = arrival.packet;
+	if (!packet.first || is_response(packet.kind))
+		return false;
+	const Flow flow = flow_to(arrival.envelope.source, arrival.envelope.destination, qp);
+	counters()[Counter::datagrams_dropped] +=
+		packet.service == Service::ud && entry != receivers_.end();
+	if (packet.service == Service::rc)
+		strays_.request(flow);
+	else
+		strays_.message(flow, packet.service == Service::uc ? QpType::unreliable
+								    : QpType::datagram);
+	return false;
 }
 
 } // namespace c2::emu::roce

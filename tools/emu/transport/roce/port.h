@@ -9,6 +9,7 @@
 #include "transport/roce/transmitter.h"
 #include "transport/roce/window.h"
 #include "verbs/multicast_groups.h"
+#include "verbs/strays.h"
 
 namespace c2::emu::roce {
 
@@ -23,8 +24,9 @@ class Port : Pinned {
 public:
 	class Receiver {
 	public:
-		// Returns false if it drops the packet as not meant for its QP in its present
-		// state.
+		// Whether the packet is meant for its QP, in the QP's present state.
+		virtual bool takes(const Arrival &arrival) const = 0;
+		// Returns false if it drops the packet even so.
 		virtual bool receive(const Arrival &arrival) = 0;
 		// Follows defer(), when the packets at hand have all been received.
 		virtual void answer() {}
@@ -37,10 +39,11 @@ public:
 		bool deferred_ = false;
 	};
 
-	Port(Context &context, const MulticastGroups &groups);
+	Port(Context &context, const MulticastGroups &groups, Strays &strays);
 
 	EventLoop &loop() const { return context_.loop; }
 	Counters &counters() const { return context_.counters; }
+	Strays &strays() const { return strays_; }
 	GidTable &gids() { return gids_; }
 	Transmitter &transmitter() { return transmitter_; }
 	PortWindow &window() { return window_; }
@@ -68,6 +71,7 @@ private:
 
 	Context &context_;
 	const MulticastGroups &groups_;
+	Strays &strays_;
 	GidTable gids_;
 	Transmitter transmitter_;
 	PortWindow window_;

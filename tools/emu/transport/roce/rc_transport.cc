@@ -44,8 +44,7 @@ void RcTransport::disconnect()
 
 bool RcTransport::receive(const Arrival &arrival)
 {
-	if (!connection_.accept(arrival))
-		return false;
+	connection_.note_arrival();
 	connection_.port.defer(*this);
 	if (is_response(arrival.packet.kind))
 		return requester_.receive(arrival.packet);

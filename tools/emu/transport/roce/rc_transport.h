@@ -25,12 +25,14 @@ private:
 	void attributes_changed(u32 mask) override;
 	void update_psns(QpAttributes &attributes) const override;
 	void disconnect() override;
+	Reason explain_wait() override { return requester_.explain_wait(); }
 	std::vector<Transport::Connection> connections() const override
 	{
 		return connection_.endpoints();
 	}
-	void reset_connections() override { qp_.handle_fatal(); }
+	void reset_connections() override { qp_.inject_failure("reset-connections"); }
 
+	bool takes(const Arrival &arrival) const override { return connection_.takes(arrival); }
 	bool receive(const Arrival &arrival) override;
 	void answer() override;
 

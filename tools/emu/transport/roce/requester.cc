@@ -71,8 +71,10 @@ void Requester::stop()
 Result<Transport::Start> Requester::start(const WorkRequest &request, u64 tag)
 {
 	const Operation &operation = *request.operation;
-	if (request.buffer.length > max_message)
+	if (request.buffer.length > max_message) {
+		qp_.diagnosis().blame(message_too_long());
 		return refuse(Status::total_length_too_large);
+	}
 	if (operation.local_access == Access::local_write && !qp_.attributes().ord)
 		return refuse(Status::no_read_resources);
 	// What the window cannot take soon stays in the host's queue.
@@ -81,6 +83,7 @@ Result<Transport::Start> Requester::start(const WorkRequest &request, u64 tag)
 
 	Message &message = messages_.extend();
 	message.assign(request, tag, end_, connection_.path_mtu());
+	qp_.diagnosis().departed(request.summary(), psn_of(end_));
 	end_ = message.end();
 	awaited_responses_ += operation.has_response();
 	return Transport::Start::started;
@@ -121,6 +124,7 @@ bool Requester::send_next()
 		window_.rewind_and_probe();
 		if (current_ == 0)
 			fail(Status::out_of_bounds);
+		qp_.diagnosis().take_blame();
 		return false;
 	}
 
@@ -156,7 +160,9 @@ bool Requester::receive(const Packet &response)
 	if (sequence < unacknowledged_)
 		return true;
 
-	if (response.kind == Kind::acknowledge)
+	if (response.service == Service::manufacturer)
+		explanation_ = {sequence, FindingKind(u8(response.msn))};
+	else if (response.kind == Kind::acknowledge)
 		take_acknowledgement(response, sequence);
 	else
 		take_response(response, sequence);
@@ -177,12 +183,15 @@ void Requester::take_acknowledgement(const Packet &packet, Sequence sequence)
 
 	if (!acknowledge_before(sequence))
 		return;
-	if (type == syndrome::rnr_nak)
+	if (type == syndrome::rnr_nak) {
 		wait_for_receiver(packet.syndrome & ~syndrome::type_mask);
-	else if (packet.syndrome == syndrome::sequence_error)
+	} else if (packet.syndrome == syndrome::sequence_error) {
 		retry_after_loss();
-	else
+	} else {
+		if (explanation_.first == sequence)
+			qp_.diagnosis().blame_as_peer_says(explanation_.second);
 		fail(status_of_nak(packet.syndrome));
+	}
 }
 
 void Requester::take_response(const Packet &packet, Sequence sequence)
@@ -328,11 +337,37 @@ void Requester::check_timeout()
 bool Requester::use_retry()
 {
 	if (retries_ >= qp_.attributes().retry_count) {
+		qp_.diagnosis().blame(explain_silence());
 		fail(Status::retries_exceeded);
 		return false;
 	}
 	++retries_;
 	return true;
+}
+
+Reason Requester::explain_wait()
+{
+	if (idle())
+		return {};
+	const bool moved = std::exchange(waited_at_, unacknowledged_) != unacknowledged_ &&
+			   unacknowledged_ != messages_.front().start;
+	if (rnr_naks_)
+		return {FindingKind::no_receive, "the peer has no receive posted"};
+	return moved ? Reason{} : explain_silence();
+}
+
+Reason Requester::explain_silence() const
+{
+	const QpAttributes &attributes = qp_.attributes();
+	const u32 mtu = connection_.port.mtu();
+	if (attributes.path_mtu > mtu && messages_.front().buffer.length > mtu)
+		return because(FindingKind::mtu_mismatch,
+			       "the QP's path_mtu is {}, and the port's active_mtu only {}",
+			       attributes.path_mtu, mtu);
+	return because(FindingKind::no_answer,
+		       "QP {:#x} at {} has not acknowledged PSN {:#x} (timeout {}, retry_cnt {})",
+		       attributes.peer_qp, text_of(attributes.path.destination),
+		       psn_of(unacknowledged_), attributes.timeout, attributes.retry_count);
 }
 
 // The oldest request fails.

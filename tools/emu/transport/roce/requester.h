@@ -22,6 +22,7 @@ public:
 	// Returns false for a response to nothing that is outstanding.
 	bool receive(const Packet &response);
 	void stop();
+	Reason explain_wait();
 
 	bool idle() const { return messages_.empty(); }
 	bool reads_done() const { return !awaited_responses_; }
@@ -43,6 +44,7 @@ private:
 	void restart_timeout();
 	void check_timeout();
 	bool use_retry();
+	Reason explain_silence() const;
 	void fail(Status status);
 
 	Connection &connection_;
@@ -57,6 +59,10 @@ private:
 	Sequence next_ = 0;
 	Sequence unsent_ = 0;
 	Sequence end_ = 0;
+
+	// What a c2 peer has said about the packet that it is about to refuse.
+	std::pair<Sequence, FindingKind> explanation_{};
+	Sequence waited_at_ = 0; // when explain_wait() was last called
 
 	// Since the last progress.
 	bool rewound_ = false;

@@ -12,8 +12,17 @@ constexpr u32 response_packets_per_turn = 2 * QpWindow::packets;
 // A request that finds so many responses waiting is dropped, and the peer will send it again.
 constexpr std::size_t max_responses = 4 * limits::read_depth;
 
-constexpr auto invalid = std::unexpected(Refusal::invalid_request);
 constexpr auto denied = std::unexpected(Refusal::access_error);
+
+std::unexpected<Refusal> invalid(QueuePair &qp, Reason reason)
+{
+	return refuse_for(qp, Refusal::invalid_request, std::move(reason));
+}
+
+std::unexpected<Refusal> malformed(QueuePair &qp, const char *text)
+{
+	return invalid(qp, {FindingKind::bad_packet, text});
+}
 
 // How a refusal ends the connection (InfiniBand, volume 1, section 9.9.3). The host learns of it
 // from the receive that the message has met, or else from an event.
@@ -43,13 +52,16 @@ Failure failure_of(Refusal refusal)
 
 Responder::Responder(Connection &connection)
 	: connection_(connection), qp_(connection.qp), assembler_(connection),
-	  expected_(first_sequence(qp_.attributes().receive_psn)), acknowledgeable_(expected_ - 1)
+	  first_(first_sequence(qp_.attributes().receive_psn)), expected_(first_),
+	  acknowledgeable_(expected_ - 1)
 {
 }
 
 void Responder::receive(const Packet &request)
 {
 	const Sequence sequence = sequence_of(request.psn, expected_);
+	if (sequence != expected_)
+		explain_sequence(request, sequence);
 	if (sequence < expected_) {
 		++connection_.count(Counter::duplicate_request);
 		take_duplicate(request, sequence);
@@ -71,7 +83,26 @@ void Responder::receive(const Packet &request)
 		return;
 	nak_sent_ = rnr_nak_due_ = false;
 	if (const Verdict verdict = execute(request); !verdict)
-		refuse_request(verdict.error());
+		refuse_request(verdict.error(), request.kind);
+	else
+		qp_.diagnosis().peer_goes_on();
+}
+
+// Loss and retries never give a PSN before the first. One after it may follow a lost packet.
+void Responder::explain_sequence(const Packet &request, Sequence sequence)
+{
+	QpDiagnosis &diagnosis = qp_.diagnosis();
+	const auto reason = [&](const char *where) {
+		return because(FindingKind::psn_mismatch,
+			       "the PSN {:#x} is {} the QP's rq_psn {:#x}, which must equal the "
+			       "peer's sq_psn",
+			       request.psn, where, psn_of(first_));
+	};
+	if (sequence < first_ && request.first)
+		diagnosis.dropped(name_of(request.kind), reason("behind"));
+	else if (sequence > first_ && expected_ == first_ && !nak_sent_ &&
+		 !diagnosis.is_holding_up(FindingKind::psn_mismatch))
+		diagnosis.hold_up_peer(reason("ahead of"));
 }
 
 // New requests.
@@ -87,7 +118,7 @@ Verdict Responder::execute(const Packet &request)
 		});
 
 	if (assembler_.in_message())
-		return invalid;
+		return malformed(qp_, "the request has come in the middle of a message");
 	const Verdict verdict = request.kind == Kind::read    ? execute_read(request)
 				: is_atomic(request.kind)     ? execute_atomic(request)
 				: request.kind == Kind::flush ? execute_flush(request)
@@ -95,6 +126,9 @@ Verdict Responder::execute(const Packet &request)
 	if (!verdict)
 		return verdict;
 	++msn_;
+	qp_.diagnosis().arrived(name_of(request.kind),
+				is_atomic(request.kind) ? sizeof(u64) : request.length,
+				request.psn);
 	++connection_.count(Counter::rx_messages);
 	responses_.push_back(response_to(request, expected_));
 	if (is_atomic(request.kind))
@@ -112,21 +146,30 @@ Responder::Response Responder::response_to(const Packet &request, Sequence seque
 		msn_, Segment{request.rkey, length, request.address}};
 }
 
-Verdict Responder::check_resources(u32 qp_flags) const
+Verdict Responder::check_resources(u32 qp_flags, Access access) const
 {
 	const auto held = std::ranges::count_if(responses_, [](const Response &response) {
 		return !response.repeated &&
 		       (response.request == Kind::read || is_atomic(response.request));
 	});
-	if (!(qp_.attributes().flags & qp_flags) || held >= qp_.attributes().ird)
-		return invalid;
+	if (!(qp_.attributes().flags & qp_flags))
+		return invalid(qp_, qp_lacks_right(access));
+	if (held >= qp_.attributes().ird)
+		return invalid(qp_,
+			       because(FindingKind::responder_resources,
+				       "the peer has more Reads and atomics outstanding than the "
+				       "QP's max_dest_rd_atomic (responder_resources) of {}",
+				       qp_.attributes().ird));
 	return {};
 }
 
 Verdict Responder::execute_read(const Packet &request)
 {
-	if (!check_resources(qp_flag::answer_reads) || request.length > max_message)
-		return invalid;
+	if (const Verdict verdict = check_resources(qp_flag::answer_reads, Access::remote_read);
+	    !verdict)
+		return verdict;
+	if (request.length > max_message)
+		return invalid(qp_, message_too_long());
 	// An empty Read names no memory.
 	if (request.length &&
 	    qp_.memory().locate({request.rkey, request.length, request.address},
@@ -139,20 +182,21 @@ Verdict Responder::execute_read(const Packet &request)
 std::expected<u64 *, Refusal> Responder::locate_word(const Packet &request, Access access)
 {
 	if (request.address % sizeof(u64))
-		return invalid;
+		return invalid(qp_, misaligned(request.address));
 	place_.clear();
 	if (qp_.memory().locate({request.rkey, sizeof(u64), request.address}, access, &place_) !=
 	    AccessError::none)
 		return denied;
 	if (u64 *word = place_.aligned_word())
 		return word;
-	return invalid;
+	return invalid(qp_, misaligned(request.address));
 }
 
 Verdict Responder::execute_atomic(const Packet &request)
 {
-	if (!check_resources(qp_flag::atomic))
-		return invalid;
+	if (const Verdict verdict = check_resources(qp_flag::atomic, Access::remote_atomic);
+	    !verdict)
+		return verdict;
 	return locate_word(request, Access::remote_atomic).transform([&](u64 *word) {
 		const std::atomic_ref target(*word);
 		u64 original = request.compare;
@@ -168,9 +212,10 @@ Verdict Responder::execute_atomic(const Packet &request)
 
 Verdict Responder::execute_atomic_write(const Packet &request)
 {
-	if (!(qp_.attributes().flags & qp_flag::write) || request.length != sizeof(u64) ||
-	    request.payload.size() != sizeof(u64))
-		return invalid;
+	if (!(qp_.attributes().flags & qp_flag::write))
+		return invalid(qp_, qp_lacks_right(Access::remote_write));
+	if (request.length != sizeof(u64) || request.payload.size() != sizeof(u64))
+		return malformed(qp_, "an Atomic Write has 8 bytes");
 	return locate_word(request, Access::remote_write).transform([&](u64 *word) {
 		std::atomic_ref(*word).store(from_bytes<u64>(request.payload));
 	});
@@ -181,14 +226,18 @@ Verdict Responder::execute_atomic_write(const Packet &request)
 Verdict Responder::execute_flush(const Packet &request)
 {
 	if (!request.placement || request.selectivity > FlushOperands::whole_region)
-		return invalid;
+		return malformed(qp_, "the Flush has no placement type, or an unknown selectivity");
 	const bool whole = request.selectivity == FlushOperands::whole_region;
 	const AccessError error =
 		qp_.memory().locate({request.rkey, whole ? 0 : request.length, request.address},
 				    Access::remote_flush, nullptr);
-	if (request.placement != FlushOperands::global_visibility ||
-	    (error != AccessError::none && !(whole && error == AccessError::out_of_bounds)))
+	if (error != AccessError::none && !(whole && error == AccessError::out_of_bounds))
 		return denied;
+	if (request.placement != FlushOperands::global_visibility)
+		return refuse_for(
+			qp_, Refusal::access_error,
+			{FindingKind::region_access, "no region has IBV_ACCESS_FLUSH_PERSISTENT"});
+	qp_.diagnosis().take_blame();
 	full_barrier();
 	return {};
 }
@@ -259,12 +308,13 @@ bool Responder::send_responses()
 		if (send_packet(*response)) {
 			response += response->next == response->end;
 		} else if (response->repeated) {
+			qp_.diagnosis().take_blame();
 			++response;
 		} else {
 			// The region has ended since the Read came.
 			expected_ = response->next;
 			responses_.clear();
-			refuse_request(Refusal::access_error);
+			refuse_request(Refusal::access_error, Kind::read);
 			return true;
 		}
 	}
@@ -302,9 +352,12 @@ void Responder::acknowledge(Sequence sequence, u8 syndrome)
 			  .msn = msn_});
 }
 
-void Responder::refuse_request(Refusal refusal)
+void Responder::refuse_request(Refusal refusal, Kind request)
 {
+	QpDiagnosis &diagnosis = qp_.diagnosis();
+	Reason reason = diagnosis.take_blame();
 	if (refusal == Refusal::no_receive) {
+		diagnosis.lack_receive();
 		rnr_nak_due_ = nak_sent_ = true;
 		return;
 	}
@@ -312,11 +365,17 @@ void Responder::refuse_request(Refusal refusal)
 	if (!qp_.is_ready())
 		return;
 	const Failure failure = failure_of(refusal);
+	connection_.send_explanation(
+		{.kind = Kind::acknowledge, .psn = psn_of(expected_), .syndrome = failure.syndrome},
+		reason.kind);
 	acknowledge(expected_, failure.syndrome);
-	if (failure.receive_status)
+	diagnosis.blame(std::move(reason));
+	if (failure.receive_status) {
 		qp_.complete_receive({.status = *failure.receive_status});
-	else
+	} else {
+		diagnosis.refused(name_of(request), name_of(failure.event));
 		qp_.post_event(failure.event);
+	}
 	qp_.fail();
 }
 

@@ -42,7 +42,7 @@ private:
 	};
 
 	Verdict execute(const Packet &request);
-	Verdict check_resources(u32 qp_flags) const;
+	Verdict check_resources(u32 qp_flags, Access access) const;
 	Verdict execute_read(const Packet &request);
 	Verdict execute_atomic(const Packet &request);
 	Verdict execute_atomic_write(const Packet &request);
@@ -56,11 +56,13 @@ private:
 	bool send_responses();
 	bool send_packet(Response &response);
 	void acknowledge(Sequence sequence, u8 syndrome);
-	void refuse_request(Refusal refusal);
+	void refuse_request(Refusal refusal, Kind request);
+	void explain_sequence(const Packet &request, Sequence sequence);
 
 	Connection &connection_;
 	QueuePair &qp_;
 	Assembler assembler_;
+	const Sequence first_;
 	Sequence expected_;
 	u32 msn_ = 0;
 

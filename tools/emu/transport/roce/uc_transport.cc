@@ -23,12 +23,19 @@ UcTransport::~UcTransport()
 
 Result<Transport::Start> UcTransport::start(const WorkRequest &request, u64 tag)
 {
-	if (request.operation->has_response() || request.operation->invalidates())
+	if (request.operation->has_response() || request.operation->invalidates()) {
+		qp_.diagnosis().blame(
+			{FindingKind::bad_request, "a UC QP has only Send and Write"});
 		return refuse(Status::bad_work_request);
-	if (request.buffer.length > max_message)
+	}
+	if (request.buffer.length > max_message) {
+		qp_.diagnosis().blame(message_too_long());
 		return refuse(Status::total_length_too_large);
-	if (!message_.operation || message_.tag != tag)
+	}
+	if (!message_.operation || message_.tag != tag) {
 		message_.assign(request, tag, next_, connection_.path_mtu());
+		qp_.diagnosis().departed(request.summary(), psn_of(next_));
+	}
 
 	for (; next_ < message_.end(); ++next_, ++sent_this_turn_) {
 		if (sent_this_turn_ == packets_per_turn) {
@@ -67,16 +74,21 @@ void UcTransport::update_psns(QpAttributes &attributes) const
 // A message's first packet is taken whatever its PSN.
 bool UcTransport::receive(const Arrival &arrival)
 {
-	if (!connection_.accept(arrival))
-		return false;
+	connection_.note_arrival();
 	const Packet &packet = arrival.packet;
 	const bool in_sequence = packet.psn == expected_psn_;
 	if (!in_sequence)
 		++connection_.count(Counter::out_of_sequence);
-	if (!in_sequence || packet.first)
+	if ((!in_sequence || packet.first) && assembler_.in_message()) {
+		qp_.diagnosis().dropped(
+			"message", {FindingKind::bad_packet, "one of its packets has been lost"});
 		assembler_.abandon();
+	}
 	expected_psn_ = psn_of(packet.psn + 1);
 
+	// The rest of a message that has been dropped.
+	if (!packet.first && !assembler_.in_message())
+		return false;
 	const Verdict verdict = assembler_.take(packet);
 	if (verdict)
 		return true;
@@ -84,6 +96,8 @@ bool UcTransport::receive(const Arrival &arrival)
 	if (verdict.error() == Refusal::bad_receive) {
 		qp_.complete_receive({.status = Status::out_of_bounds});
 		qp_.fail();
+	} else {
+		qp_.diagnosis().dropped(name_of(packet.kind), qp_.diagnosis().take_blame());
 	}
 	return false;
 }

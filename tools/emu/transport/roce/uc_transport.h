@@ -25,8 +25,9 @@ private:
 	{
 		return connection_.endpoints();
 	}
-	void reset_connections() override { qp_.handle_fatal(); }
+	void reset_connections() override { qp_.inject_failure("reset-connections"); }
 
+	bool takes(const Arrival &arrival) const override { return connection_.takes(arrival); }
 	bool receive(const Arrival &arrival) override;
 
 	roce::Connection connection_;

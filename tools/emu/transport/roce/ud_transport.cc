@@ -9,6 +9,8 @@ UdTransport::UdTransport(QueuePair &qp, Port &port)
 	: Transport(qp), port_(port), psn_(qp.attributes().send_psn)
 {
 	port_.add(qp.number(), *this);
+	if (qp.number() == gsi_qp)
+		cm_watch_.emplace(port.strays());
 }
 
 UdTransport::~UdTransport()
@@ -24,7 +26,7 @@ void UdTransport::attributes_changed(u32 mask)
 
 Result<Transport::Start> UdTransport::start(const WorkRequest &request, u64 tag)
 {
-	if (const Result<> checked = check_datagram(request, port_.mtu()); !checked)
+	if (const Result<> checked = check_datagram(qp_, request, port_.mtu()); !checked)
 		return refuse(checked.error());
 	const std::optional<AhEntry> handle = port_.address_handle(request.ah);
 	if (!handle || handle->pd != qp_.memory().accessor().pd)
@@ -45,6 +47,13 @@ Result<Transport::Start> UdTransport::start(const WorkRequest &request, u64 tag)
 	port_.transmitter().send(
 		Envelope::for_flow(handle->path, handle->link, qp_.number(), request.remote_qp),
 		packet, pieces_, length);
+	if (cm_watch_)
+		cm_watch_->sent(pieces_, length, handle->path.destination);
+	if (qp_.diagnosis().tracing())
+		qp_.diagnosis().departed(request.summary(),
+					 Flow{{handle->path.source, qp_.number()},
+					      {handle->path.destination, request.remote_qp}},
+					 packet.psn);
 	++port_.counters()[Counter::tx_messages];
 	port_.counters()[Counter::tx_bytes] += length;
 	qp_.complete_request(tag);
@@ -53,19 +62,34 @@ Result<Transport::Start> UdTransport::start(const WorkRequest &request, u64 tag)
 
 // A datagram that is too long for its receive is dropped, and the receive stays for the next: the
 // fault is the sender's, and must not let it harm the QP.
+bool UdTransport::has_room_for(const Packet &packet, const Flow &flow)
+{
+	if (!accepts_datagram(qp_, flow, packet.qkey))
+		return false;
+	const std::size_t size = packet.payload.size();
+	const u32 room = qp_.current_receive()->length;
+	if (size <= port_.mtu() && route_header_size + size <= room)
+		return true;
+	qp_.diagnosis().dropped("datagram", size > port_.mtu()
+						    ? datagram_over_mtu(size, port_.mtu())
+						    : datagram_too_long(size, room));
+	return false;
+}
+
 bool UdTransport::receive(const Arrival &arrival)
 {
 	const Packet &packet = arrival.packet;
 	const Envelope &envelope = arrival.envelope;
-	if (packet.service != Service::ud)
-		return false;
-	const bool accepted = qp_.is_ready() && packet.qkey == qp_.attributes().qkey &&
-			      packet.payload.size() <= port_.mtu();
-	const Buffer *buffer = accepted ? qp_.current_receive() : nullptr;
-	if (!buffer || route_header_size + packet.payload.size() > buffer->length) {
+	const Flow flow = {{envelope.source, packet.source_qp},
+			   {envelope.destination, packet.destination_qp}};
+	if (!has_room_for(packet, flow)) {
 		++port_.counters()[Counter::datagrams_dropped];
 		return false;
 	}
+	if (cm_watch_)
+		cm_watch_->received(packet.payload);
+	if (qp_.diagnosis().tracing())
+		qp_.diagnosis().arrived("Send", u32(packet.payload.size()), flow, packet.psn);
 
 	ReceiveResult result = {.solicited = packet.solicited,
 				.immediate = packet.immediate,

@@ -2,6 +2,7 @@
 // Unreliable datagrams, each one packet (InfiniBand, volume 1, section 9.8.3). The GSI QP is one.
 #pragma once
 
+#include "transport/roce/cm_watch.h"
 #include "transport/roce/port.h"
 #include "verbs/queue_pair.h"
 
@@ -22,11 +23,17 @@ private:
 		qp_.fail_unreliable(failed_request, status);
 	}
 
+	bool takes(const Arrival &arrival) const override
+	{
+		return qp_.is_ready() && arrival.packet.service == Service::ud;
+	}
+	bool has_room_for(const Packet &packet, const Flow &flow);
 	bool receive(const Arrival &arrival) override;
 
 	Port &port_;
 	u32 psn_;
 	Scatter pieces_;
+	std::optional<CmWatch> cm_watch_; // only on the GSI QP
 };
 
 } // namespace c2::emu::roce

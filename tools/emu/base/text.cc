@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "base/text.h"
+
+#include <arpa/inet.h>
+#include <format>
+
+namespace c2::emu {
+
+std::string text_of(const IpAddress &address)
+{
+	const bool ipv4 = address.is_ipv4();
+	std::array<char, INET6_ADDRSTRLEN> text{};
+	inet_ntop(ipv4 ? AF_INET : AF_INET6, &address.bytes[ipv4 ? 12 : 0], text.data(),
+		  text.size());
+	return text.data();
+}
+
+std::string text_of(const Endpoint &endpoint)
+{
+	const std::string address = text_of(endpoint.address);
+	return endpoint.address.is_ipv4() ? std::format("{}:{}", address, u16(endpoint.port))
+					  : std::format("[{}]:{}", address, u16(endpoint.port));
+}
+
+std::string bytes_text(u64 count)
+{
+	std::string digits = std::to_string(count);
+	for (std::size_t place = digits.size(); place > 3; place -= 3)
+		digits.insert(place - 3, 1, ',');
+	return digits + (count == 1 ? " byte" : " bytes");
+}
+
+std::string printable(ByteView text)
+{
+	std::string result;
+	for (const u8 byte : text)
+		result += byte >= ' ' && byte <= '~' ? std::string(1, char(byte))
+						     : std::format("\\x{:02x}", byte);
+	return result;
+}
+
+} // namespace c2::emu

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// The control socket's commands on findings, checks and the trace (emulator.md).
+#pragma once
+
+#include "control/request.h"
+#include "verbs/diagnostics/diagnostics.h"
+
+namespace c2::emu::control {
+
+Json list_findings(FindingList &findings, const Json &request);
+Json set_checks(Diagnostics &diagnostics, const Json &request);
+Json control_trace(Trace &trace, const Json &request);
+Json to_json(const Owner &owner);
+
+} // namespace c2::emu::control

@@ -1,0 +1,252 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "verbs/diagnostics/qp_diagnosis.h"
+
+namespace c2::emu {
+namespace {
+
+using Role = Finding::Role;
+
+std::optional<u64> wr_id_of(const RequestSummary &request)
+{
+	if (!(request.header.flags & work_flag::has_wr_id))
+		return {};
+	return u64{request.header.context};
+}
+
+// All that a status tells, where nothing has been blamed.
+Reason cause_of(Status status)
+{
+	using enum FindingKind;
+	switch (status) {
+	case Status::remote_access_error:
+		return {remote_access, "the peer has refused the rkey, the range or the access"};
+	case Status::remote_invalid_request:
+		return {remote_invalid_request, "the peer has found the request invalid"};
+	case Status::remote_operation_error:
+	case Status::terminated_by_peer:
+		return {remote_operation, "the peer could not carry out the request"};
+	case Status::retries_exceeded:
+		return {no_answer, "the peer has not answered"};
+	case Status::rnr_retries_exceeded:
+		return {no_receive, "the peer has had no receive posted, and rnr_retry is used up"};
+	case Status::bad_response:
+		return {bad_packet, "the peer's response does not fit the request"};
+	case Status::total_length_too_large:
+		return {bad_length, "the length is not one that the operation can have"};
+	case Status::no_read_resources:
+		return {read_depth,
+			"the QP's max_rd_atomic (initiator_depth) is 0, which allows no "
+			"Read and no atomic"};
+	case Status::bad_address_handle:
+		return {bad_address_handle,
+			"the address handle has been destroyed, or belongs to another PD"};
+	default:
+		return {bad_request, "the request is malformed, or this QP lacks the operation"};
+	}
+}
+
+std::string flow_name(const std::optional<Flow> &flow, u32 ordinal)
+{
+	return flow ? std::format("{}>{}/{}", text_of(flow->from), text_of(flow->to), ordinal) : "";
+}
+
+} // namespace
+
+// A large wr_id is likely to be a pointer.
+std::string describe(const RequestSummary &request)
+{
+	std::string text = name_of(WorkId(request.header.id));
+	if (request.length)
+		text += " of " + bytes_text(request.length);
+	if (const std::optional<u64> id = wr_id_of(request))
+		text += *id >> 32 ? std::format(", wr_id {:#x}", *id)
+				  : std::format(", wr_id {}", *id);
+	return text;
+}
+
+Reason send_too_long(u64 length, bool whole, u32 receive)
+{
+	return because(FindingKind::receive_too_short, "a Send of {}{} has met a receive of {}",
+		       whole ? "" : "more than ", bytes_text(length), bytes_text(receive));
+}
+
+Reason misaligned(u64 address)
+{
+	if (address % sizeof(u64))
+		return because(FindingKind::misaligned_atomic,
+			       "the address {:#x} is not a multiple of 8", address);
+	return because(FindingKind::misaligned_atomic,
+		       "the region maps the address {:#x} to memory that is not aligned to 8 bytes",
+		       address);
+}
+
+void QpDiagnosis::set_flows(const Flow &outgoing, const Flow &incoming)
+{
+	outgoing_ = outgoing;
+	incoming_ = incoming;
+}
+
+void QpDiagnosis::reset()
+{
+	diagnostics_.findings.abandon(std::exchange(peer_wait_, 0));
+	request_wait_ = 0;
+	outgoing_ = incoming_ = {};
+	blamed_ = {};
+	failure_ = FindingKind::none;
+	pairing_attributes = {};
+}
+
+Finding QpDiagnosis::finding(Reason cause, std::string outcome, Role role) const
+{
+	return {.cause = std::move(cause),
+		.owner = owner_,
+		.outcome = std::move(outcome),
+		.role = role,
+		.flow = role == Role::requester ? outgoing_
+			: role == Role::target	? incoming_
+						: std::nullopt};
+}
+
+// Failures.
+
+void QpDiagnosis::blame_as_peer_says(FindingKind kind)
+{
+	if (is_known(kind))
+		blame(because(kind, "the peer's adapter has refused it, and has a finding {}",
+			      name_of(kind)));
+}
+
+void QpDiagnosis::note_failure(FindingKind kind)
+{
+	if (failure_ == FindingKind::none)
+		failure_ = kind;
+}
+
+FindingKind QpDiagnosis::add_failure(Finding finding)
+{
+	// The failure takes the place of the wait that has led to it.
+	withdraw(finding.role == Role::target ? peer_wait_ : request_wait_);
+	const FindingKind kind = finding.cause.kind;
+	note_failure(kind);
+	diagnostics_.findings.add(std::move(finding));
+	return kind;
+}
+
+FindingKind QpDiagnosis::fail_work(const RequestSummary &work, Status status, Role role)
+{
+	Finding failure = finding(blamed_ ? take_blame() : cause_of(status),
+				  std::format("{}: {}", describe(work), name_of(status)), role);
+	failure.wr_id = wr_id_of(work);
+	failure.vendor_err = u32(failure.cause.kind) << 8 | u32(status);
+	return add_failure(std::move(failure));
+}
+
+FindingKind QpDiagnosis::request_failed(const RequestSummary &request, Status status)
+{
+	return fail_work(request, status, is_peers_verdict(status) ? Role::requester : Role::local);
+}
+
+FindingKind QpDiagnosis::receive_failed(const RequestSummary &receive, Status status)
+{
+	return fail_work(receive, status, Role::target);
+}
+
+FindingKind QpDiagnosis::refused(std::string_view message, std::string_view answer)
+{
+	if (!blamed_)
+		blame({FindingKind::bad_packet, "the peer has broken the wire's protocol"});
+	return add_failure(finding(take_blame(), std::format("incoming {}: {}", message, answer),
+				   Role::target));
+}
+
+void QpDiagnosis::failed(std::string outcome, Reason cause)
+{
+	add_failure(finding(std::move(cause), std::move(outcome), Role::local));
+}
+
+void QpDiagnosis::completed_request_failed(const std::optional<RequestSummary> &request,
+					   Status status)
+{
+	Finding failure =
+		finding(blamed_ ? take_blame() : cause_of(status),
+			std::format("{}: {}", request ? describe(*request) : "Terminate received",
+				    name_of(status)),
+			Role::requester);
+	failure.wr_id = request.and_then(wr_id_of);
+	add_failure(std::move(failure));
+}
+
+void QpDiagnosis::dropped(std::string_view message, Reason cause)
+{
+	diagnostics_.findings.add(finding(
+		std::move(cause), std::format("incoming {}: dropped", message), Role::target));
+}
+
+void QpDiagnosis::hazard(Reason cause)
+{
+	diagnostics_.findings.add(
+		{.cause = std::move(cause), .owner = owner_, .severity = Severity::hazard});
+}
+
+// Waits.
+
+void QpDiagnosis::request_waits(const RequestSummary &request, Reason cause)
+{
+	if (request_wait_)
+		return;
+	Finding wait =
+		finding(std::move(cause), describe(request) + ": still waiting after a second",
+			Role::requester);
+	wait.wr_id = wr_id_of(request);
+	request_wait_ = diagnostics_.findings.add(std::move(wait));
+}
+
+void QpDiagnosis::hold_up_peer(Reason cause, const std::optional<Flow> &flow, bool may_last)
+{
+	peer_goes_on();
+	peer_wait_kind_ = cause.kind;
+	Finding wait = finding(std::move(cause), "incoming message: not taken", Role::target);
+	wait.flow = flow;
+	FindingList &findings = diagnostics_.findings;
+	peer_wait_ = may_last ? findings.suspect_wait(std::move(wait))
+			      : findings.suspect(std::move(wait));
+}
+
+void QpDiagnosis::lack_receive()
+{
+	if (!is_holding_up(FindingKind::no_receive))
+		hold_up_peer(because(FindingKind::no_receive,
+				     "QP {:#x} of {} has no receive posted", owner_.qp,
+				     text_of(owner_.process)));
+}
+
+// The trace.
+
+void QpDiagnosis::trace(Trace::What what, std::string name, std::string detail, std::string flow)
+{
+	if (tracing())
+		diagnostics_.trace.add(
+			{what, std::move(name), owner_, std::move(detail), std::move(flow)});
+}
+
+void QpDiagnosis::departed(const RequestSummary &request, const std::optional<Flow> &flow,
+			   u32 ordinal)
+{
+	trace(Trace::What::request, name_of(WorkId(request.header.id)), describe(request),
+	      flow_name(flow, ordinal));
+}
+
+void QpDiagnosis::arrived(std::string_view name, u32 length, const std::optional<Flow> &flow,
+			  u32 ordinal)
+{
+	trace(Trace::What::arrival, std::string(name), bytes_text(length),
+	      flow_name(flow, ordinal));
+}
+
+void QpDiagnosis::completed(const RequestSummary &request, Status status)
+{
+	trace(Trace::What::completion, name_of(WorkId(request.header.id)),
+	      std::format("{}: {}", describe(request), name_of(status)));
+}
+
+} // namespace c2::emu

@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+// Makes one QP's findings and the events of its trace. Nothing here changes what the QP does.
+//
+// The code that detects a mistake knows its cause, and leaves that here with blame(). The code that
+// ends the request or the QP comes later, and makes the finding from it.
+#pragma once
+
+#include <c2/notes.h>
+
+#include "verbs/diagnostics/diagnostics.h"
+#include "verbs/diagnostics/names.h"
+#include "verbs/work_request.h"
+
+namespace c2::emu {
+
+// Such as "Write of 64 bytes, wr_id 42".
+std::string describe(const RequestSummary &request);
+
+// Reasons that several wires have. `length` is that of the Send so far, unless it is `whole`.
+Reason send_too_long(u64 length, bool whole, u32 receive);
+Reason misaligned(u64 address);
+
+class QpDiagnosis : Pinned {
+public:
+	QpDiagnosis(Diagnostics &diagnostics, Owner owner)
+		: diagnostics_(diagnostics), owner_(std::move(owner))
+	{
+	}
+	~QpDiagnosis() { reset(); }
+
+	const Owner &owner() const { return owner_; }
+	bool checking() const { return diagnostics_.check; }
+	bool tracing() const { return diagnostics_.trace.recording(); }
+	// The flows of the QP's requests and of its peer's.
+	void set_flows(const Flow &outgoing, const Flow &incoming);
+	void reset();
+
+	void blame(Reason cause) { blamed_ = std::move(cause); }
+	FindingKind blamed_kind() const { return blamed_.kind; }
+	Reason take_blame() { return std::exchange(blamed_, {}); }
+	// A c2 peer has said what kind of mistake it has found in a request.
+	void blame_as_peer_says(FindingKind kind);
+	// The first failure since the QP was reset, to which its flushes point.
+	FindingKind failure() const { return failure_; }
+	// For a failure whose finding another object has made.
+	void note_failure(FindingKind kind);
+
+	// These three take the blame, and return its kind.
+	FindingKind request_failed(const RequestSummary &request, Status status);
+	FindingKind receive_failed(const RequestSummary &receive, Status status);
+	FindingKind refused(std::string_view message, std::string_view answer);
+	// The peer has refused a request that has completed already, as it can on iWARP.
+	void completed_request_failed(const std::optional<RequestSummary> &request, Status status);
+	// The QP has failed or could not connect, and no request is at fault.
+	void failed(std::string outcome, Reason cause);
+	// The QP has dropped a message for good, and goes on.
+	void dropped(std::string_view message, Reason cause);
+	// The caller must have asked checking().
+	void hazard(Reason cause);
+
+	// Waits. Each is withdrawn when the traffic in its direction goes on.
+	void request_waits(const RequestSummary &request, Reason cause);
+	void request_goes_on() { withdraw(request_wait_); }
+	bool is_holding_up(FindingKind kind) const { return peer_wait_ && peer_wait_kind_ == kind; }
+	void hold_up_peer(Reason cause) { hold_up_peer(std::move(cause), incoming_, true); }
+	// Unless it `may_last`, this stays a suspicion.
+	void hold_up_peer(Reason cause, const std::optional<Flow> &flow, bool may_last);
+	void lack_receive();
+	void peer_goes_on() { withdraw(peer_wait_); }
+
+	// The trace. Both ends of a flow must give a message the same ordinal.
+	void departed(const RequestSummary &request, const std::optional<Flow> &flow, u32 ordinal);
+	void arrived(std::string_view name, u32 length, const std::optional<Flow> &flow,
+		     u32 ordinal);
+	void departed(const RequestSummary &local_request)
+	{
+		if (tracing())
+			departed(local_request, {}, 0);
+	}
+	void departed(const RequestSummary &request, u32 ordinal)
+	{
+		if (tracing())
+			departed(request, outgoing_, ordinal);
+	}
+	void arrived(std::string_view name, u32 length, u32 ordinal)
+	{
+		if (tracing())
+			arrived(name, length, incoming_, ordinal);
+	}
+	void completed(const RequestSummary &request, Status status);
+	void trace_event(std::string name) { trace(Trace::What::event, std::move(name)); }
+
+	// What the program has set and the iWARP port has no use for, once a note has told it.
+	std::optional<PairingAttributes> pairing_attributes;
+
+private:
+	Finding finding(Reason cause, std::string outcome, Finding::Role role) const;
+	FindingKind fail_work(const RequestSummary &work, Status status, Finding::Role role);
+	FindingKind add_failure(Finding finding);
+	void trace(Trace::What what, std::string name, std::string detail = {},
+		   std::string flow = {});
+	void withdraw(u64 &wait)
+	{
+		if (wait)
+			diagnostics_.findings.withdraw(std::exchange(wait, 0));
+	}
+
+	Diagnostics &diagnostics_;
+	Owner owner_;
+	std::optional<Flow> outgoing_;
+	std::optional<Flow> incoming_;
+	Reason blamed_;
+	FindingKind failure_ = FindingKind::none;
+	// The ids of the waits' records, or 0.
+	u64 request_wait_ = 0;
+	u64 peer_wait_ = 0;
+	FindingKind peer_wait_kind_ = FindingKind::none;
+};
+
+} // namespace c2::emu
