@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 find_package(GTest REQUIRED)
+find_package(nlohmann_json REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
@@ -13,7 +14,8 @@ target_link_libraries(c2_driver PUBLIC c2_headers PRIVATE c2_warnings)
 
 file(GLOB test_sources CONFIGURE_DEPENDS *.cc)
 add_executable(unit_test ${test_sources})
-target_link_libraries(unit_test PRIVATE c2_driver c2_emulator c2_warnings GTest::gtest rapidcheck)
+target_link_libraries(unit_test PRIVATE c2_driver c2_emulator c2_warnings GTest::gtest rapidcheck
+	nlohmann_json::nlohmann_json)
 
 # RapidCheck uses std::aligned_storage.
 target_compile_options(unit_test PRIVATE -Wno-deprecated-declarations)

@@ -129,7 +129,9 @@ std::vector<Packet> RoceHost::peer_receives()
 				whole.first(whole.size() - emu::roce::icrc_size);
 			EXPECT_EQ(icrc(run.envelope, covered),
 				  emu::from_bytes<Le<u32>>(whole.subspan(covered.size())));
-			packets.push_back(emu::roce::decode_packet(covered).value());
+			const Packet packet = emu::roce::decode_packet(covered).value();
+			if (packet.service != Service::manufacturer)
+				packets.push_back(packet);
 			rest = rest.subspan(whole.size());
 		}
 	}
@@ -199,6 +201,8 @@ void RoceQp::connect(const IpAddress &address, u32 peer_qp, const RoceSettings &
 		EXPECT_EQ(host_.status_of(modify), Status::ok);
 	};
 	step(QpState::idle, Modify::set_flags, Modify::set_qkey);
+	if (settings.state == QpState::idle)
+		return;
 	step(QpState::ready_to_receive,
 	     Modify::set_peer | Modify::set_path_mtu | Modify::set_receive_psn | Modify::set_ird |
 		     Modify::set_rnr_timer,

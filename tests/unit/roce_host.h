@@ -51,6 +51,7 @@ struct RoceHost : BareHost {
 	void put_on_wire(emu::ByteView frame);
 	void peer_sends(const Packet &packet);
 	// All that the adapter has sent since the last call. Each must have a right ICRC.
+	// Like any other maker's adapter, this peer drops what is c2's own.
 	std::vector<Packet> peer_receives();
 
 	u32 memory_used = free_memory;

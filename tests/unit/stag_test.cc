@@ -97,7 +97,8 @@ TEST_F(Stags, ABindTakesOnlyTheKeyByteFromItsCaller)
 
 	for (const u32 key : {17U, 1024U, window + 1, region + 5}) {
 		const u32 bound = (window & ~0xffU) | (key & 0xff);
-		ASSERT_EQ(table.bind(qp, key, 0, operands), Status::ok) << "with key " << key;
+		emu::Reason why;
+		ASSERT_EQ(table.bind(qp, key, 0, operands, why), Status::ok) << why.text;
 		EXPECT_EQ(read(bound), AccessError::none);
 		EXPECT_EQ(read(bound ^ 1), AccessError::bad_stag);
 		EXPECT_EQ(read(key), key == bound ? AccessError::none : AccessError::bad_stag);

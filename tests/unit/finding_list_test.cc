@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// How findings are kept, and how a provider's notes become findings.
+#include "findings.h"
+#include "roce_host.h"
+
+namespace c2::test {
+namespace {
+
+struct KeptFindings : testing::Test {
+	void add(u32 pid, u32 qp, std::string text)
+	{
+		list.add({{FindingKind::bad_modify, std::move(text)}, {{pid, "p"}, qp}});
+	}
+
+	void write_note(u32 page, const Note &note, std::string_view text)
+	{
+		std::vector<u8> bytes;
+		emu::append(bytes, emu::bytes_of(note));
+		bytes.insert(bytes.end(), text.begin(), text.end());
+		const Le<u32> size = u32(bytes.size());
+		bytes.resize(round_up(bytes.size(), 8));
+		const u64 origin = u64{page} * doorbell_page::size;
+		for (std::size_t offset = 0; offset < bytes.size(); offset += 8)
+			host.adapter.write(bar::doorbells, origin + doorbell_page::note_data,
+					   emu::ByteView(bytes).subspan(offset, 8));
+		host.adapter.write(bar::doorbells, origin + doorbell_page::note_end,
+				   emu::bytes_of(size));
+	}
+
+	u64 options()
+	{
+		Bytes<8> word;
+		host.adapter.read(bar::doorbells, doorbell_page::options, word);
+		return emu::from_bytes<Le<u64>>(word);
+	}
+
+	RoceHost host;
+	emu::FindingList &list = host.adapter.diagnostics().findings;
+};
+
+TEST_F(KeptFindings, RepeatsAreCountedAndOtherMistakesAreNot)
+{
+	add(1, 5, "the value 0x1f is over 1,024");
+	add(1, 5, "the value 0x2ab is over 16");
+	add(1, 5, "an attribute is missing");
+	add(2, 5, "an attribute is missing");
+	const Json findings = findings_of(host.adapter);
+	ASSERT_EQ(findings.size(), 3);
+	EXPECT_EQ(findings[0]["count"], 2);
+	EXPECT_EQ(findings[0]["text"], "p (pid 1), QP 0x5: the value 0x1f is over 1,024");
+}
+
+TEST_F(KeptFindings, OneMistakeOnManyQpsHasFewRecords)
+{
+	for (u32 qp = 1; qp <= 500; ++qp)
+		add(1, qp, "the same");
+	const Json findings = findings_of(host.adapter);
+	ASSERT_EQ(findings.size(), emu::FindingList::max_alike);
+	EXPECT_EQ(findings.back()["count"], 500 - emu::FindingList::max_alike + 1);
+}
+
+TEST_F(KeptFindings, TheOldestMakeRoomAndAreCounted)
+{
+	for (u32 pid = 1; pid <= emu::FindingList::capacity + 3; ++pid)
+		add(pid, 0, "the same");
+	const Json reply = ask(host.adapter, {{"command", "findings"}, {"clear", true}});
+	EXPECT_EQ(reply["findings"].size(), emu::FindingList::capacity);
+	EXPECT_EQ(reply["findings"][0]["pid"], 4);
+	EXPECT_EQ(reply["dropped"], 3);
+	EXPECT_TRUE(findings_of(host.adapter).empty());
+}
+
+TEST_F(KeptFindings, ANoteIsAFindingOfItsPagesProcessAndStaysText)
+{
+	write_note(3, {.type = NoteType::process, .value = 212}, "./cl\x1b[2Jient\xff");
+	write_note(4, {.type = NoteType::process, .value = 7}, "other");
+	write_note(3, {NoteType::finding, FindingKind::bad_post, Severity::error, 1, 0x1a3, 42},
+		   "one\nline");
+	const Json finding = findings_of(host.adapter).at(0);
+	EXPECT_EQ(finding["text"], R"(./cl\x1b[2Jient\xff (pid 212), QP 0x1a3: one\x0aline)");
+	EXPECT_EQ(finding["wr_id"], 42);
+}
+
+TEST_F(KeptFindings, ANoteSurvivesTheRestOfAnUnfinishedOne)
+{
+	for (int word = 0; word < 1000; ++word)
+		host.adapter.write(bar::doorbells, doorbell_page::note_data, Bytes<8>{1, 2, 3});
+	write_note(0, {NoteType::finding, FindingKind::queue_full}, "full");
+	write_note(0, {NoteType::finding, FindingKind(250)}, "from a later provider");
+	EXPECT_EQ(kinds_of(host.adapter), Kinds{"queue-full"});
+}
+
+TEST_F(KeptFindings, HazardsCountOnlyWithCheck)
+{
+	const Note hazard = {NoteType::finding, FindingKind::buffer_changed, Severity::hazard};
+	EXPECT_EQ(options(), note_option::takes_notes);
+	write_note(0, hazard, "changed");
+	EXPECT_EQ(kinds_of(host.adapter), Kinds{});
+	EXPECT_EQ(ask(host.adapter, {{"command", "checks"}, {"check", true}}),
+		  (Json{{"check", true}, {"shuffle", nullptr}}));
+	EXPECT_EQ(options(), note_option::takes_notes | note_option::check);
+	write_note(0, hazard, "changed");
+	EXPECT_EQ(kinds_of(host.adapter), Kinds{"buffer-changed!"});
+}
+
+TEST_F(KeptFindings, TheTraceIsBounded)
+{
+	ask(host.adapter, {{"command", "trace"}, {"action", "start"}});
+	emu::Trace &trace = host.adapter.diagnostics().trace;
+	for (std::size_t count = 0; count < emu::Trace::capacity + 2; ++count)
+		trace.add({});
+	EXPECT_EQ(trace.take().size(), emu::Trace::capacity);
+	write_note(0, {.type = NoteType::verb, .value = 2'000'000}, "ibv_reg_mr lkey 0x1");
+	const Json reply = ask(host.adapter, {{"command", "trace"}, {"action", "read"}});
+	EXPECT_EQ(reply["dropped"], 2);
+	EXPECT_EQ(reply["events"].at(0)["name"], "ibv_reg_mr");
+	EXPECT_EQ(reply["events"].at(0)["duration"], 0.002);
+}
+
+TEST_F(KeptFindings, ABadRequestIsRefusedAndChangesNothing)
+{
+	for (const Json &request : {Json{{"command", "checks"}, {"check", true}, {"shuffle", -1}},
+				    Json{{"command", "checks"}, {"check", "yes"}},
+				    Json{{"command", "findings"}, {"claer", true}},
+				    Json{{"command", "trace"}, {"action", "begin"}}})
+		EXPECT_TRUE(ask(host.adapter, request).contains("error")) << request;
+	EXPECT_EQ(options(), note_option::takes_notes);
+}
+
+// Which of a queue's first steps wait.
+std::vector<bool> hesitations(u64 seed)
+{
+	emu::EventLoop loop;
+	emu::Shuffle shuffle;
+	shuffle.set_seed(seed);
+	emu::Hesitation hesitation(loop, shuffle, [] {});
+	std::vector<bool> waits;
+	for (int step = 0; step < 64; ++step) {
+		waits.push_back(hesitation.holds());
+		hesitation.hurry(0);
+	}
+	return waits;
+}
+
+TEST(ShuffleSeed, RepeatsTheChoices)
+{
+	EXPECT_EQ(hesitations(7), hesitations(7));
+	EXPECT_NE(hesitations(7), hesitations(8));
+}
+
+} // namespace
+} // namespace c2::test
