@@ -9,7 +9,7 @@ PREFIX ?= /usr/local
 SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),/etc,$(PREFIX)/etc)
 RDMA_CORE_SOURCE ?= /usr/src/rdma-core
 
-# All but "modules" and "install" run in the lab's Debian tree, which the first of them sets up.
+# The tests and checks run in the lab's Debian tree, which the first of them sets up.
 PYTHON = tools/lab/in-tree env PYTHONPATH=tools:tools/lab python3
 
 .PHONY: help demo test test-all stages lint bench deb modules install clean
@@ -28,7 +28,7 @@ help:
 	@echo 'make clean     stop the labs of this checkout and remove build/'
 
 demo:
-	@$(PYTHON) -m dev.demo
+	@PYTHONPATH=tools:tools/lab python3 -B -m dev.demo
 
 bench:
 	@$(PYTHON) -m dev.bench $(if $(QUICK),--quick); status=$$?; \

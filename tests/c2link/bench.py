@@ -6,7 +6,8 @@ import statistics
 from collections.abc import Callable
 
 from c2lab import build
-from c2lab.guests import Lab, converse
+from c2lab.guests import converse
+from c2lab.lab import Lab
 from c2lab.steps import run_main, say
 from dev import workloads
 
@@ -51,7 +52,7 @@ def main() -> int:
     parser.add_argument("--device", default="c2")
     device = parser.parse_args().device
     build.user_space()
-    with Lab("bench", device).running() as lab:
+    with Lab(name="bench", device=device, strict=True) as lab:
         columns = [figures(lab, spin=True), figures(lab, spin=False)]
     titles = {
         "ib_send_lat": "ib_send_lat, 64 B, µs",

@@ -1,15 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """Boots the lab that each test asks for, and checks after each that nothing went wrong quietly."""
 
-import contextlib
 import os
 import re
 
 import pytest
 
-from c2lab import build, kernel
-from c2lab.guests import GuestTimeout, Lab, Process
-from c2lab.steps import LabError, tail
+from c2lab import GuestTimeout, Lab, LabError, Process, build, kernel, pytest_plugin
+from c2lab.steps import tail
 from dev import release
 
 pytest.register_assert_rewrite("injection", "mpa", "probes", "storage")
@@ -42,11 +40,11 @@ def pytest_configure(config):
 
 def pytest_generate_tests(metafunc):
     marker = metafunc.definition.get_closest_marker("lab")
-    metafunc.parametrize("lab_kind", marker.args if marker else ["c2"])
+    metafunc.parametrize("c2lab", marker.args if marker else ["c2"], indirect=True)
 
 
 def pytest_itemcollected(item):
-    if re.search("roce|rxe", item.callspec.params["lab_kind"]):
+    if re.search("roce|rxe", item.callspec.params["c2lab"]):
         item.add_marker("roce")
 
 
@@ -61,8 +59,6 @@ def pytest_collection_modifyitems(config, items):
     left_out = [i for i in items if not all(wanted.get(m.name, True) for m in i.iter_markers())]
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]
-    # Boot each kind of lab once.
-    items.sort(key=lambda item: item.callspec.params["lab_kind"])
 
 
 def under_test(lab):
@@ -84,74 +80,58 @@ def leaks(lab):
     return "".join(scan.wait(timeout=120).stdout for scan in scans)
 
 
-class Labs:
-    """At most one lab runs at a time.
+class Labs(pytest_plugin.Labs):
+    """A kind is as for --device, then options for c2emu.
 
-    A kind is as for --device, then options for c2emu. With "released=a" after them, guest a has
-    the last release's c2emu. A lab has two guests, unless its kind names more devices.
+    With "released=a" after them, guest a has the last release's c2emu. A lab has two guests, unless
+    its kind names more devices.
     """
 
-    def __init__(self, **options):
-        self._options = options
-        self._kind = None
-        self._lab = None
-        self._broken = {}
+    def __init__(self, config):
+        super().__init__(config)
+        self._options = {name: config.getoption(name) for name in ("kernel", "cpus", "iommu")}
+        self._device = config.getoption("instead_of_c2")
         self.leaks = ""
 
-    def get(self, kind):
-        if kind in self._broken:
-            pytest.fail(self._broken[kind], pytrace=False)
-        if kind != self._kind:
-            self.retire()
-            try:
-                self._lab = self._make(kind)
-                self._lab.up(owned=True)
-            except LabError as error:
-                self._broken[kind] = f"the '{kind}' lab did not come up, as reported above"
-                pytest.fail(str(error), pytrace=False)
-            self._kind = kind
-        return self._lab
-
-    def _make(self, kind):
-        kind, _, released = kind.partition(" released=")
+    def make(self, kind):
+        kind, _, released = kind["device"].replace("c2", self._device).partition(" released=")
         devices, *options = kind.split()
         if released:
             release.ensure_built(self._options["kernel"])
         emulators = {node: str(release.PROGRAMS / "c2emu") for node in released}
         name = os.environ.get("C2_LAB", "test")
         nodes = max(2, len(devices.split(",")))
-        return Lab(
-            name, devices, nodes, emulator_options=options, emulators=emulators, **self._options
-        )
+        adapters = {"emulator_options": options, "emulators": emulators}
+        return Lab(name=name, strict=True, device=devices, nodes=nodes, **adapters, **self._options)
+
+    def tidy(self, lab, item, failure):
+        """These tests undo their own faults, which saves a boot after each."""
+        leaves_traces = item.get_closest_marker("reconfigures")
+        if isinstance(failure, GuestTimeout) or (failure and leaves_traces):
+            self.discard()
 
     def retire(self):
         """End a lab in which all has gone well, so far as a look for leaks agrees."""
         try:
-            if self._kind and self._lab.config.kernel == kernel.DEBUG:
-                self.leaks += leaks(self._lab)
+            if self.lab and self.lab.config.kernel == kernel.DEBUG:
+                self.leaks += leaks(self.lab)
         finally:
             self.discard()
 
     def discard(self):
-        if self._lab:
-            self._lab.down()
-        self._kind = self._lab = None
+        """Every lab has the same name, so the last one's logs stay."""
+        if self.lab:
+            self.lab.down()
+        self.lab = None
 
 
 @pytest.fixture(scope="session")
-def labs(pytestconfig):
+def c2lab_labs(pytestconfig):
     build.user_space()
-    labs = Labs(**{name: pytestconfig.getoption(name) for name in ("kernel", "cpus", "iommu")})
+    labs = Labs(pytestconfig)
     yield labs
     labs.retire()
     assert not labs.leaks, labs.leaks
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item, call):
-    if call.when == "call" and call.excinfo:
-        item.failure = call.excinfo.value
-    return (yield)
 
 
 @pytest.fixture
@@ -183,28 +163,17 @@ def complaints(lab, expected):
     return found
 
 
-def show_logs(lab):
-    for node in lab.config.nodes:
-        for log in lab.files.console_log(node.name), lab.files.emulator_log(node.name):
-            with contextlib.suppress(FileNotFoundError):
-                print(f"{log.name}:\n{tail(log, 30)}")
-    print(f"{lab.files.log.name}:\n{tail(lab.files.log, 10)}")
-
-
 @pytest.fixture(autouse=True)
-def lab(labs, lab_kind, expected_messages, request):
-    lab = labs.get(lab_kind.replace("c2", request.config.getoption("instead_of_c2")))
-    yield lab
-    for guest in lab.guests:
+def lab(c2lab, c2lab_labs, expected_messages):
+    yield c2lab
+    for guest in c2lab.guests:
         guest.kill_all()
     try:
-        found = complaints(lab, expected_messages)
+        found = complaints(c2lab, expected_messages)
     except LabError as error:
         found = [str(error)]
-    failure = getattr(request.node, "failure", None)
-    if failure or found:
-        show_logs(lab)
-    leaves_traces = request.node.get_closest_marker("reconfigures")
-    if found or isinstance(failure, GuestTimeout) or (failure and leaves_traces):
-        labs.discard()
+    if found:
+        for title, text in pytest_plugin.sections(c2lab):
+            print(f"{title}:\n{text}")
+        c2lab_labs.discard()
     assert not found, "\n".join(found)

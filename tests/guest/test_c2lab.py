@@ -64,6 +64,23 @@ def test_run_names_a_missing_program(lab):
     assert b"no-such-program" in done.stderr
 
 
+def test_run_takes_variables_and_the_callers_subdirectory(lab):
+    command = ["run", "a", "--env", "A=b c", "--", "sh", "-c", 'echo "$A"; pwd']
+    done = c2lab(lab, *command, input="", text=True, cwd=CHECKOUT / "tests")
+    assert done.stdout == f"b c\n{CHECKOUT}/tests\n"
+
+
+def test_run_ends_a_command_whose_time_is_up(lab):
+    done = c2lab(lab, "run", "--timeout", "0.5s", "a", "--", "sleep", "601", input=b"")
+    assert done.returncode == 124
+    assert eventually(lambda: lab.a.run(["pgrep", "-fx", "sleep 601"], check=False).status == 1)
+
+
+def test_guests_reach_each_other_by_ssh(lab):
+    result = lab.a.run(["ssh", "b", "hostname; exit 3"], check=False)
+    assert (result.status, result.stdout, result.stderr) == (3, "b\n", "")
+
+
 def test_shell_starts_in_the_shared_directory(lab):
     assert c2lab(lab, "shell", "a", input=b"pwd\n").stdout.decode() == f"{CHECKOUT}\n"
 

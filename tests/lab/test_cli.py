@@ -2,12 +2,14 @@
 """What c2lab says and does without a guest."""
 
 import os
+import re
 import subprocess
 
 import pytest
 
 from c2lab.config import Device, parse_devices, parse_memory
-from c2lab.guests import Lab
+from c2lab.lab import Lab
+from c2lab.options import parse_duration
 from c2lab.paths import CHECKOUT
 from c2lab.steps import LabError
 from c2lab.tree import with_backports_and_source
@@ -51,6 +53,22 @@ def c2lab(*arguments, name="never-up"):
         ("up --limit max_sge", "bad limit 'max_sge'"),
         ("up --shuffle -1", "takes a seed from 0"),
         ("up --device rxe --check", "--check needs a c2"),
+        ("up --accel xen", "unknown accelerator 'xen'"),
+        ("up --share nonesuch", "cannot share nonesuch: it is not a directory"),
+        ("up --share /etc", "the system directory /etc"),
+        ("up --env =1", "bad variable '=1'"),
+        ("up --root tests", "it has no /bin/sh"),
+        ("up --root tests --package hello", "install it there"),
+        ("exec", "one command after --"),
+        ("exec --server sleep 1 --client true", "quote --server and --client"),
+        ("exec --timeout soon -- true", "bad time 'soon'"),
+        ("exec --timeout 0 -- true", "must be more than 0"),
+        ("exec --user a/b -- true", "bad user 'a/b'"),
+        ("exec --wait-server -- true", "needs --server"),
+        ("exec --device siw --require-rdma -- true", "--require-rdma needs a c2"),
+        ("exec --logs README.md -- true", "it is not a directory"),
+        ("run --user a -- id", "the lab is down"),
+        ("run a --timeout 1h1 -- id", "bad time '1h1'"),
         ("report", "the lab is down"),
         ("trace unused.json", "the lab is down"),
         ("fault a hang", "the lab is down"),
@@ -82,13 +100,28 @@ def test_one_device_serves_both_guests():
 
 
 def test_b_is_the_second_guest():
-    assert Lab("never-up", "c2", nodes=3).b.name == "b"
+    assert Lab(nodes=3).b.name == "b"
     with pytest.raises(LabError, match="no guest b"):
-        Lab("never-up", "c2", nodes=1).b
+        Lab(nodes=1).b
 
 
 def test_memory_units():
     assert [parse_memory(text) for text in ("512", "512M", "2g", "2GiB")] == [512, 512, 2048, 2048]
+
+
+def test_time_units():
+    texts = ("90", "90s", "1.5m", "2 min", "1H")
+    assert list(map(parse_duration, texts)) == [90, 90, 90, 120, 3600]
+
+
+def test_the_manual_has_every_command_and_option():
+    commands = re.findall(r"(?m)^    (\w+) ", c2lab("--help").stdout)
+    usage = "".join(c2lab(command, "--help").stdout for command in commands if command != "fault")
+    words = {*commands, *re.findall(r"--[a-z-]+", usage)} - {"--help"}
+    assert {"exec", "--require-rdma"} < words
+    for page in ("lab.md", "man/c2lab.1"):
+        text = (CHECKOUT / "Documentation" / page).read_text().replace("\\-", "-")
+        assert not words - set(re.findall(r"[a-z-]+", text)), page
 
 
 def test_backports_and_source_come_from_the_same_mirror():

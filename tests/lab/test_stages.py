@@ -122,6 +122,11 @@ def test_each_stage_is_listed_and_in_the_manual():
     assert [name for name in names if f"| `{name}` |" not in manual] == []
 
 
+def test_each_system_test_has_a_stage():
+    staged = {CHECKOUT / word for stage in STAGES for word in stage.pytest_arguments.split()}
+    assert not set(CHECKOUT.glob("tests/system/test_*.py")) - staged
+
+
 def test_unknown_stage_is_refused():
     done = make("test-all", "STAGES=lint nonesuch")
     assert done.returncode and "unknown stage 'nonesuch'" in done.stderr

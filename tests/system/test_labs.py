@@ -8,7 +8,8 @@ import subprocess
 import time
 from pathlib import Path
 
-from c2lab.guests import Guest, Lab
+from c2lab.guests import Guest
+from c2lab.lab import Lab
 from c2lab.paths import BUILD, CHECKOUT
 from c2lab.state import LabFiles
 from dev import workloads
@@ -34,7 +35,8 @@ def test_exec_returns_the_status_of_a_failed_server(tmp_path):
     with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.DEVNULL) as job:
         assert job.wait() == 7
     assert (tmp_path / "seen").read_text() == "b\n"
-    assert not (BUILD / f"lab/exec-{job.pid}").exists()
+    kept = BUILD / f"lab/exec-{job.pid}"
+    assert (kept / "a-console.log").exists() and not (kept / "run").exists()
 
 
 def test_exec_cleans_up_after_ctrl_c(tmp_path):
@@ -87,10 +89,10 @@ def test_eight_guests_with_one_more_package():
 
 def test_two_hosts_with_a_router_between_them():
     """Each lab is a host. One adapter is on a bridge, the other on a plain interface."""
-    near = Lab("near", "c2", nodes=1)
-    far = Lab("far", "c2", nodes=1, emulator_options=["--interface", "br0"])
+    near = Lab(name="near", strict=True, nodes=1)
+    far = Lab(name="far", strict=True, nodes=1, emulator_options=["--interface", "br0"])
     with contextlib.ExitStack() as stack:
-        pids = [str(stack.enter_context(lab.running()).files.read_status()["pid"])
+        pids = [str(stack.enter_context(lab).files.read_status()["pid"])
                 for lab in (near, far)]
         command = ["unshare", "--net", "sh", "-ec", ROUTER, "sh", *pids]
         router = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)

@@ -11,7 +11,7 @@ import pytest
 from c2lab import tree
 from c2lab.paths import CACHE, CHECKOUT, fingerprint
 from c2lab.steps import step
-from dev import deb
+from dev import deb, systems
 
 HERE = Path(__file__).parent
 GUEST_PACKAGES = ("c2-dkms", "c2-provider", "c2emu", "libc2link0.1", "libc2link-dev")
@@ -86,13 +86,9 @@ def test_the_installed_lab_runs_a_program_of_the_user(packages, tmp_path):
 
 
 def make_guest(packages, directory):
-    tree.install(["mmdebstrap", "e2fsprogs"])
+    tree.install(["e2fsprogs"])
     root = directory / "root"
-    mirror = next(w for w in Path("/etc/apt/sources.list").read_text().split() if "://" in w)
-    settings = map("--aptopt={}".format, Path("/etc/apt/apt.conf.d").glob("*mmdebstrap"))
-    bootstrap = ["mmdebstrap", "--mode=unshare", "--variant=apt", "--dpkgopt=force-unsafe-io"]
-    include = f"--include={','.join(GUEST_SYSTEM)}"
-    step("making a clean Debian", [*bootstrap, *settings, include, tree.SUITE, root, mirror])
+    systems.bootstrap(tree.SUITE, root, GUEST_SYSTEM)
     for source in (HERE / "clean-guest", *(packages[name] for name in GUEST_PACKAGES)):
         shutil.copy(source, root / "root")
     (root / "etc/systemd/system/check.service").write_text(UNIT)

@@ -85,6 +85,7 @@ class Stage:
     run: Callable[[Tally], None]
     # It takes only idle CPU time, so the next stage runs meanwhile.
     in_background: bool = False
+    pytest_arguments: str = ""
 
 
 def _quick_checks(tally: Tally) -> None:
@@ -117,7 +118,11 @@ def _pytest(name: str, purpose: str, arguments: str) -> Stage:
             report = _REPORTS / f"{name}.xml"
             tally.run_suite(["pytest", f"--junit-xml={report}", *shlex.split(arguments)], report)
 
-    return Stage(name, purpose, run)
+    return Stage(name, purpose, run, pytest_arguments=arguments)
+
+
+def _system(name: str, purpose: str, *files: str) -> Stage:
+    return _pytest(name, purpose, " ".join(f"tests/system/test_{file}.py" for file in files))
 
 
 _ROCE_TESTS = "tests/guest --long -m roce"
@@ -164,12 +169,12 @@ STAGES = [
     _pytest("guest-soak", "30 minutes of random faults", "tests/guest -m soak"),
     _pytest("fuzzers", "the fuzzers, for 10 minutes", "tests/system/test_fuzzers.py"),
     _pytest("packages", "the Debian packages, in a clean guest", "tests/system/test_packages.py"),
-    _pytest(
-        "system",
-        "arm64, 'c2lab exec', eight guests, a router",
-        "tests/system --ignore=tests/system/test_upgrade.py "
-        "--ignore=tests/system/test_fuzzers.py --ignore=tests/system/test_packages.py",
-    ),
+    _system("system", "arm64, eight guests, a router", "builds", "labs"),
+    _system("jobs", "'c2lab exec', MPI, the Python API and the plugin", "exec", "python"),
+    _system("root", "--root, on Debian 12 and on Debian testing", "root"),
+    _system("kvm", "each kind of adapter under nested KVM", "kvm"),
+    _system("install", "the GitHub action and pip, as root and as a user", "action", "install"),
+    _system("manual", "the commands of the README and the manual", "manual"),
 ]
 
 

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """'make demo': boots two guests and shows unmodified RDMA programs running between them."""
 
-from c2lab.guests import Lab
+from c2lab.lab import Lab
 from c2lab.steps import run_main
 
 from . import workloads
@@ -12,7 +12,7 @@ def _show(title: str, text: str) -> None:
 
 
 def main() -> int:
-    with Lab("demo", "c2").running() as lab:
+    with Lab(name="demo", strict=True) as lab:
         for command in ("lspci -nnk -d 18b8:", "ibv_devinfo"):
             _show(f"a: {command}", lab.a.run(command).stdout)
         _show("rping from b to a", workloads.rping(lab.a, lab.b, count=3).stdout)

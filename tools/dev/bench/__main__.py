@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from c2lab import build
-from c2lab.guests import Lab
+from c2lab.lab import Lab
 from c2lab.paths import BUILD
 from c2lab.steps import LabError, run_main, say
 
@@ -23,9 +23,11 @@ from .subject import Setting, Subject
 _RESULTS = BUILD / "bench"
 _PEER_ATTEMPTS = 2
 _LABS = {
-    report.C2: Lab("bench-c2", "c2"),
-    report.PLAIN_PRIORITY: Lab("bench-c2-plain", "c2", emulator_options=["--keep-priority"]),
-    **{name: Lab(f"bench-{name}", name) for name in report.PEERS},
+    report.C2: Lab(name="bench-c2", strict=True),
+    report.PLAIN_PRIORITY: Lab(
+        name="bench-c2-plain", strict=True, emulator_options=["--keep-priority"]
+    ),
+    **{name: Lab(name=f"bench-{name}", device=name, strict=True) for name in report.PEERS},
 }
 
 

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from c2lab.guests import Lab
+from c2lab.lab import Lab
 from c2lab.steps import LabError
 
 

@@ -1,2 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""The c2 lab: builds the guest system, then starts and drives guests."""
+"""QEMU guests with RDMA devices. Documentation/python.md describes the names that are here.
+
+The modules of this package are not an interface.
+"""
+
+from .findings import Finding
+from .guests import Guest, GuestTimeout, Process, Result
+from .lab import Lab
+from .options import Options
+from .steps import LabError
+
+__all__ = ["Finding", "Guest", "GuestTimeout", "Lab", "LabError", "Options", "Process", "Result"]

@@ -42,6 +42,7 @@ class Session:
         self._acknowledged = threading.Condition()
         self._unacknowledged = 0
         self._ended = False
+        self.killed = False
         self._send("start", argv=argv, **options)
 
     def write(self, data: bytes) -> None:
@@ -56,6 +57,7 @@ class Session:
         self._send("resize", size=size)
 
     def kill(self) -> None:
+        self.killed = True
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
 

@@ -4,22 +4,30 @@
 import argparse
 import json
 import os
-import re
 import shlex
 import signal
+import sys
 from pathlib import Path
 
-from . import capture, faults, findings, health, job, kernel, lifecycle, state, streams, trace, tree
-from .config import NODES, Config, Device, parse_devices, parse_memory
+from . import build, capture, faults, findings, health, job, kernel, lifecycle, options, state
+from . import streams, trace, users
+from .config import NODES, Config, Device
 from .guests import Guest
 from .paths import VERSION
-from .steps import LabError, say
+from .steps import LabError, run_main, say
 
+_RUN_USAGE = "c2lab run [OPTIONS] NODE -- COMMAND..."
 _EPILOG = """environment:
   C2_CACHE       where the Debian tree is kept (default: ~/.cache/c2)
   C2_LAB         the lab's name, to run several side by side
+  C2_PATIENCE    multiplies the time that guests get, on a slow host
   C2EMU_OPTIONS  more options for each c2emu, such as --crc
 """
+
+
+def _add_list(parser: argparse.ArgumentParser, option: str, metavar: str, purpose: str) -> None:
+    purpose += "; may be repeated"
+    parser.add_argument(option, action="append", default=[], metavar=metavar, help=purpose)
 
 
 def _add_lab_options(parser: argparse.ArgumentParser) -> None:
@@ -40,33 +48,56 @@ def _add_lab_options(parser: argparse.ArgumentParser) -> None:
     add("--cpus", type=int, default=1, metavar="N", help="to a guest (default: 1)")
     add("--memory", default="1G", metavar="SIZE", help="to a guest (default: 1G)")
     add("--iommu", action="store_true", help="put each device behind an emulated IOMMU")
-    add(
-        "--package",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="one more Debian package for the guests; may be repeated",
-    )
+    add("--accel", default="auto", metavar="A", help="kvm, tcg or auto (default)")
+    add("--root", metavar="DIR", help="run commands in this unpacked Debian or Ubuntu system")
+    _add_list(parser, "--package", "NAME", "one more Debian package for the guests")
+    _add_list(parser, "--share", "DIR", "one more directory for the guests, at the same path")
+    _add_environment(parser)
     add("--check", action="store_true", help="also find hazards: bugs that did not fail this time")
     add("--shuffle", type=int, metavar="SEED", help="vary timing as far as the specification lets")
-    add(
-        "--limit",
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="lower one of the adapter's limits; may be repeated",
-    )
+    _add_list(parser, "--limit", "NAME=VALUE", "lower one of the adapter's limits")
     _add_suppress(parser)
 
 
-def _add_suppress(parser: argparse.ArgumentParser) -> None:
+def _add_environment(parser: argparse.ArgumentParser) -> None:
+    _add_list(parser, "--env", "NAME[=VALUE]", "a variable for the guests' commands")
+
+
+def _add_user(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--suppress",
-        action="append",
-        default=[],
-        metavar="KIND",
-        help="ignore a kind of finding; may be repeated",
+        "--user",
+        nargs="?",
+        const=users.DEFAULT,
+        metavar="USER",
+        help="run as an ordinary user, who can write to the shared directories",
     )
+
+
+def _add_timeout(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--timeout", metavar="TIME", help="such as 90s or 5m; status 124 after it")
+
+
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
+    _add_timeout(parser)
+    _add_environment(parser)
+    _add_user(parser)
+
+
+def _add_job_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--server", metavar="COMMAND", help="for guest a's shell")
+    add("--client", metavar="COMMAND", help="for guest b's, once the server listens")
+    add("command", nargs=argparse.REMAINDER, help="instead of those: one command for guest a")
+    _add_timeout(parser)
+    _add_user(parser)
+    add("--wait-server", action="store_true", help="fail if the server does not end by itself")
+    add("--require-rdma", action="store_true", help="fail if no RDMA bytes were moved")
+    add("--trace", type=Path, metavar="FILE", help="record a timeline, for Perfetto")
+    add("--logs", type=Path, metavar="DIR", help="where a failure leaves logs and core dumps")
+
+
+def _add_suppress(parser: argparse.ArgumentParser) -> None:
+    _add_list(parser, "--suppress", "KIND", "ignore a kind of finding")
 
 
 def percentage(text: str) -> float:
@@ -87,17 +118,22 @@ def _parser() -> argparse.ArgumentParser:
     _add_lab_options(up)
     up.set_defaults(action=_up)
 
-    once = commands.add_parser("exec", help="boot a lab, run a server and a client, and clean up")
-    once.add_argument("--server", required=True, metavar="COMMAND", help="for guest a's shell")
-    once.add_argument(
-        "--client", required=True, metavar="COMMAND", help="for guest b's, once the server listens"
+    prepare = commands.add_parser("prepare", help="set up and build, but boot nothing")
+    _add_lab_options(prepare)
+    prepare.set_defaults(action=_prepare)
+
+    once = commands.add_parser(
+        "exec",
+        help="boot a lab, run a command or a server and a client, and clean up",
+        usage="c2lab exec [OPTIONS] --server COMMAND --client COMMAND\n"
+        "       c2lab exec [OPTIONS] -- COMMAND...",
     )
+    _add_job_options(once)
     _add_lab_options(once)
     once.set_defaults(action=_exec)
 
-    run = commands.add_parser(
-        "run", help="run a command as root in a guest", usage="c2lab run NODE -- COMMAND..."
-    )
+    run = commands.add_parser("run", help="run a command in a guest", usage=_RUN_USAGE)
+    _add_run_options(run)
     run.add_argument("node", choices=NODES)
     run.add_argument("command", nargs=argparse.REMAINDER)
     run.set_defaults(action=_run)
@@ -128,7 +164,7 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     fault.add_argument("node", choices=NODES)
-    fault.add_argument("kind", metavar="KIND")
+    fault.add_argument("kind", type=str.lower, metavar="KIND")
     fault.add_argument("peers", nargs="*", metavar="PEER", help="the other side of a partition")
     fault.add_argument(
         "--after", type=int, default=0, metavar="N", help="let N commands and work requests pass"
@@ -150,37 +186,34 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _config(arguments: argparse.Namespace) -> Config:
-    for name in arguments.package:
-        tree.check_package_name(name)
-    if not 1 <= arguments.cpus <= 255:
-        raise LabError(f"--cpus must be from 1 to 255, not {arguments.cpus}")
+def _config(arguments: argparse.Namespace, core_dumps: bool = False) -> Config:
     try:
         emulator_options = shlex.split(os.environ.get("C2EMU_OPTIONS", ""))
     except ValueError as error:
         raise LabError(f"bad C2EMU_OPTIONS: {error}") from error
-    for limit in arguments.limit:
-        if not re.fullmatch(r"[\w-]+=\w+", limit):
-            raise LabError(f"bad limit '{limit}': write it like max_sge=2")
-    if not 0 <= (arguments.shuffle or 0) < 1 << 64:
-        raise LabError(f"--shuffle takes a seed from 0 to 2^64 - 1, not {arguments.shuffle}")
-    config = Config(
-        devices=parse_devices(arguments.device, arguments.nodes),
-        directory=str(tree.working_directory()),
-        kernel=kernel.parse(arguments.kernel),
-        cpus=arguments.cpus,
-        memory_mib=parse_memory(arguments.memory),
-        iommu=arguments.iommu,
-        packages=sorted(set(arguments.package)),
-        emulator_options=emulator_options,
-        check=arguments.check,
-        shuffle=arguments.shuffle,
-        limits=arguments.limit,
-        suppress=findings.parse_kinds(arguments.suppress),
+    if arguments.root == "":
+        raise LabError("--root needs a directory, and got an empty name")
+    return options.configure(
+        options.Options(
+            device=arguments.device,
+            nodes=arguments.nodes,
+            kernel=arguments.kernel,
+            cpus=arguments.cpus,
+            memory=arguments.memory,
+            iommu=arguments.iommu,
+            accel=arguments.accel,
+            root=arguments.root,
+            packages=arguments.package,
+            shares=arguments.share,
+            env=options.parse_environment(arguments.env),
+            check=arguments.check,
+            shuffle=arguments.shuffle,
+            limits=options.parse_limits(arguments.limit),
+            suppress=arguments.suppress,
+            core_dumps=core_dumps,
+            emulator_options=emulator_options,
+        )
     )
-    if config.check_options and not config.emulated_nodes:
-        raise LabError(f"{config.check_options[0]} needs a c2, classic or roce device")
-    return config
 
 
 def _up(arguments: argparse.Namespace) -> int:
@@ -188,18 +221,57 @@ def _up(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _prepare(arguments: argparse.Namespace) -> int:
+    build.for_lab(_config(arguments))
+    return 0
+
+
+def _command(arguments: argparse.Namespace) -> list[str]:
+    words: list[str] = arguments.command
+    return words[1:] if words[:1] == ["--"] else words
+
+
+def _timeout(arguments: argparse.Namespace) -> float | None:
+    return None if arguments.timeout is None else options.parse_duration(arguments.timeout)
+
+
+def _user(arguments: argparse.Namespace) -> str | None:
+    return None if arguments.user is None else users.parse(arguments.user)
+
+
 def _exec(arguments: argparse.Namespace) -> int:
-    return job.run(_config(arguments), arguments.server, arguments.client)
+    names = ("server", "client", "wait_server", "require_rdma", "trace", "logs")
+    work = job.Job(
+        command=_command(arguments),
+        user=_user(arguments),
+        timeout=_timeout(arguments),
+        **{name: getattr(arguments, name) for name in names},
+    )
+    return job.run(_config(arguments, core_dumps=True), work)
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    if not arguments.command:
-        raise LabError("no command to run: c2lab run NODE -- COMMAND...")
-    return streams.run(state.selected(), arguments.node, arguments.command)
+    if arguments.command and arguments.command[0].startswith("-"):
+        # The options stand after the guest's name.
+        rest = argparse.ArgumentParser(prog="c2lab run", usage=_RUN_USAGE)
+        _add_run_options(rest)
+        rest.add_argument("command", nargs=argparse.REMAINDER)
+        rest.parse_args(arguments.command, arguments)
+    if not (command := _command(arguments)):
+        raise LabError(f"no command to run: {_RUN_USAGE}")
+    timeout, user = _timeout(arguments), _user(arguments)
+    env = options.parse_environment(arguments.env)
+    files = state.selected()
+    cwd = files.read_config().working_directory(Path.cwd())
+    if user:
+        users.add_everywhere(files, user)
+    return streams.run(files, arguments.node, command, timeout, cwd=cwd, env=env, user=user)
 
 
 def _shell(arguments: argparse.Namespace) -> int:
-    return streams.shell(state.selected(), arguments.node)
+    files = state.selected()
+    cwd = files.read_config().working_directory(Path.cwd())
+    return streams.shell(files, arguments.node, cwd=cwd)
 
 
 def _capture(arguments: argparse.Namespace) -> int:
@@ -239,8 +311,7 @@ def _status(arguments: argparse.Namespace) -> int:
     files = state.selected()
     is_up = files.is_up()
     if arguments.json:
-        details = health.examine(files) if is_up else {}
-        print(json.dumps({"name": files.name, "up": is_up, "sound": False, **details}, indent=2))
+        print(json.dumps(health.report(files), indent=2))
     else:
         print(lifecycle.describe(files) if is_up else f"lab {files.name}: down")
     return 0 if is_up else 1
@@ -252,7 +323,20 @@ def _down(_: argparse.Namespace) -> int:
     return 0
 
 
-def main() -> int:
-    arguments = _parser().parse_args()
+def _with_default_user(words: list[str]) -> list[str]:
+    """In 'run --user a -- id', a is the guest."""
+    end = words.index("--") if "--" in words else 0
+    if end > 2 and (words[0], words[end - 2]) == ("run", "--user") and words[end - 1] in NODES:
+        if set(words[:end - 1]).isdisjoint(NODES):
+            return [*words[:end - 1], users.DEFAULT, *words[end - 1:]]
+    return words
+
+
+def _main() -> int:
+    arguments = _parser().parse_args(_with_default_user(sys.argv[1:]))
     status: int = arguments.action(arguments)
     return status
+
+
+def main() -> None:
+    run_main(_main)

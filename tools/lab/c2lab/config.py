@@ -6,6 +6,7 @@ import enum
 import json
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Self
 
 from .steps import LabError
@@ -13,6 +14,7 @@ from .steps import LabError
 NODES = tuple("abcdefgh")
 BRIDGE = "br0"
 MTU = 9000
+ACCELERATORS = ("auto", "kvm", "tcg")
 
 _MIN_MEMORY_MIB = 256
 # QEMU's emulated CPU has 40 address bits.
@@ -73,6 +75,14 @@ class Config:
     limits: list[str] = field(default_factory=list)
     # The kinds of finding that are not shown.
     suppress: list[str] = field(default_factory=list)
+    accel: str = "auto"
+    # QEMU's -cpu, if not the lab's choice.
+    cpu_model: str = ""
+    # The user's own system, in which commands then run.
+    root: str = ""
+    shares: list[str] = field(default_factory=list)
+    environment: dict[str, str] = field(default_factory=dict)
+    core_dumps: bool = False
 
     @property
     def nodes(self) -> list[Node]:
@@ -81,6 +91,11 @@ class Config:
     @property
     def emulated_nodes(self) -> list[Node]:
         return [node for node in self.nodes if node.device.emulated]
+
+    @property
+    def host_directories(self) -> list[Path]:
+        """Those of the user's that QEMU must see."""
+        return [Path(path) for path in (self.directory, self.root, *self.shares) if path]
 
     @property
     def check_options(self) -> list[str]:
@@ -98,6 +113,11 @@ class Config:
         if name not in NODES:
             raise LabError(f"bad guest name '{name}': they are {NODES[0]} to {NODES[-1]}")
         raise LabError(f"the lab has no guest {name}: that takes --nodes {NODES.index(name) + 1}")
+
+    def working_directory(self, wish: Path) -> str:
+        """Return where a command starts that is called from a directory of the host's."""
+        shared = any(wish.is_relative_to(top) for top in (self.directory, *self.shares))
+        return str(wish) if shared else self.directory
 
     def tcp_address(self, node: Node) -> str:
         """A classic adapter keeps its RDMA address from TCP, which then needs a second subnet."""
@@ -123,7 +143,7 @@ class Config:
 def parse_devices(text: str, nodes: int = 2) -> list[Device]:
     if not 1 <= nodes <= len(NODES):
         raise LabError(f"--nodes must be from 1 to {len(NODES)}, not {nodes}")
-    names = text.split(",")
+    names = [name.strip().lower() for name in text.split(",")]
     for name in names:
         if name not in list(Device):
             raise LabError(f"unknown device '{name}': choose from {', '.join(Device)}")
@@ -139,10 +159,10 @@ def parse_devices(text: str, nodes: int = 2) -> list[Device]:
 
 def parse_memory(text: str) -> int:
     """Return a size such as 512M or 2G in MiB, which is also the default unit."""
-    match = re.fullmatch(r"([0-9]+)(?:([MG])(?:i?B)?)?", text, re.IGNORECASE)
+    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) *(?:([MG])(?:i?B?))?", text.strip(), re.IGNORECASE)
     if not match:
         raise LabError(f"bad memory size '{text}': write it like 512M or 2G")
-    mib = int(match[1]) * (1024 if match[2] in ("G", "g") else 1)
+    mib = round(float(match[1]) * (1024 if match[2] in ("G", "g") else 1))
     if mib < _MIN_MEMORY_MIB:
         raise LabError(f"memory size '{text}' is too small: a guest needs {_MIN_MEMORY_MIB}M")
     if mib > _MAX_MEMORY_GIB * 1024:

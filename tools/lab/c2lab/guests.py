@@ -1,27 +1,25 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""Drives a lab from Python."""
+"""A guest and its commands, from Python."""
 
-import contextlib
 import shlex
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from . import adapters, faults, findings, lifecycle, trace
+from . import adapters, faults, users
 from .agent import LAB_FAILURE, Exit, Session
-from .config import Config, parse_devices
-from .findings import Finding
-from .paths import CHECKOUT
 from .state import LabFiles
-from .steps import LabError
+from .steps import PATIENCE, LabError
 
 # A string is a shell script, which ends at the first command that fails.
 GuestCommand = str | Sequence[object]
 Protocol = Literal["rdma", "tcp"]
 
 TIMEOUT_SECONDS = 60
+
+_CHUNK = 65536
 
 
 class GuestTimeout(LabError):
@@ -39,12 +37,15 @@ class Process:
     """A command in a guest. Closing it kills the command."""
 
     # Multiplies every timeout, for guests that are slower than usual.
-    patience = 1.0
+    patience = PATIENCE
 
-    def __init__(self, files: LabFiles, node: str, command: GuestCommand) -> None:
+    def __init__(
+        self, files: LabFiles, node: str, command: GuestCommand, strict: bool, **options: object
+    ) -> None:
+        self._strict = strict
         argv = ["sh", "-ec", command] if isinstance(command, str) else list(map(str, command))
         self._title = f"{node}: {command if isinstance(command, str) else shlex.join(argv)}"
-        self._session = Session(files, node, argv)
+        self._session = Session(files, node, argv, **options)
         self._changed = threading.Condition()
         self._streams = {"stdout": bytearray(), "stderr": bytearray()}
         self._consumed = 0
@@ -73,10 +74,10 @@ class Process:
             raise LabError(f"ended early, with status {self.status}: {self}")
         return self.read(end + 1 - self._consumed).decode(errors="replace").rstrip("\n")
 
-    def wait(self, timeout: float = TIMEOUT_SECONDS, check: bool = True) -> Result:
+    def wait(self, timeout: float = TIMEOUT_SECONDS, check: bool | None = None) -> Result:
         self._await(lambda: False, timeout)
         assert self.status is not None
-        if check and self.status:
+        if self.status and (self._strict if check is None else check):
             raise LabError(f"status {self.status} from {self}")
         return Result(self.status, self._text("stdout"), self._text("stderr"))
 
@@ -107,27 +108,66 @@ class Process:
 
 
 class Guest:
-    def __init__(self, files: LabFiles, name: str) -> None:
+    def __init__(self, files: LabFiles, name: str, strict: bool = True) -> None:
         self.name = name
+        # The kinds of fault that went through this object.
+        self.injected: set[str] = set()
         self._files = files
+        self._strict = strict
         self._processes: list[Process] = []
 
-    def start(self, command: GuestCommand) -> Process:
-        self._processes.append(Process(self._files, self.name, command))
-        return self._processes[-1]
+    def start(
+        self,
+        command: GuestCommand,
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: str | Path | None = None,
+        user: str | int | None = None,
+    ) -> Process:
+        """Start a command, and leave its input open."""
+        name = None if user is None else users.parse(str(user))
+        if name:
+            users.add_everywhere(self._files, name)
+        directory = str(Path(self._files.read_config().directory, cwd)) if cwd else None
+        variables = {key: str(value) for key, value in (env or {}).items()}
+        return self._start(command, env=variables, cwd=directory, user=name)
 
     def run(
-        self, command: GuestCommand, timeout: float = TIMEOUT_SECONDS, check: bool = True
+        self,
+        command: GuestCommand,
+        timeout: float = TIMEOUT_SECONDS,
+        check: bool | None = None,
+        *,
+        input: str | bytes = b"",
+        env: Mapping[str, str] | None = None,
+        cwd: str | Path | None = None,
+        user: str | int | None = None,
     ) -> Result:
-        process = self.start(command)
-        process.write(b"")
+        """Run a command to its end. With check, a status other than 0 raises LabError."""
+        process = self.start(command, env=env, cwd=cwd, user=user)
+        if input:
+            data = input.encode() if isinstance(input, str) else input
+            threading.Thread(target=_feed, args=[process, data], daemon=True).start()
+        else:
+            process.write(b"")
         return process.wait(timeout, check)
 
-    def serve(self, command: GuestCommand, protocol: Protocol, port: int) -> Process:
-        """Start a server and return once it listens."""
-        server = self.start(command)
-        if self.run(["c2lab-await-listener", protocol, port], check=False).status:
-            raise LabError(f"nothing listens on {protocol} port {port} after starting {server}")
+    def serve(
+        self,
+        command: GuestCommand,
+        protocol: Protocol = "rdma",
+        port: int | None = None,
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: str | Path | None = None,
+        user: str | int | None = None,
+    ) -> Process:
+        """Start a server and return once it listens on the port, or without one, on any."""
+        server = self.start(command, env=env, cwd=cwd, user=user)
+        wanted: list[object] = [protocol, port] if port is not None else ["any"]
+        if self._start(["c2lab-await-listener", *wanted], lab=True).wait(check=False).status:
+            where = f" on {protocol} port {port}" if port is not None else ""
+            raise LabError(f"nothing listens{where} after starting {server}")
         return server
 
     def fault(
@@ -146,73 +186,40 @@ class Guest:
         bits = faults.parse_rate(rate) if isinstance(rate, str) else rate
         fault = faults.Fault(kind, after, milliseconds, percent, seed, nth, bits, peers)
         if kind == "plug" and not adapters.is_running(self._files, self.name):
-            self.run(["c2lab-slot", "emptied"])
+            self._start(["c2lab-slot", "emptied"], lab=True).wait(check=True)
         faults.inject(self._files, self.name, fault)
+        self.injected.add(kind)
         if kind in ("unplug", "plug"):
-            self.run(["c2lab-slot", "filled" if kind == "plug" else "emptied"])
+            state = "filled" if kind == "plug" else "emptied"
+            self._start(["c2lab-slot", state], lab=True).wait(check=True)
 
     def counters(self) -> dict[str, int]:
         """Return the adapter's counters, as in 'c2lab status'."""
         return dict(adapters.status(self._files, self.name)["counters"])
 
-    def kill_all(self) -> None:
-        """End the commands that were started through this object."""
+    def kill_all(self) -> int:
+        """End the commands that were started through this object. Return how many still ran."""
+        running = sum(process.status is None for process in self._processes)
         while self._processes:
             self._processes.pop().close()
+        return running
+
+    def _start(self, command: GuestCommand, **options: object) -> Process:
+        self._processes.append(Process(self._files, self.name, command, self._strict, **options))
+        return self._processes[-1]
 
 
-class Lab:
-    def __init__(self, name: str, devices: str, nodes: int = 2, **options: Any) -> None:
-        """The options are fields of Config."""
-        self.files = LabFiles(name)
-        self.config = Config(parse_devices(devices, nodes), str(CHECKOUT), **options)
-        self.guests = [Guest(self.files, node.name) for node in self.config.nodes]
-
-    @property
-    def a(self) -> Guest:
-        return self.guests[0]
-
-    @property
-    def b(self) -> Guest:
-        if len(self.guests) < 2:
-            raise LabError("the lab has no guest b: that takes nodes=2")
-        return self.guests[1]
-
-    def up(self, owned: bool = False) -> None:
-        """An owned lab ends when this process does."""
-        lifecycle.up(self.files, self.config, owned)
-
-    def down(self) -> None:
-        lifecycle.down(self.files)
-
-    def findings(self, clear: bool = False) -> list[Finding]:
-        """As 'c2lab report'."""
-        return findings.collect(self.files, clear)
-
-    def set_checks(self, check: bool = False, shuffle: int | None = None) -> None:
-        """Change --check and --shuffle without a boot, for programs that start afterwards."""
-        request = {"command": "checks", "check": check, "shuffle": shuffle}
-        for node in self.config.emulated_nodes:
-            adapters.ask(self.files, node.name, request)
-
-    def trace(self, path: str | Path) -> contextlib.AbstractContextManager[None]:
-        """As 'c2lab trace', for the length of a with statement."""
-        return trace.recording(self.files, Path(path))
-
-    @contextlib.contextmanager
-    def running(self) -> Iterator["Lab"]:
-        try:
-            self.up(owned=True)
-            yield self
-        finally:
-            self.down()
+def _feed(process: Process, data: bytes) -> None:
+    for start in range(0, len(data), _CHUNK):
+        process.write(data[start:start + _CHUNK])
+    process.write(b"")
 
 
 def converse(server: Process, caller: Guest, command: GuestCommand, timeout: float) -> Result:
     """Run a client to its end, and its server too. A failure shows the output of both."""
     try:
-        result = caller.run(command, timeout)
+        result = caller.run(command, timeout, check=True)
     except LabError as error:
         raise type(error)(f"{error}\nand from {server}") from None
-    server.wait(timeout)
+    server.wait(timeout, check=True)
     return result

@@ -8,9 +8,9 @@ from .agent import Message
 from .config import Node
 from .processes import is_stopped
 from .state import LabFiles
-from .steps import LabError
+from .steps import PATIENCE, LabError
 
-_ANSWER_SECONDS = 10
+_ANSWER_SECONDS = round(10 * PATIENCE)
 # Reading the state sends the adapter no command, so it does not count towards a fault's --after.
 _PORT_IS_ACTIVE = ["sh", "-c", "grep -qsw ACTIVE /sys/class/infiniband/*/ports/1/state"]
 _ADAPTER_PROBLEMS = {
@@ -18,6 +18,11 @@ _ADAPTER_PROBLEMS = {
     "stalled": "the adapter's firmware does not answer",
     "closed": "no driver has the adapter open: it is unloaded, or cannot reach the adapter",
 }
+
+
+def report(files: LabFiles) -> Message:
+    is_up = files.is_up()
+    return {"name": files.name, "up": is_up, "sound": False, **(examine(files) if is_up else {})}
 
 
 def examine(files: LabFiles) -> Message:
@@ -60,7 +65,7 @@ def _check_port(files: LabFiles, node: Node, qemu_pid: int) -> None:
     if is_stopped(qemu_pid):
         raise LabError(f"QEMU is stopped: continue it with 'kill -CONT {qemu_pid}'")
     try:
-        status = streams.start(files, node.name, _PORT_IS_ACTIVE).result(_ANSWER_SECONDS)
+        status = streams.start(files, node.name, _PORT_IS_ACTIVE, lab=True).result(_ANSWER_SECONDS)
     except TimeoutError:
         raise LabError(f"the guest has not answered in {_ANSWER_SECONDS} s") from None
     if status:

@@ -1,25 +1,37 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """Makes a guest's initramfs: what mounts the tree, and the files laid over it."""
 
-import re
+import json
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
-from . import build
-from .config import MTU, Config, Node
+from . import boot, build
+from .config import MTU, Config, Device, Node
 from .kernel import Kernel
 from .paths import BUILD, CHECKOUT, PACKAGE
-from .steps import output
 
-_ROOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay")
-_UNPACKERS = {".gz": "gzip", ".xz": "xz", ".zst": "zstd"}
+# Debian's own settings turn both of Open MPI's ways to RDMA off, which leaves it TCP.
+_MPI_OVER_UCX = """pml = ucx
+osc = ucx
+btl = ^uct,ofi
+opal_common_ucx_tls = any
+opal_common_ucx_devices = any
+"""
+_MPI_OVER_LIBFABRIC = """pml = cm
+mtl = ofi
+mtl_ofi_provider_include = verbs;ofi_rxm
+osc = ^ucx
+btl = ^uct,ofi
+"""
+# What a user's command may call, though it runs in a system of the user's own.
+_LAB_COMMANDS = ("c2lab-await-listener", "c2lab-setup")
 
 
 def shared_directories(config: Config) -> list[Path]:
     """Return the host's directories that a guest sees, outermost first."""
-    wanted = {CHECKOUT, BUILD, Path(config.directory)}
+    wanted = {CHECKOUT, BUILD, *map(Path, [config.directory, *config.shares])}
     return sorted(directory for directory in wanted if wanted.isdisjoint(directory.parents))
 
 
@@ -36,42 +48,54 @@ def hosts(config: Config) -> str:
     return _lines(lines)
 
 
-def write(archive: Path, kernel: Kernel, config: Config, node: Node) -> None:
+def write(archive: Path, kernel: Kernel, config: Config, node: Node, logs: Path) -> None:
     with tempfile.TemporaryDirectory() as directory, archive.open("wb") as file:
         root = Path(directory)
         shutil.copy("/usr/bin/busybox", root)
         shutil.copy(PACKAGE / "guest/init", root)
-        _add_modules(root / "modules", kernel)
-        (root / "shares").write_text(_lines(list(map(str, shared_directories(config)))))
-        _add_overlay(root / "overlay", kernel, config, node)
-        names = _lines([str(path.relative_to(root)) for path in sorted(root.rglob("*"))])
+        shutil.copytree(boot.modules(kernel), root / "modules")
+        _add_overlay(root / "overlay", kernel, config, node, logs)
+        if config.root:
+            _add_common(root / "system", config, node, build.provider_stem(config))
+            script = '#!/bin/sh\nexec chroot /proc/1/root "${0##*/}" "$@"\n'
+            _add(root / "system", {f"usr/local/sbin/{name}": script for name in _LAB_COMMANDS})
+        paths = sorted(root.rglob("*"))
+        # Neither the umask nor the way that the lab was installed decides.
+        for path in filter(lambda path: not path.is_symlink(), paths):
+            runs = path.is_dir() or path.parent == root or path.parent.name == "sbin"
+            path.chmod(0o755 if runs else 0o600 if path.name == "shadow" else 0o644)
+        names = _lines([str(path.relative_to(root)) for path in paths])
         cpio = ["cpio", "--create", "--format=newc", "--owner=0:0", "--quiet"]
         subprocess.run(cpio, cwd=root, input=names.encode(), stdout=file, check=True)
 
 
-def _add_modules(directory: Path, kernel: Kernel) -> None:
-    """Number the modules in the order of loading. Unpacking is far cheaper here than in TCG."""
-    directory.mkdir()
-    modprobe = ["modprobe", f"--dirname={kernel.root}", f"--set-version={kernel.release}"]
-    plan = output([*modprobe, "--show-depends", "--all", *_ROOT_MODULES])
-    paths = re.findall(r"^insmod (.*?\.ko(?:\.\w+)?) *$", plan, re.MULTILINE)
-    for index, path in enumerate(map(Path, dict.fromkeys(paths))):
-        (directory / f"{index:02}.ko").write_bytes(_unpack(path))
-
-
-def _unpack(module: Path) -> bytes:
-    if module.suffix == ".ko":
-        return module.read_bytes()
-    return subprocess.check_output([_UNPACKERS[module.suffix], "--decompress", "--stdout", module])
-
-
-def _add_overlay(root: Path, kernel: Kernel, config: Config, node: Node) -> None:
-    shutil.copytree(PACKAGE / "guest/root", root)
+def _add_common(root: Path, config: Config, node: Node, provider: Path) -> None:
+    """Add what the lab's system and the user's both need."""
+    shutil.copytree(PACKAGE / "guest/common", root, dirs_exist_ok=True)
     files = {
         "etc/hostname": f"{node.name}\n",
         "etc/hosts": hosts(config),
         "etc/resolv.conf": "",
+        # With no password, ssh lets root in.
+        "etc/shadow": "root::::::::\n",
+    }
+    (root / "etc/dropbear").mkdir()
+    if node.device.emulated:
+        # A link to the build's own file, so that a guest always loads the latest. libibverbs would
+        # take a space in the path for its end.
+        files["etc/libibverbs.d/c2.driver"] = f"driver /etc/c2lab/provider/{provider.name}\n"
+        (root / "etc/c2lab").mkdir(exist_ok=True)
+        (root / "etc/c2lab/provider").symlink_to(provider.parent)
+    _add(root, files)
+
+
+def _add_overlay(root: Path, kernel: Kernel, config: Config, node: Node, logs: Path) -> None:
+    shutil.copytree(PACKAGE / "guest/root", root)
+    _add_common(root, config, node, build.PROVIDER_STEM)
+    files = {
         "etc/c2lab/directory": config.directory,
+        "etc/c2lab/environment": json.dumps(config.environment),
+        "etc/c2lab/shares": _lines(list(map(str, shared_directories(config)))),
         "etc/c2lab/network": _lines(
             [
                 f"device={node.device}",
@@ -82,17 +106,24 @@ def _add_overlay(root: Path, kernel: Kernel, config: Config, node: Node) -> None
             ]
         ),
     }
+    if Device.CLASSIC not in config.devices:
+        settings = _MPI_OVER_UCX if node.device.speaks_roce else _MPI_OVER_LIBFABRIC
+        files["etc/openmpi/openmpi-mca-params.conf"] = settings
+    if config.core_dumps:
+        files["etc/c2lab/logs"] = str(logs)
     if node.device.emulated:
-        # Both name the build's own files, so that a guest always loads the latest.
-        files["etc/libibverbs.d/c2.driver"] = f"driver {build.PROVIDER_STEM}\n"
         files["etc/c2lab/module"] = str(build.module_path(kernel))
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
+    _add(root, files)
     if kernel.directory:
         modules = Path("lib/modules", kernel.release)
         (root / "usr" / modules).parent.mkdir(parents=True)
         (root / "usr" / modules).symlink_to(kernel.root / modules)
+
+
+def _add(root: Path, files: dict[str, str]) -> None:
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
 
 
 def _lines(lines: list[str]) -> str:

@@ -96,10 +96,10 @@ class Kernel:
         return [self.directory, *([source.resolve()] if source.exists() else [])]
 
     def ensure_siw(self) -> None:
-        with locked(CACHE / "tree.lock"):
-            modules = (self.root if self.directory else TREE) / "lib/modules" / self.release
-            lists = (modules / name for name in ("modules.dep", "modules.builtin"))
-            if any("/siw.ko" in each.read_text() for each in lists):
+        modules = (self.root if self.directory else TREE) / "lib/modules" / self.release
+        lists = [modules / name for name in ("modules.dep", "modules.builtin")]
+        with tree.once(lambda: any("/siw.ko" in each.read_text() for each in lists)) as needed:
+            if not needed:
                 return
             if self.directory:
                 raise LabError(f"the kernel in {self.directory} lacks siw: set CONFIG_RDMA_SIW")
@@ -111,8 +111,8 @@ class Kernel:
 
 def parse(text: str) -> str:
     """Return one of the names, or the absolute path of a built kernel."""
-    if text in NAMES:
-        return text
+    if text in NAMES or (text.lower() in NAMES and not Path(text).is_dir()):
+        return text.lower()
     if not Path(text).is_dir():
         raise LabError(f"unknown kernel '{text}': choose from {', '.join(NAMES)}, or a directory")
     for needed in (_IMAGE, "Module.symvers", "include/config/kernel.release"):

@@ -8,20 +8,22 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
-from . import build, health, host, kernel, tree
+from . import accelerator, build, health, host, kernel, tree
 from .config import Config
-from .paths import PACKAGE
+from .paths import BUILD, PACKAGE
 from .state import LabFiles
-from .steps import LabError, locked, say, tail
+from .steps import PATIENCE, LabError, locked, say, tail
 
 # To a guest
 _BOOT_SECONDS = 120
+_KVM_BOOT_SECONDS = 30
 _STOP_SECONDS = 10
 # Time for a driver to notice that its adapter hangs, and to reset it.
 _RECOVERY_SECONDS = 15
 _RECOVERY_POLL_SECONDS = 0.5
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.02
 
 
 def up(files: LabFiles, config: Config, owned: bool = False) -> None:
@@ -31,23 +33,45 @@ def up(files: LabFiles, config: Config, owned: bool = False) -> None:
     """
     if not all(device.emulated for device in config.devices):
         host.require_tun()
+    chosen = accelerator.choose(config.accel)
     products = "".join(f"{path} {path.stat().st_mtime_ns}\n" for path in build.for_lab(config))
     with locked(files.command_lock):
-        if _is_as_asked(files, config, products) and _becomes_sound(files, config):
+        if _is_as_asked(files, config, products) and becomes_sound(files, config):
             say("the lab is already up")
             return
         _stop(files)
         say("booting " + ", ".join(f"{node.name} ({node.device})" for node in config.nodes))
-        # Any other kernel may be full of checks.
-        debians = config.kernel in (kernel.DEFAULT, kernel.LATEST)
-        try:
-            _start(files, config, products, owned)
-            _wait_for_boot(files, _BOOT_SECONDS * len(config.nodes) * (1 if debians else 4))
-        except BaseException:
-            _stop(files)
-            raise
-        _check_setup(files)
+        _boot_somehow(files, config, products, chosen, owned)
     say("the lab is up")
+
+
+def _boot_somehow(files: LabFiles, config: Config, products: str, chosen: str, owned: bool) -> None:
+    try:
+        used = _boot(files, config, products, chosen, owned)
+    except LabError as error:
+        # A trial may have chosen meanwhile.
+        if config.accel != "auto" or accelerator.choose("auto") != "kvm":
+            raise
+        say(f"trying TCG, since under KVM {str(error).splitlines()[0].rstrip(':')}")
+        _stop(files)
+        used = _boot(files, config, products, "tcg", owned)
+        # Only now is it known that KVM was at fault.
+        accelerator.remember(used)
+    if config.accel == "kvm":
+        accelerator.remember(used)
+    say(accelerator.explain(config.accel, used))
+
+
+def _boot(files: LabFiles, config: Config, products: str, chosen: str, owned: bool) -> str:
+    """Return the accelerator."""
+    try:
+        _start(files, config, products, chosen, owned)
+        used = _wait_for_boot(files, config)
+    except BaseException:
+        _stop(files)
+        raise
+    _check_setup(files)
+    return used
 
 
 def down(files: LabFiles) -> None:
@@ -68,6 +92,8 @@ def describe(files: LabFiles) -> str:
         f"  kernel     {kernel.find(config.kernel).release}",
         f"  log        {files.log}",
         f"  directory  {config.directory}",
+        *(f"  shared     {directory}" for directory in config.shares),
+        *([f"  root       {config.root}"] if config.root else []),
     ]
     for node in config.nodes:
         guest = status["guests"][node.name]
@@ -108,7 +134,7 @@ def _is_as_asked(files: LabFiles, config: Config, products: str) -> bool:
     return files.config.read_text() == config.to_json() and files.products.read_text() == products
 
 
-def _becomes_sound(files: LabFiles, config: Config) -> bool:
+def becomes_sound(files: LabFiles, config: Config) -> bool:
     """A reboot loses the guests' files, so a lab gets time to recover unless a process has died."""
     deadline = time.monotonic() + _RECOVERY_SECONDS
     while not (status := health.examine(files))["sound"]:
@@ -124,16 +150,18 @@ def _becomes_sound(files: LabFiles, config: Config) -> bool:
     return True
 
 
-def _start(files: LabFiles, config: Config, products: str, owned: bool) -> None:
-    for log in files.directory.glob("*.log"):
-        log.unlink()
+def _start(files: LabFiles, config: Config, products: str, chosen: str, owned: bool) -> None:
+    for pattern in ("*.log", "*.core", "findings.*"):
+        for earlier in files.directory.glob(pattern):
+            earlier.unlink()
     files.runtime.mkdir(mode=0o700)
     files.config.write_text(config.to_json())
     files.products.write_text(products)
     command = [
-        *("unshare", "--net", "env", f"PYTHONPATH={PACKAGE.parent}"),
-        *("python3", "-B", "-P", "-m", "c2lab.supervisor", files.name),
+        *("unshare", "--net", "env", f"PYTHONPATH={_import_directory()}"),
+        *("python3", "-B", "-P", "-m", "c2lab.supervisor", files.name, chosen),
     ]
+    sharing = [*kernel.find(config.kernel).host_directories, *config.host_directories]
     with contextlib.ExitStack() as opened:
         alive = opened.enter_context(files.alive.open("w"))
         output = opened.enter_context(files.log.open("a"))
@@ -145,7 +173,7 @@ def _start(files: LabFiles, config: Config, products: str, owned: bool) -> None:
             descriptors.append(owner)
             command.append(str(owner))
         supervisor = subprocess.Popen(
-            tree.command(command, kernel.find(config.kernel).host_directories),
+            tree.command(command, sharing),
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -155,8 +183,22 @@ def _start(files: LabFiles, config: Config, products: str, owned: bool) -> None:
         files.pid.write_text(str(supervisor.pid))
 
 
-def _wait_for_boot(files: LabFiles, seconds: int) -> None:
-    deadline = time.monotonic() + seconds
+def _import_directory() -> Path:
+    """Return one that has this package alone. Its neighbours may be for another Python."""
+    link = BUILD / "python/c2lab"
+    with locked(link.with_name("lock"), quietly=True):
+        if link.resolve() != PACKAGE:
+            link.unlink(missing_ok=True)
+            link.symlink_to(PACKAGE)
+    return link.parent
+
+
+def _wait_for_boot(files: LabFiles, config: Config) -> str:
+    """Return the accelerator."""
+    start = time.monotonic()
+    # Any other kernel may be full of checks.
+    debians = config.kernel in (kernel.DEFAULT, kernel.LATEST)
+    factor = len(config.nodes) * (1 if debians else 4) * PATIENCE
     while files.is_up():
         status = files.read_status()
         guests = status["guests"] if status else {}
@@ -164,10 +206,13 @@ def _wait_for_boot(files: LabFiles, seconds: int) -> None:
             if guest["error"] and guest["state"] != "failed":
                 logs = [tail(files.console_log(name), 40), tail(files.log)]
                 raise LabError("\n".join([f"guest {name} did not boot: {guest['error']}", *logs]))
-        if guests and all(guest["state"] != "booting" for guest in guests.values()):
-            return
-        if time.monotonic() > deadline:
-            raise LabError(f"no boot in {seconds} s: see the logs in {files.directory}")
+        if status and all(guest["state"] != "booting" for guest in guests.values()):
+            return status["accelerator"]
+        # A guest that KVM cannot run may just stand still, and then TCG should not wait long.
+        hurry = config.accel == "auto" and status and status["accelerator"] == "kvm"
+        seconds = (_KVM_BOOT_SECONDS if hurry else _BOOT_SECONDS) * factor
+        if time.monotonic() > start + seconds:
+            raise LabError(f"no boot in {seconds:g} s: see the logs in {files.directory}")
         time.sleep(_POLL_SECONDS)
     raise LabError(f"the lab did not start:\n{tail(files.log, 40)}")
 

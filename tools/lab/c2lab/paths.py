@@ -19,10 +19,12 @@ def fingerprint(path: Path) -> str:
 PACKAGE = Path(__file__).resolve().parent
 # An installed lab has c2's source too, without the tests. It must build the driver and the provider
 # for its guests' kernel and rdma-core, which need not be the host's.
-CHECKOUT = PACKAGE.parents[2]
+CHECKOUT = PACKAGE / "bundle" if (PACKAGE / "bundle").exists() else PACKAGE.parents[2]
 INSTALLED = not (CHECKOUT / "tests").exists()
 VERSION = (CHECKOUT / "VERSION").read_text().strip()
 CACHE = _cache()
 # A build is tied to the place of its source, and one version may be installed in several.
 BUILD = CACHE / f"build-{VERSION}-{fingerprint(CHECKOUT)}" if INSTALLED else CHECKOUT / "build"
+# What is built. For an installed lab that is a copy: source.mirror() says why.
+SOURCE = BUILD / "source" if INSTALLED else CHECKOUT
 TREE = CACHE / "trixie"

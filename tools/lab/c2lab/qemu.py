@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""QEMU's command line, and the choice between KVM and TCG."""
+"""QEMU's command line."""
 
 import dataclasses
 import json
@@ -9,10 +9,12 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import boot
 from .config import Config, Node
 from .initramfs import shared_directories
 from .kernel import Kernel
-from .paths import CACHE, TREE
+from .paths import TREE
+from .steps import PATIENCE
 
 _KERNEL_ARGUMENTS = (
     "console=ttyS0 loglevel=5 panic=-1 net.ifnames=0 mitigations=off no_timer_check tsc=reliable "
@@ -22,7 +24,7 @@ _KERNEL_ARGUMENTS = (
 _CPU = {"kvm": "host", "tcg": "Westmere"}
 # In caching mode a guest reports each new mapping, which QEMU must pass on to the adapter.
 _IOMMU = "intel-iommu,caching-mode=on,intremap=off"
-_TRIAL_SECONDS = 10
+_TRIAL_SECONDS = 10 * PATIENCE
 # QEMU gives an adapter up for good if one reply takes longer than this. Its default is 5 s.
 _REPLY_MILLISECONDS = 600_000
 # QEMU can neither reconnect a vfio-user device nor, if it has MSI-X, delete one without aborting.
@@ -82,18 +84,9 @@ class Machine:
             *self._network(),
         ]
 
-    def choose_accelerator(self) -> str:
-        """Under some hypervisors /dev/kvm opens but cannot run a guest, so try it, once."""
-        if not os.access("/dev/kvm", os.R_OK | os.W_OK):
-            return "tcg"
-        answer = CACHE / f"accelerator-{os.uname().release}"
-        if not answer.exists():
-            answer.write_text("kvm" if self._boots_with_kvm() else "tcg")
-        return "kvm" if answer.read_text().strip() == "kvm" else "tcg"
-
-    def _boots_with_kvm(self) -> bool:
+    def boots_with_kvm(self) -> bool:
         # The answer is kept for every lab, so a size that cannot boot must not decide it.
-        usual = Config(self.config.devices, self.config.directory)
+        usual = dataclasses.replace(self.config, cpus=1, memory_mib=1024, iommu=False)
         machine = dataclasses.replace(self, config=usual)
         trial = machine._base("kvm", f"{_KERNEL_ARGUMENTS} c2lab.trial")
         try:
@@ -109,16 +102,19 @@ class Machine:
     def _base(self, accelerator: str, kernel_arguments: str) -> list[str]:
         memory = f"{self.config.memory_mib}M"
         iommu = ["intel_iommu=on"] if self.config.iommu else []
+        cpu = self.config.cpu_model or _CPU[accelerator]
         command = [
             *("qemu-system-x86_64", "-name", self.node.name, "-nodefaults", "-display", "none"),
             *("-machine", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off"),
-            *("-accel", accelerator, "-cpu", _CPU[accelerator], "-smp", str(self.config.cpus)),
+            *("-accel", accelerator, "-cpu", cpu, "-smp", str(self.config.cpus)),
             *("-m", memory, "-object", f"memory-backend-memfd,id=ram,size={memory},share=on"),
             *(["-device", _IOMMU] if self.config.iommu else []),
-            *("-kernel", str(self.kernel.image), "-initrd", str(self.initramfs)),
+            *("-kernel", str(boot.image(self.kernel)), "-initrd", str(self.initramfs)),
             *("-append", " ".join([kernel_arguments, *_clock_argument(), *iommu])),
             *_share("tree", TREE, "readonly=on"),
         ]
+        if self.config.root:
+            command += _share("system", Path(self.config.root), "readonly=on")
         for index, directory in enumerate(shared_directories(self.config)):
             command += _share(f"share{index}", directory, "readonly=off")
         return command

@@ -3,10 +3,13 @@
 
 Each message is a line of JSON with a "type", and with its "data" in base64:
 
-    client to agent   start (argv, terminal), stdin (data; empty at the end), resize (size), ack
+    client to agent   start (argv, terminal, cwd, env, user, lab), stdin (data; empty at the end),
+                      resize (size), ack
     agent to client   stdout (data), stderr (data), exit (status, error), ack
     relay to agent    close: the client is gone, so kill its command if that still runs
     agent to relay    hello (epoch, error): the guest has booted
+
+With "lab", a command runs in the lab's own system, whatever --root and --env say.
 
 Between relay and agent a message also names its "session". That begins with the agent's epoch,
 so a request that a reboot overtook is never run. Each data message is acknowledged, and only a

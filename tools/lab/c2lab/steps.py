@@ -4,6 +4,7 @@
 import contextlib
 import fcntl
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -17,6 +18,17 @@ from typing import NoReturn
 Command = Sequence[str | Path]
 
 HEARTBEAT_SECONDS = 10
+
+
+def _patience() -> float:
+    text = os.environ.get("C2_PATIENCE") or "1"
+    if not re.fullmatch(r"[1-9]\d{0,2}(\.\d+)?", text):
+        sys.exit(f"c2lab: bad C2_PATIENCE '{text}': write a factor from 1 to 999")
+    return float(text)
+
+
+# Multiplies the time that the lab gives its guests.
+PATIENCE = _patience()
 
 
 class LabError(Exception):
@@ -69,14 +81,15 @@ def become(command: Command) -> NoReturn:
 
 
 @contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path, quietly: bool = False) -> Iterator[None]:
     """Keep other lab commands away from whatever the lock file stands for."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            say(f"waiting for another command to release {path}")
+            if not quietly:
+                say(f"waiting for another command to release {path}")
             fcntl.flock(file, fcntl.LOCK_EX)
         yield
 

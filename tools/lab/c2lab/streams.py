@@ -8,11 +8,14 @@ import signal
 import termios
 import threading
 import tty
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 
 from .agent import LAB_FAILURE, Session
 from .state import LabFiles
 from .steps import say
+
+# As with timeout(1).
+TIMED_OUT = 124
 
 _CHUNK = 65536
 _DESCRIPTORS = {"stdout": 1, "stderr": 2}
@@ -55,7 +58,7 @@ def _follow(session: Session, node: str, with_input: bool = True) -> int:
     except BrokenPipeError:
         return 128 + signal.SIGPIPE
     if not end:
-        if with_input:
+        if with_input and not session.killed:
             say("the lab went down")
         return LAB_FAILURE
     if end.error:
@@ -63,32 +66,47 @@ def _follow(session: Session, node: str, with_input: bool = True) -> int:
     return end.status
 
 
-def run(files: LabFiles, node: str, argv: list[str]) -> int:
-    # In the background of a terminal, find no input instead of being stopped.
-    signal.signal(signal.SIGTTIN, signal.SIG_IGN)
-    return _follow(Session(files, node, argv), node)
+def run(
+    files: LabFiles, node: str, argv: list[str], timeout: float | None = None, **options: object
+) -> int:
+    """The options are those of a Session."""
+    command = start(files, node, argv, True, **options)
+    try:
+        return command.result(timeout)
+    except TimeoutError:
+        say(f"timed out after {timeout:g} s")
+        return TIMED_OUT
+    finally:
+        command.cancel()
 
 
-def start(files: LabFiles, node: str, argv: list[str]) -> Future[int]:
-    """Run a command in the background, with no input."""
-    session = Session(files, node, argv)
+def start(
+    files: LabFiles, node: str, argv: list[str], with_input: bool = False, **options: object
+) -> Future[int]:
+    """Run a command in the background. To cancel it is to kill it."""
+    if with_input:
+        # In the background of a terminal, find no input instead of being stopped.
+        signal.signal(signal.SIGTTIN, signal.SIG_IGN)
+    session = Session(files, node, argv, **options)
     status: Future[int] = Future()
+    status.add_done_callback(lambda _: session.kill())
 
     def wait() -> None:
-        try:
-            status.set_result(_follow(session, node, with_input=False))
-        except OSError as error:
-            status.set_exception(error)
+        with contextlib.suppress(InvalidStateError):
+            try:
+                status.set_result(_follow(session, node, with_input))
+            except (OSError, ValueError) as error:
+                status.set_exception(error)
 
     threading.Thread(target=wait, daemon=True).start()
     return status
 
 
-def shell(files: LabFiles, node: str) -> int:
+def shell(files: LabFiles, node: str, **options: object) -> int:
     if not os.isatty(0):
-        return run(files, node, ["bash"])
+        return run(files, node, ["bash"], None, **options)
     terminal = {"type": os.environ.get("TERM", "dumb"), "size": termios.tcgetwinsize(0)}
-    session = Session(files, node, ["bash", "--login"], terminal=terminal)
+    session = Session(files, node, ["bash", "--login"], terminal=terminal, **options)
 
     def resize(*_: object) -> None:
         # A signal handler must not wait for a lock that the code it interrupted may hold.

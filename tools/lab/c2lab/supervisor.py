@@ -4,7 +4,8 @@
 It runs in the tree, in a network namespace of its own. Its children die with it, and the
 namespace with them, so however it ends nothing is left.
 
-Its arguments are the lab's name and, if the lab is to end with its owner, a pidfd of that process.
+Its arguments are the lab's name, the accelerator and, if the lab is to end with its owner, a pidfd
+of that process.
 """
 
 import asyncio
@@ -24,14 +25,15 @@ from typing import IO
 
 from qemu.qmp import QMPClient, QMPError
 
-from . import adapters, agent, build, capture, initramfs, kernel
+from . import adapters, agent, boot, build, capture, initramfs, kernel
+from .accelerator import remember
 from .config import BRIDGE, MTU, Device
 from .qemu import SLOTS, Machine
 from .relay import LINE_LIMIT, Relay
 from .state import GuestStatus, LabFiles
-from .steps import Command, LabError, locked, output, run_main, tail
+from .steps import PATIENCE, Command, LabError, locked, output, run_main, tail
 
-_START_SECONDS = 20
+_START_SECONDS = 20 * PATIENCE
 _STOP_SECONDS = 3
 
 
@@ -199,7 +201,7 @@ async def _listens(process: Process, *sockets: Path) -> bool:
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_START_SECONDS):
             while process.returncode is None:
-                await asyncio.sleep(0.05)
+                await asyncio.sleep(0.01)
                 if all(socket.exists() for socket in sockets):
                     return True
     return False
@@ -241,18 +243,21 @@ async def _supervise(
 
 
 def main() -> int:
-    files = LabFiles(sys.argv[1])
-    owner = int(sys.argv[2]) if len(sys.argv) > 2 else None
+    files, accelerator = LabFiles(sys.argv[1]), sys.argv[2]
+    owner = int(sys.argv[3]) if len(sys.argv) > 3 else None
     # The lab's log is for its user, to whom the QMP library's tracebacks say nothing.
     logging.getLogger("qemu.qmp").addHandler(logging.NullHandler())
     os.chdir(files.runtime)
     config = files.read_config()
     machines = [Machine(kernel.find(config.kernel), config, node) for node in config.nodes]
+    boot.prepare(machines[0].kernel)
     for machine in machines:
-        initramfs.write(machine.initramfs, machine.kernel, config, machine.node)
+        initramfs.write(machine.initramfs, machine.kernel, config, machine.node, files.directory)
+    if accelerator == "auto":
+        remember(accelerator := "kvm" if machines[0].boots_with_kvm() else "tcg")
     _add_bridge()
     capture.serve()
-    asyncio.run(_supervise(files, machines, machines[0].choose_accelerator(), owner))
+    asyncio.run(_supervise(files, machines, accelerator, owner))
     if owner is not None and select.select([owner], [], [], 0)[0]:
         # The owner is dead, so it cannot clean up.
         with locked(files.command_lock):

@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The cached Debian tree, which is both the toolchain and the guests' root file system."""
 
+import contextlib
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 from . import host
@@ -60,17 +61,21 @@ def command(argv: Command, also_sharing: Iterable[Path] = ()) -> Command:
         "LANG=C.UTF-8",
         "PYTHONNOUSERSITE=1",
         f"C2_CACHE={CACHE}",
-        *("unshare", "--mount", PACKAGE / "pivot", TREE),
-        *sorted({CACHE, CHECKOUT, working_directory(), *also_sharing}),
+        *("unshare", "--mount", "sh", PACKAGE / "pivot", TREE),
+        *sorted({CACHE, CHECKOUT, PACKAGE, working_directory(), *also_sharing}),
         "--",
         *argv,
     ]
 
 
+def is_system_directory(path: Path) -> bool:
+    return str(path) in ("/", "/usr", "/var") or path.parts[1] in _SYSTEM_DIRECTORIES
+
+
 def working_directory() -> Path:
     """Return the current directory, unless sharing it would hide part of the system."""
     cwd = Path.cwd()
-    if str(cwd) in ("/", "/usr", "/var") or cwd.parts[1] in _SYSTEM_DIRECTORIES:
+    if is_system_directory(cwd):
         raise LabError(f"cannot share the system directory {cwd}: change to another one")
     return cwd
 
@@ -79,16 +84,26 @@ def ensure() -> None:
     """Make the tree, or finish it, or add the packages that it lacks."""
     if inside():
         return
-    with locked(CACHE / "tree.lock"):
-        if not (TREE / _MARKER).exists():
+    with once(lambda: (TREE / _MARKER).exists()) as needed:
+        if needed:
             _bootstrap()
-    install(_packages())
-    with locked(CACHE / "tree.lock"):
-        if not (TREE / RDMA_CORE_SOURCE.relative_to("/")).exists():
+    install(listed(PACKAGE / "packages.txt"))
+    with once((TREE / RDMA_CORE_SOURCE.relative_to("/")).exists) as needed:
+        if needed:
             step(
                 f"fetching rdma-core's source into the tree's {RDMA_CORE_SOURCE}",
                 command(["sh", "-ec", _FETCH_RDMA_CORE, "sh", RDMA_CORE_SOURCE]),
             )
+
+
+@contextlib.contextmanager
+def once(is_done: Callable[[], bool]) -> Iterator[bool]:
+    """Yield whether to change the tree. Only a command that needs the change waits for its turn."""
+    if is_done():
+        yield False
+        return
+    with locked(CACHE / "tree.lock"):
+        yield not is_done()
 
 
 def check_package_name(name: str) -> None:
@@ -96,20 +111,27 @@ def check_package_name(name: str) -> None:
         raise LabError(f"bad package name '{name}': write it like tcpdump or tcpdump/SUITE")
 
 
-def install(packages: Iterable[str], preferred_suite: str = "") -> None:
-    with locked(CACHE / "tree.lock"):
-        installed = set(_INSTALLED.read_text().split()) if _INSTALLED.exists() else set()
-        if missing := sorted(set(packages) - installed):
-            if not inside():
-                _copy_network_settings()
-            options = ["--target-release", preferred_suite] if preferred_suite else []
-            names = ", ".join(missing) if len(missing) < 6 else f"{len(missing)} packages"
-            step(f"installing {names}", command(["sh", "-ec", _INSTALL, "sh", *options, *missing]))
-            _INSTALLED.write_text("\n".join(sorted(installed.union(missing))))
+def install(packages: Collection[str], preferred_suite: str = "") -> None:
+    with once(lambda: _installed().issuperset(packages)) as needed:
+        if not needed:
+            return
+        missing = sorted(set(packages) - _installed())
+        copy_network_settings()
+        options = ["--target-release", preferred_suite] if preferred_suite else []
+        names = ", ".join(missing) if len(missing) < 6 else f"{len(missing)} packages"
+        step(f"installing {names}", command(["sh", "-ec", _INSTALL, "sh", *options, *missing]))
+        partial = _INSTALLED.with_suffix(".partial")
+        partial.write_text("\n".join(sorted(_installed().union(missing))))
+        partial.rename(_INSTALLED)
 
 
-def _packages() -> set[str]:
-    lines = (PACKAGE / "packages.txt").read_text().splitlines()
+def _installed() -> set[str]:
+    return set(_INSTALLED.read_text().split()) if _INSTALLED.exists() else set()
+
+
+def listed(path: Path) -> set[str]:
+    """Return the packages that a file names."""
+    lines = path.read_text().splitlines()
     return {name for line in lines for name in line.partition("#")[0].split()}
 
 
@@ -148,7 +170,9 @@ def with_backports_and_source(sources: str) -> str:
     return f"{sources}deb {mirror} {SUITE}-backports main\ndeb-src {mirror} {SUITE} main\n"
 
 
-def _copy_network_settings() -> None:
+def copy_network_settings() -> None:
+    if inside():
+        return
     for name in ("etc/hosts", "etc/resolv.conf"):
         if os.path.exists(f"/{name}"):
             (TREE / name).unlink(missing_ok=True)

@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Labs under KVM, on any host.
+
+TCG emulates AMD's SVM, so a guest can load kvm_amd and hold a whole lab. That runs the code of QEMU
+and Linux for KVM, but slowly, and on no real CPU. With two vCPUs the outer guest resets.
+"""
+
+import json
+
+import pytest
+
+from c2lab import Lab
+from c2lab.paths import BUILD, CACHE, CHECKOUT, TREE
+
+SECONDS = 1800
+# The inner lab's tree is the outer guest's root, and 9p cannot hold its sockets.
+PREPARE = f"""
+modprobe kvm_amd
+mkdir -p '{TREE}'
+mount --bind / '{TREE}'
+mount -t tmpfs labs '{BUILD}/lab'
+"""
+# Each side in turn has a connection reset under it, and then works again.
+WORK = """
+c2lab() { "$LAB" "$@"; }
+port=7000
+serve() {
+    port=$((port + 1))
+    c2lab run a -- rping -s -a a -p $port "$@" >&2 &
+    c2lab run a -- c2lab-await-listener rdma $port
+}
+for node in a b; do
+    serve
+    c2lab fault $node reset-connections --after 200
+    c2lab run b -- rping -c -a a -p $port 2>&1 || true
+    wait
+done
+serve -C 5 -V
+c2lab run b -- rping -c -a a -p $port -C 5 -V -v
+wait $!
+"""
+
+
+@pytest.mark.parametrize("device, accel", [("c2,classic", "kvm"), ("roce", "auto")])
+def test_rping_and_a_fault_under_kvm(device, accel):
+    c2lab = CHECKOUT / "tools/c2lab"
+    variables = {"C2_CACHE": str(CACHE), "C2_PATIENCE": "30", "LAB": str(c2lab)}
+    host = {"accel": "tcg", "cpu_model": "EPYC,+svm,+npt", "memory": "3G", "env": variables}
+    with Lab(nodes=1, strict=True, **host) as outer:
+        outer.a.run(PREPARE)
+        up = [c2lab, "up", "--device", device, "--accel", accel, "--memory", "512M"]
+        assert "using KVM" in outer.a.run(up, SECONDS).stderr
+        report = outer.a.run(WORK, SECONDS).stdout
+        assert report.count("ping data") == 5
+        assert report.count("DISCONNECT EVENT") + report.count("cq completion failed") >= 2, report
+        status = json.loads(outer.a.run([c2lab, "status", "--json"], SECONDS).stdout)
+        assert status["sound"] and status["accelerator"] == "kvm"
+        assert int(outer.a.run("cat /sys/kernel/debug/kvm/exits").stdout) > 1000

@@ -1,0 +1,157 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""A whole lab, from Python."""
+
+import contextlib
+import itertools
+import os
+import shutil
+import time
+from pathlib import Path
+from typing import Self, Unpack
+
+from . import adapters, evidence, faults, findings, health, lifecycle, trace
+from .agent import Message
+from .findings import Finding
+from .guests import Guest
+from .options import Options, configure
+from .state import LabFiles
+from .steps import PATIENCE, LabError, say
+
+_numbers = itertools.count(1)
+
+_SETTLE_SECONDS = 3 * PATIENCE
+# What ends each fault that can be ended. An empty remedy is for one that leaves nothing behind.
+_REMEDIES = {
+    **dict.fromkeys(faults.PACKET_KINDS | faults.LINK_KINDS, "heal"),
+    **dict.fromkeys(("link-down", "link-up"), "link-up"),
+    **dict.fromkeys(("reset-connections", "qp-error"), ""),
+}
+
+
+class Lab:
+    """Guests with an RDMA device each. A with statement boots them, and ends them."""
+
+    def __init__(
+        self, *, name: str | None = None, strict: bool = False, **options: Unpack[Options]
+    ) -> None:
+        """With a name, C2_LAB finds the lab. If strict, a command that fails raises LabError."""
+        self.files = LabFiles(name or f"python-{os.getpid()}-{next(_numbers)}")
+        self.config = configure(options)
+        self.guests = [Guest(self.files, node.name, strict) for node in self.config.nodes]
+        self._named = bool(name)
+        self._checks_changed = False
+
+    def __enter__(self) -> Self:
+        try:
+            self.up(owned=True)
+        except BaseException:
+            self.down()
+            raise
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self.down()
+        if not self._named and failure:
+            say(evidence.keep(self.files))
+        elif not self._named:
+            shutil.rmtree(self.files.directory, ignore_errors=True)
+
+    def __getitem__(self, name: str) -> Guest:
+        return self.guests[self.config.node(name).number - 1]
+
+    @property
+    def a(self) -> Guest:
+        return self["a"]
+
+    @property
+    def b(self) -> Guest:
+        return self["b"]
+
+    @property
+    def c(self) -> Guest:
+        return self["c"]
+
+    @property
+    def d(self) -> Guest:
+        return self["d"]
+
+    @property
+    def e(self) -> Guest:
+        return self["e"]
+
+    @property
+    def f(self) -> Guest:
+        return self["f"]
+
+    @property
+    def g(self) -> Guest:
+        return self["g"]
+
+    @property
+    def h(self) -> Guest:
+        return self["h"]
+
+    def up(self, owned: bool = False) -> None:
+        """Return when RDMA works. An owned lab ends when this process does."""
+        lifecycle.up(self.files, self.config, owned)
+
+    def down(self) -> None:
+        lifecycle.down(self.files)
+
+    def status(self) -> Message:
+        """As 'c2lab status --json'."""
+        return health.report(self.files)
+
+    def findings(self, clear: bool = False) -> list[Finding]:
+        """As 'c2lab report'."""
+        return findings.collect(self.files, clear)
+
+    def set_checks(self, check: bool = False, shuffle: int | None = None) -> None:
+        """Change --check and --shuffle without a boot, for programs that start afterwards."""
+        self._checks_changed = True
+        request = {"command": "checks", "check": check, "shuffle": shuffle}
+        for node in self.config.emulated_nodes:
+            adapters.ask(self.files, node.name, request)
+
+    def trace(self, path: str | Path) -> contextlib.AbstractContextManager[None]:
+        """As 'c2lab trace', for the length of a with statement."""
+        return trace.recording(self.files, Path(path))
+
+    def restore(self) -> bool:
+        """End the commands and faults that went through this object. False: it takes a boot."""
+        try:
+            if sum(guest.kill_all() for guest in self.guests):
+                self._let_queue_pairs_go()
+            disturbed = any(guest.injected for guest in self.guests)
+            if not all(map(self._end_faults, self.guests)):
+                return False
+            if self._checks_changed:
+                self.set_checks(self.config.check, self.config.shuffle)
+                self._checks_changed = False
+            if disturbed:
+                return lifecycle.becomes_sound(self.files, self.config)
+            status = self.files.read_status()
+            return bool(status and all(g["state"] == "ready" for g in status["guests"].values()))
+        except LabError:
+            return False
+
+    def _let_queue_pairs_go(self) -> None:
+        """A killed program's peers may yet make findings, which must not count as later ones'."""
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        for node in self.config.emulated_nodes:
+            while time.monotonic() < deadline:
+                if not any(qp["pid"] for qp in adapters.status(self.files, node.name)["qps"]):
+                    break
+                time.sleep(0.05)
+
+    def _end_faults(self, guest: Guest) -> bool:
+        if not guest.injected:
+            return True
+        if not guest.injected.issubset(_REMEDIES):
+            return False
+        if adapters.status(self.files, guest.name)["scheduled_faults"]:
+            return False
+        for remedy in {_REMEDIES[kind] for kind in guest.injected} - {""}:
+            guest.fault(remedy)
+        guest.injected.clear()
+        return True

@@ -1,0 +1,139 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Checks what a user asks of a lab, on the command line or from Python, before anything boots."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TypedDict
+
+from . import findings, kernel, system, tree
+from .config import ACCELERATORS, Config, parse_devices, parse_memory
+from .steps import LabError
+
+_UNITS = {"": 1, "ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+_MAX_SECONDS = 365 * 24 * 3600
+
+
+class Options(TypedDict, total=False):
+    """Those of 'c2lab up'. Documentation/python.md describes the rest."""
+
+    device: str
+    nodes: int
+    kernel: str
+    cpus: int
+    memory: str | int
+    iommu: bool
+    accel: str
+    root: str | Path | None
+    packages: Sequence[str]
+    shares: Sequence[str | Path]
+    env: Mapping[str, str]
+    check: bool
+    shuffle: int | None
+    limits: Mapping[str, int | str]
+    suppress: Sequence[str]
+    directory: str | Path
+    core_dumps: bool
+    cpu_model: str
+    emulator_options: Sequence[str]
+    emulators: Mapping[str, str]
+
+
+def configure(options: Options) -> Config:
+    for name in options.keys() - Options.__annotations__.keys():
+        raise LabError(f"unknown option '{name}': choose from {', '.join(Options.__annotations__)}")
+    for name, value in options.items():
+        if name in ("nodes", "cpus") and not isinstance(value, int):
+            raise LabError(f"{name} must be a whole number, not {value!r}")
+    root, directory = options.get("root"), options.get("directory")
+    config = Config(
+        devices=parse_devices(options.get("device", "c2"), options.get("nodes", 2)),
+        directory=str(_share(directory) if directory else tree.working_directory()),
+        kernel=kernel.parse(options.get("kernel", kernel.DEFAULT)),
+        cpus=options.get("cpus", 1),
+        memory_mib=parse_memory(str(options.get("memory", "1G"))),
+        iommu=options.get("iommu", False),
+        packages=sorted(set(_several(options.get("packages", [])))),
+        emulator_options=list(options.get("emulator_options", [])),
+        emulators=dict(options.get("emulators", {})),
+        check=options.get("check", False),
+        shuffle=options.get("shuffle"),
+        limits=[f"{name}={value}" for name, value in options.get("limits", {}).items()],
+        suppress=findings.parse_kinds(_several(options.get("suppress", []))),
+        accel=options.get("accel", "auto").lower(),
+        cpu_model=options.get("cpu_model", ""),
+        root=str(_share(root, "--root")) if root else "",
+        shares=sorted({str(_share(path)) for path in _several(options.get("shares", []))}),
+        environment={name: str(value) for name, value in options.get("env", {}).items()},
+        core_dumps=options.get("core_dumps", False),
+    )
+    _check(config)
+    return config
+
+
+def _check(config: Config) -> None:
+    for name in config.packages:
+        tree.check_package_name(name)
+    if not 1 <= config.cpus <= 255:
+        raise LabError(f"--cpus must be from 1 to 255, not {config.cpus}")
+    if not 0 <= (config.shuffle or 0) < 1 << 64:
+        raise LabError(f"--shuffle takes a seed from 0 to 2^64 - 1, not {config.shuffle}")
+    if config.check_options and not config.emulated_nodes:
+        raise LabError(f"{config.check_options[0]} needs a c2, classic or roce device")
+    if config.accel not in ACCELERATORS:
+        choices = ", ".join(ACCELERATORS)
+        raise LabError(f"unknown accelerator '{config.accel}': choose from {choices}")
+    if config.root and config.packages:
+        raise LabError("--package adds to the lab's system, not to --root: install it there")
+    if config.root:
+        system.check(Path(config.root), config.devices)
+
+
+def _several(values: Sequence[str | Path] | Path) -> list[str]:
+    """One string is not a list of letters."""
+    return [str(values)] if isinstance(values, str | Path) else list(map(str, values))
+
+
+def _share(text: str | Path, what: str = "share") -> Path:
+    path = Path(os.path.expanduser(text)).resolve()
+    verb = "share" if what == "share" else f"take {what} from"
+    if not path.is_dir():
+        raise LabError(f"cannot {verb} {text}: it is not a directory")
+    if tree.is_system_directory(path):
+        raise LabError(f"cannot {verb} the system directory {path}")
+    if "\n" in str(path):
+        raise LabError(f"cannot {verb} {str(path)!r}: its name has a line break")
+    return path
+
+
+def parse_limits(texts: Iterable[str]) -> dict[str, int | str]:
+    limits: dict[str, int | str] = {}
+    for text in (part.strip() for text in texts for part in text.split(",")):
+        if not (match := re.fullmatch(r"([\w-]+) *= *(\w+)", text)):
+            raise LabError(f"bad limit '{text}': write it like max_sge=2")
+        limits[match[1]] = match[2]
+    return limits
+
+
+def parse_environment(texts: Iterable[str]) -> dict[str, str]:
+    """A name alone takes its value from this process, and is left out if it has none."""
+    variables = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not re.fullmatch(r"[A-Za-z_][\w.-]*", name):
+            raise LabError(f"bad variable '{text}': write it like NAME=VALUE, or NAME")
+        if equals or name in os.environ:
+            variables[name] = value if equals else os.environ[name]
+    return variables
+
+
+def parse_duration(text: str) -> float:
+    """Return a time such as 90, 90s or 1.5m in seconds."""
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *([a-z]*)", text.strip().lower())
+    if not match or match[2] not in _UNITS:
+        raise LabError(f"bad time '{text}': write it like 90, 90s or 5m")
+    seconds = float(match[1]) * _UNITS[match[2]]
+    if not 0 < seconds <= _MAX_SECONDS:
+        raise LabError(f"bad time '{text}': it must be more than 0, and at most a year")
+    return seconds
