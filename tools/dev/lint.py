@@ -16,7 +16,9 @@ from c2lab.steps import LabError, say, step
 
 from .layers import check_layers
 
-_SOURCE_DIRECTORIES = (".ci", "drivers", "include", "lib", "tests", "tools", "userspace-provider")
+_SOURCE_DIRECTORIES = (
+    ".ci Documentation/examples drivers include lib tests tools userspace-provider".split()
+)
 _MAX_LINES = 600
 _MAX_COLUMNS = 100
 _TIDY_CONFIG = CHECKOUT / ".clang-tidy"
