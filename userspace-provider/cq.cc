@@ -17,6 +17,14 @@ static_assert(int{C2_WC_LOC_LEN_ERR} == IBV_WC_LOC_LEN_ERR &&
 	      int{C2_WC_GRH} == IBV_WC_GRH && int{C2_WC_WITH_IMM} == IBV_WC_WITH_IMM &&
 	      int{C2_WC_WITH_INV} == IBV_WC_WITH_INV);
 
+// ConnectX reports a RoCE datagram's IP version as its service level, and UCX expects that of every
+// adapter (quirks.md, UCX).
+u8 service_level(const c2_wc &wc)
+{
+	constexpr u8 ipv4_packet = 2;
+	return wc.ipv4 ? ipv4_packet : wc.sl;
+}
+
 int check(const ibv_cq_init_attr_ex &attr, u32 max_cqe)
 {
 	const u32 flags = attr.comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr.flags : 0;
@@ -167,7 +175,7 @@ int Cq::poll_with(int count, ibv_wc *array)
 				.qp_num = wc.qp_num,
 				.src_qp = wc.src_qp,
 				.wc_flags = wc.flags,
-				.sl = wc.sl};
+				.sl = service_level(wc)};
 	return found;
 }
 
@@ -213,7 +221,7 @@ void Cq::install_extended_polling()
 	ex.read_src_qp = [](ibv_cq_ex *verbs) { return of(verbs).current_.src_qp; };
 	ex.read_wc_flags = [](ibv_cq_ex *verbs) { return of(verbs).current_.flags; };
 	ex.read_completion_ts = [](ibv_cq_ex *verbs) { return of(verbs).current_.timestamp; };
-	ex.read_sl = [](ibv_cq_ex *verbs) { return of(verbs).current_.sl; };
+	ex.read_sl = [](ibv_cq_ex *verbs) { return service_level(of(verbs).current_); };
 	// An Ethernet port has no LIDs.
 	ex.read_slid = [](ibv_cq_ex *) { return u32{0}; };
 	ex.read_dlid_path_bits = [](ibv_cq_ex *) { return u8{0}; };

@@ -80,8 +80,7 @@ TEST_F(RocePort, AUcQpHasNoOperationThatNeedsAResponse)
 TEST_F(RocePort, ATaggedDatagramShowsItsPriorityAndOnlyTheFlagsOfVerbs)
 {
 	const Held<ibv_qp> qp = make_qp({.type = IBV_QPT_UD});
-	kernel.received = {.flags = completion_flag::route_header | completion_flag::ipv4 |
-				    completion_flag::vlan,
+	kernel.received = {.flags = completion_flag::route_header | completion_flag::vlan,
 			   .source_qp = 9,
 			   .vlan = 42,
 			   .priority = 5};
@@ -96,6 +95,18 @@ TEST_F(RocePort, ATaggedDatagramShowsItsPriorityAndOnlyTheFlagsOfVerbs)
 	ASSERT_EQ(ibv_start_poll(extended_cq(cq), &attr), 0);
 	EXPECT_EQ(ibv_wc_read_sl(extended_cq(cq)), 5);
 	ibv_end_poll(extended_cq(cq));
+}
+
+TEST_F(RocePort, AnIpv4DatagramHasTheServiceLevelThatUcxExpects)
+{
+	const Held<ibv_qp> qp = make_qp({.type = IBV_QPT_UD});
+	kernel.received = {.flags = completion_flag::route_header | completion_flag::ipv4};
+	ASSERT_EQ(post_receive(qp, 1), 0);
+	kernel.complete_receives(qp.get());
+
+	ibv_wc wc;
+	ASSERT_EQ(c2_poll_cq(cq.get(), 1, &wc), 1);
+	EXPECT_EQ(std::tuple(wc.wc_flags, wc.sl), std::tuple(u32{IBV_WC_GRH}, 2));
 }
 
 TEST_F(IwarpPort, HasNeitherFlushNorAtomicWrite)
