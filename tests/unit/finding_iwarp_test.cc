@@ -64,7 +64,8 @@ TEST_P(IwarpFindings, AReadFailsWithThePeersCause)
 {
 	pair(*a, *b);
 	pair(*b, *a);
-	ASSERT_EQ(a->post({.opcode = C2_WR_RDMA_READ, .address = End::base, .key = 0x1234}, a->sge(8)),
+	ASSERT_EQ(a->post({.opcode = C2_WR_RDMA_READ, .address = End::base, .key = 0x1234},
+			  a->sge(8)),
 		  0);
 	const FindingKind cause = cause_of(a->completion());
 	const Json findings = findings_of(host.device);

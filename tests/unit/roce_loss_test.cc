@@ -124,8 +124,7 @@ TEST_P(RoceLoss, EveryByteArrivesAndEachAtomicIsDoneOnce)
 				       .timeout = 1};
 	a.connect(b, settings);
 	b.connect(a, settings);
-	for (const Fault fault :
-	     {Fault::loss, Fault::reorder, Fault::duplicate})
+	for (const Fault fault : {Fault::loss, Fault::reorder, Fault::duplicate})
 		host.inject(fault, 5);
 
 	MixedTraffic from_a(host, a, b, GetParam()), from_b(host, b, a, GetParam() + 100);

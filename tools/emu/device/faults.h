@@ -32,23 +32,12 @@ struct Injection {
 		duplicate,
 	};
 	static constexpr std::array<std::string_view, 17> names = {
-		"link-down",
-		"link-up",
-		"reset-connections",
-		"qp-error",
-		"cq-overrun",
-		"corrupt-crc",
-		"delay",
-		"fail-command",
-		"hang",
-		"lose-interrupt",
-		"bad-reply",
-		"fatal",
-		"unplug",
-		"plug",
-		"loss",
-		"reorder",
-		"duplicate",
+		"link-down",	  "link-up",	  "reset-connections",
+		"qp-error",	  "cq-overrun",	  "corrupt-crc",
+		"delay",	  "fail-command", "hang",
+		"lose-interrupt", "bad-reply",	  "fatal",
+		"unplug",	  "plug",	  "loss",
+		"reorder",	  "duplicate",
 	};
 
 	bool impairs_packets() const { return kind >= Kind::loss; }
