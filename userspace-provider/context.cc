@@ -8,7 +8,11 @@ Result<Owned<Context>> Context::open(ibv_context *verbs, const c2_abi_context_re
 	auto context = make<Context>();
 	if (!context)
 		return std::unexpected(ENOMEM);
-	context->flags_ = response.flags;
+	context->send_features_ = {
+		.placement_operations = (response.flags & C2_CONTEXT_PLACEMENT_OPERATIONS) != 0,
+		.atomics = !(response.flags & C2_CONTEXT_NO_ATOMICS),
+		.max_inline = response.flags & C2_CONTEXT_MAX_INLINE ? response.max_inline
+								     : max_inline_data};
 	context->max_qp_ = response.max_qp;
 	context->max_cqe_ = response.max_cqe;
 	context->max_resized_srq_wr_ = response.max_resized_srq_wr;

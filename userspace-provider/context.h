@@ -20,9 +20,8 @@ public:
 
 	u32 max_cqe() const { return max_cqe_; }
 	u32 max_resized_srq_wr() const { return max_resized_srq_wr_; }
-	bool has_placement_operations() const { return flags_ & C2_CONTEXT_PLACEMENT_OPERATIONS; }
+	const SendFeatures &send_features() const { return send_features_; }
 	bool is_iwarp() const { return is_iwarp_; }
-	u32 max_inline() const { return max_inline_data; }
 	u64 clock() const;
 	// False once the adapter has died or gone. Its mapped queues then hold nothing valid.
 	bool alive() const
@@ -78,7 +77,7 @@ private:
 	Owned<Checker> checker_;
 	bool is_observed_ = false;
 	bool is_iwarp_ = false;
-	u32 flags_ = 0;
+	SendFeatures send_features_;
 	u32 max_qp_ = 0;
 	u32 max_cqe_ = 0;
 	u32 max_resized_srq_wr_ = 0;

@@ -10,9 +10,10 @@ constexpr u64 datagram_operations = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WI
 constexpr u64 unreliable_operations = datagram_operations | IBV_QP_EX_WITH_RDMA_WRITE |
 				      IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM |
 				      IBV_QP_EX_WITH_LOCAL_INV | IBV_QP_EX_WITH_BIND_MW;
-constexpr u64 connected_operations = unreliable_operations | IBV_QP_EX_WITH_SEND_WITH_INV |
-				     IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP |
-				     IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
+constexpr u64 connected_operations =
+	unreliable_operations | IBV_QP_EX_WITH_SEND_WITH_INV | IBV_QP_EX_WITH_RDMA_READ;
+constexpr u64 atomic_operations =
+	IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
 constexpr u64 placement_operations = IBV_QP_EX_WITH_FLUSH | IBV_QP_EX_WITH_ATOMIC_WRITE;
 
 // None for a type of QP that no adapter has. The driver refuses those that this one lacks.
@@ -21,7 +22,8 @@ u64 operations_of(const Context &context, ibv_qp_type type)
 	switch (type) {
 	case IBV_QPT_RC:
 		return connected_operations |
-		       (context.has_placement_operations() ? placement_operations : 0);
+		       (context.send_features().atomics ? atomic_operations : 0) |
+		       (context.send_features().placement_operations ? placement_operations : 0);
 	case IBV_QPT_UC:
 		return unreliable_operations;
 	case IBV_QPT_UD:
@@ -83,7 +85,7 @@ int Qp::attach(const ibv_qp_init_attr_ex &attr, const c2_abi_qp_resp &response)
 	if (!sq)
 		return sq.error();
 	queues_.send = SendQueue(*sq, wire_qp_type(attr.qp_type), attr.sq_sig_all,
-				 context_.has_placement_operations());
+				 context_.send_features());
 	if (attr.srq) {
 		queues_.shared = &Srq::of(attr.srq).queue();
 	} else {

@@ -24,6 +24,8 @@ namespace feature {
 // The extended work requests, and every request of this file that has no bit of its own.
 inline constexpr u64 base = 1U << 0;
 inline constexpr u64 srq_resize = 1U << 1;
+// The query gives the limits of a work request, which may be below this file's.
+inline constexpr u64 request_limits = 1U << 2;
 } // namespace feature
 
 // How a completion vector tells which CQs fired. The adapter sets a CQ's byte, then its group's,
@@ -159,7 +161,11 @@ struct Query {
 		Be<u32> max_groups;
 		Be<u32> max_group_members;
 		u8 link_up;
-		Bytes<11> reserved;
+		// These three need feature::request_limits.
+		u8 max_sge;
+		Be<u16> max_inline;
+		u8 has_atomics;
+		Bytes<7> reserved;
 	};
 };
 

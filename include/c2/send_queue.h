@@ -44,15 +44,21 @@ constexpr bool qp_type_has(QpType type, u32 opcode)
 	}
 }
 
+// What adapters differ in.
+struct SendFeatures {
+	bool placement_operations = false; // Flush and Atomic Write
+	bool atomics = true;
+	u32 max_inline = max_inline_data;
+};
+
 class SendQueue : public WorkQueue {
 public:
 	static constexpr u64 max_message = 0xffffffff;
 
 	SendQueue() = default;
-	// The placement operations are Flush and Atomic Write, which only a RoCE port has.
 	SendQueue(const WorkQueueMemory &memory, QpType type, bool signal_all,
-		  bool placement_operations = false)
-		: WorkQueue(memory), type_(type), placement_operations_(placement_operations),
+		  const SendFeatures &features = {})
+		: WorkQueue(memory), type_(type), features_(features),
 		  forced_flags_(signal_all ? C2_SEND_SIGNALED : 0)
 	{
 	}
@@ -62,7 +68,10 @@ public:
 	{
 		return (wr.flags | forced_flags_) & C2_SEND_SIGNALED;
 	}
-	u32 max_inline() const { return extended_inline_capacity(ring_.slot_size()); }
+	u32 max_inline() const
+	{
+		return smaller(extended_inline_capacity(ring_.slot_size()), features_.max_inline);
+	}
 
 	PostResult post_classic(const c2_send_wr &wr)
 	{
@@ -247,11 +256,11 @@ private:
 		case C2_WR_ATOMIC_FETCH_AND_ADD:
 			return encode_atomic(WorkId::fetch_add, wr, work);
 		case C2_WR_FLUSH:
-			return placement_operations_ ? encode_flush(wr, work)
-						     : PostResult::unsupported;
+			return features_.placement_operations ? encode_flush(wr, work)
+							      : PostResult::unsupported;
 		case C2_WR_ATOMIC_WRITE:
-			return placement_operations_ ? encode_atomic_write(wr, work)
-						     : PostResult::unsupported;
+			return features_.placement_operations ? encode_atomic_write(wr, work)
+							      : PostResult::unsupported;
 		default:
 			return PostResult::unsupported;
 		}
@@ -259,6 +268,8 @@ private:
 
 	PostResult encode_atomic(WorkId id, const c2_send_wr &wr, ExtendedWork &work) const
 	{
+		if (!features_.atomics)
+			return PostResult::unsupported;
 		if (wr.sge_count != 1 || wr.sges[0].length < sizeof(u64))
 			return PostResult::invalid;
 		const c2_sge &result = wr.sges[0];
@@ -295,7 +306,7 @@ private:
 	}
 
 	QpType type_ = QpType::connected;
-	bool placement_operations_ = false;
+	SendFeatures features_;
 	u32 forced_flags_ = 0;
 };
 

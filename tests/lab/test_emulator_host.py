@@ -225,6 +225,31 @@ def test_addresses_and_routes_outlast_a_link_that_was_down(host):
         caller.connect((destination, ADAPTER_PORT))
 
 
+def test_latency_holds_back_what_it_sends(host):
+    host.start_emulator()
+    host.driver().add_address(IPV4[0])
+    assert host.ask(command="fault", kind="latency", milliseconds=200) == {}
+    start = time.monotonic()
+    host.socket(IPV4[0]).connect((IPV4[0], ADAPTER_PORT))
+    # The answers to ARP and to the SYN each wait.
+    assert time.monotonic() - start >= 0.4
+
+
+@pytest.mark.parametrize("kind", ["partition", "loss"])
+def test_nothing_gets_through_until_it_is_healed(host, kind):
+    host.run("ip link set br0 address 02:c2:00:00:00:fe")
+    host.start_emulator()
+    host.driver().add_address(IPV4[0])
+    assert host.ask(command="fault", kind=kind, percent=100, peers=["02:c2:00:00:00:fe"]) == {}
+    assert host.ask(command="fault", kind="heal", peers=["02:c2:00:00:00:02"]) == {}
+    with pytest.raises(TimeoutError):
+        caller = host.socket(IPV4[0])
+        caller.settimeout(0.5)
+        caller.connect((IPV4[0], ADAPTER_PORT))
+    assert host.ask(command="fault", kind="heal") == {}
+    host.socket(IPV4[0]).connect((IPV4[0], ADAPTER_PORT))
+
+
 def test_the_link_goes_down_when_its_interface_is_deleted(host):
     host.start_emulator()
     host.run(f"ip link delete c2emu{host.emulator.pid}")

@@ -25,6 +25,13 @@ TEST(Control, NamesWhatIsWrongWithARequest)
 		     {R"({"command":"fault","kind":"hnag"})", "hnag"},
 		     {R"({"command":"fault","kind":"hang","after":-1})", "after"},
 		     {R"({"command":"fault","kind":"hang","afer":9})", "afer"},
+		     {R"({"command":"fault","kind":"loss","percent":"5"})", "percent"},
+		     {R"({"command":"fault","kind":"loss","percent":100.5})", "percent"},
+		     {R"({"command":"fault","kind":"loss","nth":0})", "counts from 1"},
+		     {R"({"command":"fault","kind":"rate"})", "bits_per_second"},
+		     {R"({"command":"fault","kind":"partition"})", "peers"},
+		     {R"({"command":"fault","kind":"partition","peers":["b"]})", "list of MACs"},
+		     {R"({"command":"fault","kind":"latency"})", "Linux 5.17"},
 		     {R"({"command":"status","kind":"hang"})", "no key"},
 		     {R"({"command":"fault","kind":"delay","milliseconds":1e30})",
 		      "milliseconds"}}) {

@@ -53,10 +53,13 @@ TEST(ExtensionLayout, Query)
 					   .max_address_handles = 9,
 					   .max_groups = 10,
 					   .max_group_members = 11,
-					   .link_up = 1},
+					   .link_up = 1,
+					   .max_sge = 12,
+					   .max_inline = 13,
+					   .has_atomics = 1},
 		    "0000000000000003 00000001 00000002 00000003 00000004 00000005 00000006"
-		    "00000007 00000008 00000009 0000000a 0000000b 01" +
-			    zeros(11));
+		    "00000007 00000008 00000009 0000000a 0000000b 01 0c 000d 01" +
+			    zeros(7));
 }
 
 TEST(ExtensionLayout, NoticeMap)

@@ -3,9 +3,13 @@
 
 using namespace std::chrono_literals;
 
-c2_host::c2_host(bool extended, c2::u8 last_byte_of_mac, bool roce)
-	: extended(extended), roce(roce),
-	  device(loop, *this, network, {{2, 0, 0, 0, 0, last_byte_of_mac}, !extended, false, roce})
+c2_host::c2_host(bool extended, c2::u8 last_byte_of_mac, bool roce,
+		 const c2::emu::UserLimits &limits)
+	: extended(extended), roce(roce), device(loop, *this, network,
+						 {.host_mac = {2, 0, 0, 0, 0, last_byte_of_mac},
+						  .classic = !extended,
+						  .roce = roce,
+						  .limits = limits})
 {
 	c2::test::current_host = this;
 }

@@ -25,7 +25,8 @@ struct c2_page_source {
 };
 
 struct c2_host final : c2::emu::Bus {
-	explicit c2_host(bool extended, c2::u8 last_byte_of_mac = 1, bool roce = false);
+	explicit c2_host(bool extended, c2::u8 last_byte_of_mac = 1, bool roce = false,
+			 const c2::emu::UserLimits &limits = {});
 	~c2_host();
 
 	int probe();

@@ -3,8 +3,7 @@
 
 namespace c2::test {
 
-RoceHost::RoceHost(u32 memory_size, u8 seed)
-	: BareHost({.host_mac = {2, 0, 0, 0, 0, seed}, .roce = true})
+RoceHost::RoceHost(u32 memory_size) : BareHost({.host_mac = {2, 0, 0, 0, 0, 1}, .roce = true})
 {
 	memory.resize(memory_size);
 	ah_table = allocate_in_heap(roce::ah_table_entries * sizeof(roce::AhEntry));
@@ -63,9 +62,9 @@ void RoceHost::settle()
 		loop.turn(emu::Duration::zero());
 }
 
-void RoceHost::inject(emu::Injection::Kind kind, u8 percent)
+void RoceHost::inject(emu::Injection::Kind kind, const emu::net::PacketChoice &packets)
 {
-	adapter.faults().schedule({.kind = kind, .percent = percent}, 0);
+	adapter.faults().schedule({.kind = kind, .packets = packets}, 0);
 }
 
 std::vector<EventId> RoceHost::events() const
@@ -171,7 +170,8 @@ RoceQp::RoceQp(RoceHost &host, QpType type, u32 depth)
 		return WorkQueueMemory{block(queue.index_block), queue.slot_count, queue.slot_size,
 				       1, records};
 	};
-	queues_.send = SendQueue(place(request.sq, records_.data()), type, true, true);
+	queues_.send = SendQueue(place(request.sq, records_.data()), type, true,
+				 {.placement_operations = true});
 	queues_.receive = ReceiveQueue(place(request.rq, &records_[depth + 1]));
 	completions_ = {&host.memory[cq_memory], cq_slots, block(cq_block), true};
 }

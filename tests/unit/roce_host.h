@@ -22,8 +22,7 @@ struct RoceHost : BareHost {
 	static constexpr u32 pd = 1;
 	static constexpr u32 peer_qp = 0x777;
 
-	// The seed chooses the packets that are impaired.
-	explicit RoceHost(u32 memory_size = 8 << 20, u8 seed = 1);
+	explicit RoceHost(u32 memory_size = 8 << 20);
 
 	// A region of all the memory, whose addresses are offsets into it.
 	u32 register_memory(u32 access);
@@ -40,7 +39,7 @@ struct RoceHost : BareHost {
 	// Lets the adapter do what needs no timer.
 	void settle();
 	u64 count(Counter counter) { return adapter.counters()[counter]; }
-	void inject(emu::Injection::Kind kind, u8 percent = 0);
+	void inject(emu::Injection::Kind kind, const emu::net::PacketChoice &packets = {});
 	std::vector<EventId> events() const;
 
 	// The peer's part. Each packet is a frame of its own.

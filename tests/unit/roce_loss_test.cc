@@ -114,7 +114,7 @@ INSTANTIATE_TEST_SUITE_P(Seed, RoceLoss, testing::Values(1, 2, 3));
 TEST_P(RoceLoss, EveryByteArrivesAndEachAtomicIsDoneOnce)
 {
 	using Fault = emu::Injection::Kind;
-	RoceHost host(8 << 20, u8(GetParam()));
+	RoceHost host;
 	RoceQp a(host), b(host);
 	const RoceSettings settings = {.send_psn = 0xffff00,
 				       .receive_psn = 0xffff00,
@@ -125,7 +125,7 @@ TEST_P(RoceLoss, EveryByteArrivesAndEachAtomicIsDoneOnce)
 	a.connect(b, settings);
 	b.connect(a, settings);
 	for (const Fault fault : {Fault::loss, Fault::reorder, Fault::duplicate})
-		host.inject(fault, 5);
+		host.inject(fault, {.percent = 5, .seed = u64(GetParam())});
 
 	MixedTraffic from_a(host, a, b, GetParam()), from_b(host, b, a, GetParam() + 100);
 	const auto poll = [](RoceQp &qp, MixedTraffic &outgoing, MixedTraffic &incoming) {

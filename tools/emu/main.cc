@@ -34,18 +34,21 @@ struct Options {
 
 MacAddress parse_mac(const std::string &text)
 {
-	MacAddress mac{};
-	bool valid = text.size() == 3 * mac.size() - 1;
-	for (std::size_t index = 0; valid && index < mac.size(); ++index) {
-		const char *digits = &text[3 * index];
-		valid = std::from_chars(digits, digits + 2, mac[index], 16).ptr == digits + 2 &&
-			(index == 0 || digits[-1] == ':');
-	}
-	if (!valid)
+	const std::optional<MacAddress> mac = mac_from(text);
+	if (!mac)
 		throw CLI::ValidationError("--mac", text + " is not of the form 02:c2:00:00:00:01");
-	if (mac[0] & 1 || mac == MacAddress{})
+	if (mac->front() & 1 || *mac == MacAddress{})
 		throw CLI::ValidationError("--mac", text + " is not a unicast address");
-	return mac;
+	return *mac;
+}
+
+void lower_limits(AdapterOptions &adapter, const std::vector<std::string> &settings)
+{
+	if (adapter.classic)
+		throw CLI::ValidationError("--limit", "the classic adapter has the card's limits");
+	for (const std::string &setting : settings)
+		if (const auto lowered = adapter.limits.lower(setting, adapter.roce); !lowered)
+			throw CLI::ValidationError("--limit", lowered.error());
 }
 
 void describe(CLI::App &app, Options &options)
@@ -79,6 +82,13 @@ void describe(CLI::App &app, Options &options)
 		       "Delay work, completions and events, as the seed decides")
 		->check(CLI::NonNegativeNumber.description(""))
 		->type_name("SEED");
+	// CLI11 calls this after it has set the options above.
+	app.add_option_function<std::vector<std::string>>(
+		   "--limit",
+		   [&](const auto &settings) { lower_limits(options.adapter, settings); },
+		   "Lower one of the adapter's limits; may be repeated")
+		->delimiter(',')
+		->type_name("NAME=VALUE");
 	app.add_flag("--keep-priority", options.keep_priority,
 		     "Do not raise the scheduling priority");
 	app.add_flag("--quiet", options.quiet, "Do not check QEMU or print its arguments");

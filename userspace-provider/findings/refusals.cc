@@ -237,7 +237,7 @@ Cause why_no_qp(ibv_context *verbs, const ibv_qp_init_attr_ex &attr, u64 operati
 		check_limit("max_send_wr", cap.max_send_wr, "max_qp_wr", device.max_qp_wr),
 		check_limit("max_send_sge", cap.max_send_sge, "max_sge", device.max_sge),
 		check_limit("max_inline_data", cap.max_inline_data, "limit",
-			    Context::of(verbs).max_inline()),
+			    Context::of(verbs).send_features().max_inline),
 		check_limit("max_recv_wr", attr.srq ? 0 : cap.max_recv_wr, "max_qp_wr",
 			    device.max_qp_wr),
 		check_limit("max_recv_sge", attr.srq ? 0 : cap.max_recv_sge, "max_sge",

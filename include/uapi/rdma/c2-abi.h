@@ -14,6 +14,9 @@
 #define C2_CONTEXT_BYPASS (1U << 0)
 /* RC QPs have Flush and Atomic Write. */
 #define C2_CONTEXT_PLACEMENT_OPERATIONS (1U << 1)
+#define C2_CONTEXT_NO_ATOMICS (1U << 2)
+/* The response has max_inline. */
+#define C2_CONTEXT_MAX_INLINE (1U << 3)
 
 /* What to pass to mmap(). */
 struct c2_abi_mapping {
@@ -38,6 +41,8 @@ struct c2_abi_context_resp {
 	struct c2_abi_mapping doorbell;
 	/* Read-only. Its first word is zero once the adapter has died or gone. */
 	struct c2_abi_mapping alive;
+	__u32 max_inline;
+	__u32 reserved;
 };
 
 /* To create and to resize: the process's memory for a head and cqe + 1 slots. */

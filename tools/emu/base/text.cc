@@ -2,6 +2,7 @@
 #include "base/text.h"
 
 #include <arpa/inet.h>
+#include <charconv>
 #include <format>
 
 namespace c2::emu {
@@ -20,6 +21,18 @@ std::string text_of(const Endpoint &endpoint)
 	const std::string address = text_of(endpoint.address);
 	return endpoint.address.is_ipv4() ? std::format("{}:{}", address, u16(endpoint.port))
 					  : std::format("[{}]:{}", address, u16(endpoint.port));
+}
+
+std::optional<MacAddress> mac_from(std::string_view text)
+{
+	MacAddress mac{};
+	bool valid = text.size() == 3 * mac.size() - 1;
+	for (std::size_t index = 0; valid && index < mac.size(); ++index) {
+		const char *digits = &text[3 * index];
+		valid = std::from_chars(digits, digits + 2, mac[index], 16).ptr == digits + 2 &&
+			(index == 0 || digits[-1] == ':');
+	}
+	return valid ? std::optional(mac) : std::nullopt;
 }
 
 std::string bytes_text(u64 count)

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "control/server.h"
 
-#include <algorithm>
 #include <format>
 
 #include "control/diagnostics.h"
+#include "control/faults.h"
 #include "verbs/diagnostics/names.h"
 
 namespace c2::emu::control {
@@ -12,10 +12,6 @@ namespace {
 
 constexpr std::size_t max_clients = 16;
 constexpr std::size_t max_line = 4096;
-constexpr std::size_t max_scheduled = 1024;
-constexpr u64 max_delay_ms = 3'600'000;
-constexpr u64 default_percent = 5;
-constexpr u64 max_after = u64{1} << 53;
 
 Json describe(const Inventory::Qp &qp)
 {
@@ -57,38 +53,6 @@ bool send_line(UnixSender &sender, const Fd &socket, std::string line)
 {
 	line += '\n';
 	return sender.send(socket, {reinterpret_cast<const u8 *>(line.data()), line.size()});
-}
-
-Json inject(Adapter &adapter, const Json &request)
-{
-	if (const auto refused = refuse_other_keys(
-		    request, {"command", "kind", "after", "milliseconds", "percent"}))
-		return *refused;
-	const Json kind = request.value("kind", Json());
-	const auto *name = std::ranges::find(Injection::names,
-					     kind.is_string() ? kind.get<std::string>() : "");
-	if (name == Injection::names.end())
-		return refusal("there is no fault of kind " + kind.dump());
-	const auto after = number(request, "after", 0, max_after);
-	const auto delay = number(request, "milliseconds", 1000, max_delay_ms);
-	const auto percent = number(request, "percent", default_percent, 100);
-	if (!percent)
-		return refusal("\"percent\" must be a whole number up to 100");
-	if (!after)
-		return refusal("\"after\" must be a count of operations");
-	if (!delay)
-		return refusal(std::format("\"milliseconds\" must be a whole number up to {}",
-					   max_delay_ms));
-	if (*after && adapter.faults().scheduled() == max_scheduled)
-		return refusal(std::format("{} faults are waiting already", max_scheduled));
-
-	const Injection fault = {Injection::Kind(name - Injection::names.begin()),
-				 std::chrono::milliseconds(*delay), u8(*percent)};
-	if (fault.impairs_packets() && !adapter.model().has_roce())
-		return refusal(
-			std::format("{} needs a RoCE port, and this adapter has iWARP", *name));
-	adapter.faults().schedule(fault, *after);
-	return Json::object();
 }
 
 } // namespace

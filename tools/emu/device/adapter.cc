@@ -31,9 +31,7 @@ Adapter::Adapter(EventLoop &loop, Bus &bus, net::Network &network, const Adapter
 				 rnic_->note_pairing(page, qp, attributes);
 		 }),
 	  iwarp_context_{loop, network, counters_, options.crc},
-	  roce_context_{loop, network, counters_,
-			from_bytes<u32>(ByteView(options.host_mac).last(4))},
-	  interrupts_(bus, counters_),
+	  roce_context_{loop, network, counters_}, interrupts_(bus, counters_),
 	  mailbox_(loop, bus, ram_, interrupts_, model_.message_size, [this] { serve_requests(); }),
 	  departures_(model_.logs_departures),
 	  ethernet_(loop, bus, ram_, interrupts_, departures_, network.guest_frames()),
@@ -184,9 +182,8 @@ void Adapter::catch_up()
 void Adapter::fire(const Injection &fault)
 {
 	using Kind = Injection::Kind;
-	log("injecting {}", Injection::names[std::size_t(fault.kind)]);
-	diagnostics_.trace.add(
-		{Trace::What::fault, std::string(Injection::names[std::size_t(fault.kind)])});
+	log("injecting {}", fault.name());
+	diagnostics_.trace.add({Trace::What::fault, std::string(fault.name())});
 	switch (fault.kind) {
 	case Kind::link_down:
 	case Kind::link_up:
@@ -207,13 +204,14 @@ void Adapter::fire(const Injection &fault)
 		iwarp_context_.corrupt_next_frame = roce_context_.corrupt_next_packet = true;
 		break;
 	case Kind::loss:
-		roce_context_.impairment.lose = fault.percent;
-		break;
 	case Kind::reorder:
-		roce_context_.impairment.reorder = fault.percent;
-		break;
 	case Kind::duplicate:
-		roce_context_.impairment.duplicate = fault.percent;
+	case Kind::latency:
+	case Kind::rate:
+	case Kind::partition:
+	case Kind::heal:
+		impair_network(fault, network_.bad_link(),
+			       model_.has_roce() ? &roce_context_.packet_faults : nullptr);
 		break;
 	case Kind::fail_command:
 		faults_.fail_next_request = true;
@@ -352,7 +350,7 @@ Status Adapter::open_rnic(const request::RnicOpen &request)
 	auto rnic = std::make_unique<Rnic>(
 		Rnic::Hardware{loop_, bus_, network_, ram_, interrupts_, mailbox_, counters_,
 			       diagnostics_, faults_.trigger(), stag_sequence_, iwarp_context_,
-			       paired_timeouts_, roce_context_},
+			       paired_timeouts_, roce_context_, options_.limits},
 		request.context);
 	if (const Result<> opened = rnic->open(mode); !opened)
 		return opened.error();

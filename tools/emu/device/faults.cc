@@ -46,6 +46,36 @@ bool only_releases(ByteView message)
 
 } // namespace
 
+void impair_network(const Injection &fault, net::BadLink *link, net::PacketFaults *roce_port)
+{
+	using Kind = Injection::Kind;
+	const auto strike_packets = [&](net::PacketPicker net::PacketFaults::*kind) {
+		if (roce_port)
+			(roce_port->*kind).choose(fault.packets);
+		else
+			link->set_packet_fault(kind, fault.packets);
+	};
+	if (fault.kind == Kind::loss) {
+		strike_packets(&net::PacketFaults::loss);
+	} else if (fault.kind == Kind::reorder) {
+		strike_packets(&net::PacketFaults::reorder);
+	} else if (fault.kind == Kind::duplicate) {
+		strike_packets(&net::PacketFaults::duplicate);
+	} else if (fault.kind == Kind::latency) {
+		link->set_latency(fault.delay);
+	} else if (fault.kind == Kind::rate) {
+		link->set_rate(fault.bits_per_second);
+	} else if (fault.peers.empty()) {
+		if (roce_port)
+			*roce_port = {};
+		if (link)
+			link->heal();
+	} else if (link) {
+		for (const MacAddress &peer : fault.peers)
+			link->set_partitioned(peer, fault.kind == Kind::partition);
+	}
+}
+
 void Faults::schedule(const Injection &fault, u64 after)
 {
 	if (!after) {

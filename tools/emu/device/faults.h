@@ -5,7 +5,7 @@
 #include <array>
 #include <string_view>
 
-#include "base/bytes.h"
+#include "net/bad_link.h"
 #include "verbs/fault_trigger.h"
 
 namespace c2::emu {
@@ -26,26 +26,41 @@ struct Injection {
 		fatal,
 		unplug,
 		plug,
-		// Only on a RoCE port.
 		loss,
 		reorder,
 		duplicate,
+		latency,
+		rate,
+		partition,
+		heal,
 	};
-	static constexpr std::array<std::string_view, 17> names = {
-		"link-down",	  "link-up",	  "reset-connections",
-		"qp-error",	  "cq-overrun",	  "corrupt-crc",
-		"delay",	  "fail-command", "hang",
-		"lose-interrupt", "bad-reply",	  "fatal",
-		"unplug",	  "plug",	  "loss",
-		"reorder",	  "duplicate",
-	};
+	static constexpr auto names = std::to_array<std::string_view>(
+		{"link-down",	   "link-up",	   "reset-connections",
+		 "qp-error",	   "cq-overrun",   "corrupt-crc",
+		 "delay",	   "fail-command", "hang",
+		 "lose-interrupt", "bad-reply",	   "fatal",
+		 "unplug",	   "plug",	   "loss",
+		 "reorder",	   "duplicate",	   "latency",
+		 "rate",	   "partition",	   "heal"});
+	static_assert(names.size() == std::size_t(Kind::heal) + 1);
 
-	bool impairs_packets() const { return kind >= Kind::loss; }
+	std::string_view name() const { return names[std::size_t(kind)]; }
+	// A RoCE port loses, reorders and duplicates its own packets.
+	bool needs_bad_link(bool roce) const
+	{
+		return kind >= (roce ? Kind::latency : Kind::loss) && kind != Kind::heal;
+	}
 
 	Kind kind;
-	Duration delay{};
-	u8 percent = 0; // of the packets to impair
+	Duration delay{}; // of `delay` and `latency`
+	net::PacketChoice packets;
+	u64 bits_per_second = 0;
+	// Those to partition from. For `heal`: those to rejoin, or none to end every fault.
+	std::vector<MacAddress> peers;
 };
+
+// Carries out a fault from `loss` on. A null `roce_port` means that the port is iWARP.
+void impair_network(const Injection &fault, net::BadLink *link, net::PacketFaults *roce_port);
 
 class Faults : Pinned {
 public:

@@ -4,7 +4,7 @@
 
 #include <c2/requests.h>
 
-#include "verbs/limits.h"
+#include "device/user_limits.h"
 
 namespace c2::emu {
 
@@ -51,6 +51,7 @@ struct AdapterOptions {
 	bool roce = false;
 	bool check = false;
 	std::optional<u64> shuffle;
+	UserLimits limits;
 
 	const Model &model() const
 	{

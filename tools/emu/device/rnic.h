@@ -35,6 +35,7 @@ public:
 		iwarp::Context &iwarp_context;
 		const paired::Timeouts &paired_timeouts;
 		roce::Context &roce_context;
+		const UserLimits &limits;
 	};
 
 	Rnic(const Hardware &hardware, u64 context);

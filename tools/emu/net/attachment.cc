@@ -20,8 +20,9 @@ namespace {
 constexpr auto uplink_name = "uplink";
 constexpr auto tap_name = "guest";
 constexpr auto roce_tap_name = "roce";
+constexpr auto detour_name = "detour";
 // In frames. See roce::PortWindow.
-constexpr int roce_queue_length = 4096;
+constexpr int deep_queue_length = 4096;
 constexpr u32 min_ipv6_mtu = 1280;
 constexpr u32 loopback_mtu = 65536;
 constexpr std::size_t max_prefixes = 1024;
@@ -106,13 +107,22 @@ Attachment::Attachment(EventLoop &loop, Options options)
 	netlink_.bring_up(netlink_.link("lo").index, loopback_mtu);
 	netlink_.bring_up(netlink_.link(tap_name).index, ethernet::max_mtu);
 	if (options_.roce) {
-		const int tap = netlink_.link(roce_tap_name).index;
-		netlink_.set_queue_length(tap, roce_queue_length);
-		netlink_.bring_up(tap, ethernet::max_mtu);
+		bring_up_deep_tap(roce_tap_name);
 		Steering::add_roce_tap(uplink_name, roce_tap_name);
 	}
+	Fd detour = open_tap(detour_name);
+	bring_up_deep_tap(detour_name);
+	if (BadLink::load_rules(uplink_name, detour_name))
+		bad_link_.emplace(loop, std::move(detour));
 	netlink_.bring_up(uplink_, wire_mtu_);
 	update_link_state();
+}
+
+void Attachment::bring_up_deep_tap(const std::string &name)
+{
+	const int tap = netlink_.link(name).index;
+	netlink_.set_queue_length(tap, deep_queue_length);
+	netlink_.bring_up(tap, ethernet::max_mtu);
 }
 
 void Attachment::set_cable(bool plugged)

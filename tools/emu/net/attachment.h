@@ -2,6 +2,7 @@
 // Moves the process into a network namespace of its own, and wires that to a bridge:
 //
 //   bridge ── veth ── "uplink" ─┬─ the host kernel's TCP and UDP, as the adapter's
+//                               ├─ "detour", a tap ── BadLink, for frames that leave
 //                               ├─ "guest", a tap ── the guest's Ethernet interface
 //                               └─ "roce", a tap ── the RoCE port, if the adapter has one
 //
@@ -10,6 +11,7 @@
 
 #include <set>
 
+#include "net/bad_link.h"
 #include "net/netlink.h"
 #include "net/steering.h"
 
@@ -37,12 +39,14 @@ public:
 	int roce_frames() const override { return roce_tap_.get(); }
 	bool link_up() const override { return link_up_; }
 	void set_cable(bool plugged) override;
+	BadLink *bad_link() override { return bad_link_ ? &*bad_link_ : nullptr; }
 
 private:
 	using Prefix = std::pair<IpAddress, u8>;
 
 	bool steer(const Flow &flow) override { return steering_.add(flow); }
 	void release(const Flow &flow) override { steering_.remove(flow); }
+	void bring_up_deep_tap(const std::string &name);
 	void update_link_state();
 	bool has_address(const IpAddress &address) const;
 	bool takes_routes() const { return uplink_exists_ && !uplink_down_; }
@@ -56,6 +60,7 @@ private:
 	Fd tap_;
 	Fd roce_tap_;
 	Steering steering_;
+	std::optional<BadLink> bad_link_;
 	Watch link_watch_;
 	bool link_up_ = false;
 	bool uplink_exists_ = true;

@@ -14,6 +14,8 @@
 
 namespace c2::emu::net {
 
+class BadLink;
+
 inline constexpr u16 roce_port = 4791;
 
 // What the host has opened the adapter as.
@@ -68,6 +70,8 @@ public:
 	virtual int roce_frames() const = 0;
 	virtual bool link_up() const = 0;
 	virtual void set_cable(bool plugged) = 0;
+	// Null if the host cannot impair the link.
+	virtual BadLink *bad_link() { return nullptr; }
 
 	std::function<void()> on_link_change;
 

@@ -1,19 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "net/steering.h"
 
-#include <sys/socket.h>
-
-#include <libmnl/libmnl.h>
-#include <libnftnl/common.h>
-#include <libnftnl/set.h>
-#include <linux/netfilter.h>
-#include <linux/netfilter/nf_tables.h>
-#include <nftables/libnftables.h>
+#include <format>
 
 #include <c2/extension.h>
 
 #include "base/bytes.h"
-#include "base/log.h"
 
 namespace c2::emu::net {
 namespace {
@@ -97,14 +89,11 @@ std::string text_of(const MacAddress &mac)
 
 void load_rules(const std::string &rules)
 {
-	const std::unique_ptr<nft_ctx, void (*)(nft_ctx *)> nft(nft_ctx_new(NFT_CTX_DEFAULT),
-								nft_ctx_free);
-	nft_ctx_buffer_error(nft.get());
-	if (nft_run_cmd_from_buffer(nft.get(), rules.c_str()))
+	if (const auto loaded = Nftables::load(rules); !loaded)
 		throw std::runtime_error(std::format(
 			"cannot load the nftables rules; the host's kernel needs nf_tables with "
 			"its netdev family, nft_fwd_netdev and nft_dup_netdev:\n{}",
-			nft_ctx_get_error_buffer(nft.get())));
+			loaded.error()));
 }
 
 // Each part of a concatenated key fills whole 32-bit words.
@@ -127,12 +116,8 @@ std::vector<u8> port_key(u16 port)
 
 Steering::Steering(EventLoop &loop, const std::string &uplink, const std::string &tap,
 		   const MacAddress &rdma_mac)
-	: socket_(mnl_socket_open2(NETLINK_NETFILTER, SOCK_CLOEXEC | SOCK_NONBLOCK),
-		  mnl_socket_close),
-	  expiry_(loop, [this] { expire(); })
+	: expiry_(loop, [this] { expire(); })
 {
-	must(socket_ ? mnl_socket_bind(socket_.get(), 0, MNL_SOCKET_AUTOPID) : -1,
-	     "open a netfilter socket");
 	load_rules(std::format(ruleset, uplink, tap, text_of(rdma_mac)));
 }
 
@@ -143,7 +128,7 @@ void Steering::add_roce_tap(const std::string &uplink, const std::string &roce_t
 
 bool Steering::add(const Flow &flow)
 {
-	if (!users_.contains(flow) && !change(element_for(flow), true))
+	if (!users_.contains(flow) && !table_.change(element_for(flow), true))
 		return false;
 	++users_[flow];
 	return true;
@@ -164,7 +149,7 @@ bool Steering::take_address(const IpAddress &address, bool taken)
 {
 	if (addresses_.contains(address) == taken)
 		return true;
-	if (!change({address.is_ipv4() ? "own4" : "own6", address_key(address)}, taken))
+	if (!table_.change({address.is_ipv4() ? "own4" : "own6", address_key(address)}, taken))
 		return false;
 	if (taken)
 		addresses_.insert(address);
@@ -177,9 +162,9 @@ void Steering::set_mode(Mode mode)
 {
 	const auto take_port = [this](Mode of, bool taken) {
 		if (of == Mode::iwarp)
-			change({"datagrams", port_key(adapter_port)}, taken);
+			table_.change({"datagrams", port_key(adapter_port)}, taken);
 		else if (of == Mode::roce)
-			change({"roce", port_key(roce_port)}, taken);
+			table_.change({"roce", port_key(roce_port)}, taken);
 	};
 	if (mode == mode_)
 		return;
@@ -193,7 +178,7 @@ void Steering::drop(const Flow &flow)
 	if (users_[flow])
 		return;
 	users_.erase(flow);
-	change(element_for(flow), false);
+	table_.change(element_for(flow), false);
 }
 
 void Steering::expire()
@@ -205,55 +190,19 @@ void Steering::expire()
 		expiry_.start(closed_.front().first - now);
 }
 
-Steering::Element Steering::element_for(const Flow &flow)
+Nftables::Element Steering::element_for(const Flow &flow)
 {
 	const bool ipv4 = flow.address.is_ipv4();
 	if (flow.kind == Flow::Kind::listener && flow.address.is_any())
 		return {ipv4 ? "any4" : "any6", port_key(flow.local_port)};
 
-	Element element = {ipv4 ? "bound4" : "bound6", address_key(flow.address)};
+	Nftables::Element element = {ipv4 ? "bound4" : "bound6", address_key(flow.address)};
 	if (flow.kind == Flow::Kind::connection) {
 		element.set = ipv4 ? "flows4" : "flows6";
 		append_padded_port(element.key, flow.remote_port);
 	}
 	append_padded_port(element.key, flow.local_port);
 	return element;
-}
-
-// Adds or deletes an element of a set. It uses netlink directly, because libnftables would read the
-// whole ruleset back for every change.
-bool Steering::change(const Element &element, bool present)
-{
-	const std::unique_ptr<nftnl_set, void (*)(const nftnl_set *)> set(nftnl_set_alloc(),
-									  nftnl_set_free);
-	nftnl_set_set_str(set.get(), NFTNL_SET_TABLE, "c2");
-	nftnl_set_set_str(set.get(), NFTNL_SET_NAME, element.set);
-	nftnl_set_elem *entry = nftnl_set_elem_alloc();
-	nftnl_set_elem_set(entry, NFTNL_SET_ELEM_KEY, element.key.data(), u32(element.key.size()));
-	nftnl_set_elem_add(set.get(), entry);
-
-	alignas(nlmsghdr) std::array<char, 1024> buffer{};
-	std::size_t size = nftnl_batch_begin(buffer.data(), ++sequence_)->nlmsg_len;
-	nlmsghdr *message = nftnl_nlmsg_build_hdr(
-		&buffer[size], present ? NFT_MSG_NEWSETELEM : NFT_MSG_DELSETELEM, NFPROTO_NETDEV,
-		present ? NLM_F_CREATE | NLM_F_ACK : NLM_F_ACK, ++sequence_);
-	nftnl_set_elems_nlmsg_build_payload(message, set.get());
-	size += message->nlmsg_len;
-	size += nftnl_batch_end(&buffer[size], ++sequence_)->nlmsg_len;
-
-	// The kernel has answered by the time that the send returns.
-	bool changed = mnl_socket_sendto(socket_.get(), buffer.data(), size) >= 0;
-	for (;;) {
-		const ssize_t count =
-			mnl_socket_recvfrom(socket_.get(), buffer.data(), buffer.size());
-		if (count <= 0)
-			return changed;
-		if (mnl_cb_run(buffer.data(), count, 0, 0, nullptr, nullptr) < 0) {
-			log("cannot change the steering set {}: {}", element.set,
-			    last_error().message());
-			changed = false;
-		}
-	}
 }
 
 } // namespace c2::emu::net

@@ -12,8 +12,7 @@
 #include <string>
 
 #include "net/network.h"
-
-struct mnl_socket;
+#include "net/nftables.h"
 
 namespace c2::emu::net {
 
@@ -32,18 +31,11 @@ public:
 	void set_mode(Mode mode);
 
 private:
-	struct Element {
-		const char *set;
-		std::vector<u8> key;
-	};
-
-	static Element element_for(const Flow &flow);
-	bool change(const Element &element, bool present);
+	static Nftables::Element element_for(const Flow &flow);
 	void drop(const Flow &flow);
 	void expire();
 
-	std::unique_ptr<mnl_socket, int (*)(mnl_socket *)> socket_;
-	u32 sequence_ = 0;
+	Nftables table_;
 	Mode mode_ = Mode::classic;
 	std::set<IpAddress> addresses_;
 	std::map<Flow, unsigned> users_;

@@ -5,7 +5,6 @@
 #include <c2/extension.h>
 
 #include "verbs/handles.h"
-#include "verbs/limits.h"
 #include "verbs/result.h"
 
 namespace c2::emu {
@@ -17,6 +16,8 @@ struct AddressHandle {
 
 class AddressHandleTable {
 public:
+	explicit AddressHandleTable(u32 capacity) : capacity_(capacity) {}
+
 	std::size_t size() const { return entries_.size(); }
 
 	const AddressHandle *find(u32 handle) const
@@ -27,7 +28,7 @@ public:
 
 	Result<u32> create(const AddressHandle &address)
 	{
-		if (size() == limits::address_handles)
+		if (size() == capacity_)
 			return refuse(Status::out_of_resources);
 		const u32 handle = advance_to_unused(last_handle_, entries_);
 		entries_[handle] = address;
@@ -42,6 +43,7 @@ public:
 	}
 
 private:
+	u32 capacity_;
 	std::unordered_map<u32, AddressHandle> entries_;
 	u32 last_handle_ = 0;
 };

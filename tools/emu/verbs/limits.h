@@ -10,8 +10,9 @@ inline constexpr u32 qps = 8192;
 inline constexpr u32 cqs = 8192;
 inline constexpr u32 srqs = 4096;
 inline constexpr u32 pds = 16384;
-// The driver keeps two regions to each CQ for itself.
-inline constexpr u32 regions = 65536 + 2 * cqs;
+// The driver keeps these for itself.
+inline constexpr u32 regions_per_cq = 2;
+inline constexpr u32 regions = 65536 + regions_per_cq * cqs;
 inline constexpr u32 windows = 32768;
 inline constexpr u32 address_handles = 65536;
 inline constexpr u32 listeners = 4096;

@@ -25,15 +25,14 @@ ADAPTER_KINDS = {
     "bad-reply": "the driver gets a malformed reply",
     "fatal": "the adapter reports a fatal error",
 }
-# Only a RoCE port has these.
 PACKET_KINDS = {
-    "loss": "--percent of the RoCE packets that arrive are lost, or the --nth",
+    "loss": "--percent of the packets are lost, or the --nth",
     "reorder": "those are overtaken by later ones",
     "duplicate": "those arrive twice",
 }
 LINK_KINDS = {
-    "latency": "the link takes --milliseconds longer",
-    "rate": "the link carries at most --rate",
+    "latency": "what the guest sends takes --milliseconds longer",
+    "rate": "the guest sends at most --rate",
     "partition": "the guest and each PEER cannot reach each other",
     "heal": "loss, reorder, duplicate, latency, rate and partition end",
 }
@@ -69,7 +68,7 @@ class Fault:
             raise LabError(f"unknown fault '{kind}': choose from {', '.join(KINDS)}")
         if min(self.after, self.milliseconds or 0, self.seed or 0) < 0:
             raise LabError("--after, --milliseconds and --seed cannot be negative")
-        if self.after and kind in SLOT_KINDS:
+        if self.after and kind in (*SLOT_KINDS, "heal"):
             raise LabError(f"'{kind}' happens at once, so it takes no --after")
         for what, given, kinds in (
             ("--milliseconds", self.milliseconds is not None, ("delay", "latency")),
@@ -91,17 +90,33 @@ class Fault:
             raise LabError(f"--nth counts from 1, so it cannot be {self.nth}")
 
     def request(self, config: Config) -> Message:
-        whole = self.percent is not None and self.percent == int(self.percent)
         fields = {
             "milliseconds": self.milliseconds,
-            "percent": int(self.percent or 0) if whole else self.percent,
+            "percent": self.percent,
             "seed": self.seed,
             "nth": self.nth,
             "bits_per_second": self.rate,
-            "peers": [config.node(peer).mac for peer in self.peers] or None,
+            "peers": _macs(config, self.peers) or None,
         }
         given = {key: value for key, value in fields.items() if value is not None}
         return {"command": "fault", "kind": self.kind, "after": self.after, **given}
+
+
+def _macs(config: Config, names: Sequence[str]) -> list[str]:
+    """A classic adapter has a second MAC, for RDMA."""
+    nodes = [config.node(name) for name in names]
+    second = ["06" + node.mac[2:] for node in nodes if node.device is Device.CLASSIC]
+    return [node.mac for node in nodes] + second
+
+
+def _tell_other_ends(files: LabFiles, node: str, fault: Fault) -> None:
+    """A partition holds at both of its ends, so that no multicast crosses it either."""
+    config = files.read_config()
+    for other in config.nodes:
+        concerned = other.name != node if fault.kind == "heal" else other.name in fault.peers
+        if concerned and other.device.emulated and adapters.is_running(files, other.name):
+            request = {"command": "fault", "kind": fault.kind, "peers": _macs(config, [node])}
+            adapters.ask(files, other.name, request)
 
 
 def parse_rate(text: str) -> int:
@@ -115,8 +130,6 @@ def parse_rate(text: str) -> int:
 def inject(files: LabFiles, node: str, fault: Fault) -> None:
     kind, config = fault.kind, files.read_config()
     running = adapters.is_running(files, node)
-    if kind in PACKET_KINDS and config.node(node).device is not Device.ROCE:
-        raise LabError(f"'{kind}' needs a RoCE port, which guest {node} lacks: use --device roce")
     if node in fault.peers:
         raise LabError(f"guest {node} cannot be partitioned from itself")
     if kind == "kill" or (kind == "plug" and not running):
@@ -128,3 +141,5 @@ def inject(files: LabFiles, node: str, fault: Fault) -> None:
     if kind == "plug" and not unplugged:
         raise LabError(f"guest {node} has a working adapter")
     adapters.ask(files, node, fault.request(config))
+    if kind in ("partition", "heal") and not fault.after:
+        _tell_other_ends(files, node, fault)

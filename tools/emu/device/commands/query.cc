@@ -9,8 +9,8 @@ namespace c2::emu {
 
 void QueryCommands::advertise_extended_objects()
 {
-	max_windows_ = limits::windows;
-	max_srqs_ = limits::srqs;
+	max_windows_ = limits_.max_mw;
+	max_srqs_ = limits_.max_srq;
 }
 
 Result<request::RnicQuery::Reply> QueryCommands::serve(const request::RnicQuery &) const
@@ -20,20 +20,21 @@ Result<request::RnicQuery::Reply> QueryCommands::serve(const request::RnicQuery 
 					   .part = pci_device,
 					   .hardware_version = 1,
 					   .firmware_major = 1,
-					   .max_qps = limits::qps,
+					   .max_qps = limits_.max_qp,
 					   .max_work_requests = limits::classic_work_requests,
 					   .max_send_sges = classic_max_sge,
 					   .max_rdma_sges = classic_max_sge,
-					   .max_cqs = limits::cqs,
+					   .max_cqs = limits_.max_cq,
 					   .max_cq_depth = limits::classic_cq_depth,
 					   .max_cq_handlers = 1,
-					   .max_mrs = limits::regions,
+					   .max_mrs = limits_.max_mr +
+						      limits::regions_per_cq * limits_.max_cq,
 					   .max_pages = classic_max_pages,
-					   .max_pds = limits::pds,
-					   .max_ird = limits::qps * limits::read_depth,
-					   .max_ord = limits::qps * limits::read_depth,
-					   .max_qp_ird = limits::read_depth,
-					   .max_qp_ord = limits::read_depth,
+					   .max_pds = limits_.max_pd,
+					   .max_ird = limits_.max_qp * limits_.max_qp_rd_atom,
+					   .max_ord = limits_.max_qp * limits_.max_qp_rd_atom,
+					   .max_qp_ird = limits_.max_qp_rd_atom,
+					   .max_qp_ord = limits_.max_qp_rd_atom,
 					   .flags = rnic_flag::privileged,
 					   .max_windows = max_windows_,
 					   .min_page_size = limits::min_page_size,
@@ -46,19 +47,23 @@ Result<request::RnicQuery::Reply> QueryCommands::serve(const request::RnicQuery 
 
 Result<extended::Query::Reply> QueryCommands::serve(const extended::Query &) const
 {
-	return extended::Query::Reply{.features = feature::base | feature::srq_resize,
+	return extended::Query::Reply{.features = feature::base | feature::srq_resize |
+						  feature::request_limits,
 				      .heap = layout::heap,
 				      .heap_size = u32(ram_.heap().bytes.size()),
 				      .doorbell_pages = limits::doorbell_pages,
 				      .clock_khz = adapter_clock_khz,
-				      .max_cq_depth = limits::cq_depth,
-				      .max_work_requests = limits::work_requests,
+				      .max_cq_depth = limits_.max_cqe,
+				      .max_work_requests = limits_.max_qp_wr,
 				      .max_region_pages = limits::region_pages,
 				      .max_fast_pages = limits::fast_region_pages,
-				      .max_address_handles = limits::address_handles,
+				      .max_address_handles = limits_.max_ah,
 				      .max_groups = limits::groups,
 				      .max_group_members = limits::group_members,
-				      .link_up = network_.link_up()};
+				      .link_up = network_.link_up(),
+				      .max_sge = u8(limits_.max_sge),
+				      .max_inline = u16(limits_.max_inline_data),
+				      .has_atomics = u8(limits_.atomics)};
 }
 
 Result<extended::ReadCounters::Reply> QueryCommands::serve(const extended::ReadCounters &) const

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "device/commands/command_table.h"
+#include "device/user_limits.h"
 #include "net/network.h"
 
 namespace c2::emu {
@@ -13,8 +14,9 @@ public:
 	using Extended = Requests<extended::Query, extended::ReadCounters>;
 
 	QueryCommands(const AdapterRam &ram, const net::Network &network, const Counters &counters,
-		      u64 rnic_context)
-		: ram_(ram), network_(network), counters_(counters), rnic_context_(rnic_context)
+		      const UserLimits &limits, u64 rnic_context)
+		: ram_(ram), network_(network), counters_(counters), limits_(limits),
+		  rnic_context_(rnic_context)
 	{
 	}
 
@@ -29,6 +31,7 @@ private:
 	const AdapterRam &ram_;
 	const net::Network &network_;
 	const Counters &counters_;
+	const UserLimits &limits_;
 	u64 rnic_context_;
 	u32 max_windows_ = 0;
 	u32 max_srqs_ = 0;

@@ -20,7 +20,8 @@ constexpr std::size_t max_frame_size = max_envelope_size + 0xffff;
 Port::Port(Context &context, const MulticastGroups &groups, Strays &strays)
 	: context_(context), groups_(groups), strays_(strays),
 	  transmitter_(context, gids_, [this](const Run &run) { receive_run(run); }),
-	  window_(context.loop), impairment_(context, std::bind_front(&Port::receive_packet, this)),
+	  window_(context.loop), impairment_(context.loop, context.packet_faults,
+					     std::bind_front(&Port::receive_packet, this)),
 	  frame_(max_frame_size), answer_task_(context.loop, [this] { answer_deferred(); }),
 	  watch_(context.loop, [this](u32) { read_frames(); })
 {

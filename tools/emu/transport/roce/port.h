@@ -5,7 +5,6 @@
 
 #include <unordered_map>
 
-#include "transport/roce/impairment.h"
 #include "transport/roce/transmitter.h"
 #include "transport/roce/window.h"
 #include "verbs/multicast_groups.h"
@@ -75,7 +74,7 @@ private:
 	GidTable gids_;
 	Transmitter transmitter_;
 	PortWindow window_;
-	Impairment impairment_;
+	net::Impairment<Envelope> impairment_;
 	const AhEntry *address_handles_ = nullptr;
 	std::unordered_map<u32, Receiver *> receivers_;
 	std::vector<Receiver *> deferred_;

@@ -36,7 +36,7 @@ void AhTable::FreeList::push(u32 number)
 	++count_;
 }
 
-Result<> AhTable::init(const Device &device, const AdapterMemory &memory)
+Result<> AhTable::init(const Device &device, const AdapterMemory &memory, u32 shared_entries)
 {
 	pages_ = TRY(memory.take_heap(roce::ah_table_entries * sizeof(roce::AhEntry), nullptr));
 	entries_ = device.ram(pages_->offset);

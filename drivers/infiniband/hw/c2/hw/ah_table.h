@@ -13,9 +13,9 @@ class AhTable : Immovable {
 public:
 	// Linux's connection manager needs a handle for each message, whatever processes do.
 	static constexpr u32 kernel_entries = 1024;
-	static constexpr u32 shared_entries = roce::ah_table_entries - kernel_entries;
+	static constexpr u32 max_shared_entries = roce::ah_table_entries - kernel_entries;
 
-	Result<> init(const Device &device, const AdapterMemory &memory);
+	Result<> init(const Device &device, const AdapterMemory &memory, u32 shared_entries);
 	u32 window_offset() const { return Device::window_offset(*pages_); }
 
 	// Gives the entry its handle, and returns that.

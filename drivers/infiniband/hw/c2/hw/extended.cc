@@ -159,11 +159,16 @@ Result<> ExtendedCommands::query_capabilities(Capabilities &caps)
 	caps.counters = iwarp_counter_count;
 	caps.max_qp_wr = smaller<u32>(reply.max_work_requests, max_queue_depth);
 	caps.max_sge = max_sge;
-	caps.max_read_sge = max_sge;
+	if (caps.features & feature::request_limits) {
+		caps.max_sge = smaller<u32>(reply.max_sge, max_sge);
+		caps.max_inline = smaller<u32>(reply.max_inline, max_inline_data);
+		caps.atomics = reply.has_atomics;
+	}
+	caps.max_read_sge = caps.max_sge;
 	caps.max_cqe = smaller<u32>(reply.max_cq_depth, max_cq_depth);
 	caps.max_srq = smaller<u32>(classic.max_srqs, max_objects);
 	caps.max_srq_wr = caps.max_qp_wr;
-	caps.max_srq_sge = max_sge;
+	caps.max_srq_sge = caps.max_sge;
 	caps.max_mr -= cq_regions;
 	// A region that does not start a page needs a page more.
 	caps.max_mr_size = u64{max_region_pages_ - 1} * base_page_size;

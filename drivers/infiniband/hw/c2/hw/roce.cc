@@ -44,10 +44,10 @@ public:
 		TRY(ExtendedCommands::query_capabilities(caps));
 		caps.gids = roce::max_gids;
 		caps.counters = counter_names.size();
-		caps.max_ah = AhTable::shared_entries;
+		caps.max_ah = smaller(caps.max_ah, AhTable::max_shared_entries);
 
 		// The heap is known from here on.
-		TRY(address_handles_.init(device_, memory_));
+		TRY(address_handles_.init(device_, memory_, caps.max_ah));
 		return discard(
 			queue_.call(roce::SetAhTable{.table = address_handles_.window_offset()}));
 	}

@@ -156,10 +156,12 @@ static int c2_alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 	struct c2_host *host = c2_host_of(ib->device);
 	struct c2_abi_context_resp response = {
 		.flags = (host->caps->bypass ? C2_CONTEXT_BYPASS : 0) |
-			 (host->caps->placement_operations ? C2_CONTEXT_PLACEMENT_OPERATIONS : 0),
+			 (host->caps->placement_operations ? C2_CONTEXT_PLACEMENT_OPERATIONS : 0) |
+			 (host->caps->atomics ? 0 : C2_CONTEXT_NO_ATOMICS) | C2_CONTEXT_MAX_INLINE,
 		.max_qp = host->caps->max_qp,
 		.max_cqe = host->caps->max_cqe,
 		.max_resized_srq_wr = host->caps->resizes_srqs ? host->caps->max_srq_wr : 0,
+		.max_inline = host->caps->max_inline,
 	};
 	int err = c2_context_create(host->adapter, &context->core);
 

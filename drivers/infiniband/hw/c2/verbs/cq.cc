@@ -4,6 +4,12 @@
 #include "verbs/qp.h"
 
 namespace c2::driver {
+namespace {
+
+// The most that Linux asks for the GSI QP's CQ, even of an adapter that shows lowered limits.
+constexpr u32 gsi_cq_depth = 2 * 8192;
+
+} // namespace
 
 Result<c2_cq_memory> Cq::choose_memory(const Context *context, u32 flags)
 {
@@ -21,7 +27,8 @@ Result<Owned<Cq>> Cq::create(Rnic &rnic, Context *context, u32 entries, u32 vect
 			     const c2_pinned *user_ring, void *owner)
 {
 	const Capabilities &caps = rnic.capabilities();
-	if (!entries || entries > caps.max_cqe || vector >= caps.completion_vectors ||
+	const u32 most = larger(caps.max_cqe, caps.kernel_datagrams && !context ? gsi_cq_depth : 0);
+	if (!entries || entries > most || vector >= caps.completion_vectors ||
 	    (user_ring && !caps.bypass))
 		return fail(C2_EINVAL);
 

@@ -85,9 +85,12 @@ Result<Owned<Mr>> Mr::allocate_fast(const Pd &pd, u32 max_pages)
 
 Result<Owned<Mr>> Mr::allocate_window(const Pd &pd, u32 type)
 {
+	if (!pd.rnic().capabilities().memory_extensions)
+		return fail(C2_EOPNOTSUPP);
 	if (type != u32(StagKind::window_type1) && type != u32(StagKind::window_type2))
 		return fail(C2_EINVAL);
 	auto window = TRY(make<Mr>());
+	window->share_ = TRY(pd.rnic().charge_window());
 	window->stag_ = TRY(pd.rnic().commands().allocate_stag(pd.id(), StagKind(type), 0));
 	return window;
 }

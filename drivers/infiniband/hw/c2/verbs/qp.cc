@@ -23,16 +23,23 @@ bool may_have(const Pd &pd, c2_qp_type type)
 	return false;
 }
 
+bool within_limits(const Capabilities &caps, const c2_qp_init &init)
+{
+	// Linux sizes the GSI QP without asking, and an adapter that shows lowered limits takes it.
+	const bool gsi = init.type == C2_QPT_GSI;
+	const auto holds = [&](u32 depth, u32 sges) {
+		return depth <= (gsi ? max_ring_slots - 1 : caps.max_qp_wr) &&
+		       sges <= (gsi ? max_sge : caps.max_sge);
+	};
+	return holds(init.max_send_wr, init.max_send_sge) && init.max_inline <= caps.max_inline &&
+	       (init.srq || holds(init.max_receive_wr, init.max_receive_sge));
+}
+
 Result<> check(const Pd &pd, const c2_qp_init &init)
 {
-	const Capabilities &caps = pd.rnic().capabilities();
 	if (!may_have(pd, init.type))
 		return fail(C2_EOPNOTSUPP);
-	if (init.max_send_wr > caps.max_qp_wr || init.max_send_sge > caps.max_sge ||
-	    init.max_inline > caps.max_inline)
-		return fail(C2_EINVAL);
-	if (!init.srq &&
-	    (init.max_receive_wr > caps.max_qp_wr || init.max_receive_sge > caps.max_sge))
+	if (!within_limits(pd.rnic().capabilities(), init))
 		return fail(C2_EINVAL);
 	if (!init.send_cq || !init.receive_cq)
 		return fail(C2_EINVAL);
@@ -85,8 +92,9 @@ Result<Owned<Qp>> Qp::create(const Pd &pd, const c2_qp_init &init, void *owner)
 Result<> Qp::make_queues()
 {
 	const auto sq = TRY(send_poster_.init(hw_.sq_index_block, hw_.info.sq));
+	const Capabilities &caps = rnic_.capabilities();
 	queues_.send = SendQueue(sq, wire_qp_type(type_), signal_all_,
-				 rnic_.capabilities().placement_operations);
+				 {caps.placement_operations, caps.atomics, caps.max_inline});
 	if (srq_) {
 		queues_.shared = &srq_->queue();
 		return {};
@@ -116,6 +124,7 @@ void Qp::retire()
 c2_pages *Qp::describe(c2_qp_info &info) const
 {
 	info = hw_.info;
+	info.max_inline = smaller(info.max_inline, rnic_.capabilities().max_inline);
 	return bypassed_ ? hw_.pages.get() : nullptr;
 }
 

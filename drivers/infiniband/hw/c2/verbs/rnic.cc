@@ -24,6 +24,7 @@ Result<> Rnic::init()
 {
 	const Capabilities &caps = capabilities();
 	regions_.set(caps.max_mr);
+	windows_.set(caps.max_mw);
 	device_memory_.set(caps.max_dm_size);
 	TRY(pds_.init(caps.max_pd, 0, caps.max_pd));
 	TRY(cqs_.init(caps.max_cq, 1, ~0U));

@@ -30,6 +30,7 @@ public:
 	IdTable<Srq> &srqs() { return srqs_; }
 	IdTable<Qp> &qps() { return qps_; }
 	Result<Quota::Share> charge_region() { return regions_.take(1); }
+	Result<Quota::Share> charge_window() { return windows_.take(1); }
 	Result<Quota::Share> charge_device_memory(u64 size) { return device_memory_.take(size); }
 
 	// An event for an object that has gone finds nothing in the tables, and is dropped.
@@ -52,6 +53,7 @@ private:
 	IdTable<Srq> srqs_;
 	IdTable<Qp> qps_;
 	Quota regions_;
+	Quota windows_;
 	Quota device_memory_;
 	Atomic<bool> flushes_pending_;
 };
