@@ -14,7 +14,8 @@ endif()
 find_package(GTest REQUIRED)
 if(C2_UNIT_TESTS)
 	add_executable(c2link_test
-		close_test.cc common_test.cc fault_test.cc fuzz.cc protocol_test.cc simulation.cc)
+		close_test.cc common_test.cc fault_test.cc fuzz.cc long_message_test.cc
+		protocol_test.cc simulation.cc)
 	target_link_libraries(c2link_test GTest::gtest_main)
 	unity_build(c2link c2link_test)
 	include(GoogleTest)

@@ -39,7 +39,7 @@ def figures(lab: Lab, spin: bool) -> dict[str, float]:
         "latency": lambda: _channel(lab, "latency", 64, _PINGS, spin),
         "ib_send_bw": lambda: _perftest(lab, "ib_send_bw", _MIB, _MESSAGES, 2, spin),
         "in-place": lambda: _channel(lab, "in-place", _MIB, _MESSAGES, spin),
-        "copied": lambda: _channel(lab, "copied", _MIB, _MESSAGES // 40, spin),
+        "copied": lambda: _channel(lab, "copied", _MIB, _MESSAGES // 2, spin),
     }
     rounds = [{name: run() for name, run in runs.items()} for _ in range(_ROUNDS)]
     for name in runs:
@@ -59,7 +59,7 @@ def main() -> int:
         "latency": "Channel, 64 B, µs",
         "ib_send_bw": "ib_send_bw, 1 MiB, MiB/s",
         "in-place": "Channel, 1 MiB in place, MiB/s",
-        "copied": "Channel, 1 MiB copied through 4 KiB buffers, MiB/s",
+        "copied": "Channel, 1 MiB copied, MiB/s",
     }
     print(f"\n| {device}, median of {_ROUNDS} runs | Polling | Events |\n|---|--:|--:|")
     for name, title in titles.items():
@@ -68,10 +68,12 @@ def main() -> int:
     def ratio(ours: str, theirs: str, best: Callable[[list[float]], float]) -> float:
         return best([each[ours] for each in columns]) / best([each[theirs] for each in columns])
 
-    latency, bandwidth = ratio("latency", "ib_send_lat", min), ratio("in-place", "ib_send_bw", max)
+    latency = ratio("latency", "ib_send_lat", min)
+    in_place, copied = (ratio(mode, "ib_send_bw", max) for mode in ("in-place", "copied"))
     goals = {
         f"a channel's latency is {latency:.2f} times perftest's (at most 1.3)": latency <= 1.3,
-        f"its bandwidth is {bandwidth:.0%} of perftest's (at least 80%)": bandwidth >= 0.8,
+        f"in place, its bandwidth is {in_place:.0%} of perftest's (at least 85%)": in_place >= 0.85,
+        f"copied, it is {copied:.0%} (at least 40%)": copied >= 0.4,
     }
     print()
     for goal, met in goals.items():

@@ -151,7 +151,7 @@ TEST(Close, AnAcceptorKeepsItsDoneUntilItHasTheCallers)
 	};
 	ASSERT_TRUE(world.run_until([&] { return caller.connected; }));
 	EXPECT_EQ(caller.accept_data.size(), wire::parameters_size + 1);
-	EXPECT_EQ(caller.accept_data.back(), std::byte{1});
+	EXPECT_EQ(caller.accept_data.back() & std::byte{1}, std::byte{1});
 
 	send({SegmentKind::end, 4});
 	EXPECT_EQ(caller.kinds_received, std::vector{SegmentKind::end});

@@ -203,15 +203,6 @@ void group(Loop &loop, const Address &here, const Arguments &arguments)
 	});
 }
 
-ChannelOptions options_for(const Arguments &arguments, bool whole)
-{
-	ChannelOptions options{.max_message = static_cast<uint32_t>(std::stoi(arguments.at(0)))};
-	// Buffers that hold a whole message let it be sent and read where it lies.
-	if (whole)
-		options.buffer_size = std::max(options.buffer_size, options.max_message);
-	return options;
-}
-
 // Short messages are returned, which for long ones happens only to an empty one at the end.
 void serve(Loop &loop, const Address &here, const Arguments &arguments)
 {
@@ -227,13 +218,12 @@ void serve(Loop &loop, const Address &here, const Arguments &arguments)
 	};
 	std::optional<Channel> channel;
 	const Listener listener(loop, here, Layer::channel, [&](Request request) {
-		const bool whole = !request.private_data().empty();
-		channel.emplace(std::move(request), handlers, options_for(arguments, whole));
+		channel.emplace(std::move(request), handlers);
 	});
 	loop.run(Duration(std::stoi(arguments.at(1))));
 }
 
-void measure(Loop &loop, const Address &server, const Arguments &arguments, bool whole,
+void measure(Loop &loop, const Address &server, const Arguments &arguments,
 	     const std::function<void(Channel &)> &start, Channel::Handlers handlers)
 {
 	handlers.on_status = [&](Channel &self, const Status &status) {
@@ -244,9 +234,7 @@ void measure(Loop &loop, const Address &server, const Arguments &arguments, bool
 		else
 			throw Error(status.reason, status.detail);
 	};
-	ChannelOptions options = options_for(arguments, whole);
-	options.connection.private_data = bytes_of(whole ? "whole" : "");
-	const Channel channel(loop, server, handlers, options);
+	const Channel channel(loop, server, handlers);
 	loop.run(Duration(std::stoi(arguments.at(1))));
 }
 
@@ -265,7 +253,7 @@ void latency(Loop &loop, const Address &server, const Arguments &arguments)
 		if (!more)
 			self.close();
 	};
-	measure(loop, server, arguments, true, ping,
+	measure(loop, server, arguments, ping,
 		{.on_message = [&](Channel &self, Bytes) { ping(self); }});
 	std::vector<double> trips(count);
 	for (size_t i = 0; i < count; i++)
@@ -287,7 +275,7 @@ void bandwidth(Loop &loop, const Address &server, const Arguments &arguments, bo
 			start = Clock::now();
 		for (; sent <= count && self.writable(); sent++) {
 			const size_t size = sent < count ? message.size() : 0;
-			std::optional<Buffer> buffer = in_place ? self.acquire() : std::nullopt;
+			std::optional<Buffer> buffer = in_place ? self.acquire(size) : std::nullopt;
 			if ((buffer ? self.send(*buffer, size)
 				    : self.send(Bytes(message).first(size))) != Reason::ok)
 				throw std::runtime_error("cannot send");
@@ -299,8 +287,7 @@ void bandwidth(Loop &loop, const Address &server, const Arguments &arguments, bo
 				   time.count()));
 		self.close();
 	};
-	measure(loop, server, arguments, in_place, pump,
-		{.on_message = finish, .on_writable = pump});
+	measure(loop, server, arguments, pump, {.on_message = finish, .on_writable = pump});
 }
 
 void run(const std::string &mode, const Address &address, const Arguments &arguments)

@@ -31,6 +31,12 @@ TEST(Wire, IsAsDocumented)
 	std::array<std::byte, wire::header_size> header{};
 	wire::encode({wire::Header::Kind::first, 3, 258}, header);
 	EXPECT_TRUE(is(header, "02 00 0003 00000102"));
+	wire::encode({wire::Header::Kind::first_placed, 3, 258, 2}, header);
+	EXPECT_TRUE(is(header, "07 02 0003 00000102"));
+	std::array<std::byte, wire::offer_size> offer{};
+	wire::encode(wire::Offer{4, 5}, offer);
+	EXPECT_TRUE(is(offer, "0000000000000004 00000005"));
+	EXPECT_EQ(wire::parse_placement(hex("00010002")), 65538U);
 	EXPECT_TRUE(is(wire::encode({wire::Invitation::Lane::data, 5, 6}),
 		       "01 02 0000000000000005 0000000000000006"));
 	EXPECT_TRUE(
@@ -61,6 +67,11 @@ TEST(BadPeer, EndsAChannelWithTheCause)
 		{{"02 00 0000 00000002 aa", "03 00 0000 00000000 bbcc"}, "beyond the end"},
 		{{"01 00 0002 00000000"}, "more credits"},
 		{{"05 00 0000 00000000"}, "out of turn"},
+		{{"07 00 0000 00000001 00000001"}, "no room"},
+		{{"06 00 0000 00000000 aa"}, "cut short"},
+		{std::vector(2, +"06 00 0000 00000000 0000000000000000 00000000"), "out of turn"},
+		{{"06 00 0000 00000000 0000000000000000 00000000", "01 01 0000 00000000"},
+		 "was empty"},
 		{std::vector(4, +"02 00 0000 00000000"), "without a credit"},
 	};
 	for (const auto &[segments, cause] : cases) {

@@ -30,6 +30,7 @@ public:
 	int fd() const override { return -1; }
 	Time now() const override { return world.now_; }
 	uint64_t random() override { return world.random(UINT64_MAX); }
+	bool locks_any_memory() const override { return world.locks_any_memory; }
 	Owned<detail::Link> dial(const Address &peer, Duration timeout) override;
 	Owned<detail::Part> listen(Address &address, int backlog, Listening events) override;
 
@@ -88,7 +89,7 @@ struct SimulatedEnd : std::enable_shared_from_this<SimulatedEnd> {
 	Duration latency{};
 	Time last_arrival;
 	std::deque<Work> receives;
-	std::span<std::byte> writable;
+	std::vector<std::span<std::byte>> writable; // By key.
 	uint32_t free_sends = 0;
 	uint32_t receive_depth = 0;
 	bool may_send = false;
@@ -129,7 +130,13 @@ public:
 	Address peer() const override { return end_->peer; }
 	Limits limits() const override { return device_limits; }
 	rdma_cm_id *id() const override { return nullptr; }
-	uint32_t register_local(std::span<std::byte> /*memory*/) override { return 1; }
+
+	uint32_t register_local(std::span<std::byte> memory) override
+	{
+		if (memory.size() > world_.largest_registration)
+			throw Error(Reason::no_resources, "the simulated memory cannot be locked");
+		return 1;
+	}
 
 	void create_queues(uint32_t send_depth, uint32_t receive_depth) override
 	{
@@ -139,8 +146,9 @@ public:
 
 	Remote register_for_writes(std::span<std::byte> memory) override
 	{
-		end_->writable = memory;
-		return {mailbox_address, mailbox_key};
+		register_local(memory);
+		end_->writable.push_back(memory);
+		return {region_address, static_cast<uint32_t>(end_->writable.size() - 1)};
 	}
 
 	void connect(Bytes private_data) override
@@ -199,16 +207,12 @@ public:
 	// In two parts, so that the target can be caught half written.
 	void write(const Work &work, Remote target) override
 	{
+		world_.bytes_written += work.bytes.size();
 		post(work, [target](const End &from, const Data &data) {
 			for (const size_t size :
-			     {from->host.world.random(data.size()), data.size()})
+			     {from->host.world.random(data.size() + 1), data.size()})
 				transmit(from, [=](SimulatedEnd &to) {
-					if (target.address == mailbox_address &&
-					    target.key == mailbox_key && size <= to.writable.size())
-						std::copy_n(data.begin(), size,
-							    to.writable.begin());
-					else
-						to.fail(Reason::device_error);
+					place(to, Bytes(data).first(size), target);
 				});
 		});
 	}
@@ -227,8 +231,17 @@ public:
 	}
 
 private:
-	static constexpr uint64_t mailbox_address = 0x1000;
-	static constexpr uint32_t mailbox_key = 2;
+	static constexpr uint64_t region_address = 0x1000;
+
+	static void place(SimulatedEnd &to, Bytes data, Remote target)
+	{
+		const uint64_t offset = target.address - region_address;
+		if (target.key < to.writable.size() && offset <= to.writable[target.key].size() &&
+		    data.size() <= to.writable[target.key].size() - offset)
+			std::ranges::copy(data, to.writable[target.key].subspan(offset).begin());
+		else
+			to.fail(Reason::device_error);
+	}
 
 	static void deliver_connect_request(World &world, const End &caller, const Data &data)
 	{

@@ -39,6 +39,9 @@ public:
 
 	// Each new connection's delay, which is random unless this is set.
 	std::function<Duration()> latency;
+	bool locks_any_memory = true;
+	size_t largest_registration = SIZE_MAX;
+	size_t bytes_written = 0; // By RDMA Write.
 	// What would be fatal on a real device, such as a Send that finds no receive.
 	std::vector<std::string> violations;
 	size_t open_connections() const;

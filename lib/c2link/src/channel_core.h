@@ -3,6 +3,7 @@
 #pragma once
 
 #include "connection_core.h"
+#include "landing.h"
 #include "pool.h"
 
 #include <deque>
@@ -20,7 +21,7 @@ public:
 	bool ask_writable();
 
 	Reason send(Bytes message, uint64_t tag);
-	std::optional<Buffer> acquire();
+	std::optional<Buffer> acquire(size_t size = 0);
 	Reason send(Buffer &buffer, size_t size, uint64_t tag);
 	void pause() { paused_ = true; }
 	void resume();
@@ -40,6 +41,15 @@ private:
 		uint32_t slot;
 		uint32_t size = 0;
 		uint32_t message_size = 0;
+		// Its bytes are not in the slot: they go from a staging buffer to a landing buffer.
+		bool placed = false;
+		uint32_t staging_slot = 0;
+	};
+
+	// What to do when the send of a slot completes.
+	struct InFlight {
+		bool ends_message = false;
+		std::optional<uint32_t> staging_slot;
 	};
 
 	// How far this end has got with closing.
@@ -55,24 +65,40 @@ private:
 	void end_in_order();
 
 	Reason refusal() const;
-	bool writable() const { return refusal() == Reason::ok && pool_->has_free(); }
+	bool has_room() const { return pool_->has_free() && (!staging_ || staging_->has_free()); }
+	bool writable() const { return refusal() == Reason::ok && has_room(); }
+	std::shared_ptr<Pool> make_pool(uint32_t send_slots, uint32_t other_slots, uint32_t size);
+	Reason send_staged(Buffer &buffer, size_t size, uint64_t tag);
+	void queue_message(Bytes message);
 	void announce_writable();
 	void queue(const Segment &segment, bool last);
 	Bytes queue_segments(Bytes bytes, Kind kind);
 	void note_send(uint64_t tag);
 	void transmit();
 	void transmit_control();
+	bool can_post(const Segment &segment) const;
 	void post(const Segment &segment);
 
 	void admit(uint32_t slot, uint32_t length);
+	Segment read_segment(const wire::Header &header, uint32_t slot, Bytes payload);
 	void deliver();
 	void consume(const Segment &segment);
 	void reassemble(Bytes bytes);
 	void refill();
 
+	uint32_t landing_size() const
+	{
+		return std::min<size_t>(max_message(), wire::max_landing_size);
+	}
+	bool is_long(size_t size, const wire::ChannelParameters &receiver) const;
+	void offer_landing();
+	void take_offer(const wire::Offer &offer);
+	Pool &staging();
+
 	// The pool holds the slots for sending, then these two, then those for receiving.
 	uint32_t control_slot() const { return send_depth_; }
 	uint32_t mail_slot() const { return send_depth_ + 1; }
+	uint32_t receives() const;
 
 	Channel &self_;
 	Channel::Handlers handlers_;
@@ -82,10 +108,10 @@ private:
 	std::shared_ptr<Pool> pool_;
 	uint32_t key_ = 0;
 
-	std::deque<Segment> outgoing_;	    // Filled, and waiting for credits.
-	std::vector<uint8_t> ends_message_; // By slot.
-	std::deque<uint64_t> tags_;	    // Of the sends that have yet to complete.
-	std::vector<std::byte> overflow_;   // The part of a long message that found no slot.
+	std::deque<Segment> outgoing_;	  // Filled, and waiting for credits.
+	std::vector<InFlight> in_flight_; // By slot.
+	std::deque<uint64_t> tags_;	  // Of the sends that have yet to complete.
+	std::vector<std::byte> overflow_; // The part of a long message that found no slot.
 	size_t overflow_taken_ = 0;
 	uint32_t credits_ = 0;
 	bool control_slot_busy_ = false;
@@ -101,6 +127,13 @@ private:
 	std::vector<std::byte> partial_;
 	size_t missing_ = 0;
 	bool paused_ = false;
+
+	std::shared_ptr<Pool> staging_; // Made when it is first needed.
+	uint32_t staging_key_ = 0;
+	std::optional<PeerLanding> peer_landing_;
+	bool peer_has_offered_ = false;
+	std::optional<Landing> landing_;
+	bool may_offer_ = false;
 
 	Closing closing_ = Closing::no;
 	bool closed_first_ = false;

@@ -47,6 +47,8 @@ public:
 	virtual int fd() const = 0;
 	virtual Time now() const = 0;
 	virtual uint64_t random() = 0;
+	// Whether the process may register memory without limit.
+	virtual bool locks_any_memory() const = 0;
 	virtual Owned<Link> dial(const Address &peer, Duration timeout) = 0;
 	// Fills in the port, if it is 0.
 	virtual Owned<Part> listen(Address &address, int backlog, Listening events) = 0;

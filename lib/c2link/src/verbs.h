@@ -120,6 +120,7 @@ public:
 	int fd() const override { return epoll_.get(); }
 	Time now() const override;
 	uint64_t random() override;
+	bool locks_any_memory() const override;
 	Owned<Link> dial(const Address &peer, Duration timeout) override;
 	Owned<Part> listen(Address &address, int backlog, Listening events) override;
 

@@ -69,7 +69,7 @@ public:
 			throw Error(Reason::unsupported,
 				    "the depths exceed this device's limit of " +
 					    std::to_string(device.max_qp_wr) +
-					    " work requests, of which c2link needs 2");
+					    " work requests, of which c2link needs up to 6");
 		sends_empty_writes_ = phase_ == Phase::connecting && is_iwarp(id_->verbs) &&
 				      device.vendor_id != ammasso_vendor_id &&
 				      std::cmp_less(send_depth, device.max_qp_wr);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/timerfd.h>
 
 #include <cstring>
@@ -92,6 +93,12 @@ VerbsReactor::VerbsReactor()
 Time VerbsReactor::now() const
 {
 	return std::chrono::time_point_cast<Duration>(std::chrono::steady_clock::now());
+}
+
+bool VerbsReactor::locks_any_memory() const
+{
+	rlimit limit{};
+	return getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY;
 }
 
 uint64_t VerbsReactor::random()

@@ -187,6 +187,7 @@ ParsedPrivateData parse_private_data(Bytes bytes)
 	const Bytes private_data = in.take(length);
 	// InfiniBand and RoCE pad private data with zeros, which read as no flags.
 	const std::byte flags = in.rest().empty() ? std::byte{0} : in.rest().front();
+	parameters.places_messages = (flags & places_messages_flag) != std::byte{0};
 	return {parameters, private_data, (flags & answers_done_flag) != std::byte{0}};
 }
 
@@ -202,28 +203,60 @@ void encode(const Header &header, std::span<std::byte> out)
 {
 	Writer writer(out);
 	writer.field(header.kind);
-	writer.field(uint8_t{0});
+	writer.field(header.vacated);
 	writer.field(header.credits);
 	writer.field(header.message_size);
 }
 
 Header parse_header(Bytes segment)
 {
+	using Kind = Header::Kind;
 	Reader in(segment, "a segment");
 	Header header;
-	uint8_t reserved = 0;
-	in.choice(header.kind, Header::Kind::done);
-	in.field(reserved);
+	in.choice(header.kind, Kind::more_placed);
+	in.field(header.vacated);
 	in.field(header.credits);
 	in.field(header.message_size);
-	const bool first = header.kind == Header::Kind::first;
-	in.check(reserved == 0 && (first || header.message_size == 0), "with reserved bits set");
-	if (first)
+	const bool first = header.kind == Kind::first || header.kind == Kind::first_placed;
+	in.check(first || header.message_size == 0, "with reserved bits set");
+	if (header.kind == Kind::first)
 		in.check(in.rest().size() <= header.message_size,
 			 "that is longer than its message");
-	else if (header.kind != Header::Kind::more)
+	else if (header.kind == Kind::credit || header.kind == Kind::end ||
+		 header.kind == Kind::done)
 		in.finish();
 	return header;
+}
+
+void encode(const Offer &offer, std::span<std::byte> out)
+{
+	Writer writer(out);
+	writer.field(offer.address);
+	writer.field(offer.key);
+}
+
+Offer parse_offer(Bytes payload)
+{
+	Reader in(payload, "an offer of landing buffers");
+	Offer offer;
+	in.field(offer.address);
+	in.field(offer.key);
+	in.finish();
+	return offer;
+}
+
+void encode_placement(uint32_t size, std::span<std::byte> out)
+{
+	Writer(out).field(size);
+}
+
+uint32_t parse_placement(Bytes payload)
+{
+	Reader in(payload, "a segment");
+	uint32_t size = 0;
+	in.field(size);
+	in.finish();
+	return size;
 }
 
 std::vector<std::byte> encode(const Invitation &invitation)

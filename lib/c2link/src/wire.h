@@ -20,10 +20,14 @@ struct ChannelParameters {
 	uint16_t receive_depth = 1;
 	uint32_t buffer_size = min_buffer_size;
 	uint32_t max_message = min_buffer_size;
+	bool places_messages = false; // It travels among the flags.
 };
 
-// May follow the program's data in an accept: the acceptor sends `done` only after the caller's.
+// A byte of flags may follow the program's data.
+// In an accept: the acceptor sends `done` only after the caller's.
 inline constexpr std::byte answers_done_flag{0x01};
+// This end takes the segment `landing`.
+inline constexpr std::byte places_messages_flag{0x02};
 
 struct ParsedPrivateData {
 	ChannelParameters parameters;
@@ -42,15 +46,42 @@ Limits limits_of(Layer layer, Limits device);
 inline constexpr size_t header_size = 8;
 
 struct Header {
-	enum class Kind : uint8_t { credit = 1, first, more, end, done };
+	enum class Kind : uint8_t {
+		credit = 1,
+		first,
+		more,
+		end,
+		done,
+		landing,
+		first_placed,
+		more_placed
+	};
 
 	Kind kind = Kind::credit;
 	uint16_t credits = 0;
 	uint32_t message_size = 0;
+	uint8_t vacated = 0; // landing buffers
 };
 
 void encode(const Header &header, std::span<std::byte> out);
 Header parse_header(Bytes segment);
+
+// The payloads of `landing`, and of the two kinds whose bytes lie in a landing buffer.
+
+inline constexpr uint32_t landing_buffers = 4;
+inline constexpr uint32_t max_landing_size = 1U << 20;
+inline constexpr uint32_t offer_size = 12;
+inline constexpr uint32_t placement_size = 4;
+
+struct Offer {
+	uint64_t address = 0;
+	uint32_t key = 0;
+};
+
+void encode(const Offer &offer, std::span<std::byte> out);
+Offer parse_offer(Bytes payload);
+void encode_placement(uint32_t size, std::span<std::byte> out);
+uint32_t parse_placement(Bytes payload);
 
 // The private data of a session's channels.
 

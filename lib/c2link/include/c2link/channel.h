@@ -15,7 +15,7 @@ class Pool;
 struct ChannelOptions {
 	uint32_t send_depth = 32;
 	uint32_t receive_depth = 32;
-	// Of each registered buffer. A longer message is copied through several.
+	// Of each registered buffer. A longer message takes another way (c2link.md).
 	uint32_t buffer_size = 4096;
 	// The longest message, in either direction. Raised to buffer_size if less.
 	uint32_t max_message = 1U << 20;
@@ -67,6 +67,8 @@ public:
 	[[nodiscard]] Reason send(Bytes message, uint64_t tag = 0);
 	// Nothing unless writable().
 	std::optional<Buffer> acquire();
+	// The same, with room for `size` bytes: up to buffer_size, or else max_message() and 1 MiB.
+	std::optional<Buffer> acquire(size_t size);
 	// Sends the first `size` bytes. Takes the buffer only if it returns ok.
 	[[nodiscard]] Reason send(Buffer &buffer, size_t size, uint64_t tag = 0);
 
