@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """libfabric's own tests, which Debian ships only as source."""
 
+import re
+
 from c2lab import tree
 from c2lab.paths import BUILD
 from c2lab.steps import step
+from probes import eventually
 
 DIRECTORY = BUILD / "fabtests"
 
@@ -25,3 +28,29 @@ def ensure_built():
     if not (DIRECTORY / "built").exists():
         tree.install(["autoconf", "automake", "libtool", "libfabric-dev"])
         step("building fabtests (once)", tree.command(["sh", "-ec", _BUILD, "sh", DIRECTORY]))
+
+
+def commands(group):
+    """Return a group of runfabtests.sh's, less what libfabric excludes for the verbs provider."""
+    script = (DIRECTORY / "bin/runfabtests.sh").read_text()
+    listed = re.search(rf"^{group}_tests=\((.*?)^\)", script, re.MULTILINE | re.DOTALL)[1]
+    lines = (DIRECTORY / "share/fabtests/test_configs/verbs/verbs.exclude").read_text().splitlines()
+    excluded = "|".join(line for line in lines if line and not line.startswith("#"))
+    return [each for each in re.findall(r'"(.+)"', listed) if not re.search(excluded, each)]
+
+
+def run(lab, group, command):
+    """Return the test's processes if it does not pass."""
+    a, b = (node.rdma_address for node in lab.config.nodes)
+    line = f"timeout 150 {DIRECTORY}/bin/{command} -p verbs"
+    if group == "unit":
+        ends = [lab.a.start(re.sub("SERVER_ADDR|GOOD_ADDR", a, line))]
+    else:
+        ends = [lab.a.start(f"{line} -s {a}")]
+        listeners = "rdma resource show cm_id state LISTEN; ss -Hltn"
+        assert eventually(lambda: ends[0].status is not None or lab.a.run(listeners).stdout), ends
+        ends.insert(0, lab.b.start(f"{line} -s {b} {a}"))
+    failed = next((end for end in ends if end.wait(timeout=180, check=False).status), None)
+    for guest in lab.guests:
+        guest.kill_all()
+    return ends if failed else []

@@ -47,12 +47,15 @@ def test_tshark_decodes_the_traffic(lab, tmp_path):
 @pytest.mark.lab(ROCE)
 @pytest.mark.parametrize("gid, fields", [(1, "ip.dsfield ip.ttl"), (2, "ipv6.tclass ipv6.hlim")])
 def test_traffic_class_and_hop_limit_reach_the_wire(lab, tmp_path, gid, fields):
+    """Linux puts its route's hop limit in place of the program's."""
     pcap = tmp_path / "class.pcap"
+    route = f"{B if gid == 1 else 'fd00:c2::2'} dev eth0"
+    lab.a.run(f"ip route add {route} hoplimit 9")
     with capture(lab, pcap):
         workloads.perftest(lab.a, lab.b, ["ib_write_bw", "-x", gid, "--tclass=104", "-n", 5])
-    seen = decode(pcap, "infiniband", *fields.split())
-    # perftest's hop limit is 255.
-    assert {(int(traffic_class, 0), int(hops)) for traffic_class, hops in seen} == {(104, 255)}
+    lab.a.run(f"ip route delete {route}")
+    seen = decode(pcap, "infiniband && eth.src == 02:c2:00:00:00:01", *fields.split())
+    assert {(int(traffic_class, 0), int(hops)) for traffic_class, hops in seen} == {(104, 9)}
 
 
 @contextlib.contextmanager

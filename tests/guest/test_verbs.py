@@ -12,9 +12,10 @@ from probes import ROCE, eventually, resources
 PROGRAM = build.PROGRAMS / "verbs_test"
 CLASSIC_ONLY = re.compile(r"Classic\.")
 ROCE_ONLY = re.compile(r"Roce")
-# They are about TCP's ports, MPA's private data and Terminates.
+# They are about TCP's ports, MPA's private data, Terminates, and what Linux leaves to iw_cm.
 IWARP_ONLY = re.compile(
-    r"NoReceive\.|ExtendedCm\.(LongestPrivateData|OffloadedPorts|TcpPort|DatagramService)"
+    r"NoReceive\.|ExtendedCm\.(LongestPrivateData|OffloadedPorts|TcpPort|DatagramService)|"
+    r"ExtendedCm\.LoopbackAddress|Isolation\.AConnectMayName"
 )
 ON_BOTH = re.compile(
     r"(Basic|RemoteError|LocalError)\..*/cm$|"

@@ -41,8 +41,10 @@ struct Attempt {
 	CmEvent accept(rdma_conn_param param = parameters()) const
 	{
 		server.id.accept(param);
+		// On RoCE the server's event comes only when the client has taken its own.
+		CmEvent answer = client.id.expect(RDMA_CM_EVENT_ESTABLISHED);
 		server.id.expect(RDMA_CM_EVENT_ESTABLISHED);
-		return client.id.expect(RDMA_CM_EVENT_ESTABLISHED);
+		return answer;
 	}
 
 	CmId listener;
