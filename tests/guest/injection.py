@@ -41,9 +41,9 @@ def assert_works(lab):
     assert workloads.rping(lab.a, lab.b, count=3).stdout.count("ping data") == 3
 
 
-def start_pair(lab, server, client, port):
+def start_pair(lab, server, client, port, protocol="rdma"):
     before = counters(lab.a)["rx_messages"]
-    lab.a.serve(server, "rdma", port)
+    lab.a.serve(server, protocol, port)
     process = lab.b.start(client)
     assert eventually(lambda: counters(lab.a)["rx_messages"] > before + 100), process
     return process

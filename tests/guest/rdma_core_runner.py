@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""Usage, in a guest: python3 rdma_core_runner.py
+"""Usage, in a guest: python3 rdma_core_runner.py [PATTERN...]
 
 Runs the vendor-neutral tests that Debian ships with rdma-core, and prints a line of JSON for each.
 Each has a process of its own, because pyverbs can crash while it tears objects down.
+With patterns, it runs only the tests that have one of them in their names.
 """
 
+import fnmatch
 import gzip
 import json
 import os
@@ -60,6 +62,7 @@ def outcome_in_a_child(test):
 
 
 def main():
+    patterns, sys.argv[1:] = sys.argv[1:] or ["*"], []
     with tempfile.TemporaryDirectory() as directory:
         unpack(Path(directory, "tests"))
         sys.path[:1] = [directory, f"{directory}/tests"]
@@ -67,8 +70,10 @@ def main():
 
         tests.parser.parse_args()
         for test in flatten(unittest.defaultTestLoader.loadTestsFromModule(tests)):
-            kind, detail = outcome_in_a_child(test)
             name = test.id().removeprefix("tests.")
+            if not any(fnmatch.fnmatch(name, f"*{pattern}*") for pattern in patterns):
+                continue
+            kind, detail = outcome_in_a_child(test)
             print(json.dumps({"name": name, "outcome": kind, "detail": detail}), flush=True)
 
 

@@ -9,7 +9,8 @@ from c2lab import faults
 from c2lab.steps import LabError
 from dev import services, workloads
 from injection import DRIVER_MESSAGES, KINDS, RESETS, assert_works, inject_and_recover, start_pair
-from probes import IBV_WR_SEND, c2lab, connected, counters, dropping, eventually, rping_has_ended
+from probes import IBV_WR_SEND, ROCE, c2lab, connected, counters, dropping, eventually
+from probes import rping_has_ended
 
 pytestmark = pytest.mark.reconfigures
 LONG = pytest.mark.long
@@ -68,6 +69,25 @@ def test_under_perftest(lab, kind):
     assert_works(lab)
 
 
+@pytest.mark.lab(ROCE)
+@pytest.mark.parametrize("kind", KINDS)
+def test_under_perftest_on_roce(lab, kind):
+    """The retries last for 8.6 s. A packet with a bad ICRC is only dropped, and sent again."""
+    port = workloads.unused_port()
+    command = ["ib_write_bw", "-F", "-b", "-u", 18, "-D", 600, "-f", 0, "-p", port]
+    client = start_pair(lab, command, [*command, "a"], port, "tcp")
+    errors = sum(counters(guest)["icrc_errors"] for guest in lab.guests)
+    inject_and_recover(lab.a, kind)
+    if kind in (*LEAVE_CONNECTIONS, "corrupt-crc"):
+        assert_traffic_goes_on(lab, client)
+        errors += kind == "corrupt-crc"
+        assert sum(counters(guest)["icrc_errors"] for guest in lab.guests) == errors
+    elif kind in END_CONNECTIONS:
+        result = client.wait(check=False)
+        assert result.status and "Completion with error" in result.stderr, client
+    assert_works(lab)
+
+
 def fio(disk, *options):
     return [
         *("fio", "--name=verify", f"--filename={disk}", "--thread", "--output-format=json"),
@@ -88,6 +108,7 @@ def job_of(result):
     return job
 
 
+@pytest.mark.lab("c2", ROCE)
 @pytest.mark.parametrize("kind", long_but(["fatal"], KINDS))
 def test_under_nvme(lab, kind, expected_messages):
     """Linux may delete the disk of a host whose device goes, so such faults strike the target.
@@ -125,6 +146,7 @@ def test_nvme_host_that_loses_its_device_keeps_what_was_acknowledged(lab, kind, 
     assert_works(lab)
 
 
+@pytest.mark.lab("c2", ROCE)
 @pytest.mark.parametrize(
     "kind",
     long_but(

@@ -9,11 +9,12 @@ import storage
 from c2lab import build
 from c2lab.agent import LAB_FAILURE
 from dev import workloads
-from probes import connected, eventually, resources, rping_has_ended
+from probes import ROCE, connected, eventually, resources, rping_has_ended
 
 pytestmark = pytest.mark.reconfigures
 
 both_levels = pytest.mark.lab("c2", "classic")
+all_levels = pytest.mark.lab("c2", "classic", ROCE)
 
 UNBIND = "cd /sys/bus/pci/drivers/iw_c2; echo 0000:* >unbind"
 RELOAD = "rmmod iw_c2; c2lab-setup"
@@ -50,7 +51,7 @@ def pinned_pages(guest):
     return int(counts["nr_foll_pin_acquired"]) - int(counts["nr_foll_pin_released"])
 
 
-@both_levels
+@all_levels
 @pytest.mark.parametrize("victim", [0, 1], ids=["server", "client"])
 def test_killed_process_leaks_nothing(lab, victim):
     def holdings():
@@ -67,7 +68,7 @@ def test_killed_process_leaks_nothing(lab, victim):
     workloads.rping(lab.a, lab.b)
 
 
-@both_levels
+@all_levels
 @pytest.mark.parametrize("rounds", [2, pytest.param(20, marks=pytest.mark.long)])
 def test_driver_reloads(lab, rounds):
     for _ in range(rounds):
@@ -75,7 +76,7 @@ def test_driver_reloads(lab, rounds):
         assert workloads.rping(lab.a, lab.b, count=3).stdout.count("ping data") == 3
 
 
-@both_levels
+@all_levels
 def test_device_is_removed_under_rping(lab):
     watcher = lab.b.start(["stdbuf", "-oL", "ibv_asyncwatch"])
     assert "async event FD" in watcher.read_line()
@@ -92,7 +93,7 @@ def test_device_is_removed_under_rping(lab):
     workloads.rping(lab.a, lab.b)
 
 
-@both_levels
+@all_levels
 def test_removal_reaches_a_listener(lab):
     port = workloads.unused_port()
     server = lab.a.serve(["rping", "-s", "-a", "a", "-p", port], "rdma", port)

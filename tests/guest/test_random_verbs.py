@@ -14,9 +14,9 @@ import pytest
 from c2lab import build
 from c2lab.paths import CHECKOUT
 from dev import workloads
-from probes import eventually, resources
+from probes import ROCE, eventually, resources
 
-pytestmark = [pytest.mark.reconfigures, pytest.mark.lab("c2", "classic")]
+pytestmark = [pytest.mark.reconfigures, pytest.mark.lab("c2", "classic", ROCE)]
 
 # A run in which any of these never succeeds has tested too little.
 ESSENTIAL = {"fork", "kill", "reg_mr", "create_qp", "destroy_qp", "post_recv", "cm_listen"}
