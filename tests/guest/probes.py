@@ -20,6 +20,10 @@ RXE = pytest.param("rxe", marks=pytest.mark.long)
 ROCE_AND_RXE = pytest.param("roce,rxe", marks=pytest.mark.long)
 FOUR_ROCE = pytest.param("roce,roce,roce,roce", marks=pytest.mark.long)
 
+# rxe logs this for each completion with an error.
+RXE_MESSAGE = "non-flush error status"
+
+IBV_WR_RDMA_WRITE = 0
 IBV_WR_SEND = 2
 IBV_WR_SEND_WITH_IMM = 3
 IBV_WR_SEND_WITH_INV = 9
@@ -32,6 +36,17 @@ def eventually(condition, seconds=20):
             return False
         time.sleep(0.1)
     return True
+
+
+def documented(page, heading, column=0, where=""):
+    """Return what stands in backticks in one column of the manual's tables under a heading.
+
+    Only the rows that match `where` count.
+    """
+    manual = (CHECKOUT / "Documentation" / page).read_text()
+    lines = manual.split(f"\n## {heading}\n")[1].partition("\n## ")[0].splitlines()
+    rows = [line.split("|")[1:-1] for line in lines if line[:1] == "|" and re.search(where, line)]
+    return [name for row in rows for name in re.findall(r"`(.+?)`", row[column])]
 
 
 def c2lab(lab, *arguments, **options):

@@ -16,7 +16,7 @@ import pytest
 from c2lab import build
 from c2lab.paths import BUILD, CHECKOUT
 from dev import workloads
-from probes import ROCE, ROCE_AND_RXE, dropping, eventually, resources
+from probes import ROCE, ROCE_AND_RXE, RXE_MESSAGE, carrying, dropping, eventually, resources
 
 PEER = build.PROGRAMS / "c2link_peer"
 DEVICE_TEST = build.PROGRAMS / "c2link_device_test"
@@ -24,7 +24,6 @@ EXAMPLES = CHECKOUT / "lib/c2link/examples"
 PORTS = 16
 LONG = pytest.mark.long
 ADAPTER_MESSAGES = ("iw_c2 ", "infiniband c2_0")
-RXE_MESSAGE = "non-flush error status"
 SIW_MESSAGE = "siw: got TERMINATE"
 
 # 'make test' boots the first kinds anyway.
@@ -81,8 +80,15 @@ def run_common_tests(here, there):
     assert eventually(lambda: resources(here)["qp"] <= before["qp"])
 
 
-@pytest.mark.lab("c2", pytest.param("classic", marks=LONG), ROCE)
+@pytest.mark.lab("c2", ROCE)
 def test_common(lab):
+    with carrying(lab, 1 << 20):
+        run_common_tests(lab.b, lab.a)
+
+
+@LONG
+@pytest.mark.lab("classic")
+def test_common_on_a_classic_adapter(lab):
     run_common_tests(lab.b, lab.a)
 
 
@@ -263,7 +269,8 @@ def exchange_in_group(lab, suffix, group):
 @pytest.mark.lab("c2", ROCE)
 @pytest.mark.parametrize("suffix, group", [("", "239.1.2.4"), ("-ip6", "ff0e::c2:2")])
 def test_multicast(lab, suffix, group):
-    exchange_in_group(lab, suffix, group)
+    with carrying(lab, 4000):
+        exchange_in_group(lab, suffix, group)
 
 
 @LONG

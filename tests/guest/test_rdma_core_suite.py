@@ -3,24 +3,19 @@
 
 import fnmatch
 import json
-import re
 from pathlib import Path
 
 import pytest
 
-from c2lab.paths import BUILD, CHECKOUT
-from probes import ROCE, RXE
+from c2lab.paths import BUILD
+from probes import ROCE, RXE, documented
 
 LEAST_PASSES = {"c2": 110, "roce": 135}
 
 
 def documented_exceptions(device):
-    manual = (CHECKOUT / "Documentation/testing.md").read_text()
-    rows = manual.partition("## rdma-core's suite")[2].partition("\n## ")[0].splitlines()
-    cells = [row.split("|")[1:3] for row in rows if row.startswith("| `")]
-    ports = ("Both", "RoCE" if device == "roce" else "iWARP")
-    tests = " ".join(names for names, port in cells if port.strip() in ports)
-    return re.findall(r"`(.+?)`", tests)
+    port = "RoCE" if device == "roce" else "iWARP"
+    return documented("testing.md", "rdma-core's suite", where=rf"\| (Both|{port}) \|")
 
 
 def run_suite(lab, patterns=()):

@@ -10,13 +10,16 @@ from c2lab import build, faults
 from c2lab.config import MTU
 from c2lab.guests import converse
 from dev import workloads
-from probes import FOUR_ROCE, ROCE, ROCE_AND_RXE, capture, carrying, counters
+from probes import FOUR_ROCE, IBV_WR_RDMA_WRITE, IBV_WR_SEND, ROCE, ROCE_AND_RXE, RXE_MESSAGE
+from probes import capture, carrying, connected, counters
 
 with_each_peer = pytest.mark.lab(ROCE, ROCE_AND_RXE)
 
 A, B = "192.0.2.1", "192.0.2.2"
 RC_SEND_ONLY, RC_READ_REQUEST, RC_ACKNOWLEDGE, UD_SEND_ONLY = 4, 12, 17, 100
 RC_WRITE_PARTS, RC_READ_RESPONSE_PARTS = (6, 7, 8), (13, 14, 15)
+RC_ATOMIC_ACKNOWLEDGE, RC_FETCH_ADD, UC_WRITE_PARTS = 18, 20, (38, 39, 40)
+NAK_REMOTE_ACCESS_ERROR = 0x62
 
 
 def decode(pcap, condition, *fields):
@@ -36,12 +39,35 @@ def test_tshark_decodes_the_traffic(lab, tmp_path):
     with capture(lab, pcap):
         for server, client in (lab.a, lab.b), (lab.b, lab.a):
             workloads.rping(server, client, count=3, size=30001)
+            for program in "ib_atomic_bw", "ib_write_bw -c UC -s 10000":
+                workloads.perftest(server, client, [*program.split(), "-x", 1, "-n", 5])
+        workloads.rping(lab.a, lab.b, count=1, size=101, host="a-ip6")
     opcodes = RC_SEND_ONLY, RC_READ_REQUEST, RC_ACKNOWLEDGE, UD_SEND_ONLY
-    opcodes += RC_WRITE_PARTS + RC_READ_RESPONSE_PARTS
-    seen = set(decode(pcap, "infiniband", "ip.src", "infiniband.bth.opcode"))
+    opcodes += RC_ATOMIC_ACKNOWLEDGE, RC_FETCH_ADD
+    opcodes += RC_WRITE_PARTS + RC_READ_RESPONSE_PARTS + UC_WRITE_PARTS
+    seen = set(decode(pcap, "ip && infiniband", "ip.src", "infiniband.bth.opcode"))
     assert seen == {(address, str(opcode)) for address in (A, B) for opcode in opcodes}
-    assert set(decode(pcap, "infiniband.cm.req", "ip.src")) == {(A,), (B,)}
+    assert set(decode(pcap, "ip && infiniband.cm.req", "ip.src")) == {(A,), (B,)}
+    assert len(set(decode(pcap, "ipv6 && infiniband", "ipv6.src"))) == 2
     assert decode(pcap, "_ws.malformed || udp.length > 4200", "frame.number") == []
+
+
+@with_each_peer
+def test_a_refusal_reaches_the_peer_and_harms_no_other_qp(lab, tmp_path, expected_messages):
+    """The endpoint writes with its own key, which is not the peer's."""
+    expected_messages.append(RXE_MESSAGE)
+    pcap = tmp_path / "refusal.pcap"
+    other_server, other_client = connected(lab.a, lab.b, workloads.unused_port())
+    with capture(lab, pcap):
+        for server, client in (lab.a, lab.b), (lab.b, lab.a):
+            writer = connected(server, client, workloads.unused_port())[1]
+            writer.do("post", IBV_WR_RDMA_WRITE)
+            assert writer.completion() == "0: remote access error"
+    naks = f"infiniband.aeth.syndrome == {NAK_REMOTE_ACCESS_ERROR}"
+    assert decode(pcap, naks, "ip.src") == [(A,), (B,)]
+    assert decode(pcap, "_ws.malformed", "frame.number") == []
+    other_client.do("post", IBV_WR_SEND)
+    assert other_server.completion() == "received 8"
 
 
 @pytest.mark.lab(ROCE)
@@ -121,6 +147,16 @@ def test_ethernets_usual_mtu(lab):
         guest.run(f"ip link set eth0 mtu {MTU}")
 
 
+def gid_types(guest, prefix=""):
+    """Return the interface and the type of each of the first GIDs, as sysfs shows them."""
+    script = """
+        cd /sys/class/infiniband/*/ports/1/gid_attrs
+        for index in $(seq 0 9); do paste ndevs/$index types/$index || true; done
+    """
+    lines = guest.run([*prefix.split(), "sh", "-c", script]).stdout.splitlines()
+    return {tuple(line.split("\t")) for line in lines}
+
+
 @pytest.mark.reconfigures
 @with_each_peer
 def test_vlan(lab, tmp_path):
@@ -134,6 +170,8 @@ def test_vlan(lab, tmp_path):
         workloads.rping(lab.a, lab.b, count=5, size=20000, host="203.0.113.1")
         workloads.rping(lab.b, lab.a, count=5, size=20000, host="203.0.113.2")
     assert set(decode(pcap, "infiniband", "vlan.id")) == {("7",)}
+    assert ("eth0.7", "RoCE v2") in gid_types(lab.a)
+    lab.a.run([build.PROGRAMS / "verbs_test", "--gtest_filter=RocePath.EachGid*"])
     for guest in lab.guests:
         guest.run("ip link delete eth0.7")
 
@@ -159,5 +197,6 @@ def test_macvlan_in_a_container(lab, peer):
     with carrying(lab, 2 * 5 * 20000):
         server = outside.serve(["rping", "-s", *options], "rdma", port)
         converse(server, lab.a, ["ip", "netns", "exec", "box", "rping", "-c", *options], 60)
+    assert ("inner", "RoCE v2") in gid_types(lab.a, "ip netns exec box")
     outside.run("ip link delete outer")
     lab.a.run("ip -n box link delete inner; ip netns delete box")

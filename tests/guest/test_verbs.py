@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """Runs each test of programs/*_test.cc in a guest, in a process of its own."""
 
+import fnmatch
 import re
 import subprocess
 
 import pytest
 
 from c2lab import build
-from probes import ROCE, eventually, resources
+from probes import ROCE, RXE, RXE_MESSAGE, documented, eventually, resources
 
 PROGRAM = build.PROGRAMS / "verbs_test"
 CLASSIC_ONLY = re.compile(r"Classic\.")
@@ -25,6 +26,8 @@ LONG = re.compile(
     r"Count\.(CompletionQueues|Regions|AddressHandles|Windows|Multicast)|OverFourGib|\.Largest"
 )
 LONG_ON_CLASSIC = re.compile(r"Count\.|Cm\.BothSidesDisconnectAtOnce")
+# rxe advertises more of these than a guest has memory for.
+NOT_ON_RXE = re.compile(r"(Extended)?Count\.|.*(OverFourGib|\.Largest)")
 COUNTS_OBJECTS = re.compile(r"Count\.|Scale\.|Cm\.BothSidesDisconnectAtOnce")
 
 
@@ -40,17 +43,20 @@ def all_cases():
 CASES = [case for case in all_cases() if not case.startswith("Starved.")]
 
 
-def run_case(guest, case):
-    if "Count." in case and any(resources(guest).values()):
-        # The kernel keeps a pool of CQs once storage has used the device.
-        guest.run("rmmod iw_c2; c2lab-setup")
-    before = resources(guest) if COUNTS_OBJECTS.search(case) else None
+def start_case(guest, case):
     if case.startswith("DmaBuf."):
         guest.run("[ -e /dev/udmabuf ] || modprobe udmabuf")
     if case.endswith("HugePages"):
         guest.run("echo 3 >/proc/sys/vm/nr_hugepages")
-    result = guest.run([PROGRAM, f"--gtest_filter={case}"], timeout=180)
-    assert "[  PASSED  ] 1 test." in result.stdout
+    return guest.start([PROGRAM, f"--gtest_filter={case}"])
+
+
+def run_case(guest, case):
+    if "Count." in case and resources(guest)["cq"]:
+        # The kernel keeps a pool of CQs once storage has used the device.
+        guest.run("rmmod iw_c2; c2lab-setup")
+    before = resources(guest) if COUNTS_OBJECTS.search(case) else None
+    assert "[  PASSED  ] 1 test." in start_case(guest, case).wait(timeout=180).stdout
     if before:
         assert eventually(lambda: resources(guest) == before), resources(guest)
 
@@ -74,6 +80,17 @@ def test_extended(lab, case):
 @pytest.mark.parametrize("case", cases_but(CLASSIC_ONLY, IWARP_ONLY))
 def test_roce(lab, case):
     run_case(lab.a, case)
+
+
+@pytest.mark.lab(RXE)
+@pytest.mark.parametrize("case", cases_but(CLASSIC_ONLY, IWARP_ONLY, NOT_ON_RXE))
+def test_rxe(lab, case, expected_messages):
+    """The manual lists exactly the cases in which rxe differs."""
+    expected_messages.append(RXE_MESSAGE)
+    listed = documented("coming-from-rxe.md", "Where they differ", column=-1)
+    differs = any(fnmatch.fnmatch(case.partition("/")[0], pattern) for pattern in listed)
+    process = start_case(lab.a, case)
+    assert bool(process.wait(timeout=180, check=False).status) == differs, process
 
 
 @pytest.mark.lab("classic")

@@ -183,6 +183,20 @@ TEST(RoceCm, TooMuchPrivateDataIsRefused)
 	}
 }
 
+// Linux finds no interface for such a route, so the request never reaches the driver.
+TEST(RoceCm, LoopbackAddressHasNoRoute)
+{
+	for (const char *loopback : {"127.0.0.1", "::1"}) {
+		SCOPED_TRACE(loopback);
+		const CmId id;
+		Address address(loopback, 9);
+		ASSERT_EQ(rdma_resolve_addr(id.get(), nullptr, address.get(), patience_ms), 0);
+		id.expect(RDMA_CM_EVENT_ADDR_RESOLVED);
+		EXPECT_EQ(rdma_resolve_route(id.get(), patience_ms), -1);
+		EXPECT_EQ(errno, ENODEV);
+	}
+}
+
 TEST(RoceCm, TcpHasPortsOfItsOwn)
 {
 	const CmId listener = CmId::listener(Address::local());

@@ -94,6 +94,17 @@ TEST(Isolation, ADomainInUseIsBusy)
 	EXPECT_EQ(errno, EBUSY);
 }
 
+TEST(ExtendedIsolation, ADomainWithASharedQueueIsBusy)
+{
+	const auto domain = own(ibv_alloc_pd(context()), "ibv_alloc_pd");
+	ibv_srq_init_attr init{};
+	init.attr.max_wr = init.attr.max_sge = 1;
+	const auto srq = own(ibv_create_srq(domain.get(), &init), "ibv_create_srq");
+	errno = 0;
+	EXPECT_EQ(ibv_dealloc_pd(domain.get()), EBUSY);
+	EXPECT_EQ(errno, EBUSY);
+}
+
 int device_mappings(const std::string &process)
 {
 	std::ifstream maps("/proc/" + process + "/maps");
