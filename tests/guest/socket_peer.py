@@ -32,7 +32,8 @@ def ask_kernel(family, command, attribute=0, value=b""):
 
 def join_smc_group():
     """SMC-R uses RoCE v2 only between hosts that share an enterprise id, as 'smcr ueid' sets."""
-    reply = ask_kernel(GENL_ID_CTRL, CTRL_CMD_GETFAMILY, CTRL_ATTR_FAMILY_NAME, b"SMC_GEN_NETLINK\0")
+    name = b"SMC_GEN_NETLINK\0"
+    reply = ask_kernel(GENL_ID_CTRL, CTRL_CMD_GETFAMILY, CTRL_ATTR_FAMILY_NAME, name)
     while (header := struct.unpack_from("HH", reply))[1] != CTRL_ATTR_FAMILY_ID:
         reply = reply[header[0] + -header[0] % 4:]
     (family,) = struct.unpack_from("H", reply, 4)
