@@ -22,6 +22,7 @@ help:
 	@echo 'make stages    list the stages of test-all, and which have passed on this tree'
 	@echo 'make lint      the static checks alone'
 	@echo 'make bench     c2 beside siw, rxe and host TCP; QUICK=1 for one round'
+	@echo '               ROWS="NAME..." measures only those rows'
 	@echo 'make deb       Debian packages, in build/deb'
 	@echo 'make install   build and install; takes PREFIX=, DESTDIR=, RDMA_CORE_SOURCE='
 	@echo 'make modules   iw_c2.ko, for the running kernel or KDIR='
@@ -31,8 +32,7 @@ demo:
 	@PYTHONPATH=tools:tools/lab python3 -B -m dev.demo
 
 bench:
-	@$(PYTHON) -m dev.bench $(if $(QUICK),--quick); status=$$?; \
-		$(PYTHON) tests/c2link/bench.py && exit $$status
+	@$(PYTHON) -m dev.bench $(if $(QUICK),--quick) $(ROWS)
 
 lint test stages:
 	@$(PYTHON) -m dev.check $@

@@ -50,6 +50,15 @@ const T &existing(const std::unique_ptr<T> &object)
 	return *object;
 }
 
+template <typename Action>
+std::string microseconds_of(Action action)
+{
+	const auto start = std::chrono::steady_clock::now();
+	action();
+	const auto time = std::chrono::steady_clock::now() - start;
+	return std::to_string(time / std::chrono::microseconds(1));
+}
+
 class Endpoint {
 public:
 	std::string run(const std::string &line)
@@ -64,6 +73,7 @@ public:
 			{"state", &Endpoint::state},	 {"failed", &Endpoint::failed},
 			{"join", &Endpoint::join},	 {"multicast", &Endpoint::multicast},
 			{"idle", &Endpoint::idle},	 {"names", &Endpoint::names},
+			{"create", &Endpoint::create},	 {"register", &Endpoint::register_memory},
 		};
 		Arguments arguments(line);
 		const auto command = commands.find(take<std::string>(arguments));
@@ -196,6 +206,30 @@ private:
 		return "ok";
 	}
 
+	// create COUNT: answers with the microseconds that it took to make that many QPs
+	std::string create(Arguments &arguments)
+	{
+		const auto count = take<size_t>(arguments);
+		held_qps_.clear();
+		held_cq_ = make_cq(1);
+		return microseconds_of([&] {
+			for (size_t i = 0; i < count; i++)
+				held_qps_.emplace_back(QpOptions{.depth = 1, .cq = held_cq_.get()});
+		});
+	}
+
+	// register BYTES: likewise for one region, whose memory has been touched before
+	std::string register_memory(Arguments &arguments)
+	{
+		Bytes bytes(take<size_t>(arguments));
+		Owned<ibv_mr> mr;
+		return microseconds_of([&] {
+			mr = own(ibv_reg_mr(region_.mr()->pd, bytes.data(), bytes.size(),
+					    remote_access),
+				 "ibv_reg_mr");
+		});
+	}
+
 	// compete COUNT: that many QPs stream 64 KiB Writes for two seconds. It answers with the
 	// least that one completed, in percent of the mean.
 	std::string compete(Arguments &arguments)
@@ -248,6 +282,8 @@ private:
 	std::unique_ptr<CmId> id_;
 	std::unique_ptr<End> end_;
 	std::list<Pair> idle_;
+	Owned<ibv_cq> held_cq_;
+	std::deque<End> held_qps_;
 };
 
 void serve(Endpoint &endpoint)

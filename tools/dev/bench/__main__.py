@@ -8,65 +8,65 @@ import functools
 import json
 import os
 import re
+import subprocess
+import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from c2lab import build
-from c2lab.lab import Lab
-from c2lab.paths import BUILD
+from c2lab.guests import Lab
+from c2lab.paths import BUILD, CHECKOUT
 from c2lab.steps import LabError, run_main, say
 
-from . import measures, plot, report
-from .measures import Figures, Group, Measure
-from .subject import Setting, Subject
+from . import measures, plan, plot, report
+from .measures import Figures
+from .plan import Group, Measure
+from .report import Row
+from .subject import HOST, PORTS, Setting, Subject, column_of
 
 _RESULTS = BUILD / "bench"
 _PEER_ATTEMPTS = 2
-_LABS = {
-    report.C2: Lab(name="bench-c2", strict=True),
-    report.PLAIN_PRIORITY: Lab(
-        name="bench-c2-plain", strict=True, emulator_options=["--keep-priority"]
-    ),
-    **{name: Lab(name=f"bench-{name}", device=name, strict=True) for name in report.PEERS},
-}
+# The name of the rows that tests/c2link/bench.py measures.
+_C2LINK = "c2link"
 
 
 class Run:
-    def __init__(self, subjects: list[Subject], groups: list[Group]) -> None:
-        self._subjects = subjects
-        self._groups = groups
+    def __init__(self, wanted: set[tuple[str, str]]) -> None:
+        self._groups = plan.groups(wanted)
+        self._with_host = any(column == HOST for column, _ in wanted)
         self._unable: set[tuple[str, Measure]] = set()
-        self.settings: dict[str, dict[str, Setting]] = {}
-        self.samples: report.Samples = {name: {} for name in (*_LABS, report.HOST)}
+        names = (name for g in self._groups for each in g.measures for name in each.subjects)
+        self.subjects = {name: Subject(name) for name in names}
+        self.settings: dict[str, dict[str, Setting]] = {name: {} for name in self.subjects}
+        self.samples: report.Samples = {name: {} for name in report.COLUMNS}
 
     def tune(self) -> None:
         """Each peer gets its best setting; c2 runs as the lab starts it."""
-        for subject in self._subjects:
-            if not subject.emulated:
-                chosen = self.settings[subject.name] = {}
-                for group in self._groups:
-                    merit = functools.partial(self._try, subject, group)
-                    chosen[group.name] = max(group.settings, key=merit)
+        for name, subject in self.subjects.items():
+            for group in self._groups:
+                trial = next((each for each in group.measures if name in each.subjects), None)
+                if trial and not subject.emulated and len(group.settings) > 1:
+                    merit = functools.partial(self._try, subject, group, trial)
+                    self.settings[name][group.name] = max(group.settings, key=merit)
 
     def round(self) -> None:
         for group in self._groups:
             for measure in group.measures:
-                for subject in self._subjects:
-                    is_short_latency = group.lower_is_better and measure is group.measures[0]
-                    if subject.name != report.PLAIN_PRIORITY or is_short_latency:
-                        chosen = self.settings.get(subject.name, {}).get(group.name, Setting())
-                        self._record(subject.name, self._measure(subject, measure, chosen))
-        for measure in measures.C2_ONLY:
-            self._record(report.C2, self._measure(self._subjects[0], measure, Setting()))
-        self._record(report.HOST, measures.host_tcp())
+                for name in measure.subjects:
+                    setting = self.settings[name].get(group.name, Setting())
+                    figures = self._measure(self.subjects[name], measure, setting)
+                    self._record(column_of(name), figures, measure.prefix)
+        if self._with_host:
+            self._record(HOST, measures.host_tcp())
 
-    def _try(self, subject: Subject, group: Group, setting: Setting) -> float:
-        figures = self._measure(subject, group.measures[0], setting)
+    def _try(self, subject: Subject, group: Group, trial: Measure, setting: Setting) -> float:
+        figures = self._measure(subject, trial, setting)
         self._unable.clear()
         say(f"  {subject.name}, {group.name}, {setting}: {_brief(figures)}")
         if not figures:
             return 0
-        figure = next(iter(figures.values()))
+        figure = figures[trial.figures[0]]
         return 1 / figure if group.lower_is_better else figure
 
     def _measure(self, subject: Subject, measure: Measure, setting: Setting) -> Figures:
@@ -76,7 +76,7 @@ class Run:
         # On the peers, perftest now and then hangs or loses a race while it connects.
         for _ in range(1 if subject.emulated else _PEER_ATTEMPTS):
             try:
-                return measure(subject)
+                return measure.run(subject)
             except LabError as error:
                 say(f"{subject.name} gave no figure: {error}")
             finally:
@@ -85,14 +85,14 @@ class Run:
         self._unable.add((subject.name, measure))
         return {}
 
-    def _record(self, name: str, figures: Figures) -> None:
-        say(f"  {name}: {_brief(figures)}")
-        for key, value in figures.items():
-            self.samples[name].setdefault(key, []).append(value)
+    def _record(self, column: str, figures: Figures, prefix: str = "") -> None:
+        say(f"  {column}: {_brief(figures, prefix)}")
+        for name, value in figures.items():
+            self.samples[column].setdefault(prefix + name, []).append(value)
 
 
-def _brief(figures: Figures) -> str:
-    return ", ".join(f"{key} {value:.1f}" for key, value in figures.items())
+def _brief(figures: Figures, prefix: str = "") -> str:
+    return ", ".join(f"{prefix}{name} {value:.1f}" for name, value in figures.items())
 
 
 def _machine(lab: Lab) -> str:
@@ -102,36 +102,58 @@ def _machine(lab: Lab) -> str:
     return f"{len(os.sched_getaffinity(0))} cores of {model}, {accelerator}"
 
 
-def _save(run: Run, machine: str) -> None:
+def _save(run: Run, rows: Sequence[Row], machine: str) -> None:
     _RESULTS.mkdir(exist_ok=True)
     results = {"machine": machine, "settings": run.settings, "samples": run.samples}
     (_RESULTS / "results.json").write_text(json.dumps(results, default=dataclasses.asdict))
-    (_RESULTS / "table.md").write_text(f"{machine}\n\n{report.table(run.samples)}\n")
-    (_RESULTS / "plot.svg").write_text(plot.svg(run.samples))
+    (_RESULTS / "table.md").write_text(f"{machine}\n\n{report.table(rows, run.samples)}\n")
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="one round, and fewer sizes")
-    quick = parser.parse_args().quick
-    rounds = 1 if quick else 3
-    build.user_space()
+def _measure_rows(rows: Sequence[Row], rounds: int, with_plot: bool) -> bool:
+    """Return whether each target was met."""
+    run = Run(set().union(*(row.needs() for row in rows), plot.needs() if with_plot else ()))
+    labs = [subject.lab for subject in run.subjects.values()]
     # All the labs stay up, so that each measure runs on every device within seconds.
     with contextlib.ExitStack() as stack:
-        for lab in _LABS.values():
+        for lab in labs:
             stack.callback(lab.down)
         with ThreadPoolExecutor() as pool:
-            list(pool.map(Lab.up, _LABS.values()))
-        subjects = [Subject(name, lab) for name, lab in _LABS.items()]
-        run = Run(subjects, measures.groups(quick))
+            list(pool.map(Lab.up, labs))
         say("finding each peer's best settings")
         run.tune()
         for number in range(1, rounds + 1):
             say(f"round {number} of {rounds}")
             run.round()
-            _save(run, _machine(subjects[0].lab))
-    print(f"\n{(_RESULTS / 'table.md').read_text()}\nThe table, JSON and plot are in {_RESULTS}")
-    return 0 if all(row.is_met(run.samples) for row in report.ROWS) else 1
+            _save(run, rows, _machine(labs[0]))
+    if with_plot:
+        (_RESULTS / "plot.svg").write_text(plot.svg(run.samples))
+    print(f"\n{(_RESULTS / 'table.md').read_text()}\nThe results are in {_RESULTS}", flush=True)
+    return not any(row.missed_by(run.samples) for row in rows)
+
+
+def _measure_c2link(port: str) -> bool:
+    command = [sys.executable, str(CHECKOUT / "tests/c2link/bench.py"), "--device", port]
+    return subprocess.run(command).returncode == 0
+
+
+def main() -> int:
+    known = [*dict.fromkeys(row.name for row in report.ROWS), _C2LINK]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="one round, and no plot")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"only these: {', '.join(known)}")
+    arguments = parser.parse_args()
+    names = " ".join(arguments.rows).replace(",", " ").split() or known
+    for name in names:
+        if name not in known:
+            raise LabError(f"unknown row '{name}': choose from {', '.join(known)}")
+    build.user_space()
+    met = []
+    if rows := [row for row in report.ROWS if row.name in names]:
+        with_plot = not arguments.quick and not arguments.rows
+        met.append(_measure_rows(rows, 1 if arguments.quick else 3, with_plot))
+    if _C2LINK in names:
+        met += map(_measure_c2link, PORTS)
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":

@@ -1,30 +1,28 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The measurements. Each runs once and returns its figures by name."""
 
-import functools
 import json
 import re
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 from c2lab import build
+from c2lab.config import MTU
 from c2lab.guests import converse
 from c2lab.steps import LabError, output
 
 from .. import services, workloads
-from .subject import Setting, Subject
+from .subject import RXE, Subject
 
 Figures = dict[str, float]
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 PLOT_SIZES = (64, KIB, 8 * KIB, 64 * KIB, MIB)
 IDLE_QPS = 4000
+CREATED_QPS = 4096
+REGISTERED_MIB = 512
 # With 100, cmtime cannot create its QPs on siw.
 _CONNECTIONS = 64
-
-_PINNING = (Setting(), Setting(pinned=False))
-_ALL_SETTINGS = (*_PINNING, Setting(events=True), Setting(pinned=False, events=True))
 
 # Runs a server and a client on the two ends of a veth pair, beside some busy threads.
 _HOST_TCP = """
@@ -51,16 +49,16 @@ $client
 def _perftest(subject: Subject, program: str, size: int, *options: object) -> list[float]:
     events = ["-e"] if subject.setting.events and "write" not in program else []
     # On RoCE perftest needs no rdma_cm, with which it loses races while it connects.
-    connection = ["-x", 1] if subject.name == "rxe" or "-q" in options else ["-R"]
+    connection = [] if "-x" in options else ["-x", 1] if subject.speaks_roce else ["-R"]
     command = [program, "-s", size, *connection, *options, *events]
     timeout = 120 if "-q" in options else 20
     report = workloads.perftest(subject.lab.a, subject.lab.b, command, timeout).stdout
     return workloads.perftest_rows(report)[size]
 
 
-def latency(verb: str, size: int, subject: Subject) -> Figures:
+def latency(verb: str, size: int, options: Sequence[object], subject: Subject) -> Figures:
     iterations = min(5000 if subject.emulated else 500, max(20, 16 * MIB // size))
-    row = _perftest(subject, f"ib_{verb}_lat", size, "-n", iterations)
+    row = _perftest(subject, f"ib_{verb}_lat", size, "-n", iterations, *options)
     return {f"{verb}_latency_{size}": row[3], f"{verb}_p99_{size}": row[6]}
 
 
@@ -72,6 +70,52 @@ def _stream_length(size: int, subject: Subject) -> int:
 def bandwidth(verb: str, size: int, subject: Subject) -> Figures:
     row = _perftest(subject, f"ib_{verb}_bw", size, "-N", "-n", _stream_length(size, subject))
     return {f"{verb}_bandwidth_{size}": row[2], f"{verb}_rate_{size}": row[3] * 1000}
+
+
+def at_mtu_1500(measure: Callable[[Subject], Figures], subject: Subject) -> Figures:
+    def set_mtu(mtu: int) -> None:
+        for guest in subject.lab.guests:
+            guest.run(f"ip link set eth0 mtu {mtu}")
+
+    set_mtu(1500)
+    try:
+        return measure(subject)
+    finally:
+        set_mtu(MTU)
+
+
+def with_loss(measure: Callable[[Subject], Figures], subject: Subject) -> Figures:
+    for guest in subject.lab.guests:
+        guest.fault("loss", percent=1)
+    try:
+        return measure(subject)
+    finally:
+        for guest in subject.lab.guests:
+            guest.fault("loss", percent=0)
+
+
+def _ucx_perftest(subject: Subject, test: str, size: int, count: int) -> list[float]:
+    """Return the figures of its last line, which begin with the number of iterations."""
+    port = workloads.unused_port()
+    # UCX works on rxe only with these.
+    for_rxe = ["UCX_IB_GID_INDEX=0", "UCX_UD_VERBS_ETH_DGID_CHECK=n"] * (subject.name == RXE)
+    command = ["env", "UCX_TLS=rc", *for_rxe, "ucx_perftest", "-p", port]
+    client = [*command, "a", "-t", test, "-s", size, "-n", count, "-w", count // 10]
+    server = subject.lab.a.serve(command, "tcp", port)
+    report = converse(server, subject.lab.b, client, timeout=60).stdout
+    if not (final := re.search(r"^Final:(.*)", report, re.MULTILINE)):
+        raise LabError(f"no figure from ucx_perftest:\n{report}")
+    return list(map(float, final[1].split()))
+
+
+def ucx_latency(subject: Subject) -> Figures:
+    count = 5000 if subject.emulated else 500
+    return {"ucx_latency": _ucx_perftest(subject, "tag_lat", 8, count)[1]}
+
+
+def ucx_bandwidth(subject: Subject) -> Figures:
+    count = _stream_length(MIB, subject)
+    return {"ucx_bandwidth": _ucx_perftest(subject, "tag_bw", MIB, count)[5]}
 
 
 def cpu_cost(subject: Subject) -> Figures:
@@ -100,11 +144,19 @@ def nvme(subject: Subject) -> Figures:
 
 
 def connections(subject: Subject) -> Figures:
-    """cmtime's second part, without QPs, cannot work on iWARP, so it is left unfinished."""
-    lab, port = subject.lab, workloads.unused_port()
     # cmtime wants one port for both TCP and RDMA, which iWARP cannot give on one address. With a
     # name that has both, its TCP takes IPv4 and its RDMA IPv6. rxe is quicker on IPv4.
-    host = "a" if subject.name == "rxe" else "a-dual"
+    return _cmtime(subject, "a" if subject.speaks_roce else "a-dual")
+
+
+def mapped_connections(subject: Subject) -> Figures:
+    with services.port_mapper(subject.lab.a), services.port_mapper(subject.lab.b):
+        return _cmtime(subject, "a")
+
+
+def _cmtime(subject: Subject, host: str) -> Figures:
+    """Its second part, without QPs, cannot work on iWARP, so it is left unfinished."""
+    lab, port = subject.lab, workloads.unused_port()
     command = ["stdbuf", "-oL", "cmtime", "-p", port, "-c", _CONNECTIONS]
     lab.a.serve([*command, "-b", host], "tcp", port)
     client = lab.b.start([*command, "-s", host])
@@ -132,28 +184,45 @@ def many_qps(subject: Subject) -> Figures:
 
     def total(qps: int) -> float:
         counts = ["-q", qps, "-n", 8 * GIB // (64 * KIB) // qps, "-t", max(4, 128 // qps)]
-        options = ["-N", *counts, f"--payload_file_path={pattern}"]
+        options = ["-N", "-x", 1, *counts, f"--payload_file_path={pattern}"]
         return _perftest(subject, "ib_write_bw", 64 * KIB, *options)[2]
 
     return {"many_qps": 100 * total(1024) / total(1)}
 
 
-def fairness(subject: Subject) -> Figures:
+def _ask_endpoint(subject: Subject, command: str) -> float:
     process = subject.lab.a.start([build.PROGRAMS / "verbs_endpoint"])
-    process.write(b"compete 1024\n")
+    process.write(f"{command}\n".encode())
     process.write(b"")
     if not (answer := process.wait(timeout=120).stdout.strip()).isdigit():
         raise LabError(f"no figure from {process}")
-    return {"fairness": float(answer)}
+    return float(answer)
+
+
+def fairness(subject: Subject) -> Figures:
+    return {"fairness": _ask_endpoint(subject, "compete 1024")}
+
+
+def _scaling(subject: Subject, command: str, amount: int) -> Figures:
+    amounts = {command: amount, f"{command}_tenth": amount // 10}
+    return {key: _ask_endpoint(subject, f"{command} {n}") / 1000 for key, n in amounts.items()}
+
+
+def registration(subject: Subject) -> Figures:
+    return _scaling(subject, "register", REGISTERED_MIB * MIB)
+
+
+def qp_creation(subject: Subject) -> Figures:
+    return _scaling(subject, "create", CREATED_QPS)
 
 
 def idle_qps(subject: Subject) -> Figures:
-    alone, base = latency("send", 64, subject), subject.emulator_kib()
+    alone, base = latency("send", 64, (), subject), subject.emulator_kib()
     holder = subject.lab.a.start([build.PROGRAMS / "verbs_endpoint"])
     holder.write(f"idle {IDLE_QPS}\n".encode())
     if holder.read_line(timeout=120) != "ok":
         raise LabError(f"no idle QPs from {holder}")
-    beside, loaded = latency("send", 64, subject), subject.emulator_kib()
+    beside, loaded = latency("send", 64, (), subject), subject.emulator_kib()
     holder.write(b"")
     holder.wait(timeout=120)
     key = "send_latency_64"
@@ -181,42 +250,3 @@ def host_tcp() -> Figures:
         "send_p99_64": float(percentiles["99"]),
         f"write_bandwidth_{MIB}": _iperf_mib(stream),
     }
-
-
-Measure = Callable[[Subject], Figures]
-
-
-@dataclass(frozen=True)
-class Group:
-    """Measures that suit the same setting. The first figure of the first one chooses it."""
-
-    name: str
-    measures: list[Measure]
-    settings: tuple[Setting, ...] = _PINNING
-    lower_is_better: bool = False
-
-
-def groups(quick: bool) -> list[Group]:
-    def latencies(*cases: tuple[str, int]) -> list[Measure]:
-        return [functools.partial(latency, *case) for case in cases]
-
-    def bandwidths(*cases: tuple[str, int]) -> list[Measure]:
-        return [functools.partial(bandwidth, *case) for case in cases]
-
-    send_sizes = (64,) if quick else PLOT_SIZES
-    write_sizes = (64 * KIB, MIB, 64, *(() if quick else (KIB, 8 * KIB)))
-    sends = latencies(*(("send", size) for size in send_sizes))
-    writes = bandwidths(*(("write", size) for size in write_sizes))
-    return [
-        Group("send latency", sends, _ALL_SETTINGS, lower_is_better=True),
-        Group("write latency", latencies(("write", 64)), lower_is_better=True),
-        Group("read latency", latencies(("read", 64)), _ALL_SETTINGS, lower_is_better=True),
-        Group("write bandwidth", [*writes, cpu_cost]),
-        Group("read bandwidth", bandwidths(("read", 64 * KIB)), _ALL_SETTINGS),
-        Group("send bandwidth", bandwidths(("send", 64 * KIB)), _ALL_SETTINGS),
-        Group("kernel", [guest_tcp, nvme, connections]),
-    ]
-
-
-# There is nothing to compare these with.
-C2_ONLY: list[Measure] = [idle, idle_qps, many_qps, fairness]

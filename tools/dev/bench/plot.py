@@ -5,9 +5,11 @@ import math
 from collections.abc import Iterator
 
 from .measures import KIB, MIB, PLOT_SIZES
-from .report import C2, PEERS, Samples, medians
+from .report import Samples, medians
+from .subject import PEERS, PORTS
 
-_COLOURS = dict(zip((C2, *PEERS), ("#0072b2", "#d55e00", "#009e73")))
+_PANELS = "send_latency", "write_bandwidth"
+_COLOURS = dict(zip((*PORTS, *PEERS), ("#0072b2", "#cc79a7", "#d55e00", "#009e73")))
 _PANEL_WIDTH, _HEIGHT = 430, 300
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 385, 35, 265
 
@@ -42,7 +44,13 @@ def _panel(samples: Samples, figure: str, title: str) -> Iterator[str]:
     for index, (name, colour) in enumerate(_COLOURS.items()):
         line = " ".join(f"{x(n):.0f},{y(at[name]):.0f}" for n, at in points.items() if name in at)
         yield f'<polyline points="{line}" fill="none" stroke="{colour}" stroke-width="2"/>'
-        yield _text(_RIGHT - 70 + 35 * index, _TOP - 15, name, "end", colour)
+        yield _text(_RIGHT - 105 + 35 * index, _TOP - 15, name, "end", colour)
+
+
+def needs() -> set[tuple[str, str]]:
+    """Return the column and the key of each figure that the plot takes."""
+    keys = [f"{panel}_{size}" for panel in _PANELS for size in PLOT_SIZES]
+    return {(name, key) for name in _COLOURS for key in keys}
 
 
 def svg(samples: Samples) -> str:
@@ -50,8 +58,8 @@ def svg(samples: Samples) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{2 * _PANEL_WIDTH}" height="{_HEIGHT}" '
         'font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="white"/>',
-        *_panel(samples, "send_latency", "Send latency, median µs"),
+        *_panel(samples, _PANELS[0], "Send latency, median µs"),
         f'<g transform="translate({_PANEL_WIDTH})">',
-        *_panel(samples, "write_bandwidth", "Write bandwidth, MiB/s"),
+        *_panel(samples, _PANELS[1], "Write bandwidth, MiB/s"),
         "</g></svg>\n",
     ])

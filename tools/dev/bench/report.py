@@ -2,58 +2,126 @@
 """Holds the figures against the targets."""
 
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .measures import IDLE_QPS, KIB, MIB
+from .measures import CREATED_QPS, IDLE_QPS, KIB, MIB, REGISTERED_MIB
+from .subject import C2, HOST, PEERS, PORTS, ROCE, RXE
 
-# By subject, then by the figure's name: one value to a round.
+# By column, then by the figure's key: one value to a round.
 Samples = dict[str, dict[str, list[float]]]
 
-C2, PLAIN_PRIORITY, HOST = "c2", "c2 --keep-priority", "host TCP"
-PEERS = ("siw", "rxe")
-_VERBS = ("send", "write", "read")
+COLUMNS = (*PORTS, *PEERS, HOST)
+# In Row.against, it stands for the port that is being judged.
+_OWN = "own"
 
 
 @dataclass(frozen=True)
 class Row:
+    # As in 'make bench ROWS=NAME'. Rows that belong together share one.
+    name: str
     key: str
     title: str
-    lower_is_better: bool = False
-    # For c2's figure over the best of `against`, or for the figure itself if that is empty.
-    target: float | None = None
+    # For a port's figure over the best of `against`, or for the figure itself if that is empty.
+    at_most: float | None = None
+    at_least: float | None = None
     against: tuple[str, ...] = PEERS
+    # The key of the figures in `against`, if it is not the row's.
+    base: str = ""
+    ports: tuple[str, ...] = PORTS
 
-    def score(self, samples: Samples) -> float | None:
-        figures = medians(samples, self.key)
-        others = [figures[name] for name in self.against if name in figures]
-        if C2 not in figures or (self.against and not others):
+    def needs(self) -> set[tuple[str, str]]:
+        """Return the column and the key of each figure that it takes."""
+        others = {(name, self.base or self.key) for port in self.ports for name in self._for(port)}
+        return others | {(port, self.key) for port in self.ports}
+
+    def score(self, samples: Samples, port: str) -> float | None:
+        figures, bases = medians(samples, self.key), medians(samples, self.base or self.key)
+        others = [bases[name] for name in self._for(port) if name in bases]
+        if port not in figures or (self.against and not others):
             return None
-        return figures[C2] / (min if self.lower_is_better else max)(others or [1.0])
+        return figures[port] / (min if self.at_least is None else max)(others or [1.0])
 
-    def is_met(self, samples: Samples) -> bool:
-        score = self.score(samples)
-        if self.target is None or score is None:
-            return self.target is None
-        return score <= self.target if self.lower_is_better else score >= self.target
+    def missed_by(self, samples: Samples) -> list[str]:
+        return [port for port in self.ports if not self._allows(self.score(samples, port))]
 
+    def _for(self, port: str) -> list[str]:
+        return [port if name == _OWN else name for name in self.against]
+
+    def _allows(self, score: float | None) -> bool:
+        if score is None:
+            return False
+        return score >= (self.at_least or 0) and (self.at_most is None or score <= self.at_most)
+
+
+def _latency_rows(verb: str, median: float) -> list[Row]:
+    name, title = f"{verb}-latency", f"{verb.title()} latency, 64 B"
+    return [
+        Row(name, f"{verb}_latency_64", f"{title}, median µs", at_most=median),
+        Row(name, f"{verb}_p99_64", f"{title}, p99 µs", at_most=1 / 4),
+    ]
+
+
+def _bandwidth_rows(verb: str) -> list[Row]:
+    name, key = f"{verb}-bandwidth", f"{verb}_bandwidth_{64 * KIB}"
+    return [
+        Row(name, key, f"{verb.title()}, 64 KiB, MiB/s", at_least=50),
+        Row(name, key, "The same, against iWARP", at_least=0.7, against=(C2,), ports=(ROCE,)),
+    ]
+
+
+def _scaling_rows(key: str, title: str) -> list[Row]:
+    tenth = "The same, against a tenth of that work"
+    return [
+        Row(key, key, f"{title}, ms", at_most=1, against=(RXE,)),
+        Row(key, key, tenth, at_most=12, against=(_OWN,), base=f"{key}_tenth"),
+    ]
+
+
+_SEND, _WRITE = "send_latency_64", f"write_bandwidth_{64 * KIB}"
 
 ROWS = (
-    *(Row(f"{v}_latency_64", f"{v.title()} latency, 64 B, median µs", True, 0.2) for v in _VERBS),
-    *(Row(f"{v}_p99_64", f"{v.title()} latency, 64 B, p99 µs", True, 0.25) for v in _VERBS),
-    *(Row(f"{v}_bandwidth_{64 * KIB}", f"{v.title()}, 64 KiB, MiB/s", False, 25) for v in _VERBS),
-    Row(f"write_bandwidth_{MIB}", "Write, 1 MiB, MiB/s", False, 0.6, (HOST,)),
-    Row("write_rate_64", "Writes of 64 B, thousands a second", False, 50),
-    Row("cpu", "Host CPU seconds per GiB", True),
-    Row("nvme_random", "NVMe-oF, 4 KiB random reads a second", False, 2),
-    Row("nvme_sequential", "NVMe-oF, 1 MiB sequential reads, MiB/s", False, 8),
-    Row("connections", "Connections a second", False, 1),
-    Row("guest_tcp", "Guest TCP, MiB/s (peers: virtio-net)", False, 0.5),
-    Row("many_qps", "Bandwidth of 1,024 QPs, % of one's", False, 70, ()),
-    Row("fairness", "The slowest of 1,024 QPs, % of the mean", False, 25, ()),
-    Row("idle_qps", f"Latency beside {IDLE_QPS:,} idle QPs, % of alone", True, 120, ()),
-    Row("memory", "Emulator memory, MiB", True, 64, ()),
-    Row("memory_loaded", "The same with those QPs", True, 64 + IDLE_QPS * 64 / KIB, ()),
-    Row("idle", "Idle adapter, % of a core", True, 1, ()),
+    *_latency_rows("send", 1 / 12),
+    Row("send-latency", _SEND, "The median, against rxe", at_most=1 / 8, against=(RXE,),
+        ports=(ROCE,)),
+    Row("gid", f"gid_{_SEND}", "The median by GID, against rdma_cm", at_most=1.1,
+        against=(_OWN,), base=_SEND, ports=(C2,)),
+    Row("events", f"event_{_SEND}", "The median with events, against polling", at_most=2.5,
+        against=(_OWN,), base=_SEND),
+    Row("priority", "plain_send_p99_64", "The p99 with `--keep-priority`", at_most=1 / 4,
+        base="send_p99_64"),
+    *_latency_rows("write", 1 / 5),
+    *_latency_rows("read", 1 / 5),
+    *_bandwidth_rows("send"),
+    *_bandwidth_rows("read"),
+    *_bandwidth_rows("write"),
+    Row("mtu", f"mtu_{_WRITE}", "The same at MTU 1500, against 9000", at_least=0.5,
+        against=(_OWN,), base=_WRITE, ports=(ROCE,)),
+    Row("loss", f"loss_{_WRITE}", "The same with 1% loss, against none", at_least=0.25,
+        against=(_OWN,), base=_WRITE, ports=(ROCE,)),
+    Row("large", f"write_bandwidth_{MIB}", "Write, 1 MiB, MiB/s", at_least=0.6, against=(HOST,)),
+    Row("rate", "write_rate_64", "Writes of 64 B, thousands a second", at_least=200),
+    Row("cpu", "cpu", "Host CPU seconds per GiB"),
+    Row("nvme", "nvme_random", "NVMe-oF, 4 KiB random reads a second", at_least=4),
+    Row("nvme", "nvme_sequential", "NVMe-oF, 1 MiB sequential reads, MiB/s", at_least=8),
+    Row("connections", "connections", "Connections a second", at_least=2),
+    Row("iwpmd", "mapped_connections", "The same with iwpmd", at_least=1, base="connections",
+        ports=(C2,)),
+    Row("tcp", "guest_tcp", "Guest TCP, MiB/s (peers: virtio-net)", at_least=1),
+    Row("ucx", "ucx_latency", "UCX tag latency, 8 B, µs", at_most=1 / 5, against=(RXE,),
+        ports=(ROCE,)),
+    Row("ucx", "ucx_bandwidth", "UCX tag bandwidth, 1 MiB, MiB/s", at_least=20, against=(RXE,),
+        ports=(ROCE,)),
+    *_scaling_rows("register", f"Registering {REGISTERED_MIB} MiB"),
+    *_scaling_rows("create", f"Creating {CREATED_QPS:,} QPs"),
+    Row("many-qps", "many_qps", "Bandwidth of 1,024 QPs, % of one's", at_least=70, against=()),
+    Row("fairness", "fairness", "The slowest of 1,024 QPs, % of the mean", at_least=25, against=()),
+    Row("idle-qps", "idle_qps", f"Latency beside {IDLE_QPS:,} idle QPs, % of alone", at_most=120,
+        against=()),
+    Row("memory", "memory", "Emulator memory, MiB", at_most=64, against=()),
+    Row("memory", "memory_loaded", "The same with those QPs", at_most=64 + IDLE_QPS * 64 / KIB,
+        against=()),
+    Row("idle", "idle", "Idle adapter, % of a core", at_most=1, against=()),
 )
 
 
@@ -71,18 +139,21 @@ def _cell(values: list[float]) -> str:
     return f"{_number(statistics.median(values))} ({_number(min(values))}–{_number(max(values))})"
 
 
-def table(samples: Samples) -> str:
-    lines = [
-        f"| | {' | '.join(samples)} | Ratio | Target |",
-        "|---|" + "--:|" * (len(samples) + 1) + "---|",
-    ]
-    for row in ROWS:
-        score = row.score(samples)
-        target = ""
-        if row.target is not None:
-            verdict = "met" if row.is_met(samples) else "no figure" if score is None else "missed"
-            target = f"{'≤' if row.lower_is_better else '≥'} {row.target:g}: {verdict}"
-        cells = [_cell(each.get(row.key, [])) for each in samples.values()]
-        ratio = _number(score) if score is not None and row.against else ""
-        lines.append(f"| {row.title} | {' | '.join(cells)} | {ratio} | {target} |")
-    return "\n".join(lines)
+def _line(row: Row, samples: Samples) -> str:
+    shown = dict(row.needs()) | dict.fromkeys(row.ports, row.key)
+    cells = [_cell(samples[name].get(shown.get(name, ""), [])) for name in COLUMNS]
+    scores = [row.score(samples, port) for port in row.ports if row.against]
+    ratios = "; ".join("no figure" if score is None else _number(score) for score in scores)
+    missed = row.missed_by(samples)
+    verdict = f"missed by {' and '.join(missed)}" if missed else "met"
+    bounds = ("≤", row.at_most), ("≥", row.at_least)
+    target = "".join(f"{sign} {bound:.3g}: {verdict}" for sign, bound in bounds if bound)
+    return f"| {row.name} | {row.title} | {' | '.join(cells)} | {ratios} | {target} |"
+
+
+def table(rows: Sequence[Row], samples: Samples) -> str:
+    return "\n".join([
+        f"| Row | | {' | '.join(COLUMNS)} | Ratio | Target |",
+        "|---|---|" + "--:|" * (len(COLUMNS) + 1) + "---|",
+        *(_line(row, samples) for row in rows),
+    ])

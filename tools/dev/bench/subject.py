@@ -10,6 +10,15 @@ from pathlib import Path
 from c2lab.lab import Lab
 from c2lab.steps import LabError
 
+C2, ROCE, SIW, RXE, HOST = "c2", "roce", "siw", "rxe", "host TCP"
+PORTS, PEERS = (C2, ROCE), (SIW, RXE)
+PLAIN_PORTS = tuple(f"{port} --keep-priority" for port in PORTS)
+
+
+def column_of(subject: str) -> str:
+    """A subject's name is its device, and then any options for c2emu."""
+    return subject.split()[0]
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -20,10 +29,13 @@ class Setting:
 
 
 class Subject:
-    def __init__(self, name: str, lab: Lab) -> None:
+    def __init__(self, name: str) -> None:
+        device, *options = name.split()
         self.name = name
-        self.lab = lab
-        self.emulated = lab.config.devices[0].emulated
+        lab_name = f"bench-{device}-plain" if options else f"bench-{device}"
+        self.lab = Lab(lab_name, device, emulator_options=options)
+        self.speaks_roce = self.lab.config.devices[0].speaks_roce
+        self.emulated = self.lab.config.devices[0].emulated
         self.setting = Setting()
 
     def apply(self, setting: Setting) -> None:
