@@ -6,7 +6,6 @@ import re
 from c2lab import tree
 from c2lab.paths import BUILD
 from c2lab.steps import step
-from probes import eventually
 
 DIRECTORY = BUILD / "fabtests"
 
@@ -47,8 +46,7 @@ def run(lab, group, command):
         ends = [lab.a.start(re.sub("SERVER_ADDR|GOOD_ADDR", a, line))]
     else:
         ends = [lab.a.start(f"{line} -s {a}")]
-        listeners = "rdma resource show cm_id state LISTEN; ss -Hltn"
-        assert eventually(lambda: ends[0].status is not None or lab.a.run(listeners).stdout), ends
+        lab.a.run(["c2lab-await-listener", "any"], check=False)
         ends.insert(0, lab.b.start(f"{line} -s {b} {a}"))
     failed = next((end for end in ends if end.wait(timeout=180, check=False).status), None)
     for guest in lab.guests:

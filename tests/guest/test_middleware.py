@@ -13,33 +13,6 @@ from c2lab.paths import BUILD
 from dev import workloads
 from probes import FOUR_ROCE, ROCE, carrying, dropping
 
-# An MPI starts its daemons through this instead of ssh.
-REMOTE_SHELL = """#!/bin/sh
-host=$1
-shift
-echo "$*" | exec socat -t 600 - "TCP:$host:{port}"
-"""
-OPEN_MPI = [
-    *("mpirun.openmpi", "--allow-run-as-root", "--wdir", "/tmp"),
-    *("--prtemca", "plm_ssh_agent", "/tmp/remote", "--leave-session-attached"),
-]
-LAUNCHERS = {
-    # Of itself, Open MPI gives UCX only Mellanox's devices.
-    "openmpi": [*OPEN_MPI, "--mca", "pml", "ucx", "--mca", "pml_ucx_devices", "any", "--host"],
-    "mpich": ["mpiexec.mpich", "-launcher", "rsh", "-launcher-exec", "/tmp/remote", "-hosts"],
-}
-
-
-def offer_remote_shells(lab):
-    """Each guest but the first takes one command."""
-    port = workloads.unused_port()
-    script = REMOTE_SHELL.format(port=port)
-    for guest in lab.guests:
-        guest.run(["sh", "-c", 'echo "$1" >/tmp/remote && chmod +x /tmp/remote', "sh", script])
-    for guest in lab.guests[1:]:
-        listener = f"TCP-LISTEN:{port},bind={guest.name}"
-        guest.serve(["socat", "-t600", listener, "EXEC:sh,stderr"], "tcp", port)
-
 
 def fi_pingpong(lab, endpoint, size):
     port = workloads.unused_port()
@@ -86,24 +59,23 @@ def test_ucx_perftest(lab, test, size):
 
 
 @pytest.mark.lab(FOUR_ROCE)
-@pytest.mark.parametrize("mpi", LAUNCHERS)
+@pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
 def test_mpi_over_ucx(lab, mpi):
-    tree.install(["libopenmpi-dev", "libmpich-dev", "mpich"])
+    tree.install(["libmpich-dev", "mpich"])
     program = BUILD / f"mpi_exchange.{mpi}"
     source = Path(__file__).with_name("programs") / "mpi_exchange.c"
     subprocess.run([f"mpicc.{mpi}", "-o", program, source], check=True)
-    offer_remote_shells(lab)
+    command = [f"mpiexec.{mpi}", "--host", "a,b,c,d", "-n", 4, program]
     # The last exchange alone is 256 KiB from each rank to each other.
     with carrying(lab, 4 * 3 << 18):
-        result = lab.a.run([*LAUNCHERS[mpi], "a,b,c,d", "-n", 4, program], timeout=240)
+        result = lab.a.run(command, timeout=240)
     assert "4 ranks, 0 errors" in result.stdout
 
 
 @pytest.mark.lab("c2", ROCE)
 def test_open_mpi_over_libfabric(lab):
-    offer_remote_shells(lab)
     command = [
-        *(*OPEN_MPI, "--host", "a,b"),
+        *("mpirun.openmpi", "--host", "a,b"),
         *("--mca", "pml", "cm", "--mca", "mtl", "ofi", "--mca", "btl", "self"),
         *("--mca", "mtl_ofi_provider_include", "verbs;ofi_rxm", "-x", "FI_PROVIDER=verbs,ofi_rxm"),
         *("NPopenmpi", "-i", "-n", 5, "-u", 1 << 20, "-o", "/dev/null"),

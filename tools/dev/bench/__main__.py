@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from c2lab import build
-from c2lab.guests import Lab
+from c2lab.lab import Lab
 from c2lab.paths import BUILD, CHECKOUT
 from c2lab.steps import LabError, run_main, say
 

@@ -33,7 +33,7 @@ class Subject:
         device, *options = name.split()
         self.name = name
         lab_name = f"bench-{device}-plain" if options else f"bench-{device}"
-        self.lab = Lab(lab_name, device, emulator_options=options)
+        self.lab = Lab(name=lab_name, device=device, strict=True, emulator_options=options)
         self.speaks_roce = self.lab.config.devices[0].speaks_roce
         self.emulated = self.lab.config.devices[0].emulated
         self.setting = Setting()
