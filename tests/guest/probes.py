@@ -146,7 +146,8 @@ def connected(server_guest, client_guest, port, host=None):
     client.do("connect", host or server_guest.name, port)
     client.do("receive", 4)
     server.accept(receives=4)
-    assert server.ask("event") == client.ask("event") == "RDMA_CM_EVENT_ESTABLISHED"
+    # On RoCE, the server's event comes only when the client has taken its own.
+    assert client.ask("event") == server.ask("event") == "RDMA_CM_EVENT_ESTABLISHED"
     return server, client
 
 

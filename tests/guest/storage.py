@@ -108,11 +108,14 @@ def iser_disk(guest, address):
 
 
 @contextlib.contextmanager
-def srp_target(guest, initiator_address):
+def srp_target(guest, initiator):
     """Yield the GUID by which an initiator asks for it."""
-    gid = guest.run("cat /sys/class/infiniband/*/ports/1/gids/0").stdout.strip()
-    group = f"{TARGETS}/srpt/0x{gid.replace(':', '')}/tpgt_1"
-    acl = f"{group}/acls/{initiator_address}"
+    own, other = (
+        each.run("cat /sys/class/infiniband/*/ports/1/gids/0").stdout.strip().replace(":", "")
+        for each in (guest, initiator)
+    )
+    group = f"{TARGETS}/srpt/0x{own}/tpgt_1"
+    acl = f"{group}/acls/0x{other[16:]:0>32}"
     with scsi_backstore(guest):
         guest.run(f"""
             modprobe ib_srpt

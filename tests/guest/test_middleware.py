@@ -11,7 +11,7 @@ from c2lab import tree
 from c2lab.guests import converse
 from c2lab.paths import BUILD
 from dev import workloads
-from probes import FOUR_ROCE, ROCE, carrying, dropping
+from probes import FOUR_ROCE, ROCE, RXE, carrying, dropping
 
 
 def fi_pingpong(lab, endpoint, size):
@@ -23,12 +23,12 @@ def fi_pingpong(lab, endpoint, size):
     assert "=20" in result.stdout
 
 
-@pytest.mark.lab("c2", ROCE)
+@pytest.mark.lab("c2", ROCE, RXE)
 def test_fi_pingpong(lab):
     fi_pingpong(lab, "msg", 65536)
 
 
-@pytest.mark.lab(ROCE)
+@pytest.mark.lab(ROCE, RXE)
 @pytest.mark.parametrize("endpoint, size", [("rdm", 65536), ("dgram", 2048)])
 def test_fi_pingpong_without_a_connection(lab, endpoint, size):
     fi_pingpong(lab, endpoint, size)

@@ -50,8 +50,8 @@ def test_rping(lab, server, client, suffix):
 @with_each_peer
 @each_pair
 def test_udaddy(lab, server, client):
-    port = workloads.unused_port()
-    command = ["udaddy", "-P", port, "-c", 2, "-C", 10, "-S", 1000]
+    port = 7174  # It has no option for another.
+    command = ["udaddy", "-c", 2, "-C", 10, "-S", 1000]
     with carrying_intact(lab, 2 * 2 * 10 * 1000):
         listener = getattr(lab, server).serve(command, "rdma", port)
         result = converse(listener, getattr(lab, client), [*command, "-s", server], timeout=60)
@@ -60,14 +60,14 @@ def test_udaddy(lab, server, client):
 
 @with_each_peer
 @each_pair
-@pytest.mark.parametrize("suffix, group", [("", "239.1.2.5"), ("-ip6", "ff0e::c2:5")])
-def test_mckey(lab, server, client, suffix, group):
-    command = ["stdbuf", "-oL", "mckey", "-m", group, "-C", 10, "-S", 1000, "-b"]
+def test_mckey(lab, server, client):
+    """rdma_cm joins no IPv6 group on RoCE v2."""
+    command = ["stdbuf", "-oL", "mckey", "-m", "239.1.2.5", "-C", 10, "-S", 1000, "-b"]
     with carrying_intact(lab, 10 * 1000):
-        receiver = getattr(lab, server).start([*command, server + suffix])
+        receiver = getattr(lab, server).start([*command, server])
         while receiver.read_line() != "receiving data transfers":
             pass
-        converse(receiver, getattr(lab, client), [*command, client + suffix, "-s"], timeout=60)
+        converse(receiver, getattr(lab, client), [*command, client, "-s"], timeout=60)
     assert "data transfers complete" in receiver.wait().stdout
 
 

@@ -5,13 +5,16 @@ import pytest
 
 import socket_peer
 from dev import workloads
-from probes import ROCE, carrying
+from probes import ROCE, RXE, carrying
+
+RDS_REFUSED = "rejected, dropping connection"
 
 
 @pytest.mark.reconfigures
-@pytest.mark.lab(ROCE)
+@pytest.mark.lab(ROCE, RXE)
 @pytest.mark.parametrize("kind, module", [("rds", "rds_rdma"), ("smc", "smc")])
-def test_echo(lab, kind, module):
+def test_echo(lab, kind, module, expected_messages):
+    expected_messages.append("] smc: ")
     port = workloads.unused_port()
     for guest in lab.guests:
         guest.run(["modprobe", module])
@@ -22,5 +25,8 @@ def test_echo(lab, kind, module):
         assert "checked" in lab.b.run([*command, "client", "b", "a", port]).stdout
     server.write(b"")
     server.wait()
+    # RDS calls again when its peer unloads the module, and only then may it be refused.
+    assert RDS_REFUSED not in lab.b.run(["busybox", "dmesg"]).stdout
+    expected_messages.append(RDS_REFUSED)
     for guest in lab.guests:
         guest.run(["rmmod", module])

@@ -7,15 +7,15 @@ import pytest
 
 import storage
 from dev import services
-from probes import ROCE, ROCE_AND_RXE, carrying, eventually, resources
+from probes import ROCE, ROCE_AND_RXE, RXE, carrying, eventually, resources
 
 pytestmark = pytest.mark.reconfigures
-on_both_ports = pytest.mark.lab("c2", ROCE)
+on_both_ports_and_rxe = pytest.mark.lab("c2", ROCE, RXE)
 
 A, B = "192.0.2.1", "192.0.2.2"
 
 
-@on_both_ports
+@on_both_ports_and_rxe
 def test_nvme(lab):
     with services.nvme_target(lab.a, A), services.nvme_disk(lab.b, A) as disk:
         with carrying(lab, 2 * storage.DATA_BYTES):
@@ -44,7 +44,7 @@ def test_nvme_connects_again_and_again(lab, rounds):
     assert eventually(lambda: [resources(guest)["qp"] for guest in lab.guests] == before)
 
 
-@on_both_ports
+@on_both_ports_and_rxe
 def test_nfs(lab, expected_messages):
     expected_messages.append("NFSD: ")
     with storage.nfs_server(lab.a), storage.nfs_mount(lab.b, A) as directory:
@@ -52,7 +52,7 @@ def test_nfs(lab, expected_messages):
             storage.verify_with_fio(lab.b, f"{directory}/data")
 
 
-@on_both_ports
+@on_both_ports_and_rxe
 def test_iser(lab, expected_messages):
     expected_messages.append("MODE SENSE: unimplemented page")
     with contextlib.ExitStack() as mappers:
@@ -64,9 +64,9 @@ def test_iser(lab, expected_messages):
                 storage.verify_with_fio(lab.b, disk)
 
 
-@pytest.mark.lab(ROCE)
+@pytest.mark.lab(ROCE, RXE)
 def test_srp(lab, expected_messages):
     expected_messages.append("MODE SENSE: unimplemented page")
-    with storage.srp_target(lab.a, B) as guid, storage.srp_disk(lab.b, A, guid) as disk:
+    with storage.srp_target(lab.a, lab.b) as guid, storage.srp_disk(lab.b, A, guid) as disk:
         with carrying(lab, 2 * storage.DATA_BYTES):
             storage.verify_with_fio(lab.b, disk)

@@ -52,8 +52,8 @@ def start_case(guest, case):
 
 
 def run_case(guest, case):
-    if "Count." in case and resources(guest)["cq"]:
-        # The kernel keeps a pool of CQs once storage has used the device.
+    # The kernel keeps a pool of CQs once storage has used the device. The GSI QP has its own.
+    if "Count." in case and (held := resources(guest))["cq"] > held["qp"]:
         guest.run("rmmod iw_c2; c2lab-setup")
     before = resources(guest) if COUNTS_OBJECTS.search(case) else None
     assert "[  PASSED  ] 1 test." in start_case(guest, case).wait(timeout=180).stdout
