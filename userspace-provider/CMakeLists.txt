@@ -44,11 +44,17 @@ target_include_directories(c2_provider SYSTEM PRIVATE ${rdma_core}/include)
 target_compile_options(c2_provider PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions -fno-rtti>)
 # The ops tables fix the C functions' parameters.
 target_compile_options(c2_provider PRIVATE $<$<COMPILE_LANGUAGE:C>:-Wno-unused-parameter>)
-# This command gained a parameter within one provider ABI.
+# See private_api.h.
 file(READ ${RDMA_CORE_SOURCE}/libibverbs/driver.h driver_header)
-if(driver_header MATCHES "ibv_cmd_reg_dmabuf_mr\\([^)]*ibv_command_buffer")
-	target_compile_definitions(c2_provider PRIVATE C2_HAVE_DMABUF_ATTRIBUTES)
-endif()
+function(define_if_command_takes definition command type)
+	if(driver_header MATCHES "${command}\\([^)]*${type}")
+		target_compile_definitions(c2_provider PRIVATE ${definition})
+	endif()
+endfunction()
+define_if_command_takes(C2_HAVE_CONTEXT_FDS ibv_cmd_get_context ibv_fd_arr)
+define_if_command_takes(C2_HAVE_CQ_BUFFER ibv_cmd_create_cq_ex verbs_create_cq_prov_attr)
+define_if_command_takes(C2_HAVE_QP_ATTRIBUTES ibv_cmd_create_qp_ex2 ibv_command_buffer)
+define_if_command_takes(C2_HAVE_DMABUF_ATTRIBUTES ibv_cmd_reg_dmabuf_mr ibv_command_buffer)
 target_link_options(c2_provider PRIVATE -Wl,--no-undefined -Wl,--as-needed)
 target_link_libraries(c2_provider PRIVATE c2_headers c2_warnings PkgConfig::IBVERBS)
 

@@ -3,6 +3,7 @@
 #include <rdma/ib_user_ioctl_cmds.h>
 
 #include "commands.h"
+#include "private_api.h"
 
 _Static_assert(sizeof(struct verbs_cq) <= sizeof(struct c2_cq_base), "no room for a CQ");
 _Static_assert(sizeof(struct verbs_qp) <= sizeof(struct c2_qp_base), "no room for a QP");
@@ -73,13 +74,8 @@ int c2_cmd_reg_mr(struct ibv_pd *pd, void *start, size_t length, uint64_t addres
 int c2_cmd_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t address,
 			 int fd, int access, struct c2_mr_base *mr)
 {
-#ifdef C2_HAVE_DMABUF_ATTRIBUTES
-	return ibv_cmd_reg_dmabuf_mr(pd, offset, length, address, fd, access, (struct verbs_mr *)mr,
-				     NULL);
-#else
 	return ibv_cmd_reg_dmabuf_mr(pd, offset, length, address, fd, access,
 				     (struct verbs_mr *)mr);
-#endif
 }
 
 int c2_cmd_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset, size_t length,
@@ -181,7 +177,7 @@ int c2_cmd_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *at
 					sizeof(command), &whole.core, sizeof(whole));
 
 	if (!err && attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
-		((struct verbs_qp *)qp)->comp_mask |= VERBS_QP_EX;
+		*c2_qp_mask((struct verbs_qp *)qp) |= VERBS_QP_EX;
 	*response = whole.driver;
 	return err;
 }

@@ -3,9 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include <infiniband/driver.h>
-
 #include "bypass.h"
+#include "private_api.h"
 
 struct c2_context {
 	struct verbs_context verbs;

@@ -14,7 +14,11 @@ constexpr u64 connected_operations =
 	unreliable_operations | IBV_QP_EX_WITH_SEND_WITH_INV | IBV_QP_EX_WITH_RDMA_READ;
 constexpr u64 atomic_operations =
 	IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
+#ifdef C2_WITHOUT_WR_FLUSH // see private_api.h
+constexpr u64 placement_operations = IBV_QP_EX_WITH_ATOMIC_WRITE;
+#else
 constexpr u64 placement_operations = IBV_QP_EX_WITH_FLUSH | IBV_QP_EX_WITH_ATOMIC_WRITE;
+#endif
 
 // None for a type of QP that no adapter has. The driver refuses those that this one lacks.
 u64 operations_of(const Context &context, ibv_qp_type type)

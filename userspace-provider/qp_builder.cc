@@ -138,11 +138,13 @@ void Qp::install_builder()
 		c2_send_wr &wr = of(verbs).open_request(C2_WR_ATOMIC_WRITE, key, address);
 		std::memcpy(wr.atomic_write, value, sizeof wr.atomic_write);
 	};
+#ifndef C2_WITHOUT_WR_FLUSH
 	ex.wr_flush = [](ibv_qp_ex *verbs, u32 key, u64 address, size_t length, u8 placement,
 			 u8 selectivity) {
 		of(verbs).open_request(C2_WR_FLUSH, key, address).flush = {length, placement,
 									   selectivity};
 	};
+#endif
 	ex.wr_local_inv = [](ibv_qp_ex *verbs, u32 key) {
 		of(verbs).open_request(C2_WR_LOCAL_INV, key);
 	};

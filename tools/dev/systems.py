@@ -9,7 +9,7 @@ from c2lab import tree
 from c2lab.paths import CACHE
 from c2lab.steps import locked, step
 
-_RDMA_PACKAGES = ("openssh-client", "perftest", "rdmacm-utils")
+_RDMA_PACKAGES = ("ibverbs-utils", "openssh-client", "perftest", "rdmacm-utils")
 
 
 def bootstrap(suite: str, root: Path, packages: Iterable[str]) -> None:

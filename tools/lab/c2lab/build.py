@@ -25,6 +25,8 @@ PROVIDER_STEM = USER / "lib/libc2"
 _USER_OPTIONS = ["-DC2_TESTS=ON", "-DC2_LINK=ON"]
 _LAB_OPTIONS = ["-DC2_LINK=OFF"]
 _COMPILER = TREE / "usr/bin/x86_64-linux-gnu-g++-14"
+# Of rdma-core. The provider's private_api.h says what changes without it.
+_FIRST_WITH_FLUSH = 45
 
 # kbuild cannot work in a directory whose path has a space, so it gets another name for it.
 _AT_MNT = 'mount --bind "$1" /mnt && shift && exec "$@"'
@@ -154,11 +156,14 @@ def _provider_for(system: System) -> None:
                 "GROUP(libc.so.6 libc_nonshared.a AS_NEEDED(ld-linux-x86-64.so.2))\n"
             )
             (libraries / "old-names.h").write_text(_OLD_NAMES)
+    flags = f'-include "{libraries}/old-names.h"'
+    if system.rdma_core_major() < _FIRST_WITH_FLUSH:
+        flags += " -DC2_WITHOUT_WR_FLUSH"
     options = [
         *_LAB_OPTIONS,
         f"-Dpkgcfg_lib_IBVERBS_ibverbs={libraries}/libibverbs.so",
         f'-DCMAKE_MODULE_LINKER_FLAGS=-L"{libraries}"',
-        *(f'-DCMAKE_{name}_FLAGS=-include "{libraries}/old-names.h"' for name in ("C", "CXX")),
+        *(f"-DCMAKE_{name}_FLAGS={flags}" for name in ("C", "CXX")),
     ]
     title = f"the provider for libibverbs {system.version('libibverbs1')}"
     try:

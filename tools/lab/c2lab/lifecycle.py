@@ -117,9 +117,11 @@ def _fields(key: str, item: object) -> str:
         peer = f", to {item['peer']}" if item.get("peer") else ""
         return (
             f"{item['number']:#x}, {item['type']}, {item['state']}, of {owner}{peer}; "
-            f"{item['sends']} sends and {item['receives']} receives outstanding"
+            f"outstanding: sends {item['sends']}, receives {item['receives']}"
         )
     if isinstance(item, dict):
+        if "qp" in item:
+            item = item | {"qp": f"{item['qp']:#x}"}
         return ", ".join(f"{key} {value}" for key, value in item.items())
     return str(item)
 

@@ -77,7 +77,9 @@ class System:
         return LabError(f"cannot boot the system in {self.root}: {reason}")
 
     def rdma_core_source(self) -> Path:
-        """A provider needs the private headers of the very version that loads it."""
+        """A provider needs the private headers of the provider ABI that loads it."""
+        if self._provider_abis() & System(TREE)._provider_abis():
+            return tree.RDMA_CORE_SOURCE
         if (own := self.find("usr/src/rdma-core")).joinpath("libibverbs/driver.h").exists():
             return own
         # Without the epoch, and the suffix of a rebuild.
@@ -87,6 +89,14 @@ class System:
             if not directory.exists():
                 self._fetch(version, directory)
         return directory
+
+    def rdma_core_major(self) -> int:
+        major = re.match(r"(?:\d+:)?(\d+)", self.version("libibverbs1") or "")
+        return int(major[1]) if major else 0
+
+    def _provider_abis(self) -> set[bytes]:
+        library = self.library("libibverbs.so.1").read_bytes()
+        return set(re.findall(rb"IBVERBS_PRIVATE_\d+", library))
 
     def _fetch(self, version: str, directory: Path) -> None:
         with tempfile.TemporaryDirectory(dir=directory.parent) as work:
@@ -120,8 +130,7 @@ def check(root: Path, devices: Sequence[Device]) -> None:
     version = system.version("libibverbs1")
     if not version:
         raise system.unfit("it has no RDMA library. Install libibverbs1 and librdmacm1 in it")
-    major = re.match(r"(?:\d+:)?(\d*)", version)
-    too_old = major and int(major[1] or 0) < _OLDEST_RDMA_CORE
+    too_old = system.rdma_core_major() < _OLDEST_RDMA_CORE
     for device in devices:
         if device.emulated and too_old:
             need = f"c2's provider needs {_OLDEST_RDMA_CORE} or later"
