@@ -25,7 +25,8 @@ if(C2_UNIT_TESTS)
 	add_compile_definitions(_GLIBCXX_ASSERTIONS)
 	add_link_options(-fsanitize=address,undefined)
 	if(C2_FUZZ)
-		add_compile_options(-O1 -fsanitize=fuzzer-no-link
+		add_compile_options(-O2 -fno-omit-frame-pointer -fsanitize=fuzzer-no-link
+				    -fsanitize-coverage-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/unguided.txt
 				    -fprofile-instr-generate -fcoverage-mapping)
 		add_link_options(-fprofile-instr-generate)
 	endif()

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // libFuzzer's entry to the target that C2_FUZZ_TARGET names.
+#include <fstream>
+
 #include <gtest/gtest.h>
 
 #include "../unit/fuzz_targets.h"
@@ -19,6 +21,11 @@ extern "C" const char *__asan_default_options()
 extern "C" int LLVMFuzzerInitialize(int *, char ***)
 {
 	c2::test::isolate_network();
+	// The connections of earlier inputs would pile up in TIME-WAIT, and each bind() and
+	// connect() would search through them. The setting is the new namespace's own.
+	std::ofstream limit("/proc/sys/net/ipv4/tcp_max_tw_buckets");
+	limit << 0 << std::flush;
+	c2::emu::must(limit ? 0 : -1, "set net.ipv4.tcp_max_tw_buckets");
 	return 0;
 }
 

@@ -177,3 +177,11 @@ def lab(c2lab, c2lab_labs, expected_messages):
             print(f"{title}:\n{text}")
         c2lab_labs.discard()
     assert not found, "\n".join(found)
+
+
+@pytest.fixture
+def checked(lab):
+    """For one test, the lab has --check."""
+    lab.set_checks(check=True)
+    yield
+    lab.set_checks()

@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """How the lab puts together what its adapters tell it."""
 
+import re
+
 from c2lab import findings, trace
+from c2lab.paths import CHECKOUT
 
 
 def record(role, end, peer_end, time, **fields):
@@ -57,3 +60,12 @@ def test_an_arrow_leads_from_a_request_to_its_arrival():
     assert arrows == [(0, "s", 2, 0), (0, "f", 1, 250e3), (1, "s", 2, 1e6), (1, "f", 1, 1.5e6)]
     names = [e["args"]["name"] for e in converted if e["ph"] == "M"]
     assert names == ["a", "QP 0x7", "b", "QP 0x7"]
+
+
+def test_the_manual_lists_each_kind_with_its_number():
+    manual = (CHECKOUT / "Documentation/debugging.md").read_text()
+    tables = manual.partition("## The kinds of finding")[2]
+    rows = re.findall(r"^\|(?: 0x(..)SS \|)? `([a-z-]+)` \|", tables, re.MULTILINE)
+    assert [kind for _, kind in rows] == findings.kinds()
+    numbers = [int(number, 16) for number, _ in rows if number]
+    assert numbers == list(range(1, findings.kinds().index("bad-modify") + 1))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from c2lab import build
 from c2lab.paths import CHECKOUT
 
 MPIRUN = ["mpirun", "--host", "a,b,c,d"]
@@ -93,3 +94,12 @@ def test_mpirun_over_tcp_fails_where_rdma_is_required(job, program):
     done = job("--device", "roce", "--nodes", "4", "--require-rdma", "--", *command)
     assert (done.returncode, done.stdout) == (1, "4 ranks, 0 errors\n")
     assert "error: no RDMA bytes were moved" in done.stderr
+
+
+def test_a_hazard_fails_the_job_unless_it_is_suppressed(job):
+    program = build.USER / "gallery/forward_without_fence"
+    arguments = ["--check", "--server", program, "--client", f"{program} a"]
+    done = job(*arguments)
+    assert done.returncode == 1 and "[hazard: unfenced-read]" in done.stderr
+    done = job("--suppress", "unfenced-read", *arguments)
+    assert done.returncode == 0 and "hazard" not in done.stderr

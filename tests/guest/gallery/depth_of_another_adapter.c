@@ -9,6 +9,5 @@ void client(void)
 
 	CHECK(!ibv_query_device(end->context, &device));
 	end->init.cap.max_send_wr = buggy ? 32768 : device.max_qp_wr;
-	end->cq_entries = end->init.cap.max_send_wr + QUEUE_DEPTH;
 	connect_rc(end);
 }

@@ -535,7 +535,7 @@ void QueuePair::complete_pending(std::optional<u64> failed_request, Status statu
 void QueuePair::flush_sends()
 {
 	for (u32 count = sq_.available(); count; --count)
-		complete_send({snapshot<Header>(sq_.take().data())}, Status::flushed);
+		complete_send({{snapshot<Header>(sq_.take().data())}}, Status::flushed);
 	if (!sq_.request_doorbell())
 		send_task_.schedule();
 }

@@ -75,7 +75,9 @@ void create_qp(struct end *end)
 {
 	if (!end->cq)
 		create_cq(end);
-	end->init.send_cq = end->init.recv_cq = end->cq;
+	end->init.recv_cq = end->cq;
+	if (!end->init.send_cq)
+		end->init.send_cq = end->cq;
 	if (!end->id) {
 		CHECK(end->qp = ibv_create_qp(end->pd, &end->init));
 		return;
@@ -198,7 +200,7 @@ struct ibv_wc complete(struct end *end)
 	if (count < 0)
 		errx(1, "ibv_poll_cq failed");
 	if (completion.status != IBV_WC_SUCCESS)
-		errx(1, "wr_id %llu: %s, vendor_err %u", (unsigned long long)completion.wr_id,
+		errx(1, "wr_id %llu: %s, vendor_err %#x", (unsigned long long)completion.wr_id,
 		     ibv_wc_status_str(completion.status), completion.vendor_err);
 	return completion;
 }

@@ -1,0 +1,178 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Each program in gallery/ has one bug, which the first finding names, and its twin has none."""
+
+import re
+from dataclasses import dataclass
+
+import pytest
+
+from c2lab import build
+from c2lab.findings import to_text
+from c2lab.paths import CHECKOUT
+from probes import ROCE, RXE, eventually
+
+SOURCES = CHECKOUT / "tests/guest/gallery"
+PROGRAMS = build.USER / "gallery"
+
+
+@dataclass
+class Bug:
+    kind: str
+    # A regular expression for what the text must say.
+    words: str
+    # The ports on which the bug is only a hazard.
+    hazard_on: str = ""
+    hangs: bool = False
+
+    def is_told_by(self, findings):
+        return findings and re.search(self.words, findings[0].text, re.DOTALL)
+
+
+BOTH = "c2 roce"
+BUGS = {
+    "lkey_left_zero": Bug("bad-lkey", "lkey 0x0 names no region"),
+    "lkey_after_deregistration": Bug("stale-lkey", "was deregistered .* before"),
+    "lkey_of_another_pd": Bug("lkey-wrong-pd", "belongs to PD .* the QP to PD"),
+    "read_into_read_only_region": Bug("local-access", "lacks IBV_ACCESS_LOCAL_WRITE"),
+    "receive_into_read_only_region": Bug("local-access", "On a, .* IBV_ACCESS_LOCAL_WRITE"),
+    "send_from_the_stack": Bug("local-bounds", "lies outside the region of lkey"),
+    "sizeof_a_pointer": Bug("local-bounds", "ends 56 bytes past"),
+    "rkey_byte_order": Bug("bad-rkey", "in reverse order"),
+    "own_rkey": Bug("bad-rkey", "On a, rkey .* names no region"),
+    "rkey_after_deregistration": Bug("stale-rkey", "On a, .* was deregistered"),
+    "rkey_of_another_pd": Bug("rkey-wrong-pd", "On a, .* belongs to PD"),
+    "window_of_another_qp": Bug("rkey-wrong-qp", "another QP has bound"),
+    "region_without_remote_write": Bug("region-access", "lacks IBV_ACCESS_REMOTE_WRITE"),
+    "region_without_remote_atomic": Bug("region-access", "lacks IBV_ACCESS_REMOTE_ATOMIC"),
+    "qp_without_remote_read": Bug("qp-access", "qp_access_flags lack IBV_ACCESS_REMOTE_READ"),
+    "write_past_the_end": Bug("remote-bounds", "ends 116 bytes past"),
+    "offset_as_address": Bug("remote-bounds", "0x80 .* looks like an offset"),
+    "address_in_32_bits": Bug("remote-bounds", "cut to 32 bits"),
+    "length_in_elements": Bug("remote-bounds", "ends 3,072 bytes past"),
+    "misaligned_counter": Bug("misaligned-atomic", "4 is not a multiple of 8"),
+    "atomic_into_whole_buffer": Bug("bad-length", "of 64 bytes.* exactly 8 bytes"),
+    "datagram_over_mtu": Bug("bad-length", "of 8,192 bytes.* the port's MTU"),
+    "window_without_bind_right": Bug("bad-bind", "lacks IBV_ACCESS_MW_BIND"),
+    "invalidate_a_region": Bug("bad-invalidate", "an ordinary region"),
+    "remote_write_without_local_write": Bug("bad-registration", "without IBV_ACCESS_LOCAL_WRITE"),
+    "read_depth_left_zero": Bug("read-depth", "max_rd_atomic.* 0", hazard_on="c2"),
+    "responder_resources_left_zero": Bug(
+        "responder-resources", "max_dest_rd_atomic.* 0", hazard_on="c2"
+    ),
+    "receive_never_posted": Bug("no-receive", "RNR retry.* On a, .* no receive"),
+    "receive_not_reposted": Bug("no-receive", "wr_id 2: still waiting.* no receive", hangs=True),
+    "immediate_without_receive": Bug("no-receive", "Immediate.* no receive", hangs=True),
+    "receive_posted_late": Bug("no-receive", "no receive|before its receive", hazard_on="c2"),
+    "datagram_before_receive": Bug("no-receive", "dropped.* no receive", hangs=True),
+    "receive_without_room_for_header": Bug("receive-too-short", "72 bytes .* receive of 64"),
+    "receive_without_room_for_grh": Bug("receive-too-short", "40 of its GRH", hangs=True),
+    "path_mtus_differ": Bug("mtu-mismatch", "path_mtu is 1024", hazard_on="c2"),
+    "own_psn_as_receive_psn": Bug("psn-mismatch", "rq_psn (is )?0x3e8", hazard_on="c2"),
+    "qkeys_differ": Bug("bad-qkey", "0x1234567, .* 0x11111111", hangs=True),
+    "own_qp_number": Bug("no-such-qp", "On a, there is no QP"),
+    "target_left_in_init": Bug("peer-not-ready", "On a, .* is in INIT"),
+    "two_qps_to_one": Bug("wrong-peer", "On a, .* has dest_qp_num"),
+    "port_byte_order": Bug("connect-failed", "Nothing listens at 192.0.2.1:12061"),
+    "private_data_too_long": Bug("private-data", "200 bytes .* only 56", hazard_on="c2"),
+    "cq_never_polled": Bug("cq-overflow", "all 16 entries"),
+    "init_without_pkey_index": Bug("bad-modify", "lacks IBV_QP_PKEY_INDEX", hazard_on="c2"),
+    "rtr_without_rnr_timer": Bug("bad-modify", "INIT to RTR lacks IBV_QP_MIN_RNR_TIMER"),
+    "qkey_on_rc_qp": Bug("bad-modify", "RESET to INIT has IBV_QP_QKEY"),
+    "rtr_skipped": Bug("bad-modify", "INIT to RTS is not a transition"),
+    "path_without_grh": Bug("bad-modify", "is_global 0"),
+    "send_before_rts": Bug("bad-post", "in INIT, and a send needs RTS"),
+    "receive_in_reset": Bug("bad-post", "in RESET", hazard_on="c2"),
+    "too_many_sges": Bug("bad-post", "num_sge 8, .* max_send_sge is 1"),
+    "inline_not_asked_for": Bug("bad-post", "256 bytes, .* max_inline_data"),
+    "read_on_ud_qp": Bug("bad-post", "Read, which UD QPs"),
+    "never_signalled": Bug("queue-full", "none .* has IBV_SEND_SIGNALED"),
+    "cq_destroyed_before_qp": Bug("object-in-use", "in use by QP 0x"),
+    "pd_freed_before_region": Bug("object-in-use", "in use by 1 region"),
+    "depth_of_another_adapter": Bug("over-limit", "32768, .* max_qp_wr"),
+    "buffer_reused_before_completion": Bug("buffer-changed", "Send, 64 bytes", hazard_on=BOTH),
+    "forward_without_fence": Bug("unfenced-read", "lacks IBV_SEND_FENCE", hazard_on=BOTH),
+    "receives_share_a_buffer": Bug("overlapping-receives", "overwrote 64 bytes", hazard_on=BOTH),
+    "deregistered_before_completion": Bug("region-in-use", "outstanding Send", hazard_on=BOTH),
+    "stale_registration_cache": Bug("stale-mapping", "replaced by other memory", hazard_on=BOTH),
+    "cq_sized_for_one_queue": Bug("cq-too-small", "201 .* of 200 entries", hazard_on=BOTH),
+}
+# One of each source of findings. The others are long.
+SHORT = ["write_past_the_end", "never_signalled", "buffer_reused_before_completion"]
+
+RACES = [source.stem for source in sorted(SOURCES.glob("race_*.c"))]
+SEEDS = range(1, 11)
+
+
+def start(lab, name, *options):
+    program = [PROGRAMS / name, *options]
+    return lab.a.start(program), lab.b.start([*program, "a"])
+
+
+def statuses(processes):
+    return [process.wait(check=False).status for process in processes]
+
+
+@pytest.mark.lab("c2", ROCE)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in SHORT else pytest.mark.long) for name in BUGS]
+)
+def test_bug_is_named_and_twin_is_clean(lab, checked, name):
+    bug, port = BUGS[name], lab.config.devices[0]
+    twin = start(lab, name, "--fixed")
+    assert statuses(twin) == [0, 0], twin
+    assert not (found := lab.findings(clear=True)), to_text(found)
+
+    hazard = port in bug.hazard_on.split()
+    # An error is found without being asked for.
+    lab.set_checks(check=hazard)
+    processes = start(lab, name)
+    if bug.hangs:
+        eventually(lambda: bug.is_told_by(lab.findings()))
+    else:
+        statuses(processes)
+    found = lab.findings()
+    print(processes, to_text(found), sep="\n")
+    if (name, port) == ("private_data_too_long", "roce"):
+        # Linux's rdma_cm refuses the call, and neither provider nor adapter hears of it.
+        assert "rdma_connect(end->id, &end->parameters): Invalid argument" in str(processes)
+        return
+    assert bug.is_told_by(found)
+    assert (found[0].kind, found[0].severity) == (bug.kind, "hazard" if hazard else "error")
+
+
+def test_each_program_is_tested():
+    assert {source.stem for source in SOURCES.glob("*.c")} == {*BUGS, *RACES}
+
+
+@pytest.mark.long
+@pytest.mark.lab(RXE)
+def test_twins_are_right_by_rxe_too(lab):
+    for name in *BUGS, *RACES:
+        twin = start(lab, name, "--fixed")
+        assert statuses(twin) == [0, 0], twin
+
+
+@pytest.mark.long
+@pytest.mark.lab("c2", ROCE)
+@pytest.mark.parametrize("name", RACES)
+def test_race_hides_until_shuffled(lab, checked, name):
+    lab.set_checks()
+    loop = f"for run in $(seq 100); do {PROGRAMS / name} %s || exit; done"
+    for process in lab.a.start(loop % ""), lab.b.start(loop % "a"):
+        process.wait(timeout=300)
+
+    failures = {}
+    for seed in SEEDS:
+        lab.set_checks(shuffle=seed)
+        if any(statuses(processes := start(lab, name))):
+            assert "failed: " in str(processes), processes
+            failures[seed] = processes
+    print(f"{name} fails with the seeds {list(failures)}")
+    assert failures
+
+    lab.findings(clear=True)
+    for seed in SEEDS:
+        lab.set_checks(check=True, shuffle=seed)
+        twin = start(lab, name, "--fixed")
+        assert statuses(twin) == [0, 0], twin
+    assert not (found := lab.findings()), to_text(found)
