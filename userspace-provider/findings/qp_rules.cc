@@ -229,8 +229,10 @@ Cause why_not_modified(const ibv_qp &qp, ibv_qp_state from, bool by_cm, const ib
 		if (mask & IBV_QP_CUR_STATE && attr.cur_qp_state != from)
 			return {FindingKind::bad_modify, "has cur_qp_state %s, and the QP is in %s",
 				state_name(attr.cur_qp_state), state_name(from)};
+		// A new iWARP QP is in INIT already, but its program takes it to be in RESET.
+		const bool is_new = qp.state == IBV_QPS_RESET && from == IBV_QPS_INIT && to == from;
 		if (Cause cause = check_transition(qp.qp_type, from, to, mask))
-			return cause;
+			return is_new ? check_transition(qp.qp_type, qp.state, to, mask) : cause;
 		if (by_cm) {
 			Cause cause(FindingKind::bad_modify, "has ");
 			add_attributes(cause.text, mask)

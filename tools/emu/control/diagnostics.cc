@@ -36,6 +36,7 @@ Json describe(u64 id, const FindingList::Record &record)
 		{"end", or_null(record.flow.has_value(), text_of(at_start ? flow.from : flow.to))},
 		{"peer_end",
 		 or_null(record.flow.has_value(), text_of(at_start ? flow.to : flow.from))},
+		{"peer_qp", or_null(record.peer_qp, record.peer_qp)},
 		{"only_if_peer_fails", record.is_suspicion}};
 	json.update(to_json(record.owner));
 	return json;

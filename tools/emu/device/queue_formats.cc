@@ -95,7 +95,7 @@ Status decode_atomic(ByteView operands, WorkRequest &request)
 	request.compare_or_add = atomic.compare_or_add;
 	request.swap = atomic.swap;
 	set_single_segment(request.buffer,
-			   {atomic.result.stag, sizeof(u64), atomic.result.address});
+			   {atomic.result.stag, atomic.result.length, atomic.result.address});
 	return atomic.result.length == sizeof(u64) ? Status::ok : Status::total_length_too_large;
 }
 
@@ -106,7 +106,7 @@ Status decode_placement(const ExtendedWork &work, ByteView operands, WorkRequest
 		request.flush = snapshot<FlushOperands>(operands.data());
 		return Status::ok;
 	}
-	request.buffer.length = sizeof(u64);
+	request.buffer.length = work.length;
 	request.buffer.inline_data = operands.data();
 	return work.length == sizeof(u64) ? Status::ok : Status::total_length_too_large;
 }

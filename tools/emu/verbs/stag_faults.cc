@@ -121,9 +121,11 @@ Reason StagTable::explain_range(const Entry &entry, const std::string &region,
 	if (segment.address < entry.base() && -offset <= segment.length)
 		return because(kind, "the range starts {} before {}", bytes_text(-offset), region);
 
-	const char *hint = segment.address < length ? ", and looks like an offset"
+	const char *hint = segment.address < length ? "; it looks like an offset"
 			   : std::byteswap(segment.address) - entry.base() < length
-				   ? ", and has its bytes in reverse order"
+				   ? "; it has its bytes in reverse order"
+			   : segment.address - u32(entry.base()) < length
+				   ? "; it looks cut to 32 bits"
 				   : "";
 	return because(kind, "the address {:#x} lies outside {}, which starts at {:#x}{}",
 		       segment.address, region, entry.base(), hint);
@@ -136,8 +138,9 @@ Reason StagTable::explain_invalidate(const Accessor &by, u32 stag, bool by_peer,
 	const std::string reason =
 		!entry || error == AccessError::bad_stag ? explain_unknown(stag, !by_peer).text
 		: error == AccessError::foreign_stag ? explain_foreign(by, *entry, !by_peer).text
-		: entry->windows		     ? "windows are bound to its region"
-				 : "only a type 2 window and a fast registration can be";
+		: !entry->kind ? "it is that of an ordinary region, and not of a type 2 window"
+		: entry->is_window() ? "it is that of a type 1 window, which only a bind ends"
+				     : "windows are bound to its region";
 	return because(bad_invalidate, "the key {:#x} cannot be invalidated: {}", stag, reason);
 }
 

@@ -21,6 +21,12 @@ Reason Strays::explain(const QueuePair *qp, const Flow &flow, QpType type,
 	if (qp->type() != type)
 		return because(wrong_peer, "QP {:#x} is of type {}, and the sender of type {}",
 			       number, name_of(qp->type()), name_of(type));
+	if (const FindingKind failure = qp->diagnosis().failure();
+	    qp->state() == QpState::error && failure != none)
+		return because(peer_not_ready, "QP {:#x} is in ERR, after its finding {}", number,
+			       name_of(failure));
+	if (qp->state() == QpState::error)
+		return because(peer_not_ready, "QP {:#x} is in ERR", number);
 	if (!qp->is_ready())
 		return because(peer_not_ready, "QP {:#x} is in {}, and receives only from RTR on",
 			       number, name_of(qp->state()));

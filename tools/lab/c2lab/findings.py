@@ -113,6 +113,10 @@ def _finding(record: Message) -> Finding:
 
 
 def _joined(requester: Message, target: Message) -> Finding:
+    # An RC packet does not name its sender, so the target sees a stranger only by its PSN.
+    if target.get("peer_qp") not in (None, requester.get("qp")):
+        cause = f"QP {target['qp']:#x} has dest_qp_num {target['peer_qp']:#x}, which is another QP."
+        target = target | {"kind": "wrong-peer", "cause": cause}
     return dataclasses.replace(
         _finding(requester),
         kind=target["kind"],

@@ -31,7 +31,8 @@ std::string Finding::text() const
 	if (outcome.empty())
 		return std::format("{}: {}", subject(), cause.text);
 	std::string sentence = cause.text + '.';
-	sentence[0] = char(std::toupper(sentence[0]));
+	if (!sentence.starts_with("lkey") && !sentence.starts_with("rkey"))
+		sentence[0] = char(std::toupper(sentence[0]));
 	return std::format("{}\n   {}", subject(), sentence);
 }
 

@@ -74,6 +74,7 @@ struct Finding {
 	Severity severity = Severity::error;
 	Role role = Role::local;
 	std::optional<Flow> flow;
+	u32 peer_qp = 0; // only of a psn-mismatch: the QP's dest_qp_num
 	std::optional<u64> wr_id;
 	u32 vendor_err = 0; // of the completion, if there is one
 

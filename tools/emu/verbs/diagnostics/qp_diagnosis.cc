@@ -32,7 +32,8 @@ Reason cause_of(Status status)
 	case Status::bad_response:
 		return {bad_packet, "the peer's response does not fit the request"};
 	case Status::total_length_too_large:
-		return {bad_length, "the length is not one that the operation can have"};
+		return {bad_length,
+			"an atomic takes exactly 8 bytes, and no request 4 GiB or more"};
 	case Status::no_read_resources:
 		return {read_depth,
 			"the QP's max_rd_atomic (initiator_depth) is 0, which allows no "
@@ -98,13 +99,15 @@ void QpDiagnosis::reset()
 
 Finding QpDiagnosis::finding(Reason cause, std::string outcome, Role role) const
 {
+	const bool names_peer = cause.kind == FindingKind::psn_mismatch && outgoing_;
 	return {.cause = std::move(cause),
 		.owner = owner_,
 		.outcome = std::move(outcome),
 		.role = role,
 		.flow = role == Role::requester ? outgoing_
 			: role == Role::target	? incoming_
-						: std::nullopt};
+						: std::nullopt,
+		.peer_qp = names_peer ? outgoing_->to.number : 0};
 }
 
 // Failures.
