@@ -46,7 +46,7 @@ def test_status_shows_a_send_that_waits(lab):
     )
     assert (target["receives"], requester["sends"]) == (0, 1)
     assert f"{target['number']:#x}" in requester["peer"]
-    assert re.search(rf"{requester['number']:#x}, RC, RTS, of .*receive_not.*; 1 send", text)
+    assert re.search(rf"{requester['number']:#x}, RC, RTS, of .*receive_not.*: sends 1,", text)
 
 
 @pytest.mark.parametrize("name", ["forward_without_fence", "length_in_elements"])
@@ -60,6 +60,7 @@ def test_trace_has_an_arrow_to_each_effect(lab, tmp_path, name):
             assert statuses(start(lab, name, "--fixed")) == [0, 0]
         finally:
             recorder.send_signal(signal.SIGINT)
+        assert "Perfetto opens it" in recorder.stderr.read()
     assert recorder.returncode == 0
 
     events = json.loads(path.read_text())["traceEvents"]

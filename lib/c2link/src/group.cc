@@ -32,10 +32,10 @@ public:
 		local.port = group.port = 0;
 		bind(local);
 		create_queues(reactor);
-		if (id_->verbs->device->transport_type == IBV_TRANSPORT_IWARP)
-			join_by_gid(local, group);
-		else
+		if (cm_can_join(group))
 			join_through_cm(group);
+		else
+			join_by_gid(local, group);
 	}
 
 	size_t max_datagram() const { return mtu_; }
@@ -115,7 +115,14 @@ private:
 		qp_.reset(checked(ibv_create_qp(queues_->pd(), &init), "ibv_create_qp"));
 	}
 
-	// Linux refuses rdma_join_multicast on iWARP. Here a group's GID is simply its address.
+	// Linux refuses rdma_join_multicast on iWARP, and for IPv6 on RoCE v2.
+	bool cm_can_join(const Address &group) const
+	{
+		return id_->verbs->device->transport_type != IBV_TRANSPORT_IWARP &&
+		       (is_ipv4(group) || port_.link_layer != IBV_LINK_LAYER_ETHERNET);
+	}
+
+	// On Ethernet, a group's GID is simply its address.
 	void join_by_gid(const Address &local, const Address &group)
 	{
 		ibv_ah_attr route{};
@@ -135,10 +142,11 @@ private:
 		start(id_->event->param.ud.ah_attr);
 	}
 
+	// A port with both versions of RoCE lists an address's v2 GID after its v1 GID.
 	uint8_t gid_index(const Address &local) const
 	{
 		ibv_gid gid{};
-		for (int index = 0; index < port_.gid_tbl_len; index++)
+		for (int index = std::min(port_.gid_tbl_len, UINT8_MAX + 1); index--;)
 			if (ibv_query_gid(id_->verbs, id_->port_num, index, &gid) == 0 &&
 			    std::memcmp(gid.raw, local.ip.data(), local.ip.size()) == 0)
 				return static_cast<uint8_t>(index);
