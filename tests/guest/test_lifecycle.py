@@ -57,6 +57,8 @@ def test_killed_process_leaks_nothing(lab, victim):
     def holdings():
         return [resources(guest) | {"pinned": pinned_pages(guest)} for guest in lab.guests]
 
+    # A RoCE port has the objects of Linux's connection manager.
+    before = holdings()
     processes = endless_rping(lab)
     assert pinned_pages(lab.guests[victim]) > 0
     witnesses = connected(lab.a, lab.b, workloads.unused_port())
@@ -64,7 +66,7 @@ def test_killed_process_leaks_nothing(lab, victim):
     witnesses[victim].close()
     learns_of_the_end(processes[1 - victim], witnesses[1 - victim])
     witnesses[1 - victim].close()
-    assert eventually(lambda: not any(any(held.values()) for held in holdings())), holdings()
+    assert eventually(lambda: holdings() == before), holdings()
     workloads.rping(lab.a, lab.b)
 
 

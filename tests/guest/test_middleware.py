@@ -36,21 +36,22 @@ def test_fi_pingpong_without_a_connection(lab, endpoint, size):
 
 @pytest.mark.lab(ROCE)
 @pytest.mark.parametrize(
-    "test, size",
+    "transport, test, size",
     [
-        ("am_lat -x rc_verbs -d c2_0:1 -D bcopy", 1024),
-        ("put_bw -x rc_verbs -d c2_0:1 -D zcopy", 65536),
-        ("get -x rc_verbs -d c2_0:1 -D zcopy", 65536),
-        ("am_lat -x ud_verbs -d c2_0:1 -D bcopy", 1024),
-        ("am_bw -x ud_verbs -d c2_0:1 -D bcopy", 1024),
+        ("rc_verbs", "am_lat -D bcopy", 1024),
+        ("rc_verbs", "put_bw -D zcopy", 65536),
+        ("rc_verbs", "get -D zcopy", 65536),
+        ("ud_verbs", "am_lat -D bcopy", 1024),
+        ("ud_verbs", "am_bw -D bcopy", 1024),
         # These leave the choice of transport to UCX, which has TCP too.
-        ("tag_lat", 1024),
-        ("tag_bw", 1 << 20),
+        (None, "tag_lat", 1024),
+        (None, "tag_bw", 1 << 20),
     ],
 )
-def test_ucx_perftest(lab, test, size):
+def test_ucx_perftest(lab, transport, test, size):
     port = workloads.unused_port()
-    command = ["ucx_perftest", "-p", port]
+    device = ["-d", "c2_0:1", "-x", transport] if transport else []
+    command = ["ucx_perftest", "-P", 0, "-p", port, *device]
     client = [*command, "a", "-t", *test.split(), "-s", size, "-n", 200, "-w", 10]
     with carrying(lab, 200 * size):
         result = converse(lab.a.serve(command, "tcp", port), lab.b, client, timeout=90)

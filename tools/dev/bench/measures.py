@@ -99,7 +99,7 @@ def _ucx_perftest(subject: Subject, test: str, size: int, count: int) -> list[fl
     port = workloads.unused_port()
     # UCX works on rxe only with these.
     for_rxe = ["UCX_IB_GID_INDEX=0", "UCX_UD_VERBS_ETH_DGID_CHECK=n"] * (subject.name == RXE)
-    command = ["env", "UCX_TLS=rc", *for_rxe, "ucx_perftest", "-p", port]
+    command = ["env", "UCX_TLS=rc", *for_rxe, "ucx_perftest", "-P", 0, "-p", port]
     client = [*command, "a", "-t", test, "-s", size, "-n", count, "-w", count // 10]
     server = subject.lab.a.serve(command, "tcp", port)
     report = converse(server, subject.lab.b, client, timeout=60).stdout
