@@ -67,7 +67,8 @@ def test_trace_has_an_arrow_to_each_effect(lab, tmp_path, name):
     verbs = {event["name"] for event in events if event.get("cat") == "verb"}
     assert {"ibv_reg_mr", "ibv_create_qp"} <= verbs
     starts, ends = ([event for event in events if event["ph"] == phase] for phase in "sf")
-    arrows = [(tail, head) for tail, head in zip(starts, ends) if tail["name"] != "datagram"]
+    gsi = {event["tid"] for event in events if event.get("args") == {"name": "QP 0x1"}}
+    arrows = [(tail, head) for tail, head in zip(starts, ends) if tail["tid"] not in gsi]
     first = "Read" if name == "forward_without_fence" else "Write"
     assert [tail["name"] for tail, _ in arrows] == [first, "Send"]
     for tail, head in arrows:

@@ -55,10 +55,11 @@ def pinned_pages(guest):
 @pytest.mark.parametrize("victim", [0, 1], ids=["server", "client"])
 def test_killed_process_leaks_nothing(lab, victim):
     def holdings():
-        return [resources(guest) | {"pinned": pinned_pages(guest)} for guest in lab.guests]
+        counts = [resources(guest) | {"pinned": pinned_pages(guest)} for guest in lab.guests]
+        return [{kind: count for kind, count in each.items() if count} for each in counts]
 
-    # A RoCE port has the objects of Linux's connection manager.
-    before = holdings()
+    # Linux's connection manager has these on a RoCE port.
+    lasting = {"pd": 1, "cq": 1, "qp": 1} if lab.config.devices[0].speaks_roce else {}
     processes = endless_rping(lab)
     assert pinned_pages(lab.guests[victim]) > 0
     witnesses = connected(lab.a, lab.b, workloads.unused_port())
@@ -66,7 +67,7 @@ def test_killed_process_leaks_nothing(lab, victim):
     witnesses[victim].close()
     learns_of_the_end(processes[1 - victim], witnesses[1 - victim])
     witnesses[1 - victim].close()
-    assert eventually(lambda: holdings() == before), holdings()
+    assert eventually(lambda: holdings() == [lasting] * 2), holdings()
     workloads.rping(lab.a, lab.b)
 
 
