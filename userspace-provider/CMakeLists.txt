@@ -32,7 +32,7 @@ endif()
 add_library(c2_provider MODULE
 	provider.c commands.c
 	context.cc domain.cc device_memory.cc cq.cc cq_ring.cc srq.cc
-	qp.cc qp_post.cc qp_builder.cc region.cc
+	qp.cc qp_post.cc qp_builder.cc region.cc xrc.cc
 	findings/text.cc findings/notes.cc findings/note_registers.cc findings/refusals.cc
 	findings/post_refusals.cc findings/qp_rules.cc findings/memory_probe.cc
 	findings/checker.cc findings/check_sends.cc findings/check_receives.cc)

@@ -25,6 +25,8 @@ void c2_bypass_close(void *bypass);
 int c2_query_rt_values(struct ibv_context *context, struct ibv_values_ex *values);
 /* Makes the finding for a verb that needs what the adapter lacks, and sets errno. */
 void c2_refuse_unsupported(struct ibv_context *context, const char *verb, const char *feature);
+/* Traces a verb on an XRC domain, and makes the finding if it has failed. Returns the error. */
+int c2_finish_xrcd_verb(struct ibv_context *context, const char *verb, int err);
 
 struct ibv_pd *c2_alloc_pd(struct ibv_context *context);
 struct ibv_pd *c2_alloc_parent_domain(struct ibv_context *context,
@@ -59,12 +61,14 @@ int c2_req_notify_cq(struct ibv_cq *cq, int solicited_only);
 
 struct ibv_srq *c2_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr);
 struct ibv_srq *c2_create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr);
+int c2_get_srq_num(struct ibv_srq *srq, uint32_t *number);
 int c2_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask);
 int c2_destroy_srq(struct ibv_srq *srq);
 int c2_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
 
 struct ibv_qp *c2_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr);
 struct ibv_qp *c2_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
+struct ibv_qp *c2_open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr);
 int c2_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
 int c2_destroy_qp(struct ibv_qp *qp);
 int c2_attach_mcast(struct ibv_qp *qp, const union ibv_gid *group, uint16_t lid);

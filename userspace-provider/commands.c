@@ -168,6 +168,11 @@ int c2_cmd_destroy_srq(struct ibv_srq *srq)
 	return ibv_cmd_destroy_srq(srq);
 }
 
+uint32_t c2_xrc_srq_number(struct ibv_srq *srq)
+{
+	return container_of(srq, struct verbs_srq, srq)->srq_num;
+}
+
 int c2_cmd_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
 		     struct c2_qp_base *qp, struct c2_abi_qp_resp *response)
 {
@@ -180,6 +185,16 @@ int c2_cmd_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *at
 		*c2_qp_mask((struct verbs_qp *)qp) |= VERBS_QP_EX;
 	*response = whole.driver;
 	return err;
+}
+
+int c2_cmd_open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr,
+		   struct c2_qp_base *qp)
+{
+	struct ibv_open_qp command;
+	struct ib_uverbs_create_qp_resp response;
+
+	return ibv_cmd_open_qp(context, (struct verbs_qp *)qp, sizeof(struct verbs_qp), attr,
+			       &command, sizeof(command), &response, sizeof(response));
 }
 
 int c2_cmd_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)

@@ -79,9 +79,12 @@ int c2_cmd_create_srq(struct ibv_context *context, struct ibv_srq_init_attr_ex *
 int c2_cmd_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask,
 		      const struct c2_abi_srq_resize *resize);
 int c2_cmd_destroy_srq(struct ibv_srq *srq);
+uint32_t c2_xrc_srq_number(struct ibv_srq *srq);
 
 int c2_cmd_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
 		     struct c2_qp_base *qp, struct c2_abi_qp_resp *response);
+int c2_cmd_open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr,
+		   struct c2_qp_base *qp);
 int c2_cmd_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
 int c2_cmd_destroy_qp(struct ibv_qp *qp);
 int c2_cmd_attach_mcast(struct ibv_qp *qp, const union ibv_gid *group, uint16_t lid);

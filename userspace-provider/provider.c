@@ -59,13 +59,26 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	return c2_with_errno(ibv_cmd_query_port(context, port, attr, &command, sizeof(command)));
 }
 
-/* The verbs that the adapter lacks still fail as libibverbs has them fail, but with a finding. */
 static struct ibv_xrcd *open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr)
 {
-	c2_refuse_unsupported(context, "ibv_open_xrcd", "XRC");
-	return NULL;
+	struct verbs_xrcd *xrcd = calloc(1, sizeof(*xrcd));
+	struct ibv_open_xrcd command;
+	struct ib_uverbs_open_xrcd_resp response;
+	int err = xrcd ? ibv_cmd_open_xrcd(context, xrcd, sizeof(*xrcd), attr, &command,
+					   sizeof(command), &response, sizeof(response))
+		       : ENOMEM;
+
+	return created(xrcd, c2_finish_xrcd_verb(context, "ibv_open_xrcd", err));
 }
 
+static int close_xrcd(struct ibv_xrcd *xrcd)
+{
+	int err = ibv_cmd_close_xrcd(container_of(xrcd, struct verbs_xrcd, xrcd));
+
+	return destroyed(xrcd, c2_finish_xrcd_verb(xrcd->context, "ibv_close_xrcd", err));
+}
+
+/* The verbs that the adapter lacks still fail as libibverbs has them fail, but with a finding. */
 static struct ibv_flow *create_flow(struct ibv_qp *qp, struct ibv_flow_attr *attr)
 {
 	c2_refuse_unsupported(qp->context, "ibv_create_flow", "flow steering");
@@ -247,6 +260,9 @@ static const struct verbs_context_ops extended_ops = {
 	.attach_mcast = c2_attach_mcast,
 	.detach_mcast = c2_detach_mcast,
 	.open_xrcd = open_xrcd,
+	.close_xrcd = close_xrcd,
+	.get_srq_num = c2_get_srq_num,
+	.open_qp = c2_open_qp,
 	.create_flow = create_flow,
 	.create_wq = create_wq,
 	.advise_mr = advise_mr,

@@ -20,14 +20,16 @@ constexpr u64 placement_operations = IBV_QP_EX_WITH_ATOMIC_WRITE;
 constexpr u64 placement_operations = IBV_QP_EX_WITH_FLUSH | IBV_QP_EX_WITH_ATOMIC_WRITE;
 #endif
 
-// None for a type of QP that no adapter has. The driver refuses those that this one lacks.
+// None for a type of QP that cannot send. The driver refuses the types that this adapter lacks.
 u64 operations_of(const Context &context, ibv_qp_type type)
 {
+	const SendFeatures &features = context.send_features();
+	const u64 reliable = connected_operations | (features.atomics ? atomic_operations : 0);
 	switch (type) {
 	case IBV_QPT_RC:
-		return connected_operations |
-		       (context.send_features().atomics ? atomic_operations : 0) |
-		       (context.send_features().placement_operations ? placement_operations : 0);
+		return reliable | (features.placement_operations ? placement_operations : 0);
+	case IBV_QPT_XRC_SEND:
+		return reliable;
 	case IBV_QPT_UC:
 		return unreliable_operations;
 	case IBV_QPT_UD:
@@ -41,20 +43,21 @@ QpType wire_qp_type(ibv_qp_type type)
 {
 	if (type == IBV_QPT_RC)
 		return QpType::connected;
+	if (type == IBV_QPT_XRC_SEND)
+		return QpType::xrc_initiator;
 	return type == IBV_QPT_UC ? QpType::unreliable : QpType::datagram;
 }
 
 int check(const Context &context, const ibv_qp_init_attr_ex &attr)
 {
 	const u64 operations = operations_of(context, attr.qp_type);
-	if (!operations ||
-	    attr.comp_mask & ~(IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
-			       IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) ||
+	const bool is_xrc_target = attr.qp_type == IBV_QPT_XRC_RECV;
+	if ((!operations && !is_xrc_target) ||
+	    attr.comp_mask & ~(IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD |
+			       IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) ||
 	    (attr.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS && attr.send_ops_flags & ~operations))
 		return EOPNOTSUPP;
-	return attr.comp_mask & IBV_QP_INIT_ATTR_PD && attr.pd && attr.send_cq && attr.recv_cq
-		       ? 0
-		       : EINVAL;
+	return missing_for_qp(attr) ? EINVAL : 0;
 }
 
 } // namespace
@@ -68,6 +71,8 @@ Result<Owned<Qp>> Qp::create(ibv_context *verbs, ibv_qp_init_attr_ex &attr)
 	c2_abi_qp_resp response;
 	if (const int error = qp ? c2_cmd_create_qp(verbs, &attr, qp.get(), &response) : ENOMEM)
 		return std::unexpected(error);
+	if (attr.qp_type == IBV_QPT_XRC_RECV)
+		return qp;
 	if (const int error = qp->attach(attr, response)) {
 		c2_cmd_destroy_qp(&qp->qp);
 		return std::unexpected(error);
@@ -84,14 +89,19 @@ int Qp::attach(const ibv_qp_init_attr_ex &attr, const c2_abi_qp_resp &response)
 		return errno;
 	queues_.number = qp.qp_num;
 	queues_.owner = this;
+	// An XRC initiator has a receive queue without room.
+	const bool receives = attr.qp_type != IBV_QPT_XRC_SEND;
+	ibv_srq *const srq = receives ? attr.srq : nullptr;
+	send_cq_ = &Cq::of(attr.send_cq);
+	receive_cq_ = receives ? &Cq::of(attr.recv_cq) : send_cq_;
 
 	const auto sq = sq_poster_.init(context_, mapping_, response.sq);
 	if (!sq)
 		return sq.error();
 	queues_.send = SendQueue(*sq, wire_qp_type(attr.qp_type), attr.sq_sig_all,
 				 context_.send_features());
-	if (attr.srq) {
-		queues_.shared = &Srq::of(attr.srq).queue();
+	if (srq) {
+		queues_.shared = &Srq::of(srq).queue();
 	} else {
 		const auto rq = rq_poster_.init(context_, mapping_, response.rq);
 		if (!rq)
@@ -105,7 +115,7 @@ int Qp::attach(const ibv_qp_init_attr_ex &attr, const c2_abi_qp_resp &response)
 		rq_poster_.lock.elide();
 	}
 	install_builder();
-	if (const int error = context_.checker() ? start_checking(response, attr.srq) : 0)
+	if (const int error = context_.checker() ? start_checking(response, srq) : 0)
 		return error;
 	return join_cqs();
 }
@@ -113,8 +123,8 @@ int Qp::attach(const ibv_qp_init_attr_ex &attr, const c2_abi_qp_resp &response)
 int Qp::start_checking(const c2_abi_qp_resp &response, ibv_srq *srq)
 {
 	checked_.queues = &queues_;
-	checked_.send_cq = &Cq::of(qp.send_cq).checked();
-	checked_.receive_cq = &Cq::of(qp.recv_cq).checked();
+	checked_.send_cq = &send_cq_->checked();
+	checked_.receive_cq = &receive_cq_->checked();
 	checked_.receives = srq ? &Srq::of(srq).log() : &checked_.own_receives;
 	if (!checked_.sends.init(response.sq.slot_count, response.sq.max_sge) ||
 	    (!srq && !checked_.own_receives.init(response.rq.slot_count, response.rq.max_sge)))
@@ -135,11 +145,11 @@ void Qp::forget_work()
 
 int Qp::join_cqs()
 {
-	if (const int error = Cq::of(qp.send_cq).join(send_member_))
+	if (const int error = send_cq_->join(send_member_))
 		return error;
-	const int error = Cq::of(qp.recv_cq).join(receive_member_);
+	const int error = receive_cq_->join(receive_member_);
 	if (error)
-		Cq::of(qp.send_cq).leave(send_member_);
+		send_cq_->leave(send_member_);
 	return error;
 }
 
@@ -157,17 +167,19 @@ void Qp::enter_table()
 void Qp::leave_table()
 {
 	// In this order, a poll that found the QP has finished before the QP goes.
-	Cq::of(qp.recv_cq).clean(queues_, [&] { context_.remove_qp(queues_); });
-	Cq::of(qp.send_cq).clean(queues_, [] {});
-	Cq::of(qp.recv_cq).leave(receive_member_);
-	Cq::of(qp.send_cq).leave(send_member_);
+	receive_cq_->clean(queues_, [&] { context_.remove_qp(queues_); });
+	receive_cq_->leave(receive_member_);
+	if (send_cq_) {
+		send_cq_->clean(queues_, [] {});
+		send_cq_->leave(send_member_);
+	}
 	forget_work();
 }
 
 int Qp::modify(ibv_qp_attr *attr, int mask)
 {
 	VerbCall call(context_.notes, "ibv_modify_qp", qp.qp_num);
-	const ibv_qp_state from = shown_state(queues_);
+	const ibv_qp_state from = mapping_ ? shown_state(queues_) : qp.state;
 	const ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : from;
 	call.describe([&](Text &text) { text.add("%s to %s", state_name(from), state_name(to)); });
 	const auto explain = [&](int error) {
@@ -186,27 +198,37 @@ int Qp::modify(ibv_qp_attr *attr, int mask)
 		roce_rules_->modified(from, *attr, mask);
 	if (mask & IBV_QP_AV)
 		has_path_ = true;
-	if (!(mask & IBV_QP_STATE) || to != IBV_QPS_RESET)
+	if (!(mask & IBV_QP_STATE) || to != IBV_QPS_RESET || !mapping_)
 		return 0;
 
 	has_path_ = false;
 	// A work queue's lock comes first: a program may poll in the midst of an ibv_wr_*() batch.
 	const std::lock_guard send_guard(sq_poster_.lock);
 	const std::lock_guard receive_guard(rq_poster_.lock);
-	Cq::of(qp.send_cq).clean(queues_, [&] { queues_.send.clear(); });
-	Cq::of(qp.recv_cq).clean(queues_, [&] { queues_.receive.clear(); });
+	send_cq_->clean(queues_, [&] { queues_.send.clear(); });
+	receive_cq_->clean(queues_, [&] { queues_.receive.clear(); });
 	forget_work();
 	return 0;
 }
 
 int Qp::destroy()
 {
-	if (const int error = c2_cmd_destroy_qp(&qp))
-		return error;
+	const int error = c2_cmd_destroy_qp(&qp);
+	if (!error)
+		withdraw();
+	return error;
+}
+
+void Qp::withdraw()
+{
 	const std::scoped_lock guard(context_.qp_lock);
 	if (context_.qp_in_place_of(queues_.number) == &queues_)
 		leave_table();
-	return 0;
+}
+
+bool Qp::uses(const void *queue) const
+{
+	return qp.srq == queue || &receive_cq_->cq == queue || (send_cq_ && &send_cq_->cq == queue);
 }
 
 } // namespace c2::provider

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-// A queue pair in the adapter's RAM: qp.cc makes and changes it, qp_post.cc posts lists to it, and
-// qp_builder.cc serves ibv_wr_*().
+// A queue pair in the adapter's RAM: qp.cc makes and changes it, qp_post.cc posts lists to it,
+// qp_builder.cc serves ibv_wr_*(), and xrc.cc makes those that have no queues of their own.
 #pragma once
 
 #include "cq.h"
@@ -12,10 +12,16 @@ namespace c2::provider {
 class Qp : public VerbsObject<Qp, c2_qp_base> {
 public:
 	static Result<Owned<Qp>> create(ibv_context *verbs, ibv_qp_init_attr_ex &attr);
+	static Result<Owned<Qp>> open(ibv_context *verbs, ibv_qp_open_attr &attr);
+	// What an XRC SRQ's completions name. The kernel does not know it.
+	static Result<Owned<Qp>> stand_in_for(Srq &srq, ibv_cq *cq);
 	explicit Qp(Context &context) : context_(context) {}
 
 	int modify(ibv_qp_attr *attr, int mask);
 	int destroy();
+	// Removes its completions, once the kernel has destroyed it.
+	void withdraw();
+	bool uses(const void *queue) const;
 
 	int post_send(ibv_send_wr *first, ibv_send_wr **bad);
 	int post_receive(ibv_recv_wr *first, ibv_recv_wr **bad);
@@ -51,6 +57,7 @@ private:
 	[[gnu::noinline]] PostResult post_observed(const c2_send_wr &wr);
 	[[gnu::noinline]] int post_sends_observed(ibv_send_wr *first, ibv_send_wr **bad);
 	[[gnu::noinline]] int post_receives_observed(ibv_recv_wr *first, ibv_recv_wr **bad);
+	[[gnu::noinline, gnu::cold]] int refuse_on_xrc_qp(const char *verb);
 	// These make the finding for a refused request. The last needs the lock of `sq_poster_`.
 	[[gnu::noinline, gnu::cold]] void report(const ibv_recv_wr *verbs, int error);
 	[[gnu::noinline, gnu::cold]] void report(const ibv_send_wr *verbs, int error);
@@ -67,7 +74,9 @@ private:
 
 	Context &context_;
 	Reference<Domain> domain_;
-	Mapping mapping_;
+	Mapping mapping_; // null, like the send CQ, on XRC's receiving side
+	Cq *send_cq_ = nullptr;
+	Cq *receive_cq_ = nullptr;
 	QpQueues queues_;
 	Cq::Member send_member_{&queues_, &queues_.send, C2_WC_SEND};
 	Cq::Member receive_member_{&queues_, &queues_.receive, C2_WC_RECV};

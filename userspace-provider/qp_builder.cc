@@ -158,6 +158,9 @@ void Qp::install_builder()
 		wr.key = qkey;
 		wr.datagram = {AddressHandle::of(ah).number, remote_qp};
 	};
+	ex.wr_set_xrc_srqn = [](ibv_qp_ex *verbs, u32 srq) {
+		of(verbs).builder_.wr.remote_srq = srq;
+	};
 	ex.wr_set_sge = [](ibv_qp_ex *verbs, u32 key, u64 address, u32 length) {
 		of(verbs).set_sges(std::array{ibv_sge{address, length, key}});
 	};

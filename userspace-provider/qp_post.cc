@@ -29,7 +29,8 @@ PostResult Qp::describe(const ibv_send_wr &verbs, c2_send_wr &wr) const
 	      .sge_count = u32(verbs.num_sge),
 	      .opcode = verbs.opcode,
 	      .flags = verbs.send_flags,
-	      .immediate = verbs.imm_data};
+	      .immediate = verbs.imm_data,
+	      .remote_srq = verbs.qp_type.xrc.remote_srqn};
 	switch (verbs.opcode) {
 	case IBV_WR_SEND:
 	case IBV_WR_SEND_WITH_IMM:
@@ -85,6 +86,10 @@ int Qp::post_sends(ibv_send_wr *first, ibv_send_wr **bad, Post &&post)
 
 int Qp::post_send(ibv_send_wr *first, ibv_send_wr **bad)
 {
+	if (!mapping_) {
+		*bad = first;
+		return refuse_on_xrc_qp("ibv_post_send");
+	}
 	if (context_.is_observed())
 		return post_sends_observed(first, bad);
 	return post_sends(first, bad,
@@ -131,8 +136,22 @@ void Qp::report(const char *verb, const c2_send_wr &wr, int error)
 		    [&] { return why_send_refused(queues_, wr, error); });
 }
 
+int Qp::refuse_on_xrc_qp(const char *verb)
+{
+	report_post(context_, verb, EINVAL, {qp.qp_num}, [&] {
+		return Cause(FindingKind::bad_post,
+			     "finds an %s QP, but XRC sends on XRC_SEND QPs and receives on SRQs",
+			     qp_type_name(qp.qp_type));
+	});
+	return c2_with_errno(EINVAL);
+}
+
 int Qp::post_receive(ibv_recv_wr *first, ibv_recv_wr **bad)
 {
+	if (!mapping_ || qp.qp_type == IBV_QPT_XRC_SEND) {
+		*bad = first;
+		return refuse_on_xrc_qp("ibv_post_recv");
+	}
 	int error = EINVAL;
 	if (queues_.shared)
 		*bad = first;
@@ -178,6 +197,8 @@ void Qp::report(const ibv_recv_wr *verbs, int error)
 
 int Qp::bind_type1(ibv_mw &window, const ibv_mw_bind &bind)
 {
+	if (!mapping_)
+		return refuse_on_xrc_qp("ibv_bind_mw");
 	VerbCall call(context_.notes, "ibv_bind_mw", qp.qp_num);
 	if (bind.bind_info.mw_access_flags & IBV_ACCESS_ZERO_BASED)
 		return call.finish(EINVAL, [](int) {

@@ -3,21 +3,28 @@
 
 #include "findings/post_refusals.h"
 #include "findings/refusals.h"
+#include "qp.h"
 
 namespace c2::provider {
 
+Srq::Srq(Context &context) : context_(context) {}
+
+Srq::~Srq() = default;
+
 Result<Owned<Srq>> Srq::create(ibv_context *verbs, ibv_srq_init_attr_ex &attr)
 {
-	if (attr.comp_mask & IBV_SRQ_INIT_ATTR_TYPE && attr.srq_type != IBV_SRQT_BASIC)
+	const auto type = attr.comp_mask & IBV_SRQ_INIT_ATTR_TYPE ? attr.srq_type : IBV_SRQT_BASIC;
+	const bool xrc = type == IBV_SRQT_XRC && !Context::of(verbs).is_iwarp();
+	if (type != IBV_SRQT_BASIC && !xrc)
 		return std::unexpected(EOPNOTSUPP);
-	if (!(attr.comp_mask & IBV_SRQ_INIT_ATTR_PD))
+	if (missing_for_srq(attr))
 		return std::unexpected(EINVAL);
 
 	auto srq = make<Srq>(Context::of(verbs));
 	c2_abi_srq_resp response;
 	if (const int error = srq ? c2_cmd_create_srq(verbs, &attr, srq.get(), &response) : ENOMEM)
 		return std::unexpected(error);
-	if (const int error = srq->attach(verbs, response)) {
+	if (const int error = srq->attach(verbs, response, xrc ? attr.cq : nullptr)) {
 		c2_cmd_destroy_srq(&srq->srq);
 		return std::unexpected(error);
 	}
@@ -28,7 +35,7 @@ Result<Owned<Srq>> Srq::create(ibv_context *verbs, ibv_srq_init_attr_ex &attr)
 	return srq;
 }
 
-int Srq::attach(ibv_context *verbs, const c2_abi_srq_resp &response)
+int Srq::attach(ibv_context *verbs, const c2_abi_srq_resp &response, ibv_cq *cq)
 {
 	mapping_ = map(verbs, response.queue);
 	if (!mapping_)
@@ -38,9 +45,23 @@ int Srq::attach(ibv_context *verbs, const c2_abi_srq_resp &response)
 	if (context_.checker() && !log_.init(records, response.rq.max_sge))
 		return ENOMEM;
 	const auto memory = poster_.init(context_, mapping_, response.rq, records);
-	if (memory)
-		queue_ = SharedReceiveQueue(*memory, records);
-	return memory.error_or(0);
+	if (!memory)
+		return memory.error();
+	queue_ = SharedReceiveQueue(*memory, records);
+	if (!cq)
+		return 0;
+	auto stand_in = Qp::stand_in_for(*this, cq);
+	if (stand_in)
+		stand_in_ = std::move(*stand_in);
+	return stand_in.error_or(0);
+}
+
+int Srq::destroy()
+{
+	const int error = c2_cmd_destroy_srq(&srq);
+	if (!error && stand_in_)
+		stand_in_->withdraw();
+	return error;
 }
 
 int Srq::modify(ibv_srq_attr &attr, int mask)
@@ -143,7 +164,7 @@ int c2_modify_srq(ibv_srq *srq, ibv_srq_attr *attr, int mask)
 int c2_destroy_srq(ibv_srq *srq)
 {
 	VerbCall call = call_of(srq->context, "ibv_destroy_srq");
-	return call.finish_destroy(Srq::of(srq), c2_cmd_destroy_srq(srq), [&](int error) {
+	return call.finish_destroy(Srq::of(srq), Srq::of(srq).destroy(), [&](int error) {
 		return why_queue_busy(srq->context, srq, error);
 	});
 }

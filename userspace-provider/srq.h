@@ -7,18 +7,24 @@
 
 namespace c2::provider {
 
+class Qp;
+
 class Srq : public VerbsObject<Srq, c2_srq_base> {
 public:
 	static Result<Owned<Srq>> create(ibv_context *verbs, ibv_srq_init_attr_ex &attr);
-	explicit Srq(Context &context) : context_(context) {}
+	explicit Srq(Context &context);
+	~Srq();
 
+	int destroy();
+	bool is_xrc() const { return stand_in_ != nullptr; }
 	SharedReceiveQueue &queue() { return queue_; }
 	int modify(ibv_srq_attr &attr, int mask);
 	int post(ibv_recv_wr *first, ibv_recv_wr **bad);
 	WorkLog &log() { return log_; }
 
 private:
-	int attach(ibv_context *verbs, const c2_abi_srq_resp &response);
+	// `cq` is null unless the SRQ is an XRC one.
+	int attach(ibv_context *verbs, const c2_abi_srq_resp &response, ibv_cq *cq);
 	int resize(ibv_srq_attr &attr, int mask);
 	[[gnu::noinline]] int post_observed(ibv_recv_wr *first, ibv_recv_wr **bad);
 	[[gnu::noinline, gnu::cold]] void report(const ibv_recv_wr *wr, int error);
@@ -30,6 +36,7 @@ private:
 	Poster poster_;
 	SharedReceiveQueue queue_;
 	WorkLog log_; // with the check option
+	Owned<Qp> stand_in_;
 };
 
 } // namespace c2::provider

@@ -234,6 +234,8 @@ private:
 			wc.src_qp = entry.source_qp;
 			wc.ipv4 = flags & completion_flag::ipv4;
 		}
+		if (flags & completion_flag::xrc)
+			wc.qp_num = entry.source_qp;
 		if (flags & completion_flag::vlan) {
 			wc.has_vlan = true;
 			wc.vlan = entry.vlan;

@@ -43,8 +43,8 @@ struct CqHead {
 	Bytes<60> unused;
 };
 
-// RC, UD, and on a RoCE port UC.
-enum class QpType : u8 { connected = 0, datagram = 1, unreliable = 2 };
+// RC and UD, and on a RoCE port UC and the two ends of XRC.
+enum class QpType : u8 { connected, datagram, unreliable, xrc_initiator, xrc_target };
 
 enum class StagKind : u8 { fast_region = 0, window_type1 = 1, window_type2 = 2 };
 

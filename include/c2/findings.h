@@ -46,6 +46,7 @@ enum class FindingKind : u8 {
 	no_such_qp,
 	peer_not_ready,
 	wrong_peer,
+	no_such_srq,
 	// All that the wire tells, when the peer gives no cause.
 	remote_access,
 	remote_invalid_request,
@@ -109,6 +110,7 @@ inline constexpr std::array finding_names = {
 	"no-such-qp",
 	"peer-not-ready",
 	"wrong-peer",
+	"no-such-srq",
 	"remote-access",
 	"remote-invalid-request",
 	"remote-operation",

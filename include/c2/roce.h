@@ -100,4 +100,13 @@ struct SetGid {
 	Bytes<3> reserved;
 };
 
+// An SRQ that takes the messages which name its number, from any XRC target QP of its domain. Such
+// a QP has the domain in place of a PD.
+struct XrcSrqCreate : extended::SrqCreate {
+	static constexpr u8 id = 0xde;
+	Be<u32> number;
+	Handle domain;
+	Handle cq;
+};
+
 } // namespace c2::roce

@@ -39,8 +39,11 @@ constexpr bool qp_type_has(QpType type, u32 opcode)
 	case C2_WR_BIND_MW:
 	case C2_WR_REG_MR:
 		return type != QpType::datagram;
-	default:
+	case C2_WR_FLUSH:
+	case C2_WR_ATOMIC_WRITE:
 		return type == QpType::connected;
+	default:
+		return type == QpType::connected || type == QpType::xrc_initiator;
 	}
 }
 
@@ -175,6 +178,8 @@ private:
 		if (type_ == QpType::datagram) {
 			work.ah = wr.datagram.ah;
 			work.remote_qp = wr.datagram.qp;
+		} else if (type_ == QpType::xrc_initiator) {
+			work.remote_qp = wr.remote_srq;
 		}
 
 		switch (wr.opcode) {

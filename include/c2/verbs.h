@@ -105,6 +105,7 @@ struct c2_send_wr {
 	uint64_t address;
 	/* Remote; or the key to invalidate, bind or register; or the Q_Key. */
 	uint32_t key;
+	uint32_t remote_srq; /* on an XRC QP */
 	union {
 		struct {
 			uint64_t compare_add;

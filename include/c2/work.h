@@ -76,7 +76,7 @@ struct ExtendedWork {
 	Be<u32> stag;	 // remote; or the one to invalidate, bind or register; or the Q_Key
 	Be<u32> length;
 	Opaque<u32> immediate;
-	Be<u32> remote_qp;
+	Be<u32> remote_qp; // of a datagram; or on an XRC QP, the remote SRQ
 	Handle ah;
 	Be<u32> reserved;
 };
@@ -137,6 +137,8 @@ inline constexpr u32 written = 0x08;	  // the data came by RDMA Write
 // Of a datagram on a RoCE port.
 inline constexpr u32 ipv4 = 0x10; // the GRH's last 20 bytes are an IPv4 header
 inline constexpr u32 vlan = 0x20; // the frame was tagged
+// Of an XRC SRQ, whose number is then the QP context. The source QP is the target that took it.
+inline constexpr u32 xrc = 0x40;
 } // namespace completion_flag
 
 struct Completion {

@@ -92,3 +92,12 @@ def test_pingpong(lab, kind, gid):
         result = converse(lab.a.serve(command, "tcp", port), lab.b, [*command, "a"], timeout=60)
     assert "200 iters" in result.stdout
     assert "invalid data" not in result.stdout
+
+
+@pytest.mark.lab(ROCE)
+@pytest.mark.parametrize("verb", ["send", "write", "read"])
+def test_perftest_over_xrc(lab, verb):
+    command = [f"ib_{verb}_bw", "-c", "XRC", "-x", 1, "-n", 50, "-s", 20000]
+    with carrying_intact(lab, 50 * 20000):
+        report = workloads.perftest(lab.a, lab.b, command).stdout
+    assert list(workloads.perftest_rows(report)) == [20000]

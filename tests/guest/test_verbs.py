@@ -16,7 +16,7 @@ ROCE_ONLY = re.compile(r"Roce")
 # They are about TCP's ports, MPA's private data, Terminates, and what Linux leaves to iw_cm.
 IWARP_ONLY = re.compile(
     r"NoReceive\.|ExtendedCm\.(LongestPrivateData|OffloadedPorts|TcpPort|DatagramService)|"
-    r"ExtendedCm\.LoopbackAddress|Isolation\.AConnectMayName"
+    r"ExtendedCm\.(LoopbackAddress|RequestsBeyondTheBacklog)|Isolation\.AConnectMayName"
 )
 ON_BOTH = re.compile(
     r"(Basic|RemoteError|LocalError)\..*/cm$|"

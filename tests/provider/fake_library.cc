@@ -34,6 +34,11 @@ int ibv_query_gid(ibv_context *, uint8_t, int index, ibv_gid *gid)
 	return index ? -1 : 0;
 }
 
+uint32_t c2_xrc_srq_number(ibv_srq *srq)
+{
+	return srq->handle;
+}
+
 // The provider adds only findings to these, so they always fail.
 
 int c2_cmd_reg_dmabuf_mr(ibv_pd *, uint64_t, size_t, uint64_t, int, int, c2_mr_base *)
@@ -52,6 +57,11 @@ int c2_cmd_alloc_mw(ibv_pd *, ibv_mw_type, ibv_mw *)
 }
 
 int c2_cmd_dealloc_mw(ibv_mw *)
+{
+	return EINVAL;
+}
+
+int c2_cmd_open_qp(ibv_context *, ibv_qp_open_attr *, c2_qp_base *)
 {
 	return EINVAL;
 }

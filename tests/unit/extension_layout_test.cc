@@ -422,6 +422,18 @@ TEST(RoceLayout, SetGid)
 		       0xdd, "a1a1a1a1 00000003" + near_bytes + "020000000001 ffff 01 000000");
 }
 
+TEST(RoceLayout, XrcSrqCreate)
+{
+	const extended::SrqCreate basic = {.rnic = rnic,
+					   .pd = object,
+					   .context = cookie,
+					   .doorbell_page = 1,
+					   .queue = {2, 3, 4}};
+	expect_request(roce::XrcSrqCreate{basic, 0x123456, object, other}, 0xde,
+		       "a1a1a1a1 b2b2b2b2 d4d4d4d4d4d4d4d4 00000000 00000001"
+		       "00000002 00000003 00000004 00123456 b2b2b2b2 c3c3c3c3");
+}
+
 TEST(RoceLayout, WorkAndCompletions)
 {
 	EXPECT_EQ(bytes(FlushOperands{.placement = FlushOperands::persistence,

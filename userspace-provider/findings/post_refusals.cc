@@ -56,7 +56,9 @@ Cause why_invalid(const SendQueue &queue, const c2_send_wr &wr)
 			int(wr.sge_count), queue.max_sges()};
 	if (!qp_type_has(queue.type(), wr.opcode))
 		return {kind, "has a %s, which %s QPs do not have", name,
-			queue.type() == QpType::datagram ? "UD" : "UC"};
+			queue.type() == QpType::datagram     ? "UD"
+			: queue.type() == QpType::unreliable ? "UC"
+							     : "XRC"};
 	if (wr.opcode == C2_WR_FLUSH)
 		return {kind, "has a Flush of %" PRIu64 " bytes with type %#x and level %u",
 			wr.flush.length, wr.flush.placement, wr.flush.selectivity};

@@ -73,6 +73,14 @@ u32 attributes_of(ibv_qp_type type)
 	return ~(IBV_QP_QKEY | (type == IBV_QPT_UC ? of_rc_alone : 0));
 }
 
+// Linux drops the attributes that are for the other end of an XRC connection.
+u32 attributes_ignored_by(ibv_qp_type type)
+{
+	if (type == IBV_QPT_XRC_SEND)
+		return IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+	return type == IBV_QPT_XRC_RECV ? of_requester & ~IBV_QP_TIMEOUT : 0;
+}
+
 std::optional<Transition> find_transition(ibv_qp_state from, ibv_qp_state to)
 {
 	if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET))
@@ -103,8 +111,8 @@ Cause check_transition(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to, u32
 		return cause;
 	}
 	const u32 allowed = (transition->required | transition->optional) & attributes_of(type);
-	const u32 missing = transition->required & allowed & ~mask;
-	const u32 stray = mask & ~allowed & ~IBV_QP_STATE;
+	const u32 missing = transition->required & allowed & ~mask & ~attributes_ignored_by(type);
+	const u32 stray = mask & ~allowed & ~IBV_QP_STATE & ~attributes_ignored_by(type);
 	if (missing)
 		add_attributes(cause.text.add("lacks "), missing).add("%s", stray ? ", and " : "");
 	if (stray)

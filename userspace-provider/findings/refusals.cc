@@ -101,11 +101,13 @@ Cause check_srq_size(const ibv_device_attr &device, u32 max_wr)
 Cause check_qp_support(ibv_context *verbs, const ibv_qp_init_attr_ex &attr, u64 operations)
 {
 	constexpr auto refused = FindingKind::refused_verb;
-	if (!operations)
-		return {refused, "asks for qp_type %d, and the adapter has only RC, UC and UD",
+	if (!operations && attr.qp_type != IBV_QPT_XRC_RECV)
+		return {refused, "asks for qp_type %d, and the adapter has only RC, UC, UD and XRC",
 			attr.qp_type};
-	if (attr.qp_type == IBV_QPT_UC && Context::of(verbs).is_iwarp())
-		return {refused, "asks for a UC QP, which an iWARP port does not have"};
+	if (attr.qp_type != IBV_QPT_RC && attr.qp_type != IBV_QPT_UD &&
+	    Context::of(verbs).is_iwarp())
+		return {refused, "asks for a QP of type %s, which an iWARP port does not have",
+			qp_type_name(attr.qp_type)};
 	if (attr.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS && attr.send_ops_flags & ~operations) {
 		Cause cause(refused, "asks for ");
 		cause.text.add_flags(u32(attr.send_ops_flags & ~operations), "IBV_QP_EX_WITH_",
@@ -185,15 +187,26 @@ Cause why_cq_not_resized(const ibv_cq &cq, int entries, int error)
 			  entries}});
 }
 
+const char *missing_for_srq(const ibv_srq_init_attr_ex &attr)
+{
+	if (!(attr.comp_mask & IBV_SRQ_INIT_ATTR_PD))
+		return "IBV_SRQ_INIT_ATTR_PD";
+	if (!(attr.comp_mask & IBV_SRQ_INIT_ATTR_TYPE) || attr.srq_type != IBV_SRQT_XRC)
+		return nullptr;
+	if (!(attr.comp_mask & IBV_SRQ_INIT_ATTR_XRCD) || !attr.xrcd)
+		return "an XRC domain";
+	return attr.comp_mask & IBV_SRQ_INIT_ATTR_CQ && attr.cq ? nullptr : "a CQ";
+}
+
 Cause why_no_srq(ibv_context *verbs, const ibv_srq_init_attr_ex &attr, int error)
 {
 	if (error == EOPNOTSUPP)
 		return {FindingKind::refused_verb,
-			"asks for a type of SRQ other than the basic one"};
+			"asks for a type of SRQ that the port does not have"};
 	if (error != EINVAL)
 		return why_not_created(verbs, ObjectKind::srq, error);
-	if (!(attr.comp_mask & IBV_SRQ_INIT_ATTR_PD))
-		return {FindingKind::refused_verb, "lacks IBV_SRQ_INIT_ATTR_PD"};
+	if (const char *missing = missing_for_srq(attr))
+		return {FindingKind::refused_verb, "lacks %s", missing};
 	const ibv_device_attr device = device_limits(verbs);
 	return first_of(
 		{check_srq_size(device, attr.attr.max_wr),
@@ -219,17 +232,26 @@ Cause why_srq_not_modified(const ibv_srq &srq, const SharedReceiveQueue &queue,
 		depth};
 }
 
+const char *missing_for_qp(const ibv_qp_init_attr_ex &attr)
+{
+	if (attr.qp_type == IBV_QPT_XRC_RECV)
+		return attr.comp_mask & IBV_QP_INIT_ATTR_XRCD && attr.xrcd ? nullptr
+									   : "an XRC domain";
+	if (!(attr.comp_mask & IBV_QP_INIT_ATTR_PD) || !attr.pd)
+		return "a PD";
+	if (!attr.send_cq)
+		return "a send_cq";
+	return attr.recv_cq || attr.qp_type == IBV_QPT_XRC_SEND ? nullptr : "a recv_cq";
+}
+
 Cause why_no_qp(ibv_context *verbs, const ibv_qp_init_attr_ex &attr, u64 operations, int error)
 {
 	if (error == EOPNOTSUPP)
 		return check_qp_support(verbs, attr, operations);
 	if (error != EINVAL)
 		return why_not_created(verbs, ObjectKind::qp, error);
-	if (!(attr.comp_mask & IBV_QP_INIT_ATTR_PD) || !attr.pd)
-		return {FindingKind::refused_verb, "lacks a PD"};
-	if (!attr.send_cq || !attr.recv_cq)
-		return {FindingKind::refused_verb, "lacks a %s",
-			attr.send_cq ? "recv_cq" : "send_cq"};
+	if (const char *missing = missing_for_qp(attr))
+		return {FindingKind::refused_verb, "lacks %s", missing};
 
 	const ibv_device_attr device = device_limits(verbs);
 	const ibv_qp_cap &cap = attr.cap;
@@ -349,13 +371,17 @@ Cause why_queue_busy(ibv_context *verbs, const void *queue, int error)
 	if (error != EBUSY)
 		return {};
 	u32 users = 0;
+	const char *first_kind = "";
 	u32 first = 0;
 	Context::of(verbs).for_each_qp([&](const QpQueues &queues) {
-		const ibv_qp &qp = static_cast<const Qp *>(queues.owner)->qp;
-		if ((qp.send_cq == queue || qp.recv_cq == queue || qp.srq == queue) && !users++)
-			first = qp.qp_num;
+		const Qp &qp = *static_cast<const Qp *>(queues.owner);
+		if (qp.uses(queue) && !users++) {
+			first_kind = qp.qp.context ? "QP" : "XRC SRQ";
+			first = queues.number;
+		}
 	});
-	Cause cause(FindingKind::object_in_use, "finds the queue in use by QP %#x", first);
+	Cause cause(FindingKind::object_in_use, "finds the queue in use by %s %#x", first_kind,
+		    first);
 	if (users > 1)
 		cause.text.add(" and ").add_count(users - 1, "other");
 	return cause;

@@ -10,6 +10,10 @@ namespace c2::provider {
 // For a failure that the arguments do not explain.
 Cause why_not_created(ibv_context *verbs, ObjectKind kind, int error);
 
+// These two name an object that the attributes must have and do not, or return null.
+const char *missing_for_srq(const ibv_srq_init_attr_ex &attr);
+const char *missing_for_qp(const ibv_qp_init_attr_ex &attr);
+
 Cause why_no_cq(ibv_context *verbs, const ibv_cq_init_attr_ex &attr, int error);
 Cause why_cq_not_resized(const ibv_cq &cq, int entries, int error);
 Cause why_no_srq(ibv_context *verbs, const ibv_srq_init_attr_ex &attr, int error);

@@ -69,6 +69,8 @@ const char *qp_type_name(u32 verbs_type)
 {
 	if (verbs_type == IBV_QPT_RC)
 		return "RC";
+	if (verbs_type == IBV_QPT_XRC_SEND || verbs_type == IBV_QPT_XRC_RECV)
+		return verbs_type == IBV_QPT_XRC_SEND ? "XRC_SEND" : "XRC_RECV";
 	return verbs_type == IBV_QPT_UC ? "UC" : "UD";
 }
 

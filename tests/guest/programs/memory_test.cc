@@ -115,7 +115,12 @@ TEST(Memory, LargestMessage)
 	std::array<ibv_sge, 2> sges{
 		{{address, port.max_msg_sz, from->lkey}, {address, 1, from->lkey}}};
 	pair.server->receive({reinterpret_cast<uintptr_t>(to->addr), port.max_msg_sz, to->lkey});
-	EXPECT_EQ(pair.client->try_post(request(IBV_WR_SEND, sges)), EINVAL);
+	// One byte more than iWARP's largest does not even fit the request.
+	if (is_roce())
+		EXPECT_EQ(Pair(Link::cm, {.sges = 2}).client->perform(request(IBV_WR_SEND, sges)),
+			  IBV_WC_LOC_LEN_ERR);
+	else
+		EXPECT_EQ(pair.client->try_post(request(IBV_WR_SEND, sges)), EINVAL);
 	pair.client->post(IBV_WR_SEND, sges[0]);
 	const ibv_wc received = poll_for(pair.server->cq(), 6 * patience_ms).value_or(ibv_wc{});
 	EXPECT_EQ(received.byte_len, port.max_msg_sz);

@@ -93,6 +93,11 @@ void Destroy::operator()(ibv_srq *srq) const
 	destroyed(ibv_destroy_srq(srq), "ibv_destroy_srq");
 }
 
+void Destroy::operator()(ibv_xrcd *xrcd) const
+{
+	destroyed(ibv_close_xrcd(xrcd), "ibv_close_xrcd");
+}
+
 void Destroy::operator()(rdma_cm_id *id) const
 {
 	if (id->qp)

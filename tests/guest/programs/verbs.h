@@ -33,6 +33,7 @@ struct Destroy {
 	void operator()(ibv_pd *pd) const;
 	void operator()(ibv_qp *qp) const;
 	void operator()(ibv_srq *srq) const;
+	void operator()(ibv_xrcd *xrcd) const;
 	void operator()(rdma_cm_id *id) const;
 	void operator()(rdma_event_channel *channel) const;
 };

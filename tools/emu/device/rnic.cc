@@ -39,7 +39,7 @@ Result<> Rnic::open(net::Mode mode)
 	if (mode == net::Mode::roce) {
 		transports_.open_roce_port(roce_context_);
 		qp_commands_.use_roce_format();
-		commands_.add_roce(qp_commands_, roce_port_commands_);
+		commands_.add_roce(qp_commands_, srq_commands_, roce_port_commands_);
 		enable_extension();
 		return {};
 	}

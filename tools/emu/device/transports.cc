@@ -33,7 +33,7 @@ iwarp::IwarpTransport &Transports::attach_iwarp(QueuePair &qp)
 
 bool Transports::carries(QpType type) const
 {
-	return type <= (roce_port_ ? QpType::unreliable : QpType::datagram);
+	return type <= (roce_port_ ? QpType::xrc_target : QpType::datagram);
 }
 
 void Transports::set_link_mtu(u32 mtu)
@@ -62,6 +62,10 @@ void Transports::attach_for_rtr(QueuePair &qp)
 		break;
 	case QpType::unreliable:
 		qp.attach<roce::UcTransport>(*roce_port_);
+		break;
+	case QpType::xrc_initiator:
+	case QpType::xrc_target:
+		qp.attach<roce::RcTransport>(*roce_port_);
 		break;
 	}
 }

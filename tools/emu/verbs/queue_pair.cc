@@ -15,7 +15,7 @@ QueuePair::QueuePair(EventLoop &loop, QueueTable &indices, StagTable &stags, Sen
 		     EventSink &events, FaultTrigger &faults, Diagnostics &diagnostics,
 		     Options options, u64 serial)
 	: stags_(stags), poller_(poller), events_(events), faults_(faults), type_(options.type),
-	  context_(options.context), number_(options.number),
+	  context_(options.context), number_(options.number), pd_(options.pd),
 	  diagnosis_(diagnostics, {options.flags & qp_flag::stag_zero
 					   ? Process{0, "the kernel"}
 					   : diagnostics.process_of(options.sq.doorbell_page),
@@ -35,9 +35,10 @@ QueuePair::QueuePair(EventLoop &loop, QueueTable &indices, StagTable &stags, Sen
 	  hesitation_(loop, diagnostics.shuffle, [this] { process_send_queue(); }),
 	  wait_timer_(loop, [this] { check_wait(); }), attributes_{.flags = options.flags}
 {
-	send_cq_.process = receive_cq_.process = diagnosis_.owner().process;
-	++send_cq_.users;
-	++receive_cq_.users;
+	for (CompletionQueue *cq : cqs()) {
+		cq->process = diagnosis_.owner().process;
+		++cq->users;
+	}
 	++rq_.users;
 	set_state(sq_.format().has_infiniband_states ? QpState::reset : QpState::idle);
 	sq_.request_doorbell();
@@ -50,8 +51,8 @@ QueuePair::~QueuePair()
 	release_completions();
 	poller_.forget(*this);
 	rq_.stop_waiting(receive_task_);
-	--send_cq_.users;
-	--receive_cq_.users;
+	for (CompletionQueue *cq : cqs())
+		--cq->users;
 	--rq_.users;
 }
 
@@ -391,12 +392,13 @@ void QueuePair::complete_send(const Pending &request, Status status)
 					    .id = id,
 					    .status = status,
 					    .context = request.header.context},
+				 .qp_context = context_,
 				 .length = status == Status::ok ? request.length : 0};
 	if (status != Status::ok && status != Status::flushed)
 		completion.cause = diagnosis_.request_failed(request, status);
 	if (diagnosis_.tracing())
 		diagnosis_.completed(request, status);
-	push(send_cq_, completion, false);
+	push(*send_cq_, completion, false);
 }
 
 // The receive queue.
@@ -412,7 +414,7 @@ void QueuePair::receive_posted()
 const Buffer *QueuePair::current_receive()
 {
 	if (!has_receive_)
-		has_receive_ = rq_.take(receive_);
+		has_receive_ = named_srq_ ? take_xrc_receive() : rq_.take(receive_);
 	return has_receive_ ? &receive_.buffer : nullptr;
 }
 
@@ -429,6 +431,7 @@ void QueuePair::complete_receive(const ReceiveResult &result)
 	Completion completion = {.header = {.id = u8(WorkId::receive),
 					    .status = result.status,
 					    .context = receive_.header.context},
+				 .qp_context = context_,
 				 .length = result.length,
 				 .stag = result.invalidated.value_or(0),
 				 .flags = flags,
@@ -441,12 +444,14 @@ void QueuePair::complete_receive(const ReceiveResult &result)
 			{receive_.header, receive_.buffer.length}, result.status);
 	if (diagnosis_.tracing())
 		diagnosis_.completed({receive_.header, result.length}, result.status);
-	push(receive_cq_, completion, result.solicited);
+	if (xrc_source_)
+		push_xrc_receive(completion, result.solicited);
+	else
+		push(*receive_cq_, completion, result.solicited);
 }
 
 void QueuePair::push(CompletionQueue &cq, Completion &completion, bool solicited)
 {
-	completion.qp_context = context_;
 	completion.qp_state = state_;
 	completion.qp = handle();
 	if (completion.header.status == Status::flushed)
@@ -463,8 +468,8 @@ void QueuePair::push(CompletionQueue &cq, Completion &completion, bool solicited
 // destroy.
 void QueuePair::release_completions()
 {
-	send_cq_.release();
-	receive_cq_.release();
+	for (CompletionQueue *cq : cqs())
+		cq->release();
 }
 
 // Errors.
@@ -553,7 +558,7 @@ void QueuePair::flush_receives()
 // destroyed: the host gets the receive's entry back only by removing that completion.
 void QueuePair::flush_shared_receive()
 {
-	if (has_receive_ && !own_rq_)
+	if (has_receive_ && (!own_rq_ || xrc_source_))
 		complete_receive({.status = Status::flushed});
 }
 

@@ -3,6 +3,8 @@
 // flushes them after an error.
 #pragma once
 
+#include <ranges>
+
 #include "base/fifo.h"
 #include "verbs/completion_queue.h"
 #include "verbs/qp_attributes.h"
@@ -18,10 +20,11 @@ public:
 		QpType type;
 		u64 context;
 		u32 number; // 0 on a classic QP, whose number the host keeps to itself
-		u32 pd;
-		u32 flags; // of qp_flag
-		CompletionQueue &send_cq;
-		CompletionQueue &receive_cq;
+		u32 pd;	    // or the domain of an XRC target
+		u32 flags;  // of qp_flag
+		// Null on an XRC target, whose own queues have no room for any work.
+		CompletionQueue *send_cq;
+		CompletionQueue *receive_cq;
 		WorkQueuePlace sq;
 		// A QP has either a receive queue of its own or a shared one.
 		std::optional<WorkQueuePlace> rq;
@@ -74,6 +77,8 @@ public:
 	void inject_failure(std::string_view fault);
 	// A region has ended. Reports a hazard if an outstanding request has a buffer in it.
 	void check_unused(u32 stag);
+	// An XRC SRQ is about to be destroyed.
+	void forget_srq(const ReceiveQueue &srq);
 
 	// For the transport.
 
@@ -85,6 +90,10 @@ public:
 	void set_read_depths(u32 ord, u32 ird);
 	// Tells the host that the peer has neither immediate data nor atomics.
 	void restrict_to_basic_operations();
+
+	// An XRC target serves each request with the receives and the PD of the SRQ that it names.
+	// Returns false if that SRQ is not in the QP's domain.
+	bool enter_srq(ReceiveQueue &srq);
 
 	// Requests may complete in any order; the host sees them complete in the order of posting.
 	void complete_request(u64 tag);
@@ -146,6 +155,12 @@ private:
 
 	void complete_send(const Pending &request, Status status);
 	void push(CompletionQueue &cq, Completion &completion, bool solicited);
+	bool take_xrc_receive();
+	void push_xrc_receive(Completion &completion, bool solicited);
+	auto cqs() const
+	{
+		return std::array{send_cq_, receive_cq_} | std::views::filter(std::identity());
+	}
 	void release_completions();
 	void complete_pending(std::optional<u64> failed_request, Status status);
 	void flush_sends();
@@ -160,11 +175,12 @@ private:
 	QpType type_;
 	u64 context_;
 	u32 number_;
+	u32 pd_;
 	QpDiagnosis diagnosis_;
 	QpMemory memory_;
 	QpMemory receive_memory_;
-	CompletionQueue &send_cq_;
-	CompletionQueue &receive_cq_;
+	CompletionQueue *send_cq_;
+	CompletionQueue *receive_cq_;
 	WorkQueue sq_;
 	std::optional<ReceiveQueue> own_rq_;
 	ReceiveQueue &rq_;
@@ -193,6 +209,9 @@ private:
 	bool reads_overlap_ = false; // several requests, Reads among them, were last in flight
 	Receive receive_{};
 	bool has_receive_ = false;
+	// On an XRC target: the SRQ that the last request named, and the one that gave `receive_`.
+	ReceiveQueue *named_srq_ = nullptr;
+	ReceiveQueue *xrc_source_ = nullptr;
 };
 
 } // namespace c2::emu

@@ -15,6 +15,13 @@ ReceiveQueue &QueueSet::create_srq(WorkQueuePlace place, const Accessor &accesso
 							accessor, context));
 }
 
+void QueueSet::join_xrc_domain(ReceiveQueue &srq, const ReceiveQueue::Xrc &xrc)
+{
+	srq.xrc.emplace(xrc);
+	++xrc.cq.users;
+	xrc_numbers_.emplace(xrc.number, &srq);
+}
+
 QueuePair &QueueSet::create_qp(QueuePair::Options options)
 {
 	++last_qp_serial_;
@@ -30,6 +37,12 @@ QueuePair *QueueSet::find_qp(u32 number) const
 {
 	const auto entry = qp_numbers_.find(number);
 	return entry == qp_numbers_.end() ? nullptr : entry->second;
+}
+
+ReceiveQueue *QueueSet::find_xrc_srq(u32 number) const
+{
+	const auto entry = xrc_numbers_.find(number);
+	return entry == xrc_numbers_.end() ? nullptr : entry->second;
 }
 
 void QueueSet::region_ended(u32 stag) const
@@ -58,6 +71,14 @@ Result<> QueueSet::destroy_srq(u32 handle)
 		return refuse(Status::bad_srq);
 	if (srq->users)
 		return refuse(Status::in_use);
+	if (srq->xrc) {
+		for (const auto &qp : qps_.all())
+			qp->forget_srq(*srq);
+		// The host counts on the SRQ's completions being in the CQ by now.
+		srq->xrc->cq.release();
+		--srq->xrc->cq.users;
+		xrc_numbers_.erase(srq->xrc->number);
+	}
 	srqs_.erase(handle);
 	events_.withdraw(ObjectType::srq, handle);
 	return {};

@@ -21,10 +21,13 @@ public:
 	const ObjectTable<QueuePair> &qps() const { return qps_; }
 	bool has_qp_number(u32 number) const { return qp_numbers_.contains(number); }
 	QueuePair *find_qp(u32 number) const;
+	ReceiveQueue *find_xrc_srq(u32 number) const;
 
 	// The table of that kind must not be full.
 	CompletionQueue &create_cq(CompletionQueue::Options options);
 	ReceiveQueue &create_srq(WorkQueuePlace place, const Accessor &accessor, u64 context);
+	// Makes a new SRQ an XRC one. No other may have that number.
+	void join_xrc_domain(ReceiveQueue &srq, const ReceiveQueue::Xrc &xrc);
 	QueuePair &create_qp(QueuePair::Options options);
 
 	Result<> destroy_cq(u32 handle);
@@ -49,6 +52,7 @@ private:
 	ObjectTable<ReceiveQueue> srqs_{limits::srqs};
 	ObjectTable<QueuePair> qps_{limits::qps};
 	std::unordered_map<u32, QueuePair *> qp_numbers_;
+	std::unordered_map<u32, ReceiveQueue *> xrc_numbers_;
 	u64 last_qp_serial_ = 0;
 };
 

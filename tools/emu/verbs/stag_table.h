@@ -147,6 +147,7 @@ public:
 	}
 
 	const Accessor &accessor() const { return accessor_; }
+	void set_accessor(const Accessor &accessor) { accessor_ = accessor; }
 	// Which of the peer's operations the QP takes, as QP flags.
 	void allow(u32 operations) { allowed_ = operations; }
 

@@ -19,7 +19,7 @@ Reason Strays::explain(const QueuePair *qp, const Flow &flow, QpType type,
 		return because(no_such_qp, "there is no QP {:#x}, to which {} sends", number,
 			       text_of(flow.from.address));
 	if (qp->type() != type)
-		return because(wrong_peer, "QP {:#x} is of type {}, and the sender of type {}",
+		return because(wrong_peer, "QP {:#x} is of type {}, and the sender needs type {}",
 			       number, name_of(qp->type()), name_of(type));
 	if (const FindingKind failure = qp->diagnosis().failure();
 	    qp->state() == QpState::error && failure != none)
@@ -44,21 +44,21 @@ Reason Strays::explain(const QueuePair *qp, const Flow &flow, QpType type,
 }
 
 // A QP in the error state is usually being taken down, and so is its peer.
-void Strays::request(const Flow &flow)
+void Strays::request(const Flow &flow, QpType type)
 {
 	const QueuePair *qp = find_qp(flow.to.number);
-	suspect(flow, {}, qp && qp->state() != QpState::error);
+	suspect(flow, type, {}, qp && qp->state() != QpState::error);
 }
 
 void Strays::pairing(const Flow &flow, u32 source_qp)
 {
-	suspect(flow, source_qp, false);
+	suspect(flow, QpType::connected, source_qp, false);
 }
 
-void Strays::suspect(const Flow &flow, std::optional<u32> source_qp, bool may_last)
+void Strays::suspect(const Flow &flow, QpType type, std::optional<u32> source_qp, bool may_last)
 {
 	QueuePair *qp = find_qp(flow.to.number);
-	Reason reason = explain(qp, flow, QpType::connected, source_qp);
+	Reason reason = explain(qp, flow, type, source_qp);
 	if (!qp)
 		findings_.suspect(
 			{.cause = std::move(reason), .role = Finding::Role::target, .flow = flow});

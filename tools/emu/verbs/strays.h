@@ -23,10 +23,11 @@ public:
 	}
 
 	QueuePair *find_qp(u32 number) const { return queues_.find_qp(number); }
+	ReceiveQueue *find_xrc_srq(u32 number) const { return queues_.find_xrc_srq(number); }
 	FindingList &findings() const { return findings_; }
 
 	// A reliable request, which its sender will try again.
-	void request(const Flow &flow);
+	void request(const Flow &flow, QpType type = QpType::connected);
 	// The same for a connection that a QP makes before it has a request.
 	void pairing(const Flow &flow, u32 source_qp);
 	// A message of a UC or UD QP, which is lost.
@@ -35,7 +36,7 @@ public:
 	void packet(Reason reason);
 
 private:
-	void suspect(const Flow &flow, std::optional<u32> source_qp, bool may_last);
+	void suspect(const Flow &flow, QpType type, std::optional<u32> source_qp, bool may_last);
 	static Reason explain(const QueuePair *qp, const Flow &flow, QpType type,
 			      std::optional<u32> source_qp);
 

@@ -59,9 +59,17 @@ private:
 	u32 consumer_ = 0;
 };
 
+class CompletionQueue;
+
 // A QP's own receive queue, or a shared one.
 class ReceiveQueue : Pinned {
 public:
+	struct Xrc {
+		u32 number;
+		u32 domain;
+		CompletionQueue &cq;
+	};
+
 	ReceiveQueue(QueueTable &indices, EventSink &events, WorkQueuePlace place,
 		     const Accessor &accessor, u64 context);
 
@@ -80,6 +88,7 @@ public:
 
 	// The number of QPs that take from it.
 	u32 users = 0;
+	std::optional<Xrc> xrc;
 
 private:
 	void posted();

@@ -29,7 +29,7 @@ struct WorkRequest {
 	// Only for a Flush.
 	u32 flush_length;
 	FlushOperands flush;
-	// Only for a datagram.
+	// Only for a datagram, though on an XRC QP the first is the remote SRQ.
 	u32 remote_qp;
 	u32 ah;
 	// Only for a bind or a fast registration.

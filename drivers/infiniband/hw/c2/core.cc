@@ -336,7 +336,19 @@ bool c2_cq_arm(c2_cq *cq, bool solicited_only)
 
 int c2_srq_create(c2_pd *pd, uint32_t max_wr, uint32_t max_sge, void *owner, c2_srq **srq)
 {
-	return hand_over(Srq::create(*of(pd), max_wr, max_sge, owner), srq);
+	return hand_over(Srq::create(*of(pd), max_wr, max_sge, nullptr, owner), srq);
+}
+
+int c2_xrc_srq_create(c2_pd *pd, uint32_t max_wr, uint32_t max_sge, c2_pd *domain, c2_cq *cq,
+		      void *owner, c2_srq **srq)
+{
+	const Srq::Xrc xrc = {*of(domain), *of(cq)};
+	return hand_over(Srq::create(*of(pd), max_wr, max_sge, &xrc, owner), srq);
+}
+
+uint32_t c2_xrc_srq_number(c2_srq *srq)
+{
+	return of(srq)->xrc_number();
 }
 
 void c2_srq_destroy(c2_srq *srq)

@@ -97,6 +97,7 @@ struct c2_capabilities {
 	bool unreliable_connections; /* UC QPs */
 	/* QPs have SQD, SQE and sequence numbers, and make only InfiniBand's transitions. */
 	bool infiniband_states;
+	bool xrc;		   /* for processes */
 	bool placement_operations; /* Flush and Atomic Write */
 	bool ethernet_offloads;	   /* a frame has an offload header, and may span descriptors */
 	/* Fast regions, windows, zero-based regions, regions from dma-buf, re-registration. */
@@ -227,7 +228,10 @@ int c2_ethernet_poll(struct c2_adapter *adapter, int budget);
 void c2_pages_get(struct c2_pages *pages);
 void c2_pages_put(struct c2_pages *pages);
 
-/* Contexts and PDs. A null context is the kernel's. */
+/*
+ * Contexts and PDs. A null context is the kernel's. An XRC domain, which may outlive the context
+ * that opened it, is a PD of the kernel's.
+ */
 
 int c2_context_create(struct c2_adapter *adapter, struct c2_context **context);
 void c2_context_destroy(struct c2_context *context);
@@ -327,6 +331,9 @@ struct c2_queue_info {
 
 int c2_srq_create(struct c2_pd *pd, uint32_t max_wr, uint32_t max_sge, void *owner,
 		  struct c2_srq **srq);
+int c2_xrc_srq_create(struct c2_pd *pd, uint32_t max_wr, uint32_t max_sge, struct c2_pd *domain,
+		      struct c2_cq *cq, void *owner, struct c2_srq **srq);
+uint32_t c2_xrc_srq_number(struct c2_srq *srq);
 void c2_srq_destroy(struct c2_srq *srq);
 struct c2_pages *c2_srq_describe(struct c2_srq *srq, struct c2_queue_info *queue);
 /*
@@ -341,7 +348,14 @@ int c2_srq_get_limit(struct c2_srq *srq, uint32_t *limit);
 int c2_srq_post(struct c2_srq *srq, const void **list);
 
 /* With Linux's numbers. */
-enum c2_qp_type { C2_QPT_GSI = 1, C2_QPT_RC = 2, C2_QPT_UC = 3, C2_QPT_UD = 4 };
+enum c2_qp_type {
+	C2_QPT_GSI = 1,
+	C2_QPT_RC = 2,
+	C2_QPT_UC = 3,
+	C2_QPT_UD = 4,
+	C2_QPT_XRC_INI = 9,
+	C2_QPT_XRC_TGT = 10, /* its PD is its domain */
+};
 
 struct c2_qp_init {
 	struct c2_cq *send_cq;

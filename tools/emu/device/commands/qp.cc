@@ -30,6 +30,18 @@ Result<> check(const request::QpCreate &request)
 	return check_read_depths(request.ord, request.ird);
 }
 
+// A ring of one slot holds no work.
+Result<> check_xrc_queues(const extended::QpCreate &request)
+{
+	const bool is_target = request.type == QpType::xrc_target;
+	if (is_target && request.sq.slot_count != 1)
+		return refuse(Status::bad_sq_depth);
+	if ((is_target || request.type == QpType::xrc_initiator) &&
+	    (request.srq || request.rq.slot_count != 1))
+		return refuse(Status::bad_rq_depth);
+	return {};
+}
+
 Result<extended::QpModify> to_extended(const request::QpModify &request)
 {
 	using Modify = extended::QpModify;
@@ -71,8 +83,8 @@ Result<request::QpCreate::Reply> QpCommands::serve(const request::QpCreate &requ
 					   .context = request.context,
 					   .pd = request.pd,
 					   .flags = request.flags,
-					   .send_cq = *send_cq,
-					   .receive_cq = *receive_cq,
+					   .send_cq = send_cq,
+					   .receive_cq = receive_cq,
 					   .sq = std::move(*sq),
 					   .rq = std::move(rq)});
 	// A classic QP has its access flags from its creation, and they never change.
@@ -97,10 +109,12 @@ Result<extended::QpCreate::Reply> QpCommands::serve(const extended::QpCreate &re
 	CompletionQueue *send_cq = queues_.cqs().find(request.send_cq);
 	CompletionQueue *receive_cq = queues_.cqs().find(request.receive_cq);
 	ReceiveQueue *srq = queues_.srqs().find(request.srq);
-	if (!send_cq || !receive_cq)
+	if (request.type != QpType::xrc_target && (!send_cq || !receive_cq))
 		return refuse(Status::bad_cq);
-	if (request.srq && !srq)
+	if (request.srq && (!srq || srq->xrc))
 		return refuse(Status::bad_srq);
+	if (const Result<> checked = check_xrc_queues(request); !checked)
+		return refuse(checked.error());
 	if (request.pd == cq_memory_pd)
 		return refuse(Status::bad_pd);
 	if (!transports_.carries(request.type) || !request.number ||
@@ -123,8 +137,8 @@ Result<extended::QpCreate::Reply> QpCommands::serve(const extended::QpCreate &re
 						 .number = request.number,
 						 .pd = request.pd,
 						 .flags = request.flags,
-						 .send_cq = *send_cq,
-						 .receive_cq = *receive_cq,
+						 .send_cq = send_cq,
+						 .receive_cq = receive_cq,
 						 .sq = std::move(*sq),
 						 .rq = std::move(rq),
 						 .srq = srq});

@@ -21,6 +21,21 @@ Result<extended::SrqCreate::Reply> SrqCommands::serve(const extended::SrqCreate 
 	return extended::SrqCreate::Reply{.srq = srq.handle(), .queue_index = srq.handle()};
 }
 
+Result<extended::SrqCreate::Reply> SrqCommands::serve(const roce::XrcSrqCreate &request)
+{
+	CompletionQueue *cq = queues_.cqs().find(request.cq);
+	if (!cq)
+		return refuse(Status::bad_cq);
+	if (!request.number || request.number >= multicast_qp ||
+	    queues_.find_xrc_srq(request.number))
+		return refuse(Status::bad_modifier);
+	const auto reply = serve(static_cast<const extended::SrqCreate &>(request));
+	if (reply)
+		queues_.join_xrc_domain(*queues_.srqs().find(reply->srq),
+					{request.number, request.domain, *cq});
+	return reply;
+}
+
 Result<extended::SrqLimit::Reply> SrqCommands::serve(const extended::SrqLimit &request)
 {
 	ReceiveQueue *srq = queues_.srqs().find(request.srq);

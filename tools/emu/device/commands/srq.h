@@ -11,10 +11,12 @@ class SrqCommands {
 public:
 	using Extended = Requests<extended::SrqCreate, extended::SrqLimit, extended::SrqResize,
 				  extended::SrqDestroy>;
+	using Roce = Requests<roce::XrcSrqCreate>;
 
 	SrqCommands(QueueSet &queues, AdapterRam &ram) : queues_(queues), ram_(ram) {}
 
 	Result<extended::SrqCreate::Reply> serve(const extended::SrqCreate &request);
+	Result<extended::SrqCreate::Reply> serve(const roce::XrcSrqCreate &request);
 	Result<extended::SrqLimit::Reply> serve(const extended::SrqLimit &request);
 	Result<> serve(const extended::SrqResize &request);
 	Result<> serve(const extended::SrqDestroy &request);

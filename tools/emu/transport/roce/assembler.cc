@@ -25,6 +25,7 @@ Verdict Assembler::take(const Packet &packet)
 
 	received_ = offset + u32(packet.payload.size());
 	kind_ = packet.kind;
+	srq_ = packet.srq;
 	if (packet.first)
 		first_psn_ = packet.psn;
 	connection_.count(Counter::rx_bytes) += packet.payload.size();
@@ -47,7 +48,7 @@ Verdict Assembler::take(const Packet &packet)
 Verdict Assembler::check_form(const Packet &packet) const
 {
 	const std::size_t size = packet.payload.size();
-	const bool in_order = packet.first ? !kind_ : kind_ == packet.kind;
+	const bool in_order = packet.first ? !kind_ : kind_ == packet.kind && srq_ == packet.srq;
 	const bool well_sized =
 		packet.last ? size <= connection_.path_mtu() : size == connection_.path_mtu();
 	if (!in_order || (!size && !packet.first))

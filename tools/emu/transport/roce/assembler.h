@@ -44,6 +44,7 @@ private:
 	Connection &connection_;
 	std::optional<Kind> kind_; // of the unfinished message
 	u32 first_psn_ = 0;
+	u32 srq_ = 0;
 	u32 received_ = 0;
 	Segment target_{}; // of a Write
 	Scatter place_;

@@ -33,12 +33,26 @@ std::vector<Transport::Connection> Connection::endpoints() const
 
 bool Connection::takes(const Arrival &arrival) const
 {
-	const Service service = arrival.packet.service;
-	return qp.is_ready() &&
-	       (service == service_ ||
-		(service == Service::manufacturer && service_ == Service::rc)) &&
-	       arrival.envelope.source == envelope_.destination &&
+	const Packet &packet = arrival.packet;
+	const bool is_explanation =
+		packet.service == Service::manufacturer && service_ != Service::uc;
+	const QpType wrong_end =
+		is_response(packet.kind) ? QpType::xrc_target : QpType::xrc_initiator;
+	return qp.is_ready() && (packet.service == service_ || is_explanation) &&
+	       qp.type() != wrong_end && arrival.envelope.source == envelope_.destination &&
 	       arrival.envelope.destination == envelope_.source;
+}
+
+bool Connection::enter_srq(u32 number)
+{
+	if (service_ != Service::xrc)
+		return true;
+	ReceiveQueue *srq = port.strays().find_xrc_srq(number);
+	if (srq && qp.enter_srq(*srq))
+		return true;
+	qp.diagnosis().blame(because(FindingKind::no_such_srq, "the SRQ number {:#x} names {}",
+				     number, srq ? "an SRQ of another XRC domain" : "no XRC SRQ"));
+	return false;
 }
 
 void Connection::note_arrival()

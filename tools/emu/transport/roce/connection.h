@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-// What the two halves of an RC or UC QP share: the peer, and the way to it.
+// What the two halves of an RC, XRC or UC QP share: the peer, and the way to it.
 #pragma once
 
 #include "transport/roce/message.h"
@@ -23,6 +23,9 @@ public:
 
 	// Whether the packet is from the peer, and the QP can receive.
 	bool takes(const Arrival &arrival) const;
+	// Has an XRC target use the SRQ of that number, and blames the request if it cannot. Any
+	// other QP needs none.
+	bool enter_srq(u32 number);
 	// The first packet that comes before the QP is ready to send is reported to the host.
 	void note_arrival();
 	// Tells a c2 peer the kind of the mistake for which it is about to get this NAK.

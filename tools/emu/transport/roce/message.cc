@@ -33,6 +33,7 @@ void Message::assign(const WorkRequest &request, u64 request_tag, Sequence seque
 	buffer.assign(request.buffer);
 	headers = {.kind = kind_of(*operation),
 		   .solicited = request.solicited && operation->uses_receive(),
+		   .srq = request.remote_qp,
 		   .address = request.address,
 		   .rkey = request.stag,
 		   .length = buffer.length,

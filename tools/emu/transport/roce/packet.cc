@@ -6,7 +6,7 @@
 namespace c2::emu::roce {
 namespace {
 
-// What follows the BTH, and a datagram's DETH, in this order.
+// What follows the BTH, and a datagram's DETH or an XRC request's XRCETH, in this order.
 enum Part : u8 {
 	feth = 0x01,
 	reth = 0x02,
@@ -112,10 +112,17 @@ bool service_has(Service service, const Opcode &opcode)
 	case Service::ud:
 		return opcode.kind == Kind::send && opcode.first && opcode.last &&
 		       !(opcode.parts & ieth);
+	case Service::xrc:
+		return opcode.kind != Kind::flush && opcode.kind != Kind::atomic_write;
 	case Service::manufacturer:
 		return opcode.kind == Kind::acknowledge;
 	}
 	return false;
+}
+
+bool has_xrceth(const Packet &packet)
+{
+	return packet.service == Service::xrc && !is_response(packet.kind);
 }
 
 const Opcode &opcode_of(const Packet &packet)
@@ -149,6 +156,8 @@ void decode_extended_headers(HeaderReader &reader, u8 parts, Packet &packet)
 		packet.qkey = header.qkey;
 		packet.source_qp = header.source_qp & low_24_bits;
 	}
+	if (has_xrceth(packet))
+		packet.srq = reader.take<Be<u32>>() & low_24_bits;
 	if (parts & feth) {
 		const auto header = reader.take<Feth>();
 		packet.placement = header.selectivity_placement & 0xf;
@@ -205,6 +214,8 @@ u32 encode_headers(const Packet &packet, u32 payload_size, std::span<u8, max_hea
 		(packet.ack_request ? Bth::ack_request : 0) | packet.psn});
 	if (packet.service == Service::ud)
 		put(Deth{packet.qkey, packet.source_qp});
+	if (has_xrceth(packet))
+		put(Be<u32>(packet.srq & low_24_bits));
 	if (opcode.parts & feth)
 		put(Feth{{}, u8((packet.selectivity & 3) << 4 | (packet.placement & 0xf))});
 	if (opcode.parts & reth)

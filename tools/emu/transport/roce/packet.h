@@ -16,7 +16,7 @@ using namespace c2::roce;
 
 // The top three bits of the BTH's opcode. Other adapters drop what is a manufacturer's own. c2's
 // one such packet is a copy of the NAK that follows it, with a FindingKind in place of the MSN.
-enum class Service : u8 { rc = 0, uc = 1, ud = 3, manufacturer = 6 };
+enum class Service : u8 { rc = 0, uc = 1, ud = 3, xrc = 5, manufacturer = 6 };
 
 // What the opcode's other bits say, apart from the packet's place in its message.
 enum class Kind : u8 {
@@ -77,6 +77,8 @@ struct Packet {
 	// DETH.
 	u32 qkey = 0;
 	u32 source_qp = 0;
+	// XRCETH.
+	u32 srq = 0;
 	// FETH.
 	u8 placement = 0;
 	u8 selectivity = 0;
@@ -98,8 +100,8 @@ struct Packet {
 };
 
 inline constexpr u32 bth_size = 12;
-// The BTH and an AtomicETH.
-inline constexpr u32 max_headers_size = bth_size + 28;
+// The BTH, an XRCETH and an AtomicETH.
+inline constexpr u32 max_headers_size = bth_size + 4 + 28;
 
 // Writes the headers, and returns their size. The packet must be one that has an opcode.
 u32 encode_headers(const Packet &packet, u32 payload_size, std::span<u8, max_headers_size> out);

@@ -171,6 +171,8 @@ bool Port::deliver(u32 qp, const Arrival &arrival)
 		packet.service == Service::ud && entry != receivers_.end();
 	if (packet.service == Service::rc)
 		strays_.request(flow);
+	else if (packet.service == Service::xrc)
+		strays_.request(flow, QpType::xrc_target);
 	else
 		strays_.message(flow, packet.service == Service::uc ? QpType::unreliable
 								    : QpType::datagram);

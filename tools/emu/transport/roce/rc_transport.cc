@@ -4,8 +4,9 @@
 namespace c2::emu::roce {
 
 RcTransport::RcTransport(QueuePair &qp, Port &port)
-	: Transport(qp), connection_(qp, port, Service::rc), requester_(connection_),
-	  responder_(connection_)
+	: Transport(qp),
+	  connection_(qp, port, qp.type() == QpType::connected ? Service::rc : Service::xrc),
+	  requester_(connection_), responder_(connection_)
 {
 	port.add(qp.number(), *this);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-// A reliable connection: a requester and a responder on one path.
+// A reliable connection: a requester and a responder on one path. An XRC QP uses only one of them.
 #pragma once
 
 #include "transport/roce/requester.h"

@@ -109,6 +109,8 @@ void Responder::explain_sequence(const Packet &request, Sequence sequence)
 
 Verdict Responder::execute(const Packet &request)
 {
+	if (!connection_.enter_srq(request.srq))
+		return std::unexpected(Refusal::invalid_request);
 	if (!needs_response(request.kind))
 		return assembler_.take(request).transform([&] {
 			acknowledgeable_ = expected_;
@@ -142,8 +144,12 @@ Verdict Responder::execute(const Packet &request)
 Responder::Response Responder::response_to(const Packet &request, Sequence sequence) const
 {
 	const u32 length = request.kind == Kind::read ? request.length : 0;
-	return {request.kind, sequence, sequence + packet_count(length, connection_.path_mtu()),
-		msn_, Segment{request.rkey, length, request.address}};
+	return {request.kind,
+		sequence,
+		sequence + packet_count(length, connection_.path_mtu()),
+		msn_,
+		Segment{request.rkey, length, request.address},
+		request.srq};
 }
 
 Verdict Responder::check_resources(u32 qp_flags, Access access) const
@@ -333,7 +339,8 @@ bool Responder::send_packet(Response &response)
 			       .psn = psn_of(response.next),
 			       .msn = response.msn,
 			       .original = response.original};
-	if (!connection_.send(packet, part))
+	if ((part.length && !connection_.enter_srq(response.srq)) ||
+	    !connection_.send(packet, part))
 		return false;
 	response.begun = true;
 	++response.next;

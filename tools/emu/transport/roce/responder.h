@@ -29,6 +29,7 @@ private:
 		Sequence end;
 		u32 msn;
 		Segment source{}; // of a Read
+		u32 srq = 0;	  // whose PD has the source, on an XRC QP
 		u64 original = 0; // of an atomic
 		bool begun = false;
 		// A duplicate may come long after its Read has completed. So it holds no resource,

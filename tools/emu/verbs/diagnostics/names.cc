@@ -89,7 +89,11 @@ const char *name_of(QpState state)
 const char *name_of(QpType type)
 {
 	using enum QpType;
-	return look_up(type, {{connected, "RC"}, {unreliable, "UC"}, {datagram, "UD"}});
+	return look_up(type, {{connected, "RC"},
+			      {unreliable, "UC"},
+			      {datagram, "UD"},
+			      {xrc_initiator, "XRC initiator"},
+			      {xrc_target, "XRC target"}});
 }
 
 const char *name_of(AsyncEvent event)

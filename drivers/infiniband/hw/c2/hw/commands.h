@@ -40,6 +40,12 @@ struct QpParams {
 	u32 rq_slots, rq_sges;
 };
 
+struct XrcSrqParams {
+	u32 number;
+	u32 domain;
+	u32 cq; // the adapter's handle
+};
+
 // A create command fills in one of the next three structs. Each declares its handle last, so that
 // the adapter lets go before the memory is freed.
 
@@ -93,6 +99,10 @@ constexpr QpType wire_qp_type(c2_qp_type type)
 		return QpType::connected;
 	case C2_QPT_UC:
 		return QpType::unreliable;
+	case C2_QPT_XRC_INI:
+		return QpType::xrc_initiator;
+	case C2_QPT_XRC_TGT:
+		return QpType::xrc_target;
 	default:
 		return QpType::datagram;
 	}
@@ -186,6 +196,10 @@ public:
 	}
 	// The SRQ has its ring already.
 	virtual Result<> create_srq(const PdParams &, u32 /*id*/, HwSrq &) { return unsupported; }
+	virtual Result<> create_xrc_srq(const PdParams &, u32 /*id*/, const XrcSrqParams &, HwSrq &)
+	{
+		return unsupported;
+	}
 	virtual Result<> resize_srq(HwSrq &, SrqRing, u32 /*limit*/) { return unsupported; }
 	// Returns the limit that the SRQ then has.
 	virtual Result<u32> set_srq_limit(u32 /*srq*/, u32 /*limit*/) { return unsupported; }

@@ -120,6 +120,15 @@ extended::QpModify wire_qp_modify(u32 qp, const c2_qp_attr &attr, u32 mask)
 		.rnr_retry = attr.rnr_retry};
 }
 
+extended::SrqCreate wire_srq_create(const PdParams &pd, u32 id, const SrqRing &ring)
+{
+	return {.pd = pd.id,
+		.context = id,
+		.flags = queue_flags(pd),
+		.doorbell_page = doorbell_number(pd),
+		.queue = shape_of(*ring.pages, ring.info)};
+}
+
 // The adapter.
 
 Result<> ExtendedCommands::open_rnic()
@@ -327,15 +336,7 @@ Result<SrqRing> ExtendedCommands::allocate_srq_ring(const PdParams &pd, u32 slot
 
 Result<> ExtendedCommands::create_srq(const PdParams &pd, u32 id, HwSrq &srq)
 {
-	const extended::SrqCreate request = {.pd = pd.id,
-					     .context = id,
-					     .flags = queue_flags(pd),
-					     .doorbell_page = doorbell_number(pd),
-					     .queue = shape_of(*srq.ring.pages, srq.ring.info)};
-	const auto reply = TRY(queue_.call(request));
-	srq.handle.adopt(queue_, reply.srq);
-	srq.ring.info.queue_index = reply.queue_index;
-	return {};
+	return create_srq_with(wire_srq_create(pd, id, srq.ring), srq);
 }
 
 Result<> ExtendedCommands::resize_srq(HwSrq &srq, SrqRing ring, u32 limit)

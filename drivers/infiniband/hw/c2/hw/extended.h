@@ -56,6 +56,15 @@ public:
 protected:
 	Result<> open_rnic_with(u16 flags);
 
+	template <typename Request>
+	Result<> create_srq_with(const Request &request, HwSrq &srq)
+	{
+		const auto reply = TRY(queue_.call(request));
+		srq.handle.adopt(queue_, reply.srq);
+		srq.ring.info.queue_index = reply.queue_index;
+		return {};
+	}
+
 	Device &device_;
 	VerbsQueue &queue_;
 	AdapterMemory &memory_;
@@ -72,6 +81,7 @@ private:
 Path wire_path(const c2_path &path);
 c2_path host_path(const Path &wire);
 extended::QpModify wire_qp_modify(u32 qp, const c2_qp_attr &attr, u32 mask);
+extended::SrqCreate wire_srq_create(const PdParams &pd, u32 id, const SrqRing &ring);
 
 // What an extended adapter can do, whichever protocol its port speaks.
 inline constexpr Capabilities extension_capabilities = {

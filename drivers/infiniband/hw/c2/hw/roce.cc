@@ -83,6 +83,14 @@ public:
 				       reply.receive_psn & roce::max_psn};
 	}
 
+	Result<> create_xrc_srq(const PdParams &pd, u32 id, const XrcSrqParams &xrc,
+				HwSrq &srq) override
+	{
+		return create_srq_with(roce::XrcSrqCreate{wire_srq_create(pd, id, srq.ring),
+							  xrc.number, xrc.domain, xrc.cq},
+				       srq);
+	}
+
 	Result<u32> create_ah(const PdParams &pd, const c2_path &path) override
 	{
 		return address_handles_.insert({wire_path(path), wire_link_path(path), pd.id},
@@ -115,6 +123,7 @@ constexpr Capabilities roce_capabilities()
 	caps.kernel_datagrams = true;
 	caps.unreliable_connections = true;
 	caps.infiniband_states = true;
+	caps.xrc = true;
 	caps.placement_operations = true;
 	caps.ack_delay = 15; // 134 ms
 	caps.datagram_overhead = roce::packet_overhead;

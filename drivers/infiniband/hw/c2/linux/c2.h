@@ -99,6 +99,11 @@ struct c2_linux_pd {
 	struct c2_pd *core;
 };
 
+struct c2_linux_xrcd {
+	struct ib_xrcd ib;
+	struct c2_pd *core;
+};
+
 struct c2_linux_mr {
 	struct ib_mr ib;
 	struct c2_mr *core;

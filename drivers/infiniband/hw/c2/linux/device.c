@@ -35,6 +35,8 @@ static u64 device_cap_flags(const struct c2_capabilities *caps)
 		flags |= IB_DEVICE_RC_RNR_NAK_GEN;
 	if (caps->resizes_srqs)
 		flags |= IB_DEVICE_SRQ_RESIZE;
+	if (caps->xrc)
+		flags |= IB_DEVICE_XRC;
 	if (caps->placement_operations)
 		flags |= IB_DEVICE_FLUSH_GLOBAL | IB_DEVICE_ATOMIC_WRITE;
 	return flags;
@@ -192,6 +194,17 @@ static int c2_dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 	return 0;
 }
 
+static int c2_alloc_xrcd(struct ib_xrcd *xrcd, struct ib_udata *udata)
+{
+	return c2_pd_create(c2_adapter_of(xrcd->device), NULL, &c2_from(xrcd, xrcd)->core);
+}
+
+static int c2_dealloc_xrcd(struct ib_xrcd *xrcd, struct ib_udata *udata)
+{
+	c2_pd_destroy(c2_from(xrcd, xrcd)->core);
+	return 0;
+}
+
 static struct rdma_hw_stats *c2_alloc_hw_port_stats(struct ib_device *device, u32 port)
 {
 	/* The lifespan is 0, so that a count is never stale. */
@@ -226,6 +239,13 @@ static const struct ib_device_ops c2_device_ops = {
 static const struct ib_device_ops c2_iwarp_ops = {
 	.get_port_immutable = c2_iwarp_port_immutable,
 	.query_gid = c2_query_gid,
+};
+
+static const struct ib_device_ops c2_xrc_ops = {
+	.alloc_xrcd = c2_alloc_xrcd,
+	.dealloc_xrcd = c2_dealloc_xrcd,
+
+	INIT_RDMA_OBJ_SIZE(ib_xrcd, c2_linux_xrcd, ib),
 };
 
 static const struct ib_device_ops c2_counter_ops = {
@@ -264,6 +284,8 @@ static void set_ops(struct ib_device *device, const struct c2_capabilities *caps
 		ib_set_device_ops(device, &c2_srq_ops);
 		ib_set_device_ops(device, &c2_srq_post_ops);
 	}
+	if (caps->xrc)
+		ib_set_device_ops(device, &c2_xrc_ops);
 	if (!caps->bypass)
 		device->uverbs_cmd_mask |= BIT_ULL(IB_USER_VERBS_CMD_POST_SEND) |
 					   BIT_ULL(IB_USER_VERBS_CMD_POST_RECV) |

@@ -8,6 +8,8 @@ C2_SAME(C2_QPT_GSI, IB_QPT_GSI);
 C2_SAME(C2_QPT_RC, IB_QPT_RC);
 C2_SAME(C2_QPT_UC, IB_QPT_UC);
 C2_SAME(C2_QPT_UD, IB_QPT_UD);
+C2_SAME(C2_QPT_XRC_INI, IB_QPT_XRC_INI);
+C2_SAME(C2_QPT_XRC_TGT, IB_QPT_XRC_TGT);
 C2_SAME(C2_QPS_RESET, IB_QPS_RESET);
 C2_SAME(C2_QPS_INIT, IB_QPS_INIT);
 C2_SAME(C2_QPS_RTR, IB_QPS_RTR);
@@ -130,6 +132,8 @@ static int c2_destroy_qp(struct ib_qp *ib, struct ib_udata *udata)
 static int c2_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr, struct ib_udata *udata)
 {
 	struct c2_linux_qp *qp = c2_from(qp, ib);
+	struct c2_pd *pd = attr->qp_type == IB_QPT_XRC_TGT ? c2_from(xrcd, attr->xrcd)->core
+							   : c2_from(pd, ib->pd)->core;
 	struct c2_abi_qp_resp response = {};
 	struct c2_qp_init init = {
 		.send_cq = attr->send_cq ? c2_from(cq, attr->send_cq)->core : NULL,
@@ -148,8 +152,7 @@ static int c2_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr, struct i
 	u32 rdma_contexts;
 	int err;
 
-	if (attr->qp_type < IB_QPT_GSI || attr->qp_type > IB_QPT_UD || attr->create_flags ||
-	    attr->rwq_ind_tbl)
+	if (attr->qp_type > IB_QPT_XRC_TGT || attr->create_flags || attr->rwq_ind_tbl)
 		return -EOPNOTSUPP;
 	qp->signalling = attr->sq_sig_type;
 	refcount_set(&qp->references, 1);
@@ -158,7 +161,7 @@ static int c2_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr, struct i
 		qp->file = c2_context_of(udata)->ib.ufile;
 	else
 		qp->creator = get_pid(task_pid(current));
-	err = c2_qp_create(c2_from(pd, ib->pd)->core, &init, ib, &qp->core);
+	err = c2_qp_create(pd, &init, ib, &qp->core);
 	if (err) {
 		put_pid(qp->creator);
 		return err;
@@ -251,6 +254,7 @@ static int c2_query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask,
 		.send_cq = ib->send_cq,
 		.recv_cq = ib->recv_cq,
 		.srq = ib->srq,
+		.xrcd = ib->xrcd,
 		.cap = attr->cap,
 		.sq_sig_type = qp->signalling,
 		.qp_type = ib->qp_type,

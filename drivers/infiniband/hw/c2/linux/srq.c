@@ -12,18 +12,32 @@ static int c2_destroy_srq(struct ib_srq *ib, struct ib_udata *udata)
 	return 0;
 }
 
+static int create_core(struct c2_linux_srq *srq, const struct ib_srq_init_attr *init)
+{
+	struct ib_srq *ib = &srq->ib;
+	struct c2_pd *pd = c2_from(pd, ib->pd)->core;
+	int err;
+
+	if (init->srq_type == IB_SRQT_BASIC)
+		return c2_srq_create(pd, init->attr.max_wr, init->attr.max_sge, ib, &srq->core);
+	if (init->srq_type != IB_SRQT_XRC || !init->ext.xrc.xrcd)
+		return -EOPNOTSUPP;
+	err = c2_xrc_srq_create(pd, init->attr.max_wr, init->attr.max_sge,
+				c2_from(xrcd, init->ext.xrc.xrcd)->core,
+				c2_from(cq, init->ext.cq)->core, ib, &srq->core);
+	if (!err)
+		ib->ext.xrc.srq_num = c2_xrc_srq_number(srq->core);
+	return err;
+}
+
 static int c2_create_srq(struct ib_srq *ib, struct ib_srq_init_attr *init, struct ib_udata *udata)
 {
 	struct c2_linux_srq *srq = c2_from(srq, ib);
 	struct c2_abi_srq_resp response = {};
 	struct c2_queue_info info;
 	struct c2_pages *pages;
-	int err;
+	int err = create_core(srq, init);
 
-	if (init->srq_type != IB_SRQT_BASIC)
-		return -EOPNOTSUPP;
-	err = c2_srq_create(c2_from(pd, ib->pd)->core, init->attr.max_wr, init->attr.max_sge, ib,
-			    &srq->core);
 	if (err)
 		return err;
 

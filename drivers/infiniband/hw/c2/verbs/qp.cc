@@ -19,6 +19,10 @@ bool may_have(const Pd &pd, c2_qp_type type)
 		return pd.bypassed() ? caps.datagrams : caps.kernel_datagrams;
 	case C2_QPT_GSI:
 		return caps.kernel_datagrams && pd.params().privileged;
+	case C2_QPT_XRC_INI:
+		return caps.xrc && pd.bypassed();
+	case C2_QPT_XRC_TGT:
+		return caps.xrc;
 	}
 	return false;
 }
@@ -41,7 +45,10 @@ Result<> check(const Pd &pd, const c2_qp_init &init)
 		return fail(C2_EOPNOTSUPP);
 	if (!within_limits(pd.rnic().capabilities(), init))
 		return fail(C2_EINVAL);
-	if (!init.send_cq || !init.receive_cq)
+	if (init.type == C2_QPT_XRC_TGT)
+		return {};
+	if (!init.send_cq || !init.receive_cq ||
+	    (init.srq && static_cast<Srq *>(init.srq)->xrc_number()))
 		return fail(C2_EINVAL);
 
 	// Whoever posts to a queue must also be the one who polls its completions.
@@ -53,29 +60,51 @@ Result<> check(const Pd &pd, const c2_qp_init &init)
 	return {};
 }
 
+// An XRC initiator only sends. A target has no work of its own, and so no CQs.
+c2_qp_init without_unused_queues(c2_qp_init init)
+{
+	if (init.type == C2_QPT_XRC_TGT)
+		return {.type = init.type};
+	if (init.type == C2_QPT_XRC_INI) {
+		init.receive_cq = init.send_cq;
+		init.srq = nullptr;
+		init.max_receive_wr = init.max_receive_sge = 0;
+	}
+	return init;
+}
+
+u32 handle_of(const Cq *cq)
+{
+	return cq ? cq->handle() : 0;
+}
+
 } // namespace
 
 Qp::Qp(const Pd &pd, const c2_qp_init &init, void *owner)
-	: rnic_(pd.rnic()), send_cq_(*static_cast<Cq *>(init.send_cq)),
-	  receive_cq_(*static_cast<Cq *>(init.receive_cq)), srq_(static_cast<Srq *>(init.srq)),
-	  type_(init.type), signal_all_(init.signal_all), bypassed_(pd.bypassed()),
-	  queues_{.owner = owner}, send_poster_(rnic_.hardware()), receive_poster_(rnic_.hardware())
+	: rnic_(pd.rnic()), send_cq_(static_cast<Cq *>(init.send_cq)),
+	  receive_cq_(static_cast<Cq *>(init.receive_cq)), srq_(static_cast<Srq *>(init.srq)),
+	  type_(init.type), signal_all_(init.signal_all),
+	  bypassed_(pd.bypassed() || init.type == C2_QPT_XRC_TGT), queues_{.owner = owner},
+	  send_poster_(rnic_.hardware()), receive_poster_(rnic_.hardware())
 {
 }
 
-Result<Owned<Qp>> Qp::create(const Pd &pd, const c2_qp_init &init, void *owner)
+Result<Owned<Qp>> Qp::create(const Pd &pd, const c2_qp_init &asked, void *owner)
 {
+	const c2_qp_init init = without_unused_queues(asked);
 	TRY(check(pd, init));
 	auto qp = TRY(make<Qp>(pd, init, owner));
 	TRY(pd.rnic().qps().reserve(qp->entry_));
 	qp->queues_.number = qp->entry_.id();
 
-	const QpParams params = {.pd = pd.params(),
+	PdParams pd_params = pd.params();
+	pd_params.privileged &= init.type != C2_QPT_XRC_TGT;
+	const QpParams params = {.pd = pd_params,
 				 .id = qp->entry_.id(),
 				 .number = init.type == C2_QPT_GSI ? roce::gsi_qp : qp->entry_.id(),
 				 .type = init.type,
-				 .send_cq = qp->send_cq_.handle(),
-				 .receive_cq = qp->receive_cq_.handle(),
+				 .send_cq = handle_of(qp->send_cq_),
+				 .receive_cq = handle_of(qp->receive_cq_),
 				 .srq = qp->srq_ ? &qp->srq_->handle() : nullptr,
 				 .sq_slots = init.max_send_wr + 1,
 				 .sq_sges = larger(init.max_send_sge, 1),
@@ -117,20 +146,24 @@ void Qp::retire()
 	// The control mutex waits for an event handler that has found the QP. The two poll locks,
 	// in this order, wait for any poll that has.
 	const ControlGuard control = rnic_.lock_control();
-	receive_cq_.clean(receive_flush_, [&] { entry_.withdraw(); });
-	send_cq_.clean(send_flush_, [] {});
+	if (type_ == C2_QPT_XRC_TGT) {
+		entry_.withdraw();
+		return;
+	}
+	receive_cq_->clean(receive_flush_, [&] { entry_.withdraw(); });
+	send_cq_->clean(send_flush_, [] {});
 }
 
 c2_pages *Qp::describe(c2_qp_info &info) const
 {
 	info = hw_.info;
 	info.max_inline = smaller(info.max_inline, rnic_.capabilities().max_inline);
-	return bypassed_ ? hw_.pages.get() : nullptr;
+	return bypassed_ && type_ != C2_QPT_XRC_TGT ? hw_.pages.get() : nullptr;
 }
 
 QpQueues *Qp::queues_on(const Cq &cq)
 {
-	return !bypassed_ && (&cq == &send_cq_ || &cq == &receive_cq_) ? &queues_ : nullptr;
+	return !bypassed_ && (&cq == send_cq_ || &cq == receive_cq_) ? &queues_ : nullptr;
 }
 
 Result<> Qp::attach_multicast(const IpAddress &address)

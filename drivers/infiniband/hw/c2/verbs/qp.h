@@ -15,7 +15,7 @@ namespace c2::driver {
 
 class Qp : public c2_qp, Immovable {
 public:
-	static Result<Owned<Qp>> create(const Pd &pd, const c2_qp_init &init, void *owner);
+	static Result<Owned<Qp>> create(const Pd &pd, const c2_qp_init &asked, void *owner);
 	Qp(const Pd &pd, const c2_qp_init &init, void *owner);
 	~Qp() { retire(); }
 	// Ends the connection and all work. The QP can still be modified, to no effect.
@@ -80,12 +80,12 @@ private:
 	void abandon(Guarded &qp);
 
 	Rnic &rnic_;
-	Cq &send_cq_;
-	Cq &receive_cq_;
+	Cq *send_cq_; // both are null on an XRC target
+	Cq *receive_cq_;
 	Srq *srq_;
 	c2_qp_type type_;
 	bool signal_all_;
-	bool bypassed_;
+	bool bypassed_; // the driver posts nothing to it
 	IdTable<Qp>::Entry entry_;
 	HwQp hw_{};
 	Locked<Guarded, Mutex<C2_LOCK_QP>> guarded_;

@@ -119,9 +119,9 @@ void Qp::abandon(Guarded &qp)
 	transition(qp, Input::adapter_died);
 	qp.connection.end();
 	if (!bypassed_) {
-		send_cq_.flush(send_flush_);
+		send_cq_->flush(send_flush_);
 		if (!srq_)
-			receive_cq_.flush(receive_flush_);
+			receive_cq_->flush(receive_flush_);
 	}
 	if (had_failed)
 		return;

@@ -234,8 +234,10 @@ Result<> Qp::reset(Guarded &qp)
 	qp.connection.end();
 	qp.attributes = {};
 	qp.attributes_set = 0;
-	send_cq_.clean(send_flush_, [&] { send_poster_.clear(queues_.send); });
-	receive_cq_.clean(receive_flush_, [&] { receive_poster_.clear(queues_.receive); });
+	if (type_ == C2_QPT_XRC_TGT)
+		return {};
+	send_cq_->clean(send_flush_, [&] { send_poster_.clear(queues_.send); });
+	receive_cq_->clean(receive_flush_, [&] { receive_poster_.clear(queues_.receive); });
 	return {};
 }
 

@@ -24,7 +24,7 @@ int Qp::post_send(const void *&list)
 	};
 	const int code = send_poster_.post_list(queue, list, post);
 	if (needs_flush)
-		send_cq_.flush(send_flush_);
+		send_cq_->flush(send_flush_);
 	return code;
 }
 
@@ -43,7 +43,7 @@ int Qp::post_receive(const void *&list)
 	};
 	const int code = receive_poster_.post_list(queue, list, post);
 	if (needs_flush)
-		receive_cq_.flush(receive_flush_);
+		receive_cq_->flush(receive_flush_);
 	return code;
 }
 

@@ -3,13 +3,14 @@
 
 namespace c2::driver {
 
-Result<Owned<Srq>> Srq::create(const Pd &pd, u32 max_wr, u32 max_sge, void *owner)
+Result<Owned<Srq>> Srq::create(const Pd &pd, u32 max_wr, u32 max_sge, const Xrc *xrc, void *owner)
 {
 	Rnic &rnic = pd.rnic();
 	const Capabilities &caps = rnic.capabilities();
-	if (!caps.srqs)
+	if (!caps.srqs || (xrc && !(caps.xrc && pd.bypassed())))
 		return fail(C2_EOPNOTSUPP);
-	if (!max_wr || max_wr > caps.max_srq_wr || max_sge > caps.max_srq_sge)
+	if (!max_wr || max_wr > caps.max_srq_wr || max_sge > caps.max_srq_sge ||
+	    (xrc && !xrc->cq.bypassed()))
 		return fail(C2_EINVAL);
 
 	Commands &commands = rnic.commands();
@@ -17,7 +18,13 @@ Result<Owned<Srq>> Srq::create(const Pd &pd, u32 max_wr, u32 max_sge, void *owne
 	TRY(rnic.srqs().reserve(srq->entry_));
 	srq->hw_.ring =
 		TRY(commands.allocate_srq_ring(pd.params(), max_wr + 1, larger(max_sge, 1)));
-	TRY(commands.create_srq(pd.params(), srq->entry_.id(), srq->hw_));
+	if (xrc) {
+		TRY(rnic.qps().reserve(srq->xrc_number_));
+		const XrcSrqParams params = {srq->xrc_number(), xrc->domain.id(), xrc->cq.handle()};
+		TRY(commands.create_xrc_srq(pd.params(), srq->entry_.id(), params, srq->hw_));
+	} else {
+		TRY(commands.create_srq(pd.params(), srq->entry_.id(), srq->hw_));
+	}
 	if (!srq->bypassed_)
 		TRY(srq->make_queue());
 	srq->entry_.publish(*srq);

@@ -2,6 +2,7 @@
 // A shared receive queue.
 #pragma once
 
+#include "verbs/cq.h"
 #include "verbs/pd.h"
 #include "verbs/poster.h"
 
@@ -11,7 +12,14 @@ namespace c2::driver {
 
 class Srq : public c2_srq, Immovable {
 public:
-	static Result<Owned<Srq>> create(const Pd &pd, u32 max_wr, u32 max_sge, void *owner);
+	struct Xrc {
+		const Pd &domain;
+		const Cq &cq;
+	};
+
+	// `xrc` is null for a basic SRQ.
+	static Result<Owned<Srq>> create(const Pd &pd, u32 max_wr, u32 max_sge, const Xrc *xrc,
+					 void *owner);
 	Srq(const Pd &pd, void *owner)
 		: rnic_(pd.rnic()), pd_(pd), owner_(owner), bypassed_(pd.bypassed()),
 		  poster_(rnic_.hardware())
@@ -22,6 +30,7 @@ public:
 	const SrqHandle &handle() const { return hw_.handle; }
 	void *owner() const { return owner_; }
 	bool bypassed() const { return bypassed_; }
+	u32 xrc_number() const { return xrc_number_.id(); } // 0 for a basic SRQ
 	SharedReceiveQueue &queue() { return queue_; }
 	c2_pages *describe(c2_queue_info &info) const;
 
@@ -40,6 +49,8 @@ private:
 	void *owner_;
 	bool bypassed_;
 	IdTable<Srq>::Entry entry_;
+	// A completion names an XRC SRQ where it otherwise names a QP, so both draw on one table.
+	IdTable<Qp>::Entry xrc_number_;
 	HwSrq hw_{};
 	SrqRing next_ring_{}; // between the two steps of a resize
 	// The poster and the queue are unused if a process posts by itself.
