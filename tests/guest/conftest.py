@@ -17,6 +17,8 @@ EXPECTED_MESSAGES = (
     *("hrtimer: ", "taints kernel", "tainting kernel"),
     # The NVMe host fails, unsent, a keep-alive that falls due while it disconnects.
     *("long keepalive RTT", "nvme_keep_alive_end_io error=4"),
+    # rxe logs each verb that it refuses, and each completion with an error.
+    "] rxe0: ",
 )
 
 

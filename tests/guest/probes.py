@@ -20,9 +20,6 @@ RXE = pytest.param("rxe", marks=pytest.mark.long)
 ROCE_AND_RXE = pytest.param("roce,rxe", marks=pytest.mark.long)
 FOUR_ROCE = pytest.param("roce,roce,roce,roce", marks=pytest.mark.long)
 
-# rxe logs this for each completion with an error.
-RXE_MESSAGE = "non-flush error status"
-
 IBV_WR_RDMA_WRITE = 0
 IBV_WR_SEND = 2
 IBV_WR_SEND_WITH_IMM = 3

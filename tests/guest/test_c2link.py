@@ -16,7 +16,7 @@ import pytest
 from c2lab import build
 from c2lab.paths import BUILD, CHECKOUT
 from dev import workloads
-from probes import ROCE, ROCE_AND_RXE, RXE_MESSAGE, carrying, dropping, eventually, resources
+from probes import ROCE, ROCE_AND_RXE, carrying, dropping, eventually, resources
 
 PEER = build.PROGRAMS / "c2link_peer"
 DEVICE_TEST = build.PROGRAMS / "c2link_device_test"
@@ -109,7 +109,7 @@ def test_common_from_c2_to_siw(lab, expected_messages):
 @LONG
 @pytest.mark.lab(*OTHERS, ROCE_AND_RXE)
 def test_common_on_software_devices(lab, expected_messages):
-    expected_messages += [RXE_MESSAGE, SIW_MESSAGE]
+    expected_messages.append(SIW_MESSAGE)
     run_common_tests(lab.b, lab.a)
 
 
@@ -216,7 +216,7 @@ def test_datagrams_survive_faults(lab, expected_messages):
 @pytest.mark.reconfigures
 @pytest.mark.lab(*USUAL, *OTHERS)
 def test_million_datagrams_survive_100_faults(lab, expected_messages):
-    expected_messages += [*ADAPTER_MESSAGES, RXE_MESSAGE, SIW_MESSAGE]
+    expected_messages += [*ADAPTER_MESSAGES, SIW_MESSAGE]
     faults = ["reset"] * 70 + ["link"] * 20 + ["adapter"] * 10
     random.Random(1).shuffle(faults)
     send_through_faults(lab, 1_000_000 // PORTS, faults)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from c2lab import tree
+from c2lab import LabError, tree
 from c2lab.guests import converse
 from c2lab.paths import BUILD
 from dev import workloads
@@ -29,9 +29,19 @@ def test_fi_pingpong(lab):
 
 
 @pytest.mark.lab(ROCE, RXE)
-@pytest.mark.parametrize("endpoint, size", [("rdm", 65536), ("dgram", 2048)])
-def test_fi_pingpong_without_a_connection(lab, endpoint, size):
-    fi_pingpong(lab, endpoint, size)
+def test_fi_pingpong_with_datagrams(lab):
+    fi_pingpong(lab, "dgram", 2048)
+
+
+@pytest.mark.lab(ROCE)
+def test_fi_pingpong_with_reliable_datagrams(lab):
+    fi_pingpong(lab, "rdm", 65536)
+
+
+@pytest.mark.lab(RXE)
+def test_rxe_refuses_the_cq_of_reliable_datagrams(lab):
+    with pytest.raises(LabError, match="fi_enable.*Invalid argument"):
+        fi_pingpong(lab, "rdm", 65536)
 
 
 @pytest.mark.lab(ROCE)

@@ -10,7 +10,7 @@ from c2lab import build, faults
 from c2lab.config import MTU
 from c2lab.guests import converse
 from dev import workloads
-from probes import FOUR_ROCE, IBV_WR_RDMA_WRITE, IBV_WR_SEND, ROCE, ROCE_AND_RXE, RXE_MESSAGE
+from probes import FOUR_ROCE, IBV_WR_RDMA_WRITE, IBV_WR_SEND, ROCE, ROCE_AND_RXE
 from probes import capture, carrying, connected, counters
 
 with_each_peer = pytest.mark.lab(ROCE, ROCE_AND_RXE)
@@ -55,7 +55,6 @@ def test_tshark_decodes_the_traffic(lab, tmp_path):
 @with_each_peer
 def test_a_refusal_reaches_the_peer_and_harms_no_other_qp(lab, tmp_path, expected_messages):
     """The endpoint writes with its own key, which is not the peer's."""
-    expected_messages.append(RXE_MESSAGE)
     pcap = tmp_path / "refusal.pcap"
     other_server, other_client = connected(lab.a, lab.b, workloads.unused_port())
     with capture(lab, pcap):

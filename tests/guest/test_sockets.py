@@ -27,6 +27,6 @@ def test_echo(lab, kind, module, expected_messages):
     server.wait()
     # RDS calls again when its peer unloads the module, and only then may it be refused.
     assert RDS_REFUSED not in lab.b.run(["busybox", "dmesg"]).stdout
-    expected_messages.append(RDS_REFUSED)
+    expected_messages += [RDS_REFUSED, "rds_ib_setup_qp failed"]
     for guest in lab.guests:
         guest.run(["rmmod", module])

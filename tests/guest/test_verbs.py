@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from c2lab import build
-from probes import ROCE, RXE, RXE_MESSAGE, documented, eventually, resources
+from probes import ROCE, RXE, documented, eventually, resources
 
 PROGRAM = build.PROGRAMS / "verbs_test"
 CLASSIC_ONLY = re.compile(r"Classic\.")
@@ -84,9 +84,8 @@ def test_roce(lab, case):
 
 @pytest.mark.lab(RXE)
 @pytest.mark.parametrize("case", cases_but(CLASSIC_ONLY, IWARP_ONLY, NOT_ON_RXE))
-def test_rxe(lab, case, expected_messages):
+def test_rxe(lab, case):
     """The manual lists exactly the cases in which rxe differs."""
-    expected_messages.append(RXE_MESSAGE)
     listed = documented("coming-from-rxe.md", "Where they differ", column=-1)
     differs = any(fnmatch.fnmatch(case.partition("/")[0], pattern) for pattern in listed)
     process = start_case(lab.a, case)

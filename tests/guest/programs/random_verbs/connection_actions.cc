@@ -54,7 +54,7 @@ rdma_conn_param some_parameters(Thread &thread, rdma_cm_id *id)
 		.qp_num = some_qp_number(thread)};
 }
 
-// An id has a context from a connect until the event that gives its outcome.
+// An id has a context from a connect or an accept until the event that gives its outcome.
 bool is_connecting(const rdma_cm_id *id)
 {
 	return id->context != nullptr;
@@ -72,7 +72,10 @@ int connect(Thread &thread, rdma_cm_id *id)
 int accept(Thread &thread, rdma_cm_id *id)
 {
 	rdma_conn_param parameters = some_parameters(thread, id);
-	return rdma_accept(id, &parameters);
+	const int result = rdma_accept(id, &parameters);
+	if (result == 0 && is_roce())
+		id->context = id;
+	return result;
 }
 
 // A request that is not accepted is dropped at once, so that its caller does not wait.
@@ -149,7 +152,7 @@ Outcome call_out_of_turn(Thread &thread)
 	// librdmacm needs a device for these.
 	if (!id || !id->verbs)
 		return Outcome::skipped;
-	// Answering an id that is connecting leads to a BUG in iw_cm, on any device (quirks.md).
+	// Neither iw_cm nor ib_cm copes with an answer on an id that is connecting (quirks.md).
 	const bool may_answer = !is_connecting(id);
 	switch (thread.dice.below(5)) {
 	case 0:

@@ -210,6 +210,7 @@ Verdict Responder::execute_atomic(const Packet &request)
 			original = target.fetch_add(request.swap_or_add);
 		else
 			target.compare_exchange_strong(original, request.swap_or_add);
+		connection_.count(Counter::tx_bytes) += sizeof original;
 		if (atomics_.size() == limits::read_depth)
 			atomics_.pop();
 		atomics_.push({expected_, original});
