@@ -32,6 +32,7 @@ inline constexpr u32 bind = 0x04;
 inline constexpr u32 stag_zero = 0x08;
 inline constexpr u32 answer_reads = 0x20;
 inline constexpr u32 atomic = 0x40; // extension
+inline constexpr u32 flush = 0x80;  // RoCE port
 } // namespace qp_flag
 
 namespace memory_flag {

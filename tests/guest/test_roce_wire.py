@@ -53,7 +53,7 @@ def test_tshark_decodes_the_traffic(lab, tmp_path):
 
 
 @with_each_peer
-def test_a_refusal_reaches_the_peer_and_harms_no_other_qp(lab, tmp_path, expected_messages):
+def test_a_refusal_reaches_the_peer_and_harms_no_other_qp(lab, tmp_path):
     """The endpoint writes with its own key, which is not the peer's."""
     pcap = tmp_path / "refusal.pcap"
     other_server, other_client = connected(lab.a, lab.b, workloads.unused_port())

@@ -71,7 +71,7 @@ struct RoceSettings {
 	u8 timeout = 0; // for ever, so that a slow machine causes no retry
 	u8 retry_count = 7;
 	u8 rnr_retry = 7;
-	u32 flags = qp_flag::write | qp_flag::answer_reads | qp_flag::atomic;
+	u32 flags = qp_flag::write | qp_flag::answer_reads | qp_flag::atomic | qp_flag::flush;
 	QpState state = QpState::ready_to_send;
 };
 

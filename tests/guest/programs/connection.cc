@@ -35,7 +35,7 @@ ibv_qp_attr attributes(const QpOptions &options, uint32_t peer)
 	ibv_qp_attr attr{};
 	attr.port_num = 1;
 	attr.qkey = q_key;
-	attr.qp_access_flags = remote_access | IBV_ACCESS_REMOTE_ATOMIC;
+	attr.qp_access_flags = options.access;
 	if (options.type != IBV_QPT_UD)
 		attr.ah_attr = route_to(gid(options.gid_index), options.gid_index);
 	attr.path_mtu = options.mtu;

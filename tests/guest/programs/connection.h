@@ -28,6 +28,7 @@ struct QpOptions {
 
 	// The rest is for a connection by GID.
 	int gid_index = ipv4_gid;
+	unsigned access = remote_access | IBV_ACCESS_REMOTE_ATOMIC;
 	ibv_mtu mtu = IBV_MTU_1024;
 	uint32_t send_psn = 0;
 	uint32_t receive_psn = 0;

@@ -107,10 +107,12 @@ TEST(RoceUnreliable, ReadsAndAtomicsFailAtPost)
 
 // Builds one signalled request with the ibv_wr_*() calls, on a connection of its own.
 template <typename Build>
-ibv_wc perform_built(Build build)
+ibv_wc perform_built(Build build, unsigned qp_access = remote_access | IBV_ACCESS_FLUSH_GLOBAL |
+						       IBV_ACCESS_FLUSH_PERSISTENT)
 {
 	const Pair pair(Link::gid,
-			{.send_operations = IBV_QP_EX_WITH_FLUSH | IBV_QP_EX_WITH_ATOMIC_WRITE});
+			{.send_operations = IBV_QP_EX_WITH_FLUSH | IBV_QP_EX_WITH_ATOMIC_WRITE},
+			{.access = qp_access});
 	ibv_qp_ex *qp = ibv_qp_to_qp_ex(pair.client->qp());
 	ibv_wr_start(qp);
 	qp->wr_flags = IBV_SEND_SIGNALED;
@@ -163,6 +165,16 @@ TEST(RoceFlush, CompletesForARangeAndForARegion)
 		EXPECT_EQ(wc.status, IBV_WC_SUCCESS);
 		EXPECT_EQ(wc.opcode, IBV_WC_FLUSH);
 	}
+}
+
+TEST(RoceFlush, NeedsTheQpsPermission)
+{
+	const Region region(64, remote_access | IBV_ACCESS_FLUSH_GLOBAL);
+	const auto build = [&](ibv_qp_ex *qp) {
+		ibv_wr_flush(qp, region.mr()->rkey, region.address(), 64, IBV_FLUSH_GLOBAL,
+			     IBV_FLUSH_RANGE);
+	};
+	EXPECT_EQ(perform_built(build, remote_access).status, IBV_WC_REM_INV_REQ_ERR);
 }
 
 TEST(RoceFlush, NeedsItsPermissionAndItsRange)

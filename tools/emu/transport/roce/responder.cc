@@ -234,6 +234,8 @@ Verdict Responder::execute_flush(const Packet &request)
 {
 	if (!request.placement || request.selectivity > FlushOperands::whole_region)
 		return malformed(qp_, "the Flush has no placement type, or an unknown selectivity");
+	if (!(qp_.attributes().flags & qp_flag::flush))
+		return invalid(qp_, qp_lacks_right(Access::remote_flush));
 	const bool whole = request.selectivity == FlushOperands::whole_region;
 	const AccessError error =
 		qp_.memory().locate({request.rkey, whole ? 0 : request.length, request.address},

@@ -26,7 +26,8 @@ u32 wire_qp_flags(u32 access)
 {
 	return (access & C2_ACCESS_REMOTE_WRITE ? qp_flag::write : 0) |
 	       (access & C2_ACCESS_REMOTE_READ ? qp_flag::answer_reads : 0) |
-	       (access & C2_ACCESS_REMOTE_ATOMIC ? qp_flag::atomic : 0);
+	       (access & C2_ACCESS_REMOTE_ATOMIC ? qp_flag::atomic : 0) |
+	       (access & C2_ACCESS_FLUSH_GLOBAL ? qp_flag::flush : 0);
 }
 
 u32 wire_qp_mask(u32 mask)
