@@ -65,7 +65,8 @@ protected:
 
 	static void make_ready_to_receive(const End &end, const End &peer, u32 psn)
 	{
-		ASSERT_EQ(modify(end, {.state = C2_QPS_INIT, .access = access}, C2_QP_ACCESS_FLAGS),
+		ASSERT_EQ(modify(end, {.state = C2_QPS_INIT, .access = end.access},
+				 C2_QP_ACCESS_FLAGS),
 			  0);
 		ASSERT_EQ(modify(end,
 				 {.state = C2_QPS_RTR,

@@ -238,7 +238,8 @@ Cause why_not_modified(const ibv_qp &qp, ibv_qp_state from, bool by_cm, const ib
 			return {FindingKind::bad_modify, "has cur_qp_state %s, and the QP is in %s",
 				state_name(attr.cur_qp_state), state_name(from)};
 		// A new iWARP QP is in INIT already, but its program takes it to be in RESET.
-		const bool is_new = qp.state == IBV_QPS_RESET && from == IBV_QPS_INIT && to == from;
+		const bool is_new = qp.state == IBV_QPS_RESET && from == IBV_QPS_INIT &&
+				    to == from && mask & IBV_QP_STATE;
 		if (Cause cause = check_transition(qp.qp_type, from, to, mask))
 			return is_new ? check_transition(qp.qp_type, qp.state, to, mask) : cause;
 		if (by_cm) {
