@@ -85,8 +85,8 @@ def leaks(lab):
 class Labs(pytest_plugin.Labs):
     """A kind is as for --device, then options for c2emu.
 
-    With "released=a" after them, guest a has the last release's c2emu. A lab has two guests, unless
-    its kind names more devices.
+    With "released=a" after them, guest a has the last release's c2emu, and "memory=4G" is as
+    --memory. A lab has two guests, unless its kind names more devices.
     """
 
     def __init__(self, config):
@@ -97,6 +97,7 @@ class Labs(pytest_plugin.Labs):
 
     def make(self, kind):
         kind, _, released = kind["device"].replace("c2", self._device).partition(" released=")
+        kind, _, memory = kind.partition(" memory=")
         devices, *options = kind.split()
         if released:
             release.ensure_built(self._options["kernel"])
@@ -104,7 +105,8 @@ class Labs(pytest_plugin.Labs):
         name = os.environ.get("C2_LAB", "test")
         nodes = max(2, len(devices.split(",")))
         adapters = {"emulator_options": options, "emulators": emulators}
-        return Lab(name=name, strict=True, device=devices, nodes=nodes, **adapters, **self._options)
+        guests = {"nodes": nodes, "memory": memory or "1G", **self._options}
+        return Lab(name=name, strict=True, device=devices, **adapters, **guests)
 
     def tidy(self, lab, item, failure):
         """These tests undo their own faults, which saves a boot after each."""

@@ -1,14 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The quick set of fabtests, for the verbs provider. The RoCE port passes all that rxe does."""
 
-import re
-
 import pytest
 
 import fabtests
-from probes import ROCE, RXE, carrying
+from probes import carrying
 
-PASSED_BY_NEITHER = re.compile(r"XXX")
+pytestmark = pytest.mark.long
+
+# Its client fails in fi_connect().
+PASSED_BY_NEITHER = "fi_msg_sockets"
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -16,18 +17,17 @@ def built():
     fabtests.ensure_built()
 
 
-@pytest.mark.lab(ROCE)
+# The tests' buffers do not fit in 1 GiB.
+@pytest.mark.lab("roce memory=4G")
 @pytest.mark.parametrize("group", ["unit", "functional", "short"])
 def test_roce_passes(lab, group):
-    commands = [each for each in fabtests.commands(group) if not PASSED_BY_NEITHER.match(each)]
+    commands = [each for each in fabtests.commands(group) if each != PASSED_BY_NEITHER]
     assert commands
     with carrying(lab, 0 if group == "unit" else 1 << 20):
         failures = [str(end) for each in commands for end in fabtests.run(lab, group, each)]
     assert not failures, "\n".join(failures)
 
 
-@pytest.mark.lab(RXE)
+@pytest.mark.lab("rxe")
 def test_rxe_does_not_pass_the_rest(lab):
-    for group in "unit", "functional", "short":
-        for command in filter(PASSED_BY_NEITHER.match, fabtests.commands(group)):
-            assert fabtests.run(lab, group, command), command
+    assert "fi_connect()" in str(fabtests.run(lab, "functional", PASSED_BY_NEITHER))

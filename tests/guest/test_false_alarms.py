@@ -16,14 +16,14 @@ A = "192.0.2.1"
 SEEDS = [None, *range(1, 11)]
 
 
-def under_each_seed(lab, workload):
+def under_each_seed(lab, workload, real_hazard=None):
     """Return the errors that were found."""
     for seed in SEEDS:
         print(f"--check --shuffle {seed}")
         lab.set_checks(check=True, shuffle=seed)
         workload()
         hazards = [finding for finding in lab.findings() if finding.severity == "hazard"]
-        assert not hazards, to_text(hazards)
+        assert all(hazard.kind == real_hazard for hazard in hazards), to_text(hazards)
     print(to_text(errors := lab.findings()))
     return errors
 
@@ -70,8 +70,12 @@ def test_mpi_over_ucx(lab):
 
 @on_both_ports
 def test_the_tests_of_c2link(lab):
-    """These tests provoke errors, by calling closed ports and by cutting connections."""
-    under_each_seed(lab, lambda: test_c2link.run_common_tests(lab.b, lab.a))
+    """These tests provoke errors, by calling closed ports and by cutting connections.
+
+    One of them sends all the private data that the port takes, which on iWARP is too much for RoCE.
+    """
+    hazard = None if lab.config.devices[0].speaks_roce else "private-data"
+    under_each_seed(lab, lambda: test_c2link.run_common_tests(lab.b, lab.a), hazard)
 
 
 @on_both_ports
@@ -79,6 +83,10 @@ def test_perftest_really_overwrites_its_messages(lab):
     """Receives for 1,000 messages are posted at once, all into one buffer (quirks.md)."""
     workloads.perftest(lab.a, lab.b, ["ib_send_bw", "-R", "-s", 8192, "-n", 1000])
     print(to_text(found := lab.findings()))
-    assert {(each.node, each.kind) for each in found} == {("a", "overlapping-receives")}
+    kinds = {"overlapping-receives"}
+    if not lab.config.devices[0].speaks_roce:
+        # It rewrites a credit that is on its way, and ignores the failure of an ibv_modify_qp.
+        kinds |= {"buffer-changed", "bad-modify"}
+    assert {(each.node, each.kind) for each in found} == {("a", kind) for kind in kinds}
     assert c2lab(lab, "report").returncode == 1
-    assert c2lab(lab, "report", "--suppress", "overlapping-receives").returncode == 0
+    assert c2lab(lab, "report", "--suppress", ",".join(kinds)).returncode == 0

@@ -126,6 +126,8 @@ def _system(name: str, purpose: str, *files: str) -> Stage:
 
 
 _ROCE_TESTS = "tests/guest --long -m roce"
+# The kernel has no part in the findings, and the manual describes only 6.12's rxe.
+_ROCE_DRIVER_TESTS = f"{_ROCE_TESTS} -k 'not ([rxe or gallery or false_alarms or fabtests)'"
 _LINT = Stage("lint", "the static checks but clang-tidy", _quick_checks)
 _TIDY = Stage("clang-tidy", "clang-tidy, in idle CPU time", _clang_tidy, in_background=True)
 _SHORT_STAGES = [
@@ -155,11 +157,13 @@ STAGES = [
     _pytest(
         "guest-debug", "guest tests on the debug kernel", "tests/guest --kernel debug --patience 4"
     ),
-    _pytest("roce-latest", "the RoCE port on the newest kernel", f"{_ROCE_TESTS} --kernel latest"),
+    _pytest(
+        "roce-latest", "the RoCE port on the newest kernel", f"{_ROCE_DRIVER_TESTS} --kernel latest"
+    ),
     _pytest(
         "roce-debug",
         "the RoCE port on the debug kernel",
-        f"{_ROCE_TESTS} --kernel debug --patience 4",
+        f"{_ROCE_DRIVER_TESTS} --kernel debug --patience 4",
     ),
     _pytest(
         "random-verbs",
