@@ -162,7 +162,7 @@ def complaints(lab, expected):
         log = lab.files.emulator_log(node.name)
         if node.device.emulated and not status[node.name]["emulator_pid"]:
             found.append(f"{node.name}: c2emu has ended:\n{tail(log)}")
-        if node.device == "classic" and re.search("refused|departs from", log.read_text()):
+        if node.device == "classic" and re.search(": refused |departs from", log.read_text()):
             found.append(f"{node.name}: the driver went beyond the classic card:\n{tail(log)}")
     return found
 
