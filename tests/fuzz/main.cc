@@ -13,9 +13,11 @@
 
 // With the usual quarantine of 256 MiB, nearly every allocation gets fresh pages, and most of the
 // time goes into page faults. This much still holds all that several inputs have freed.
+// Recording where each block was allocated takes a tenth of the time. To see that for a crash, run
+// its input with ASAN_OPTIONS=malloc_context_size=30.
 extern "C" const char *__asan_default_options()
 {
-	return "quarantine_size_mb=16:allocator_release_to_os_interval_ms=-1";
+	return "quarantine_size_mb=16:allocator_release_to_os_interval_ms=-1:malloc_context_size=0";
 }
 
 extern "C" int LLVMFuzzerInitialize(int *, char ***)
