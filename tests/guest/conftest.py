@@ -18,7 +18,7 @@ EXPECTED_MESSAGES = (
     # The NVMe host fails, unsent, a keep-alive that falls due while it disconnects.
     *("long keepalive RTT", "nvme_keep_alive_end_io error=4"),
     # rxe logs each verb that it refuses, and each completion with an error.
-    "] rxe0: ",
+    *("] rxe0: ", "make_send_cqe: ", "do_complete: "),
 )
 
 

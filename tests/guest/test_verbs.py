@@ -28,7 +28,9 @@ LONG = re.compile(
 LONG_ON_CLASSIC = re.compile(r"Count\.|Cm\.BothSidesDisconnectAtOnce")
 # rxe advertises more of these than a guest has memory for.
 NOT_ON_RXE = re.compile(
-    r"(Extended)?Count\.|.*(OverFourGib|\.Largest)|.*Size\.(WorkQueue|SharedQueue|AnOrdinaryUser)"
+    r"(Extended)?Count\.|.*(OverFourGib|\.Largest)|.*Size\.(WorkQueue|SharedQueue|AnOrdinaryUser)|"
+    # rxe cannot clean up after this one (quirks.md).
+    r"Datagram\.AGroupUnderTwoLids"
 )
 COUNTS_OBJECTS = re.compile(r"Count\.|Scale\.|Cm\.BothSidesDisconnectAtOnce")
 

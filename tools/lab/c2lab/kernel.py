@@ -50,6 +50,9 @@ series=$1 config=$2
 sed -i 's/(rc == -EEXIST && !(attrs/(0 \\&\\& !(attrs/' kernel/dma/debug.c
 sed -i '/^.ib_dma_sync_single_for_cpu(ib_dev, tx_desc/s/ib_dma/if (0) &/' \\
     drivers/infiniband/ulp/isert/ib_isert.c
+# lockdep would take the lock of nvmet's listener for those of its connections.
+nested='mutex_lock_nested(\\1, 2 * (id_priv->state == RDMA_CM_LISTEN))'
+sed -i '/^void rdma_destroy_id/,/^}/s/mutex_lock(\\(.*\\))/'"$nested/" drivers/infiniband/core/cma.c
 make KCONFIG_ALLCONFIG="$config" allnoconfig
 if grep ^CONFIG "$config" | grep -vxFf .config; then
     echo "The kernel does not take those options."
