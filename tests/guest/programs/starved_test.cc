@@ -44,7 +44,8 @@ TEST(Starved, EachCreateVerb)
 	Bytes memory(1 << 20);
 	starve("open", [] { return ibv_open_device(context()->device); }, ibv_close_device);
 	starve("PD", [] { return ibv_alloc_pd(context()); });
-	starve("CQ", [] { return ibv_create_cq(context(), 1000, nullptr, nullptr, 0); });
+	// For a CQ of more than a page, the provider would try again with less.
+	starve("CQ", [] { return ibv_create_cq(context(), 10, nullptr, nullptr, 0); });
 	starve("MR", [&] { return ibv_reg_mr(domain, memory.data(), memory.size(), 0); });
 	starve("QP", [&] {
 		ibv_qp_init_attr attr = init_attr({}, cq.get());
