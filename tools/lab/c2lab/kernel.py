@@ -54,7 +54,7 @@ sed -i '/^.ib_dma_sync_single_for_cpu(ib_dev, tx_desc/s/ib_dma/if (0) &/' \\
 nested='mutex_lock_nested(\\1, 2 * (id_priv->state == RDMA_CM_LISTEN))'
 sed -i '/^void rdma_destroy_id/,/^}/s/mutex_lock(\\(.*\\))/'"$nested/" drivers/infiniband/core/cma.c
 # Linux leaks the task whose context a driver has failed to make.
-sed -i 's/^\\(..\\)\\(kfree(attrs->context)\\)/\\1rdma_restrack_put(\\&attrs->context->res); \\2/' \\
+sed -i 's/^..kfree(attrs->context)/rdma_restrack_put(\\&attrs->context->res); &/' \\
     drivers/infiniband/core/uverbs_std_types_device.c
 make KCONFIG_ALLCONFIG="$config" allnoconfig
 if grep ^CONFIG "$config" | grep -vxFf .config; then
