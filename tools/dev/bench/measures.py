@@ -94,6 +94,14 @@ def with_loss(measure: Callable[[Subject], Figures], subject: Subject) -> Figure
             guest.fault("loss", percent=0)
 
 
+def with_check(measure: Callable[[Subject], Figures], subject: Subject) -> Figures:
+    subject.lab.set_checks(check=True)
+    try:
+        return measure(subject)
+    finally:
+        subject.lab.set_checks()
+
+
 def _ucx_perftest(subject: Subject, test: str, size: int, count: int) -> list[float]:
     """Return the figures of its last line, which begin with the number of iterations."""
     port = workloads.unused_port()

@@ -51,16 +51,22 @@ def _variant(prefix: str, measure: Measure, subjects: tuple[str, ...]) -> Measur
     return dataclasses.replace(measure, subjects=subjects, prefix=prefix)
 
 
+def _checked(measure: Measure) -> Measure:
+    return Measure(partial(measures.with_check, measure.run), measure.figures, PORTS, "checked_")
+
+
 def _all_groups() -> list[Group]:
     sends = [
         *(_latency("send", size) for size in PLOT_SIZES),
         _variant("plain_", _latency("send"), PLAIN_PORTS),
         _variant("gid_", _latency("send", 64, "-x", 1), (C2,)),
         _variant("event_", _latency("send", 64, "-e"), PORTS),
+        _checked(_latency("send")),
     ]
     write = _bandwidth("write")
     writes = [
         write,
+        _checked(write),
         Measure(partial(measures.at_mtu_1500, write.run), write.figures, (ROCE,), "mtu_"),
         Measure(partial(measures.with_loss, write.run), write.figures, (ROCE,), "loss_"),
         *(_bandwidth("write", size) for size in PLOT_SIZES if size != 64 * KIB),
