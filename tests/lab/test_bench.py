@@ -41,3 +41,5 @@ def test_a_lower_figure_is_held_against_the_lowest():
 
 def test_a_row_without_a_figure_is_missed():
     assert row_with("idle").missed_by({"c2": {"idle": [0.0]}, "roce": {}}) == ["roce"]
+    no_peer = {"c2": {"nvme_random": [5.0]}, "roce": {"nvme_random": [5.0]}, "siw": {}}
+    assert row_with("nvme_random").missed_by(no_peer) == ["c2", "roce"]

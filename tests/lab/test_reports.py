@@ -3,7 +3,6 @@
 
 from c2lab.steps import LabError
 from dev import workloads
-from dev.bench.report import Row
 from dev.check import Tally
 
 JUNIT = """<testsuite>
@@ -40,15 +39,3 @@ def test_failed_stage_is_named():
 def test_perftest_rows():
     report = " GID: 02:194\n #bytes #iterations t_min\n 64  1000  1.5\t2.5\n 128 5 3.0\n----\n"
     assert workloads.perftest_rows(report) == {64: [1000, 1.5, 2.5], 128: [5, 3.0]}
-
-
-def test_targets_hold_the_median_against_the_better_peer():
-    samples = {"c2": {"x": [1, 40, 900]}, "siw": {"x": [200]}, "rxe": {"x": [10]}}
-    assert Row("x", "", lower_is_better=True).score(samples) == 4
-    assert Row("x", "", target=0.2).is_met(samples)
-    assert not Row("x", "", target=0.21).is_met(samples)
-
-
-def test_target_without_a_figure_is_not_met():
-    assert not Row("x", "", target=1).is_met({"c2": {"x": [5]}, "siw": {}})
-    assert not Row("x", "", target=1).is_met({"c2": {}, "siw": {"x": [5]}})
