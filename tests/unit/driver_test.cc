@@ -122,6 +122,22 @@ TEST_P(Driver, ABadLocalKeyFailsThatRequest)
 	EXPECT_EQ(next_event(a->id).kind, c2_cm_event::C2_CM_CLOSE);
 }
 
+TEST_P(Driver, AQpIsInErrorAsSoonAsItsFailedRequestHasBeenPolled)
+{
+	connect();
+	c2_sge sge = a->sge(8);
+	++sge.lkey;
+	ASSERT_EQ(a->post({.wr_id = 1, .opcode = C2_WR_SEND}, sge), 0);
+	host.working = false; // the driver's events wait
+	EXPECT_EQ(a->outcome(), is(1, C2_WC_LOC_PROT_ERR));
+	c2_qp_attr attr;
+	c2_qp_query(a->qp, &attr);
+	EXPECT_EQ(attr.state, C2_QPS_ERR);
+
+	host.working = host.events_scheduled = true;
+	EXPECT_EQ(next_event(a->id).kind, c2_cm_event::C2_CM_CLOSE);
+}
+
 TEST_P(Driver, AReadWithAKeyOfAnotherPdIsTerminated)
 {
 	connect();

@@ -96,6 +96,11 @@ int Cq::poll(int count, void *array)
 		const bool has_one = queue->poll(wc, find) || poll_flushed(wc);
 		if (!has_one)
 			break;
+		if (wc.status != C2_WC_SUCCESS)
+			rnic_.qps().with(wc.qp_num, [](Qp *qp) {
+				if (qp)
+					qp->note_failed_request();
+			});
 		c2_write_completion(array, found, &wc);
 	}
 	return found;

@@ -36,6 +36,8 @@ public:
 	Result<> accept(c2_cm_id *id, u32 request, const c2_cm_params &params);
 	void handle_event(const AsyncEvent &event);
 	void handle_fatal();
+	// Called when a CQ is polled, so it does not sleep.
+	void note_failed_request() { has_failed_request_.store(true); }
 
 	int post_send(const void *&list);
 	int post_receive(const void *&list);
@@ -92,6 +94,7 @@ private:
 
 	// The data path, which is unused if a process posts by itself.
 	QpQueues queues_;
+	Atomic<bool> has_failed_request_;
 	Poster send_poster_;
 	Poster receive_poster_;
 	Cq::FlushEntry send_flush_{queues_, queues_.send, C2_WC_SEND};

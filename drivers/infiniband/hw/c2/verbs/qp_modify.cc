@@ -92,6 +92,9 @@ c2_qp_state Qp::current_state(Guarded &qp)
 {
 	if (rnic_.capabilities().tracks_qp_state)
 		transition(qp, qp_fsm::entered(shown_state()));
+	// A user may poll a failed request before the driver has handled the event that follows it.
+	else if (qp.state == State::rts && has_failed_request_.load())
+		transition(qp, Input::error_event);
 	return qp_fsm::verbs_state(qp.state);
 }
 
