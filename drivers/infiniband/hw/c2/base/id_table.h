@@ -81,12 +81,9 @@ public:
 	template <typename Use>
 	void for_each(const ControlGuard &, Use &&use)
 	{
-		const u32 capacity = slots_.lock()->capacity;
-		for (u32 index = 0; index < capacity; ++index) {
-			T *object = slots_.lock()->array[index].object;
-			if (object)
-				use(*object);
-		}
+		const auto next = [this](u32 &index) { return slots_.lock()->next_object(index); };
+		for (u32 index = 0; T *object = next(index);)
+			use(*object);
 	}
 
 private:
@@ -105,6 +102,14 @@ private:
 		u32 next_id;
 
 		Slot &of(u32 id) { return array[id % capacity]; }
+		// Moves the index past the object that it returns.
+		T *next_object(u32 &index)
+		{
+			while (index < capacity)
+				if (T *object = array[index++].object)
+					return object;
+			return nullptr;
+		}
 		u32 rotate()
 		{
 			const u32 id = next_id;
