@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "findings/memory_probe.h"
 
+#include <array>
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <string_view>
 #include <sys/mman.h>
-#include <sys/uio.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 namespace c2::provider {
@@ -20,11 +22,13 @@ constexpr u64 frame_mask = (u64{1} << 55) - 1;
 // This keeps a region's frames within 8 MiB.
 constexpr u64 most_frames = 1 << 20;
 
-bool copy_own_memory(u64 from, std::span<char> to)
+// rt_sigprocmask() reads its mask before it refuses a wrong operation, and so is the cheapest
+// system call that tells. Like any read, it brings in a page that is absent.
+bool is_readable(u64 page_start)
 {
-	const iovec local = {to.data(), to.size()};
-	const iovec remote = {reinterpret_cast<void *>(from), to.size()};
-	return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == ssize_t(to.size());
+	constexpr int no_operation = -1;
+	return syscall(SYS_rt_sigprocmask, no_operation, page_start, nullptr, _NSIG / 8) < 0 &&
+	       errno == EINVAL;
 }
 
 // The number after a name in /proc/self/status, or 0.
@@ -98,10 +102,9 @@ PinnedFrames MemoryProbe::frames_of(const Range &range) const
 // A page of a file may be absent only until it is next touched.
 bool MemoryProbe::is_replaced(u64 page, u64 pinned_frame) const
 {
-	char byte;
 	u64 frame = 0;
-	return pinned_frame && copy_own_memory(page * page_size_, {&byte, 1}) &&
-	       read_frames(page, {&frame, 1}) && frame && frame != pinned_frame;
+	return pinned_frame && is_readable(page * page_size_) && read_frames(page, {&frame, 1}) &&
+	       frame && frame != pinned_frame;
 }
 
 MemoryProbe::Mapped MemoryProbe::compare(const Range &range, const PinnedFrames &pinned) const
@@ -130,14 +133,16 @@ MemoryProbe::Mapped MemoryProbe::compare(const Range &range, const PinnedFrames 
 	return Mapped::as_pinned;
 }
 
-std::optional<u64> MemoryProbe::digest(const Range &range, u64 seed)
+std::optional<u64> MemoryProbe::digest(const Range &range, u64 seed) const
 {
-	for (u64 done = 0; done < range.length; done += copy_.size()) {
-		const auto piece =
-			std::span(copy_).first(smaller(range.length - done, copy_.size()));
-		if (!copy_own_memory(range.start + done, piece))
+	for (u64 start = range.start; start < range.end();) {
+		const u64 page_start = start - start % page_size_;
+		const u64 end = smaller(page_start + page_size_, range.end());
+		if (!is_readable(page_start))
 			return {};
-		seed = seed * 31 + std::hash<std::string_view>()({piece.data(), piece.size()});
+		const std::string_view piece(reinterpret_cast<const char *>(start), end - start);
+		seed = seed * 31 + std::hash<std::string_view>()(piece);
+		start = end;
 	}
 	return seed;
 }

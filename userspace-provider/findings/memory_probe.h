@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-// Looks at the process's own memory through the kernel, so that a range which has been unmapped
-// gives an answer and not a signal.
+// Asks the kernel about the process's own memory before it reads any, so that a range which has
+// been unmapped gives an answer and not a signal.
 #pragma once
 
 #include <optional>
@@ -48,7 +48,7 @@ public:
 	// The range must lie within the one that gave the frames.
 	Mapped compare(const Range &range, const PinnedFrames &pinned) const;
 	// Adds a range's bytes to a digest. Fails if they cannot be read.
-	std::optional<u64> digest(const Range &range, u64 seed);
+	std::optional<u64> digest(const Range &range, u64 seed) const;
 
 private:
 	bool read_frames(u64 first_page, std::span<u64> frames) const;
@@ -56,7 +56,6 @@ private:
 
 	u64 page_size_;
 	int page_map_;
-	std::array<char, 16384> copy_;
 };
 
 } // namespace c2::provider
