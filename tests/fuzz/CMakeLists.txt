@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# No unity build, since unguided.txt names two of these sources.
 add_library(c2_fuzz_targets STATIC ../unit/fake_shim.cc ../unit/fuzz_targets.cc ../unit/host.cc
 	../unit/fuzz_roce.cc ../unit/roce_host.cc)
 target_link_libraries(c2_fuzz_targets PUBLIC c2_driver c2_emulator GTest::gtest)
-unity_build(c2_fuzz_targets)
 
 foreach(target vfio queues wire roce driver)
 	add_executable(fuzz_${target} main.cc)
