@@ -15,7 +15,7 @@ from c2lab.paths import BUILD, CACHE, CHECKOUT, TREE
 SECONDS = 1800
 # The inner lab's tree is the outer guest's root, and 9p cannot hold its sockets.
 PREPARE = f"""
-modprobe kvm_amd
+modprobe --all kvm_amd tun
 mkdir -p '{TREE}'
 mount --bind / '{TREE}'
 mount -t tmpfs labs '{BUILD}/lab'
