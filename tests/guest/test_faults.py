@@ -72,9 +72,13 @@ def test_under_perftest(lab, kind):
 @pytest.mark.lab(ROCE)
 @pytest.mark.parametrize("kind", KINDS)
 def test_under_perftest_on_roce(lab, kind):
-    """The retries last for 8.6 s. A packet with a bad ICRC is only dropped, and sent again."""
+    """The retries last for 8.6 s. A packet with a bad ICRC is only dropped, and sent again.
+
+    With a deep queue, the adapters would take the cores that the guests need for the test's checks.
+    """
     port = workloads.unused_port()
-    command = ["ib_write_bw", "-F", "-b", "-u", 18, "-D", 600, "-f", 0, "-p", port]
+    depth = ["-t", 4, "-s", 16384]
+    command = ["ib_write_bw", "-F", "-b", *depth, "-u", 18, "-D", 600, "-f", 0, "-p", port]
     client = start_pair(lab, command, [*command, "a"], port, "tcp")
     errors = sum(counters(guest)["icrc_errors"] for guest in lab.guests)
     inject_and_recover(lab.a, kind)
