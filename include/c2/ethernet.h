@@ -22,6 +22,16 @@ inline constexpr u32 extended_transmit_ring = 0x08002000;
 inline constexpr u32 offload_header_size = 10;
 inline constexpr u32 max_offloaded_frame = offload_header_size + 18 + 0x10000;
 
+// With these, each side spares the other a signal that it does not need. Each is a byte that is 0
+// until its writer sets it, and the side that clears one must then look at the ring again.
+struct Signals {
+	static constexpr u32 place = 0x08002ffc;
+
+	SharedWord<u8> host_polls_receive;  // so a received frame needs no interrupt
+	SharedWord<u8> host_polls_transmit; // so a sent frame needs none
+	SharedWord<u8> adapter_has_buffers; // so the host need not write the cursor
+};
+
 struct TransmitDescriptor {
 	static constexpr u16 done = 0;
 	static constexpr u16 ready = 1;

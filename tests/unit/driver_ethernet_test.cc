@@ -79,6 +79,30 @@ TEST_P(DriverEthernet, AFrameThatArrivesDuringAPollSurvivesBounceBuffers)
 	c2_ethernet_close(host.adapter);
 }
 
+TEST_P(DriverEthernet, OnlyAClassicAdapterInterruptsAHostThatIsPolling)
+{
+	ASSERT_EQ(c2_ethernet_open(host.adapter, 1500), 0);
+	const std::vector<u8> frame(100, 0x5a);
+	const auto interrupts_for_a_frame = [&] {
+		const u64 before = host.device.counters()[Counter::interrupts];
+		EXPECT_GT(write(host.network.wire.get(), frame.data(), frame.size()), 0);
+		host.let_adapter_run();
+		return host.device.counters()[Counter::interrupts] - before;
+	};
+	const auto poll = [&](int budget) {
+		host.polling = true;
+		const int count = c2_ethernet_poll(host.adapter, budget);
+		host.polling = false;
+		return count;
+	};
+	EXPECT_EQ(interrupts_for_a_frame(), 1);
+	EXPECT_EQ(poll(1), 1);
+	EXPECT_EQ(interrupts_for_a_frame(), GetParam() ? 0 : 1);
+	EXPECT_EQ(poll(2), 1);
+	EXPECT_EQ(interrupts_for_a_frame(), 1);
+	c2_ethernet_close(host.adapter);
+}
+
 TEST_P(DriverEthernet, AFrameThatIsUnsentAtCloseLeavesTheAdapterAliveAndTheRingInStep)
 {
 	ASSERT_EQ(c2_ethernet_open(host.adapter, 1500), 0);

@@ -30,6 +30,25 @@ SharedWord<u32> &EthernetPort::cursor() const
 	return *reinterpret_cast<SharedWord<u32> *>(ram_.at(receive_cursor));
 }
 
+Signals &EthernetPort::signals() const
+{
+	return *reinterpret_cast<Signals *>(ram_.at(Signals::place));
+}
+
+void EthernetPort::resume_receiving()
+{
+	if (format_.has_signals)
+		signals().adapter_has_buffers.publish(1);
+	watch_.set(frames_, EPOLLIN);
+}
+
+void EthernetPort::interrupt_unless(const SharedWord<u8> &polled, u32 network_bit)
+{
+	full_barrier();
+	if (!format_.has_signals || !polled.observe())
+		interrupts_.network_event(network_bit);
+}
+
 void EthernetPort::reset()
 {
 	format_ = classic_frames;
@@ -56,7 +75,7 @@ void EthernetPort::start_receiver()
 			departures_.note(Departure::offers_small_buffer);
 	}
 	receiving_ = true;
-	watch_.set(frames_, EPOLLIN);
+	resume_receiving();
 }
 
 void EthernetPort::page_written()
@@ -68,7 +87,7 @@ void EthernetPort::page_written()
 	if (cursor().observe() & cursor_quiesce)
 		quiesce();
 	// The host writes the cursor when it has refilled descriptors.
-	watch_.set(frames_, EPOLLIN);
+	resume_receiving();
 }
 
 void EthernetPort::quiesce()
@@ -133,12 +152,18 @@ void EthernetPort::transmit()
 	if (!frames)
 		return;
 	sent_since_open_ = true;
-	interrupts_.network_event(network_bit::transmit);
+	interrupt_unless(signals().host_polls_transmit, network_bit::transmit);
 }
 
-// Returns whether the host has given room for any frame. Bad memory leaves `buffers_` empty.
+// Returns whether the host has given room for any frame. Bad memory leaves `buffers_` empty, as
+// does a receiver that is stopped.
 bool EthernetPort::gather_buffers()
 {
+	frame_.clear();
+	buffers_.clear();
+	frame_.add(spare_.data(), format_.hidden_header);
+	if (!receiving_)
+		return true;
 	for (u32 room = 0;
 	     buffers_.empty() || (format_.spans_descriptors && room < max_offloaded_frame);) {
 		const ReceiveDescriptor &shared =
@@ -158,19 +183,26 @@ bool EthernetPort::gather_buffers()
 	return true;
 }
 
+// Stops receiving until the host writes the cursor. Returns whether the buffers came meanwhile.
+bool EthernetPort::await_buffers()
+{
+	if (format_.has_signals)
+		signals().adapter_has_buffers.publish(0);
+	full_barrier();
+	if (gather_buffers())
+		return true;
+	watch_.stop();
+	return false;
+}
+
 // A frame is dropped if it does not fit, or if the receiver is stopped.
 void EthernetPort::receive()
 {
 	bool delivered = false;
 	for (u32 count = 0; count < frames_per_turn; ++count) {
 		const u32 stripped = format_.hidden_header;
-		frame_.clear();
-		buffers_.clear();
-		frame_.add(spare_.data(), stripped);
-		if (receiving_ && !gather_buffers()) {
-			watch_.stop();
+		if (!gather_buffers() && !await_buffers())
 			break;
-		}
 		frame_.add(spare_.data(), spare_.size());
 
 		const ssize_t length = readv(frames_, frame_.pieces(), int(frame_.count()));
@@ -185,7 +217,7 @@ void EthernetPort::receive()
 		}
 	}
 	if (delivered)
-		interrupts_.network_event(network_bit::receive);
+		interrupt_unless(signals().host_polls_receive, network_bit::receive);
 }
 
 void EthernetPort::deliver(u32 length)

@@ -29,21 +29,27 @@ private:
 		// from the host.
 		u32 hidden_header;
 		bool spans_descriptors;
+		bool has_signals;
 	};
 	static constexpr FrameFormat classic_frames = {ethernet::transmit_ring,
-						       ethernet::offload_header_size, false};
-	static constexpr FrameFormat extended_frames = {ethernet::extended_transmit_ring, 0, true};
+						       ethernet::offload_header_size, false, false};
+	static constexpr FrameFormat extended_frames = {ethernet::extended_transmit_ring, 0, true,
+							true};
 
 	ethernet::TransmitDescriptor &transmit_descriptor(u32 offset) const;
 	void transmit();
 	void receive();
 	u32 gather_frame();
 	bool gather_buffers();
+	bool await_buffers();
 	void deliver(u32 length);
 	void quiesce();
 	void set_receive_index(u32 index);
 	ethernet::ReceiveDescriptor &receive_descriptor(u32 index) const;
 	SharedWord<u32> &cursor() const;
+	ethernet::Signals &signals() const;
+	void resume_receiving();
+	void interrupt_unless(const SharedWord<u8> &polled, u32 network_bit);
 
 	Bus &bus_;
 	AdapterRam &ram_;

@@ -187,8 +187,9 @@ netdev_tx_t c2_transmit(struct sk_buff *skb, struct net_device *netdev)
 		dev_core_stats_tx_dropped_inc(netdev);
 		dev_kfree_skb_any(skb);
 	}
-	netif_txq_maybe_stop(queue, c2_ethernet_room(host->adapter), MAX_PIECES, MAX_PIECES);
-	if (!netdev_xmit_more() || netif_xmit_stopped(queue))
+	/* A flush may make room, and then no interrupt comes to wake the queue. */
+	if (!netdev_xmit_more() || c2_ethernet_room(host->adapter) < MAX_PIECES)
 		c2_ethernet_flush(host->adapter);
+	netif_txq_maybe_stop(queue, c2_ethernet_room(host->adapter), MAX_PIECES, MAX_PIECES);
 	return NETDEV_TX_OK;
 }

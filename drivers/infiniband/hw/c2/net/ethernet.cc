@@ -63,6 +63,11 @@ SharedWord<u32> &Ethernet::cursor() const
 	return device_.ram(receive_cursor).words<SharedWord<u32>>();
 }
 
+Signals &Ethernet::signals()
+{
+	return offloads_ ? device_.ram(Signals::place).words<Signals>() : unheard_signals_;
+}
+
 Result<> Ethernet::init(const AdapterInfo &info)
 {
 	receive_index_ = (info.receive_position - AdapterInfo::receive_position_origin) /
@@ -98,6 +103,7 @@ Result<> Ethernet::open(u32 mtu)
 
 	quiesce();
 	discarding_ = false;
+	signals().host_polls_receive.publish(0);
 	for (u32 index = 0; index < receive_slots; ++index) {
 		clear_header(receive_buffers_[index]);
 		post_receive(index);
@@ -189,22 +195,25 @@ void Ethernet::transmit(std::span<const c2_packet> pieces)
 	}
 }
 
-void Ethernet::flush() const
+// The adapter has usually sent the frames by the time that the doorbell's write returns.
+void Ethernet::flush()
 {
-	if (offloads_)
-		device_.ram(transmit_ring).words<SharedWord<u32>>().publish(0);
+	if (!offloads_)
+		return;
+	signals().host_polls_transmit.publish(1);
+	device_.ram(transmit_ring).words<SharedWord<u32>>().publish(0);
+	signals().host_polls_transmit.publish(0);
+	full_barrier();
+	reap_sent();
 }
 
 // A descriptor says "done" until its next use, so only those before the producer index are read.
-// That index is read under the lock: a frame's interrupt may come before transmit() has advanced
-// it, and the poll that the interrupt starts would then miss the frame.
+// A frame's interrupt may come before transmit() has advanced that index, so without the lock the
+// poll that the interrupt starts would miss the frame.
 void Ethernet::reap_sent()
 {
-	const u32 end = [&] {
-		const TransmitLock::Guard guard(transmit_lock_);
-		return transmit_producer_.load();
-	}();
-	for (u32 index = transmit_consumer_.load(); index != end;) {
+	const TransmitLock::Guard guard(transmit_lock_);
+	for (u32 index = transmit_consumer_.load(); index != transmit_producer_.load();) {
 		if (flags_of(transmit_descriptor(index)).observe() != TransmitDescriptor::done)
 			return;
 		c2_packet_sent(device_.host(), &in_flight_[index]);
@@ -216,11 +225,28 @@ void Ethernet::reap_sent()
 int Ethernet::poll(int budget)
 {
 	reap_sent();
+	// Netpoll gives no budget, and does not poll again.
+	if (!budget)
+		return 0;
+	signals().host_polls_receive.publish(1);
+	int count = receive(budget);
+	// With the budget used up, another poll follows.
+	if (count < budget) {
+		signals().host_polls_receive.publish(0);
+		full_barrier();
+		count += receive(budget - count);
+	}
+	full_barrier();
+	if (count && !signals().adapter_has_buffers.observe())
+		cursor().publish(receive_index_);
+	return count;
+}
+
+int Ethernet::receive(int budget)
+{
 	int count = 0;
 	while (count < budget && receive_one())
 		++count;
-	if (count)
-		cursor().publish(receive_index_);
 	return count;
 }
 

@@ -21,8 +21,8 @@ public:
 	// The number of free transmit descriptors.
 	u32 room() const;
 	void transmit(std::span<const c2_packet> pieces);
-	// Rings the transmit doorbell, which only an extended adapter has.
-	void flush() const;
+	// Rings the transmit doorbell, which only an extended adapter has, and frees what is sent.
+	void flush();
 	// Returns the number of buffers received.
 	int poll(int budget);
 
@@ -32,17 +32,20 @@ private:
 	IoMemory transmit_descriptor(u32 index) const;
 	IoMemory receive_descriptor(u32 index) const;
 	SharedWord<u32> &cursor() const;
+	ethernet::Signals &signals();
 
 	void quiesce();
 	void post_receive(u32 index);
 	void clear_header(const c2_packet &buffer) const;
 	bool is_filled(const c2_packet &buffer) const;
 	bool receive_one();
+	int receive(int budget);
 	void reap_sent();
 	void free_buffers();
 
 	Device &device_;
 	bool offloads_;
+	ethernet::Signals unheard_signals_{}; // stand in for those that a classic adapter lacks
 
 	std::array<c2_packet, ethernet::receive_slots> receive_buffers_{};
 	u32 receive_index_ = 0;
@@ -50,7 +53,8 @@ private:
 	bool discarding_ = false; // the next buffer continues a frame that has been dropped
 
 	std::array<c2_packet, ethernet::transmit_slots> in_flight_{};
-	// Held from posting a transmit descriptor until `transmit_producer_` counts it.
+	// Held from posting a transmit descriptor until `transmit_producer_` counts it, and to free
+	// the frames that have been sent.
 	TransmitLock transmit_lock_;
 	// The two indices are carried across close and open, as the adapter's own position is.
 	Atomic<u32> transmit_producer_;
