@@ -282,7 +282,8 @@ TEST_F(CheckedOverlap, TheCheckerFollowsPostsPollsAndQpsThatComeAndGo)
 		while (completed < count)
 			std::this_thread::yield();
 	}
-	EXPECT_FALSE(take_findings().contains("hazard"));
+	const std::string findings = take_findings();
+	EXPECT_FALSE(findings.contains("hazard")) << findings;
 }
 
 } // namespace
