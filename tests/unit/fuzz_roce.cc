@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <algorithm>
+
 #include "fuzz_input.h"
 #include "fuzz_targets.h"
 #include "roce_host.h"

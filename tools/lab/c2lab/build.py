@@ -77,7 +77,7 @@ def unit_tests() -> None:
 def without_unity() -> None:
     """Compile each source by itself, so that none can rely on the includes of another."""
     for title, name, options in (
-        ("user space", "user", _USER_OPTIONS),
+        ("user space", "user", [*_USER_OPTIONS, "-DCMAKE_BUILD_TYPE=None"]),
         ("the unit tests", "unit", ["-DC2_UNIT_TESTS=ON"]),
     ):
         _cmake(f"{title} without unity", BUILD / f"no-unity-{name}", [*options, "-DC2_UNITY=OFF"])
