@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Releases keep the extension's interface, so its messages must not move. These bytes are written
 // from the Layouts of Documentation/extension.md, not from the structs.
+#include <c2/ethernet.h>
 #include <c2/events.h>
 #include <c2/pci.h>
 #include <c2/roce.h>
@@ -154,6 +155,16 @@ TEST(ExtensionLayout, IndexBlock)
 	EXPECT_EQ(bytes(block), hex(zeros(12) + "01020304 01 02 80" + zeros(45)));
 	EXPECT_EQ(std::pair(restriction::no_posting, QpState::reset),
 		  std::pair(u8{1}, QpState(0x40)));
+}
+
+TEST(ExtensionLayout, EthernetSignals)
+{
+	ethernet::Signals signals{};
+	signals.host_polls_receive.publish(1);
+	signals.host_polls_transmit.publish(2);
+	signals.adapter_has_buffers.publish(3);
+	EXPECT_EQ(bytes(signals), hex("01 02 03"));
+	EXPECT_EQ(ethernet::Signals::place, 0x08002ffcU);
 }
 
 TEST(ExtensionLayout, QpCreate)

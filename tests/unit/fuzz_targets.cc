@@ -16,7 +16,6 @@
 namespace c2::test {
 namespace {
 
-// Reads as zeroes once it has run out.
 // Two connected QPs under the real driver.
 class Rig {
 public:

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Each rank sends to each, in sizes from eager to rendezvous, and checks every word.
-// test_roce_software.py builds it with each MPI's own compiler.
+// test_middleware.py builds it with each MPI's own compiler.
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
