@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <new>
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <c2/types.h>
@@ -100,6 +101,24 @@ private:
 
 	std::atomic<State> state_ = State::free;
 	bool needed_ = true;
+};
+
+// One lock for all the Owners in a process. fork() waits for it, so a child that goes on using the
+// device never inherits it from a thread that the child lacks. The program's own code must not run
+// under it, and no holder may take another of these.
+template <typename Owner>
+class ForkSafeLock {
+public:
+	ForkSafeLock()
+	{
+		[[maybe_unused]] static const int once = pthread_atfork(lock, unlock, unlock);
+	}
+
+	static void lock() { shared_.lock(); }
+	static void unlock() { shared_.unlock(); }
+
+private:
+	static inline Lock shared_;
 };
 
 struct Unmap {

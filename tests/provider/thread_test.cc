@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Verbs that overlap. These also run under ThreadSanitizer, and a deadlock ends in ctest's timeout.
 #include <latch>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <thread>
 
+#include "context.h"
 #include "fake_notes.h"
 
 namespace c2::test {
@@ -284,6 +287,31 @@ TEST_F(CheckedOverlap, TheCheckerFollowsPostsPollsAndQpsThatComeAndGo)
 	}
 	const std::string findings = take_findings();
 	EXPECT_FALSE(findings.contains("hazard")) << findings;
+}
+
+TEST_F(CheckedOverlap, AChildOfForkInheritsNoLockThatAnotherThreadHolds)
+{
+	provider::Context &context = provider::Context::of(kernel.context());
+	const Held<ibv_qp> qp = make_qp();
+	const auto count_and_check = [&] {
+		const u32 qps = context.census.count(provider::ObjectKind::qp);
+		const std::scoped_lock guard(context.checker()->lock);
+		return qps;
+	};
+	const std::jthread holder([&](const std::stop_token &stop) {
+		while (!stop.stop_requested())
+			count_and_check();
+	});
+	for (int round = 0; round < 50; round++) {
+		const pid_t child = fork();
+		if (!child) {
+			alarm(20);
+			syscall(SYS_exit_group, count_and_check() == 1 ? 0 : 1);
+		}
+		int status = -1;
+		ASSERT_EQ(waitpid(child, &status, 0), child);
+		ASSERT_EQ(status, 0);
+	}
 }
 
 } // namespace

@@ -68,7 +68,7 @@ public:
 	}
 
 private:
-	Lock lock_;
+	ForkSafeLock<Census> lock_;
 	Entry entries_;
 };
 

@@ -45,7 +45,7 @@ public:
 	void forget(CheckedQp &qp);
 
 	// Taken after the locks of work queues and CQs.
-	Lock lock;
+	ForkSafeLock<Checker> lock;
 
 private:
 	struct Region {
