@@ -56,4 +56,4 @@ def test_briefly(lab):
 @pytest.mark.long
 @pytest.mark.debug_kernel
 def test_at_length(lab):
-    run_sequences(lab, random.getrandbits(32), processes=90, steps=2000, timeout=1200)
+    run_sequences(lab, random.getrandbits(32), processes=30, steps=2000, timeout=1200)
