@@ -16,7 +16,7 @@
 namespace c2::test {
 namespace {
 
-// Two connected QPs under the real driver.
+// Two QPs under the real driver.
 class Rig {
 public:
 	// Many short inputs find more than a few long ones.
@@ -24,27 +24,21 @@ public:
 	static constexpr u32 cq_entries = 32;
 	static constexpr u32 region_bytes = 2 * 4096;
 
-	explicit Rig(bool extended) : host(extended)
+	// A connection takes much of an input's time, and most of the code needs none.
+	Rig(bool extended, bool connected) : host(extended)
 	{
 		host.idle_wait = {};
-		const c2_cm_addresses listening = {local_endpoint(7000)};
-		const c2_cm_addresses calling = {local_endpoint(0), local_endpoint(7000)};
 		EXPECT_EQ(host.probe(), 0);
 		for (std::optional<End> &end : ends)
 			EXPECT_EQ(end.emplace(host).create(cq_entries, region_bytes), 0);
-		const c2_cm_params call = ends[0]->offer(), answer = ends[1]->offer();
-		EXPECT_EQ(c2_cm_listen(host.adapter, &listener_id_, &listening, 4, &listener_), 0);
-		EXPECT_EQ(c2_cm_connect(host.adapter, &ends[0]->id, &calling, &call), 0);
-		EXPECT_TRUE(host.run_until([&] { return !listener_id_.events.empty(); }));
-		EXPECT_EQ(c2_cm_accept(host.adapter, &ends[1]->id, listener_id_.events[0].request,
-				       &answer),
-			  0);
-		EXPECT_TRUE(host.run_until([&] { return !ends[0]->id.events.empty(); }));
+		if (connected)
+			connect();
 	}
 
 	~Rig()
 	{
-		c2_cm_stop_listening(listener_);
+		if (listener_)
+			c2_cm_stop_listening(listener_);
 		for (std::optional<End> &end : ends)
 			end.reset();
 		host.remove();
@@ -78,6 +72,20 @@ public:
 	std::array<std::optional<End>, 2> ends;
 
 private:
+	void connect()
+	{
+		const c2_cm_addresses listening = {local_endpoint(7000)};
+		const c2_cm_addresses calling = {local_endpoint(0), local_endpoint(7000)};
+		const c2_cm_params call = ends[0]->offer(), answer = ends[1]->offer();
+		EXPECT_EQ(c2_cm_listen(host.adapter, &listener_id_, &listening, 4, &listener_), 0);
+		EXPECT_EQ(c2_cm_connect(host.adapter, &ends[0]->id, &calling, &call), 0);
+		EXPECT_TRUE(host.run_until([&] { return !listener_id_.events.empty(); }));
+		EXPECT_EQ(c2_cm_accept(host.adapter, &ends[1]->id, listener_id_.events[0].request,
+				       &answer),
+			  0);
+		EXPECT_TRUE(host.run_until([&] { return !ends[0]->id.events.empty(); }));
+	}
+
 	// Mostly within the region.
 	static u32 next_offset(Input &input) { return input.next<u16>() % (region_bytes + 512); }
 
@@ -233,7 +241,8 @@ void fuzz_vfio(emu::ByteView bytes)
 void fuzz_queues(emu::ByteView bytes)
 {
 	Input input(bytes);
-	Rig rig(input.next() % 4 != 0);
+	const u8 shape = input.next();
+	Rig rig(shape % 4 != 0, shape & 4);
 	for (int step = 0; step < Rig::most_steps && !input.empty(); ++step) {
 		const u8 choice = input.next() % 3;
 		if (choice == 0)
@@ -249,7 +258,8 @@ void fuzz_queues(emu::ByteView bytes)
 void fuzz_driver(emu::ByteView bytes)
 {
 	Input input(bytes);
-	Rig rig(input.next() % 2);
+	const u8 shape = input.next();
+	Rig rig(shape % 2, shape & 4);
 	std::optional<End> visitor;
 	for (int step = 0; step < Rig::most_steps && !input.empty(); ++step) {
 		const u8 choice = input.next() % 8;
