@@ -64,6 +64,12 @@ def resources(guest):
     return {kind: summary[kind] for kind in ("pd", "cq", "qp", "cm_id", "mr", "ctx", "srq")}
 
 
+def drop_cq_pool(guest):
+    """The kernel keeps a pool of CQs once storage has used the device. The GSI QP has its own."""
+    if (held := resources(guest))["cq"] > held["qp"]:
+        guest.run("rmmod iw_c2; c2lab-setup")
+
+
 def counters(guest):
     return rdma(guest, "statistic", "show", "link")[0]
 

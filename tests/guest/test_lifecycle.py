@@ -9,7 +9,7 @@ import storage
 from c2lab import build
 from c2lab.agent import LAB_FAILURE
 from dev import workloads
-from probes import ROCE, connected, eventually, resources, rping_has_ended
+from probes import ROCE, connected, drop_cq_pool, eventually, resources, rping_has_ended
 
 pytestmark = pytest.mark.reconfigures
 
@@ -60,6 +60,8 @@ def test_killed_process_leaks_nothing(lab, victim):
 
     # Linux's connection manager has these on a RoCE port.
     lasting = {"pd": 1, "cq": 1, "qp": 1} if lab.config.devices[0].speaks_roce else {}
+    for guest in lab.guests:
+        drop_cq_pool(guest)
     processes = endless_rping(lab)
     assert pinned_pages(lab.guests[victim]) > 0
     witnesses = connected(lab.a, lab.b, workloads.unused_port())

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from c2lab import build
-from probes import ROCE, RXE, documented, eventually, resources
+from probes import ROCE, RXE, documented, drop_cq_pool, eventually, resources
 
 PROGRAM = build.PROGRAMS / "verbs_test"
 CLASSIC_ONLY = re.compile(r"Classic\.")
@@ -56,9 +56,8 @@ def start_case(guest, case):
 
 
 def run_case(guest, case):
-    # The kernel keeps a pool of CQs once storage has used the device. The GSI QP has its own.
-    if "Count." in case and (held := resources(guest))["cq"] > held["qp"]:
-        guest.run("rmmod iw_c2; c2lab-setup")
+    if "Count." in case:
+        drop_cq_pool(guest)
     before = resources(guest) if COUNTS_OBJECTS.search(case) else None
     assert "[  PASSED  ] 1 test." in start_case(guest, case).wait(timeout=180).stdout
     if before:
