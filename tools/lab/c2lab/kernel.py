@@ -56,6 +56,10 @@ sed -i '/^void rdma_destroy_id/,/^}/s/mutex_lock(\\(.*\\))/'"$nested/" drivers/i
 # Linux leaks the task whose context a driver has failed to make.
 sed -i 's/^..kfree(attrs->context)/rdma_restrack_put(\\&attrs->context->res); &/' \\
     drivers/infiniband/core/uverbs_std_types_device.c
+# iw_cm leaks the private data of a connect's event that it drops.
+is_connect='levent.event <= IW_CM_EVENT_CONNECT_REPLY'
+sed -i "s/pr_debug(.dropping event.*/if ($is_connect \\&\\& levent.private_data_len) \\
+    kfree(levent.private_data);/" drivers/infiniband/core/iwcm.c
 make KCONFIG_ALLCONFIG="$config" allnoconfig
 if grep ^CONFIG "$config" | grep -vxFf .config; then
     echo "The kernel does not take those options."
