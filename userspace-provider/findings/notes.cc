@@ -94,7 +94,7 @@ void Notes::pairing_attributes(u32 qp, const PairingAttributes &attributes)
 
 void Notes::send(const Note &note, std::span<const std::byte> rest)
 {
-	// A child of fork() has no doorbell page, but may still release what it has inherited.
+	// A child of fork() shares the doorbell page with its parent, and their notes would mix.
 	if (!wanted() || getpid() != process_)
 		return;
 	std::array<Bytes<8>, Note::max_size / 8> words{};

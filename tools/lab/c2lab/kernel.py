@@ -53,6 +53,9 @@ sed -i '/^.ib_dma_sync_single_for_cpu(ib_dev, tx_desc/s/ib_dma/if (0) &/' \\
 # lockdep would take the lock of nvmet's listener for those of its connections.
 nested='mutex_lock_nested(\\1, 2 * (id_priv->state == RDMA_CM_LISTEN))'
 sed -i '/^void rdma_destroy_id/,/^}/s/mutex_lock(\\(.*\\))/'"$nested/" drivers/infiniband/core/cma.c
+# Nor does it see that fork() takes this lock only while no device is being removed.
+sed -i '/^static void rdma_umap_open/,/^}/s/mutex_lock(\\(.*disas.*\\))/mutex_lock_nested(\\1, 1)/' \\
+    drivers/infiniband/core/uverbs_main.c
 # Linux leaks the task whose context a driver has failed to make.
 sed -i 's/^..kfree(attrs->context)/rdma_restrack_put(\\&attrs->context->res); &/' \\
     drivers/infiniband/core/uverbs_std_types_device.c
