@@ -110,8 +110,8 @@ class Labs(pytest_plugin.Labs):
 
     def tidy(self, lab, item, failure):
         """These tests undo their own faults, which saves a boot after each."""
-        leaves_traces = item.get_closest_marker("reconfigures")
-        if isinstance(failure, GuestTimeout) or (failure and leaves_traces):
+        leaves_traces = item.get_closest_marker("reconfigures" if failure else "ends_lab")
+        if isinstance(failure, GuestTimeout) or leaves_traces:
             self.discard()
 
     def retire(self):

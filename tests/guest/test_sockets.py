@@ -4,6 +4,7 @@
 import pytest
 
 import socket_peer
+from c2lab import kernel
 from dev import workloads
 from probes import ROCE, RXE, carrying
 
@@ -13,8 +14,10 @@ RDS_REFUSED = "rejected, dropping connection"
 @pytest.mark.reconfigures
 @pytest.mark.lab(ROCE, RXE)
 @pytest.mark.parametrize("kind, module", [("rds", "rds_rdma"), ("smc", "smc")])
-def test_echo(lab, kind, module, expected_messages):
-    expected_messages.append("] smc: ")
+def test_echo(lab, kind, module, expected_messages, request):
+    if lab.a.run(["modinfo", module], check=False).status and lab.config.kernel == kernel.LATEST:
+        pytest.skip(f"Debian builds this kernel without {module}")
+    expected_messages.append("smc: ")
     port = workloads.unused_port()
     for guest in lab.guests:
         guest.run(["modprobe", module])
@@ -27,6 +30,10 @@ def test_echo(lab, kind, module, expected_messages):
     server.wait()
     # RDS calls again when its peer unloads the module, and only then may it be refused.
     assert RDS_REFUSED not in lab.b.run(["busybox", "dmesg"]).stdout
+    if lab.config.kernel == kernel.LATEST:
+        # That kernel cannot unload RDS (quirks.md), which would keep its QPs.
+        request.applymarker(pytest.mark.ends_lab)
+        return
     expected_messages += [RDS_REFUSED, "rds_ib_setup_qp failed"]
     for guest in lab.guests:
         guest.run(["rmmod", module])

@@ -56,6 +56,9 @@ sed -i '/^void rdma_destroy_id/,/^}/s/mutex_lock(\\(.*\\))/'"$nested/" drivers/i
 # Nor does it see that fork() takes this lock only while no device is being removed.
 sed -i '/^static void rdma_umap_open/,/^}/s/mutex_lock(\\(.*disas.*\\))/mutex_lock_nested(\\1, 1)/' \\
     drivers/infiniband/core/uverbs_main.c
+# It would also take the id with which RDS tries an address for a connection's.
+sed -i '/^struct rds_transport .rds_trans_get_preferred/,/^}/s/_read(/_read_non_owner(/' \\
+    net/rds/transport.c
 # Linux leaks the task whose context a driver has failed to make.
 sed -i 's/^..kfree(attrs->context)/rdma_restrack_put(\\&attrs->context->res); &/' \\
     drivers/infiniband/core/uverbs_std_types_device.c
