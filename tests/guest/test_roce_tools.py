@@ -5,6 +5,7 @@ import contextlib
 
 import pytest
 
+from c2lab import kernel
 from c2lab.guests import converse
 from dev import workloads
 from probes import ROCE, ROCE_AND_RXE, carrying, counters
@@ -62,6 +63,8 @@ def test_udaddy(lab, server, client):
 @each_pair
 def test_mckey(lab, server, client):
     """rdma_cm joins no IPv6 group on RoCE v2."""
+    if lab.config.kernel == kernel.LATEST and client == "b" and "rxe" in lab.config.devices:
+        pytest.skip("this kernel's rxe sends only the first of mckey's datagrams (quirks.md)")
     command = ["stdbuf", "-oL", "mckey", "-m", "239.1.2.5", "-C", 10, "-S", 1000, "-b"]
     with carrying_intact(lab, 10 * 1000):
         receiver = getattr(lab, server).start([*command, server])
