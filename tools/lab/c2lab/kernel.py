@@ -48,6 +48,7 @@ series=$1 config=$2
 # The DMA checks would report two things of Linux's own, under any RDMA driver: mappings that share
 # a cache line, which does no harm on x86, and isert's sync of a header that it has yet to map.
 sed -i 's/(rc == -EEXIST && !(attrs/(0 \\&\\& !(attrs/' kernel/dma/debug.c
+sed -i 's/WARN_ONCE(overlap >/WARN_ONCE(0 \\&\\& overlap >/' kernel/dma/debug.c
 sed -i '/^.ib_dma_sync_single_for_cpu(ib_dev, tx_desc/s/ib_dma/if (0) &/' \\
     drivers/infiniband/ulp/isert/ib_isert.c
 # lockdep would take the locks of nvmet's listener, and of the id with which RDS tries an address,
