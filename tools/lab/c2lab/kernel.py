@@ -51,13 +51,16 @@ sed -i 's/(rc == -EEXIST && !(attrs/(0 \\&\\& !(attrs/' kernel/dma/debug.c
 sed -i 's/WARN_ONCE(overlap >/WARN_ONCE(0 \\&\\& overlap >/' kernel/dma/debug.c
 sed -i '/^.ib_dma_sync_single_for_cpu(ib_dev, tx_desc/s/ib_dma/if (0) &/' \\
     drivers/infiniband/ulp/isert/ib_isert.c
+# RDS maps its headers for both directions, and unmaps them for one.
+sed -i '/^static struct rds_header .rds_dma_hdr_alloc/,/^}/s/DMA_BIDIRECTIONAL/dir/' net/rds/ib_cm.c
 # lockdep would take the locks of nvmet's listener, and of the id with which RDS tries an address,
 # for those of connections.
-class='id_priv->state == RDMA_CM_LISTEN ? 2 : id_priv->state == RDMA_CM_ADDR_BOUND ? 3 : 0'
+unused='id_priv->state == RDMA_CM_IDLE || id_priv->state == RDMA_CM_ADDR_BOUND'
+class="id_priv->state == RDMA_CM_LISTEN ? 2 : $unused ? 3 : 0"
 nested="mutex_lock_nested(\\&id_priv->handler_mutex, $class);"
 sed -i "/^void rdma_destroy_id/,/^}/s/mutex_lock.*/$nested/" drivers/infiniband/core/cma.c
 # Nor does it see that fork() takes this lock only while no device is being removed.
-sed -i '/^static void rdma_umap_open/,/^}/s/mutex_lock(\\(.*disas.*\\))/mutex_lock_nested(\\1, 1)/' \\
+sed -i '/^static void rdma_umap_open/,/^}/s/x_lock(\\(.*disas.*\\))/x_lock_nested(\\1, 1)/' \\
     drivers/infiniband/core/uverbs_main.c
 # Linux leaks the task whose context a driver has failed to make.
 sed -i 's/^..kfree(attrs->context)/rdma_restrack_put(\\&attrs->context->res); &/' \\
