@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from c2lab import build
+from c2lab import build, kernel
 from probes import ROCE, RXE, documented, drop_cq_pool, eventually, resources
 
 PROGRAM = build.PROGRAMS / "verbs_test"
@@ -32,6 +32,7 @@ NOT_ON_RXE = re.compile(
     # rxe cannot clean up after this one (quirks.md).
     r"Datagram\.AGroupUnderTwoLids"
 )
+MILLION_PAGES = re.compile(r"OverFourGib|LargestMessage")
 COUNTS_OBJECTS = re.compile(r"Count\.|Scale\.|Cm\.BothSidesDisconnectAtOnce")
 
 
@@ -82,6 +83,8 @@ def test_extended(lab, case):
 @pytest.mark.lab(ROCE)
 @pytest.mark.parametrize("case", cases_but(CLASSIC_ONLY, IWARP_ONLY))
 def test_roce(lab, case):
+    if lab.config.kernel == kernel.DEBUG and MILLION_PAGES.search(case):
+        pytest.skip("Linux's DMA checks stall the guest while they unmap so many pages (quirks.md)")
     run_case(lab.a, case)
 
 
