@@ -10,6 +10,8 @@ pytestmark = pytest.mark.long
 
 # Its client fails in fi_connect().
 PASSED_BY_NEITHER = "fi_msg_sockets"
+# The unit tests have no peer, and the functional ones send few messages.
+LEAST_BYTES = {"unit": 0, "functional": 1 << 17, "short": 1 << 20}
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -23,7 +25,7 @@ def built():
 def test_roce_passes(lab, group):
     commands = [each for each in fabtests.commands(group) if each != PASSED_BY_NEITHER]
     assert commands
-    with carrying(lab, 0 if group == "unit" else 1 << 20):
+    with carrying(lab, LEAST_BYTES[group]):
         failures = [str(end) for each in commands for end in fabtests.run(lab, group, each)]
     assert not failures, "\n".join(failures)
 
