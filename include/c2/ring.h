@@ -69,12 +69,14 @@ struct IndexBlock {
 	Bytes<4> unused4;
 	SharedWord<u16> host_index;
 	Bytes<2> unused10;
-	// The rest belongs to the extension. The host writes cq_consumer, and the adapter the rest.
+	// The rest belongs to the extension. The host writes cq_consumer and host_polls, and the
+	// adapter the rest.
 	SharedWord<u32> cq_consumer; // replaces host_index, for a CQ of any size
 	SharedWord<u8> doorbell_wanted;
 	SharedWord<u8> restrictions;
 	SharedWord<u8> qp_state;
-	Bytes<45> unused19;
+	SharedWord<u8> host_polls; // on the reply queue: a reply needs no interrupt
+	Bytes<44> unused20;
 };
 static_assert(sizeof(IndexBlock) == 64);
 

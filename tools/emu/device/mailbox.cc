@@ -64,6 +64,7 @@ void Mailbox::stop()
 		queue->producer = 0;
 		queue->backlog.clear();
 		index_block(queue->index_block).host_index.publish(0);
+		index_block(queue->index_block).host_polls.publish(0);
 	}
 	retry_.stop();
 }
@@ -137,7 +138,9 @@ void Mailbox::deliver(HostQueue &queue)
 			   queue.backlog.front());
 		queue.producer = next;
 		bus_.publish(queue.index_word, u16(next));
-		interrupts_.queue_advanced(queue.queue_index);
+		full_barrier();
+		if (!bus_.uses_vectors() || !index_block(queue.index_block).host_polls.observe())
+			interrupts_.queue_advanced(queue.queue_index);
 	}
 }
 

@@ -46,6 +46,13 @@ public:
 
 	u64 bus_address() const { return memory_.bus(); }
 
+	// While the host polls, an entry raises no interrupt. Afterwards it must look once more.
+	void set_polling(bool polling)
+	{
+		block_->host_polls.publish(polling);
+		full_barrier();
+	}
+
 	// An index beyond the ring reads as an empty queue.
 	bool pending() const
 	{

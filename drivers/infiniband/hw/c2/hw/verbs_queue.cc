@@ -108,7 +108,13 @@ Result<> VerbsQueue::exchange(Header &request, u32 size, Tail tail, Message *rep
 	slot.write(&request, size);
 	(slot + size).write(tail.data(), tail.size());
 	rings->request_producer = next;
+	// An adapter with MSI-X has usually replied by the time that the index's write returns.
+	const bool polls = device_.resources().vectors;
+	if (polls)
+		rings->replies.set_polling(true);
 	rings->request_block->host_index.publish(u16(next));
+	if (polls)
+		rings->replies.set_polling(false);
 	if (!reply) {
 		c2_trace_request(device_.host(), request.id, u8(Status::pending));
 		return {};
