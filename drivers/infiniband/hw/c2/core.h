@@ -31,6 +31,8 @@ struct c2_listener;
 #define C2_EXTENSION_SIGNATURE 0x58453243
 #define C2_ROCE_SIGNATURE 0x32523243
 #define C2_MAX_MTU 9000
+#define C2_RECEIVE_SLOTS 256
+#define C2_RECEIVE_OVERHEAD 36 /* in a receive buffer, beyond the MTU */
 #define C2_MAX_COMPLETION_VECTORS 8
 #define C2_MAX_COUNTERS 32
 #define C2_HEALTH_INTERVAL_MS 2000

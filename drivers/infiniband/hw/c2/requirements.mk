@@ -10,7 +10,7 @@ $(warning iw_c2 is known to build up to Linux 7.3, and this is $(VERSION).$(PATC
 endif
 
 c2-options := CONFIG_PCI CONFIG_INET CONFIG_INFINIBAND_USER_ACCESS CONFIG_INFINIBAND_ADDR_TRANS \
-	      CONFIG_GENERIC_ALLOCATOR
+	      CONFIG_GENERIC_ALLOCATOR CONFIG_PAGE_POOL
 c2-missing := $(strip $(foreach option,$(c2-options),$(if $($(option)),,$(option))))
 ifneq ($(c2-missing),)
 $(error iw_c2 needs a kernel with $(c2-missing))

@@ -49,7 +49,8 @@ struct c2_host {
 	struct net_device *ethernet;
 	struct net_device *rdma_netdev; /* the same, or a second one without shared_interface */
 	struct napi_struct napi;
-	struct sk_buff *arriving; /* a frame that goes on in the next buffer */
+	struct page_pool *receive_pool; /* while ethernet_open; recycled pages need no zeroing */
+	struct sk_buff *arriving;	/* a frame that goes on in the next buffer */
 	struct sk_buff **arriving_end;
 	bool ethernet_open; /* under RTNL */
 	atomic_t port_up;
@@ -179,6 +180,8 @@ int c2_read_command(struct ib_udata *udata, void *command, size_t size);
 int c2_respond(struct ib_udata *udata, const void *response, size_t size);
 
 /* packets.c */
+int c2_receive_pool_create(struct c2_host *host);
+void c2_receive_pool_destroy(struct c2_host *host);
 int c2_poll(struct napi_struct *napi, int budget);
 netdev_tx_t c2_transmit(struct sk_buff *skb, struct net_device *netdev);
 

@@ -26,9 +26,14 @@ static int c2_open(struct net_device *netdev)
 	int err = c2_network_set_mtu(host->adapter, netdev->mtu);
 
 	if (!err)
-		err = c2_ethernet_open(host->adapter, netdev->mtu);
+		err = c2_receive_pool_create(host);
 	if (err)
 		return err;
+	err = c2_ethernet_open(host->adapter, netdev->mtu);
+	if (err) {
+		c2_receive_pool_destroy(host);
+		return err;
+	}
 	host->ethernet_open = true;
 	napi_enable(&host->napi);
 	netif_start_queue(netdev);
@@ -49,6 +54,7 @@ static void stop_rings(struct c2_host *host)
 	c2_ethernet_close(host->adapter);
 	kfree_skb(host->arriving);
 	host->arriving = NULL;
+	c2_receive_pool_destroy(host);
 }
 
 static int c2_close(struct net_device *netdev)

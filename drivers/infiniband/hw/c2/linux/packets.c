@@ -3,16 +3,55 @@
 #include <linux/etherdevice.h>
 #include <linux/virtio_net.h>
 #include <net/netdev_queues.h>
+#include <net/page_pool/helpers.h>
 
 #include "c2.h"
 
 #define MAX_PIECES (MAX_SKB_FRAGS + 1)
+#define HEADROOM (NET_SKB_PAD + NET_IP_ALIGN)
+
+int c2_receive_pool_create(struct c2_host *host)
+{
+	u32 size = SKB_HEAD_ALIGN(HEADROOM + host->ethernet->mtu + C2_RECEIVE_OVERHEAD);
+	struct page_pool_params params = {
+		.order = get_order(size),
+		.pool_size = C2_RECEIVE_SLOTS,
+		.nid = dev_to_node(&host->pci->dev),
+		.netdev = host->ethernet,
+	};
+
+	host->receive_pool = page_pool_create(&params);
+	return PTR_ERR_OR_ZERO(host->receive_pool);
+}
+
+void c2_receive_pool_destroy(struct c2_host *host)
+{
+	page_pool_destroy(host->receive_pool);
+}
+
+static struct sk_buff *alloc_receive_skb(struct c2_host *host, u32 size, gfp_t gfp)
+{
+	unsigned int truesize = SKB_HEAD_ALIGN(HEADROOM + size);
+	void *data = page_pool_alloc_va(host->receive_pool, &truesize, gfp | __GFP_NOWARN);
+	struct sk_buff *skb;
+
+	if (!data)
+		return NULL;
+	skb = build_skb(data, truesize);
+	if (!skb) {
+		page_pool_free_va(host->receive_pool, data, false);
+		return NULL;
+	}
+	skb_mark_for_recycle(skb);
+	skb_reserve(skb, HEADROOM);
+	skb->dev = host->ethernet;
+	return skb;
+}
 
 int c2_packet_alloc(struct c2_host *host, u32 size, u32 header, bool may_sleep,
 		    struct c2_packet *packet)
 {
-	struct sk_buff *skb = __netdev_alloc_skb_ip_align(
-		host->ethernet, size, (may_sleep ? GFP_KERNEL : GFP_ATOMIC) | __GFP_NOWARN);
+	struct sk_buff *skb = alloc_receive_skb(host, size, may_sleep ? GFP_KERNEL : GFP_ATOMIC);
 	dma_addr_t bus;
 
 	if (!skb)
