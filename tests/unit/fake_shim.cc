@@ -162,9 +162,10 @@ void c2_pool_free(const c2_pages *pages)
 	pages->pool->taken.erase(pages->offset);
 }
 
-uint64_t c2_next_page(c2_page_source *source)
+void c2_next_pages(c2_page_source *source, void *addresses, uint32_t count)
 {
-	return std::exchange(source->next, source->next + 4096);
+	for (c2::Be<c2::u64> &page : std::span(static_cast<c2::Be<c2::u64> *>(addresses), count))
+		page = std::exchange(source->next, source->next + 4096);
 }
 
 void c2_spinlock_init(c2_sync *lock, c2_lock_class lock_class)

@@ -74,9 +74,9 @@ void c2_pool_destroy(struct c2_pool *pool);
 int c2_pool_alloc(struct c2_pool *pool, uint64_t size, struct c2_pages *pages);
 void c2_pool_free(const struct c2_pages *pages);
 
-/* Gives the bus address of a pinned region's next page. */
+/* Writes the bus addresses of a pinned region's next pages, each as 8 big-endian bytes. */
 struct c2_page_source;
-uint64_t c2_next_page(struct c2_page_source *source);
+void c2_next_pages(struct c2_page_source *source, void *addresses, uint32_t count);
 
 /* Locks and waiting. The storage is large enough for a debug kernel's. */
 

@@ -66,8 +66,12 @@ public:
 	u32 fill(std::span<Be<u64>> batch)
 	{
 		const u32 count = u32(smaller<u64>(left_, batch.size()));
-		for (Be<u64> &page : batch.first(count))
-			page = coherent_ ? coherent_++->bus : c2_next_page(pinned_);
+		if (coherent_) {
+			for (Be<u64> &page : batch.first(count))
+				page = coherent_++->bus;
+		} else {
+			c2_next_pages(pinned_, batch.data(), count);
+		}
 		left_ -= count;
 		return count;
 	}

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Regions, windows and device memory. */
+#include <linux/unaligned.h>
+
 #include "c2.h"
 
 #define UVERBS_MODULE_NAME c2
@@ -28,11 +30,11 @@ struct c2_linux_dm {
 	struct c2_mapping *mapping;
 };
 
-u64 c2_next_page(struct c2_page_source *source)
+void c2_next_pages(struct c2_page_source *source, void *addresses, u32 count)
 {
-	return __rdma_block_iter_next(&source->blocks)
-		       ? rdma_block_iter_dma_address(&source->blocks)
-		       : 0;
+	for (u32 index = 0; index < count && __rdma_block_iter_next(&source->blocks); index++)
+		put_unaligned_be64(rdma_block_iter_dma_address(&source->blocks),
+				   addresses + index * sizeof(u64));
 }
 
 /* Nothing syncs a process's memory, so it and the adapter would each see their own copy. */
