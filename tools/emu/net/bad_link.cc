@@ -8,9 +8,11 @@
 namespace c2::emu::net {
 namespace {
 
-// A frame has mark 0 until it has been through the detour.
+// A frame has mark 0 until it has been through the detour. The hooks on the uplink would slow every
+// packet, so their table is dormant while there is no fault.
 constexpr auto bad_link_rules = R"(
-table netdev c2 {{
+table netdev c2_faults {{
+	flags dormant
 	set partitioned {{ type ether_addr; }}
 	set detoured {{ type mark; }}
 
@@ -23,6 +25,8 @@ table netdev c2 {{
 		ether daddr @partitioned drop
 		meta mark @detoured fwd to "{1}"
 	}}
+}}
+table netdev c2 {{
 	chain from_detour {{
 		type filter hook ingress device "{1}" priority 0;
 		meta mark set 1 fwd to "{0}"
@@ -88,6 +92,14 @@ void BadLink::set_partitioned(const MacAddress &peer, bool partitioned)
 		partitioned_.insert(peer);
 	else
 		partitioned_.erase(peer);
+	update_dormancy();
+}
+
+void BadLink::update_dormancy()
+{
+	const bool dormant = !detoured_ && partitioned_.empty();
+	if (dormant != dormant_ && table_.set_dormant(dormant))
+		dormant_ = dormant;
 }
 
 void BadLink::heal()
@@ -110,6 +122,7 @@ void BadLink::update_detour()
 	}
 	if (needed != detoured_ && table_.change({"detoured", {0, 0, 0, 0}}, needed))
 		detoured_ = needed;
+	update_dormancy();
 }
 
 void BadLink::read_frames()

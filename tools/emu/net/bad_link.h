@@ -38,12 +38,14 @@ private:
 	};
 
 	void update_detour();
+	void update_dormancy();
 	void read_frames();
 	void enqueue(ByteView frame);
 	void send_frames(Clock::time_point due_by);
 
 	Fd tap_;
-	Nftables table_;
+	Nftables table_{"c2_faults"};
+	bool dormant_ = true;
 	Duration latency_{};
 	u64 bits_per_second_ = 0;
 	PacketFaults packet_faults_;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "net/nftables.h"
 
+#include <netinet/in.h>
 #include <sys/socket.h>
 
 #include <libmnl/libmnl.h>
@@ -15,9 +16,9 @@
 
 namespace c2::emu::net {
 
-Nftables::Nftables()
-	: socket_(mnl_socket_open2(NETLINK_NETFILTER, SOCK_CLOEXEC | SOCK_NONBLOCK),
-		  mnl_socket_close)
+Nftables::Nftables(const char *table)
+	: table_(table), socket_(mnl_socket_open2(NETLINK_NETFILTER, SOCK_CLOEXEC | SOCK_NONBLOCK),
+				 mnl_socket_close)
 {
 	must(socket_ ? mnl_socket_bind(socket_.get(), 0, MNL_SOCKET_AUTOPID) : -1,
 	     "open a netfilter socket");
@@ -33,23 +34,38 @@ std::expected<void, std::string> Nftables::load(const std::string &rules)
 	return {};
 }
 
-// It uses netlink directly, because libnftables would read the whole ruleset back for every change.
 bool Nftables::change(const Element &element, bool present)
 {
 	const std::unique_ptr<nftnl_set, void (*)(const nftnl_set *)> set(nftnl_set_alloc(),
 									  nftnl_set_free);
-	nftnl_set_set_str(set.get(), NFTNL_SET_TABLE, "c2");
+	nftnl_set_set_str(set.get(), NFTNL_SET_TABLE, table_);
 	nftnl_set_set_str(set.get(), NFTNL_SET_NAME, element.set);
 	nftnl_set_elem *entry = nftnl_set_elem_alloc();
 	nftnl_set_elem_set(entry, NFTNL_SET_ELEM_KEY, element.key.data(), u32(element.key.size()));
 	nftnl_set_elem_add(set.get(), entry);
+	return send(present ? NFT_MSG_NEWSETELEM : NFT_MSG_DELSETELEM, present ? NLM_F_CREATE : 0,
+		    [&](nlmsghdr *message) {
+			    nftnl_set_elems_nlmsg_build_payload(message, set.get());
+		    });
+}
 
+bool Nftables::set_dormant(bool dormant)
+{
+	return send(NFT_MSG_NEWTABLE, 0, [&](nlmsghdr *message) {
+		mnl_attr_put_strz(message, NFTA_TABLE_NAME, table_);
+		mnl_attr_put_u32(message, NFTA_TABLE_FLAGS,
+				 htonl(dormant ? NFT_TABLE_F_DORMANT : 0));
+	});
+}
+
+// It uses netlink directly, because libnftables would read the whole ruleset back for every change.
+bool Nftables::send(u16 type, u16 flags, const std::function<void(nlmsghdr *)> &add_payload)
+{
 	alignas(nlmsghdr) std::array<char, 1024> buffer{};
 	std::size_t size = nftnl_batch_begin(buffer.data(), ++sequence_)->nlmsg_len;
-	nlmsghdr *message = nftnl_nlmsg_build_hdr(
-		&buffer[size], present ? NFT_MSG_NEWSETELEM : NFT_MSG_DELSETELEM, NFPROTO_NETDEV,
-		present ? NLM_F_CREATE | NLM_F_ACK : NLM_F_ACK, ++sequence_);
-	nftnl_set_elems_nlmsg_build_payload(message, set.get());
+	nlmsghdr *message = nftnl_nlmsg_build_hdr(&buffer[size], type, NFPROTO_NETDEV,
+						  flags | NLM_F_ACK, ++sequence_);
+	add_payload(message);
 	size += message->nlmsg_len;
 	size += nftnl_batch_end(&buffer[size], ++sequence_)->nlmsg_len;
 
@@ -61,7 +77,7 @@ bool Nftables::change(const Element &element, bool present)
 		if (count <= 0)
 			return changed;
 		if (mnl_cb_run(buffer.data(), count, 0, 0, nullptr, nullptr) < 0) {
-			log("cannot change the nftables set {}: {}", element.set,
+			log("cannot change the nftables table {}: {}", table_,
 			    last_error().message());
 			changed = false;
 		}

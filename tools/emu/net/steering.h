@@ -35,7 +35,7 @@ private:
 	void drop(const Flow &flow);
 	void expire();
 
-	Nftables table_;
+	Nftables table_{"c2"};
 	Mode mode_ = Mode::classic;
 	std::set<IpAddress> addresses_;
 	std::map<Flow, unsigned> users_;
