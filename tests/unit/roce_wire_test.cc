@@ -122,6 +122,29 @@ TEST_F(RoceWire, ANakMakesTheRequesterGoBackOnce)
 	EXPECT_EQ(qp.status(), C2_WC_SUCCESS);
 }
 
+TEST_F(RoceWire, SilenceAfterANakIsProbedBeforeTheTimeoutAndUsesNoRetry)
+{
+	// The timeout is 69 s, and the probe comes after one.
+	qp.connect_to_wire({.timeout = 24, .retry_count = 1});
+	qp.send(host.buffer(3 * 1024));
+	EXPECT_EQ(host.peer_receives().size(), 3);
+	host.peer_sends(acknowledgement(101, syndrome::sequence_error));
+	ASSERT_TRUE(host.run_until([&] { return host.count(Counter::retransmitted_packets) > 2; }));
+	EXPECT_EQ(answers_to({}), (Answers{{101, ack}, {102, ack}, {101, ack}}));
+	host.peer_sends(acknowledgement(102));
+	EXPECT_EQ(qp.status(), C2_WC_SUCCESS);
+	EXPECT_EQ(host.count(Counter::local_ack_timeout_err), 0);
+}
+
+TEST_F(RoceWire, ProbesDoNotKeepASilentPeerFromFailingTheRequest)
+{
+	qp.connect_to_wire({.timeout = 16, .retry_count = 1});
+	qp.send(host.buffer(3 * 1024));
+	host.peer_sends(acknowledgement(101, syndrome::sequence_error));
+	EXPECT_EQ(qp.status(), C2_WC_RETRY_EXC_ERR);
+	EXPECT_LE(host.count(Counter::retransmitted_packets), 2 + 2);
+}
+
 TEST_F(RoceWire, AnAckBeyondALostResponseAsksForTheRestOfTheRead)
 {
 	qp.connect_to_wire();

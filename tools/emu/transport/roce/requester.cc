@@ -16,6 +16,11 @@ constexpr u8 shortest_timeout = 12;
 // RNR retries slow down to this, so that a QP that waits long does not take a core.
 constexpr unsigned max_rnr_doublings = 7;
 constexpr Duration shortest_rnr_wait = 10us;
+// A peer sends one NAK for each gap. If that or the repeated packet is lost too, only the timeout
+// would tell. So for a while after a NAK, a silence of a fraction of the timeout is probed.
+constexpr Duration lossy_time = 1s;
+constexpr int probes_per_timeout = 64;
+constexpr u8 most_probes = 2;
 
 Status status_of_nak(u8 nak)
 {
@@ -43,6 +48,7 @@ Requester::Requester(Connection &connection)
 	: connection_(connection), qp_(connection.qp),
 	  window_(connection.port.window(), [this] { transmit(); }),
 	  timeout_(connection.port.loop(), [this] { check_timeout(); }),
+	  probe_timer_(connection.port.loop(), [this] { probe(); }),
 	  rnr_wait_(connection.port.loop(), [this] { transmit(); })
 {
 	begin();
@@ -63,6 +69,7 @@ void Requester::stop()
 	unacknowledged_ = next_ = unsent_ = end_;
 	window_.close();
 	timeout_.stop();
+	probe_timer_.stop();
 	rnr_wait_.stop();
 }
 
@@ -251,7 +258,7 @@ void Requester::advance_to(Sequence sequence)
 	unacknowledged_ = sequence;
 	next_ = larger(next_, sequence);
 	rewound_ = false;
-	retries_ = rnr_naks_ = 0;
+	retries_ = probes_ = rnr_naks_ = 0;
 	rnr_wait_.stop();
 	restart_timeout();
 	if (!reads_.empty() && reads_.front() == sequence)
@@ -263,11 +270,14 @@ void Requester::advance_to(Sequence sequence)
 	++connection_.count(Counter::tx_messages);
 	if (oldest.has_payload())
 		connection_.count(Counter::tx_bytes) += oldest.buffer.length;
-	awaited_responses_ -= oldest.operation->has_response();
+	const bool has_response = oldest.operation->has_response();
+	awaited_responses_ -= has_response;
 	const u64 tag = oldest.tag;
 	messages_.pop();
 	current_ -= current_ > 0;
 	qp_.complete_request(tag);
+	if (has_response)
+		qp_.expect_reply();
 	qp_.unblock();
 }
 
@@ -285,6 +295,7 @@ void Requester::retry_after_loss()
 {
 	if (rewound_ || unacknowledged_ == unsent_ || !use_retry())
 		return;
+	lossy_until_ = Clock::now() + lossy_time;
 	rewind();
 	window_.rewind_after_loss();
 }
@@ -312,9 +323,25 @@ void Requester::restart_timeout()
 	if (!code || next_ == unacknowledged_)
 		return;
 	const Duration timeout = ack_timeout(larger(code, shortest_timeout));
-	deadline_ = Clock::now() + timeout;
+	const Clock::time_point now = Clock::now();
+	deadline_ = now + timeout;
 	if (!timeout_.running())
 		timeout_.start(timeout);
+	if (now < lossy_until_ && probes_ < most_probes)
+		probe_timer_.start(timeout / probes_per_timeout);
+}
+
+// A probe is no retry: it counts neither against retry_cnt, nor does it move the deadline.
+void Requester::probe()
+{
+	if (next_ == unacknowledged_ || rnr_wait_.running())
+		return;
+	++probes_;
+	const Clock::time_point deadline = deadline_;
+	rewind();
+	window_.rewind_and_probe();
+	transmit();
+	deadline_ = deadline;
 }
 
 void Requester::check_timeout()

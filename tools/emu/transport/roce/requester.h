@@ -43,6 +43,7 @@ private:
 	void wait_for_receiver(u8 timer_code);
 	void restart_timeout();
 	void check_timeout();
+	void probe();
 	bool use_retry();
 	Reason explain_silence() const;
 	void fail(Status status);
@@ -67,10 +68,13 @@ private:
 	// Since the last progress.
 	bool rewound_ = false;
 	u8 retries_ = 0;
+	u8 probes_ = 0;
 	u32 rnr_naks_ = 0;
 	// The timer is not moved at each packet: when it fires early, it is set again.
 	Clock::time_point deadline_;
 	Timer timeout_;
+	Clock::time_point lossy_until_;
+	Timer probe_timer_;
 	Timer rnr_wait_;
 	Scatter place_;
 };
