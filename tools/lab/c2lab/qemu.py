@@ -20,6 +20,8 @@ _KERNEL_ARGUMENTS = (
     "console=ttyS0 loglevel=5 panic=-1 net.ifnames=0 mitigations=off no_timer_check tsc=reliable "
     "cryptomgr.notests log_buf_len=4M"
 )
+# Linux leaves an HPET ticking, which would wake QEMU 250 times a second.
+_MACHINE = "q35,memory-backend=ram,sata=off,smbus=off,i8042=off,hpet=off"
 # Vector instructions newer than Westmere's cost more to emulate than they save.
 _CPU = {"kvm": "host", "tcg": "Westmere"}
 # In caching mode a guest reports each new mapping, which QEMU must pass on to the adapter.
@@ -105,7 +107,7 @@ class Machine:
         cpu = self.config.cpu_model or _CPU[accelerator]
         command = [
             *("qemu-system-x86_64", "-name", self.node.name, "-nodefaults", "-display", "none"),
-            *("-machine", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off"),
+            *("-machine", _MACHINE),
             *("-accel", accelerator, "-cpu", cpu, "-smp", str(self.config.cpus)),
             *("-m", memory, "-object", f"memory-backend-memfd,id=ram,size={memory},share=on"),
             *(["-device", _IOMMU] if self.config.iommu else []),
