@@ -27,9 +27,10 @@ inline constexpr u32 max_offloaded_frame = offload_header_size + 18 + 0x10000;
 struct Signals {
 	static constexpr u32 place = 0x08002ffc;
 
-	SharedWord<u8> host_polls_receive;  // so a received frame needs no interrupt
-	SharedWord<u8> host_polls_transmit; // so a sent frame needs none
-	SharedWord<u8> adapter_has_buffers; // so the host need not write the cursor
+	SharedWord<u8> host_polls_receive;     // so a received frame needs no interrupt
+	SharedWord<u8> host_polls_transmit;    // so a sent frame needs none
+	SharedWord<u8> adapter_has_buffers;    // so the host need not write the cursor
+	SharedWord<u8> adapter_polls_transmit; // so the host need not ring for a frame
 };
 
 struct TransmitDescriptor {

@@ -131,6 +131,15 @@ def test_pingpong(lab, program, gid):
     assert "invalid data" not in result.stdout
 
 
+@pytest.mark.lab("c2", "roce")
+def test_a_pingpong_that_is_long_enough_for_busy_polling(lab):
+    port = workloads.unused_port()
+    command = ["ibv_rc_pingpong", "-g", 1, "-p", port, "-n", 5000, "-s", 64, "-c"]
+    result = converse(lab.a.serve(command, "tcp", port), lab.b, [*command, "a"], timeout=60)
+    assert "5000 iters" in result.stdout
+    assert "invalid data" not in result.stdout
+
+
 @pytest.mark.parametrize("gid", [0, 1])
 @pytest.mark.parametrize(
     "program, size",

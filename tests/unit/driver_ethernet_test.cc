@@ -103,6 +103,31 @@ TEST_P(DriverEthernet, OnlyAClassicAdapterInterruptsAHostThatIsPolling)
 	c2_ethernet_close(host.adapter);
 }
 
+TEST_P(DriverEthernet, AStreamOfBulkFramesIsPolledUntilItPauses)
+{
+	if (!GetParam())
+		GTEST_SKIP() << "a classic adapter has no frames longer than the MTU";
+	ASSERT_EQ(c2_ethernet_open(host.adapter, 9000), 0);
+	const u8 *const adapter_polls = host.device.ram().at(0x08002fff);
+	const std::vector<u8> frame(20'000, 0x5a);
+	std::size_t sent = 0, received = 0;
+	const auto all_received = [&] {
+		received += std::exchange(host.frames_received, {}).size();
+		return received == sent;
+	};
+	ASSERT_TRUE(host.run_until([&] {
+		if (all_received())
+			sent += write(host.network.wire.get(), frame.data(), frame.size()) > 0;
+		return *adapter_polls && received < sent;
+	}));
+	EXPECT_TRUE(host.run_until(all_received));
+
+	ASSERT_TRUE(host.run_until([&] { return !*adapter_polls; }));
+	sent += write(host.network.wire.get(), frame.data(), 100) > 0;
+	EXPECT_TRUE(host.run_until(all_received));
+	c2_ethernet_close(host.adapter);
+}
+
 TEST_P(DriverEthernet, AFrameThatIsUnsentAtCloseLeavesTheAdapterAliveAndTheRingInStep)
 {
 	ASSERT_EQ(c2_ethernet_open(host.adapter, 1500), 0);

@@ -42,6 +42,18 @@ MacAddress parse_mac(const std::string &text)
 	return *mac;
 }
 
+CpuSet parse_poll_cpus(const std::string &text)
+{
+	const std::optional<CpuSet> cpus = CpuSet::parse(text);
+	if (!cpus)
+		throw CLI::ValidationError("--poll-cpus", text + " is not of the form 1 or 0,4-7");
+	const CpuSet home = CpuSet::of_process();
+	if (!cpus->enter())
+		throw CLI::ValidationError("--poll-cpus", "c2emu may not run on CPU " + text);
+	home.enter();
+	return *cpus;
+}
+
 void lower_limits(AdapterOptions &adapter, const std::vector<std::string> &settings)
 {
 	if (adapter.classic)
@@ -89,6 +101,16 @@ void describe(CLI::App &app, Options &options)
 		   "Lower one of the adapter's limits; may be repeated")
 		->delimiter(',')
 		->type_name("NAME=VALUE");
+	app.add_option_function<std::string>(
+		   "--poll-cpus",
+		   [&](const std::string &text) {
+			   if (text != "none")
+				   options.adapter.poll_cpus = parse_poll_cpus(text);
+		   },
+		   "Where to busy-poll while the guest answers each message at once (default: "
+		   "none)")
+		->envname("C2EMU_POLL_CPUS")
+		->type_name("LIST");
 	app.add_flag("--keep-priority", options.keep_priority,
 		     "Do not raise the scheduling priority");
 	app.add_flag("--quiet", options.quiet, "Do not check QEMU or print its arguments");

@@ -62,6 +62,8 @@ void enter_sandbox()
 	allow_if(SYS_ioctl, {1, SCMP_CMP_EQ, TUNSETOFFLOAD});
 	allow_if(SYS_fcntl, {1, SCMP_CMP_EQ, F_SETFL});
 	allow_if(SYS_mmap, {2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0});
+	allow_if(SYS_sched_getaffinity, {0, SCMP_CMP_EQ, 0});
+	allow_if(SYS_sched_setaffinity, {0, SCMP_CMP_EQ, 0});
 	// So that abort() works.
 	allow_if(SYS_tgkill, {0, SCMP_CMP_EQ, scmp_datum_t(getpid())});
 	check(seccomp_load(filter.get()));

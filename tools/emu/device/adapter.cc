@@ -350,7 +350,8 @@ Status Adapter::open_rnic(const request::RnicOpen &request)
 	auto rnic = std::make_unique<Rnic>(
 		Rnic::Hardware{loop_, bus_, network_, ram_, interrupts_, mailbox_, counters_,
 			       diagnostics_, faults_.trigger(), stag_sequence_, iwarp_context_,
-			       paired_timeouts_, roce_context_, options_.limits},
+			       paired_timeouts_, roce_context_, options_.limits,
+			       options_.poll_cpus},
 		request.context);
 	if (const Result<> opened = rnic->open(mode); !opened)
 		return opened.error();

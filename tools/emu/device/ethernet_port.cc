@@ -10,13 +10,16 @@ namespace {
 constexpr u32 frames_per_turn = 64;
 // The smallest receive buffer that the card is known to be given (adapter.md, section 11).
 constexpr u32 known_buffer_capacity = 1544;
+// A frame this long is bulk data, in segments. Polling ends when none has come for that time.
+constexpr std::size_t bulk_frame = std::size_t{2} * max_mtu;
+constexpr Duration stream_pause = std::chrono::milliseconds(10);
 
 } // namespace
 
 EthernetPort::EthernetPort(EventLoop &loop, Bus &bus, AdapterRam &ram, Interrupts &interrupts,
 			   Departures &departures, int frames)
 	: bus_(bus), ram_(ram), interrupts_(interrupts), departures_(departures), frames_(frames),
-	  watch_(loop, [this](u32) { receive(); })
+	  watch_(loop, [this](u32) { receive(); }), poll_timer_(loop, [this] { poll(); })
 {
 }
 
@@ -39,7 +42,43 @@ void EthernetPort::resume_receiving()
 {
 	if (format_.has_signals)
 		signals().adapter_has_buffers.publish(1);
-	watch_.set(frames_, EPOLLIN);
+	if (!polling_)
+		watch_.set(frames_, EPOLLIN);
+}
+
+// In a stream of bulk data, a doorbell and an interrupt for each frame cost the guest more than a
+// little latency does. So both rings are then served on a timer.
+void EthernetPort::note_frame(std::size_t length)
+{
+	if (!format_.has_signals || length < bulk_frame)
+		return;
+	last_bulk_frame_ = Clock::now();
+	batching_.note_operation(last_bulk_frame_, true);
+	if (batching_.batches() && !polling_)
+		set_polling(true);
+}
+
+void EthernetPort::set_polling(bool polling)
+{
+	polling_ = polling;
+	signals().adapter_polls_transmit.publish(polling);
+	full_barrier();
+	if (polling) {
+		watch_.stop();
+		poll_timer_.start(batching_.patience());
+	} else {
+		resume_receiving();
+	}
+}
+
+void EthernetPort::poll()
+{
+	if (!batching_.batches() || Clock::now() - last_bulk_frame_ > stream_pause)
+		set_polling(false);
+	else
+		poll_timer_.start(batching_.patience());
+	transmit();
+	receive();
 }
 
 void EthernetPort::interrupt_unless(const SharedWord<u8> &polled, u32 network_bit)
@@ -52,7 +91,9 @@ void EthernetPort::interrupt_unless(const SharedWord<u8> &polled, u32 network_bi
 void EthernetPort::reset()
 {
 	format_ = classic_frames;
-	receiving_ = sent_since_open_ = false;
+	receiving_ = sent_since_open_ = polling_ = false;
+	poll_timer_.stop();
+	batching_ = {};
 	transmit_index_ = 0;
 	set_receive_index(0);
 	ram_.clear(receive_ring, u64{3} * AdapterRam::page_size);
@@ -144,7 +185,8 @@ void EthernetPort::transmit()
 			break;
 		// A frame that cannot be sent is lost, as on a wire.
 		if (frame_.count())
-			std::ignore = writev(frames_, frame_.pieces(), int(frame_.count()));
+			note_frame(larger<ssize_t>(
+				writev(frames_, frame_.pieces(), int(frame_.count())), 0));
 		for (u32 offset = 0; offset < count; ++offset)
 			transmit_descriptor(offset).flags.publish(TransmitDescriptor::done);
 		transmit_index_ = (transmit_index_ + count) % transmit_slots;
@@ -213,6 +255,7 @@ void EthernetPort::receive()
 			room += buffer.capacity;
 		if (length > stripped && length - stripped <= room) {
 			deliver(u32(length) - stripped);
+			note_frame(length);
 			delivered = true;
 		}
 	}

@@ -4,6 +4,7 @@
 
 #include <c2/ethernet.h>
 
+#include "base/batching_trial.h"
 #include "device/adapter_ram.h"
 #include "device/departures.h"
 #include "device/interrupts.h"
@@ -49,6 +50,9 @@ private:
 	SharedWord<u32> &cursor() const;
 	ethernet::Signals &signals() const;
 	void resume_receiving();
+	void note_frame(std::size_t length);
+	void poll();
+	void set_polling(bool polling);
 	void interrupt_unless(const SharedWord<u8> &polled, u32 network_bit);
 
 	Bus &bus_;
@@ -57,6 +61,10 @@ private:
 	Departures &departures_;
 	int frames_;
 	Watch watch_;
+	Timer poll_timer_;
+	BatchingTrial batching_;
+	Clock::time_point last_bulk_frame_;
+	bool polling_ = false;
 	FrameFormat format_ = classic_frames;
 	bool receiving_ = false;
 	bool sent_since_open_ = false;

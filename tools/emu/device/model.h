@@ -4,6 +4,7 @@
 
 #include <c2/requests.h>
 
+#include "base/cpu_set.h"
 #include "device/user_limits.h"
 
 namespace c2::emu {
@@ -52,6 +53,7 @@ struct AdapterOptions {
 	bool check = false;
 	std::optional<u64> shuffle;
 	UserLimits limits;
+	std::optional<CpuSet> poll_cpus; // see ReplyPoller
 
 	const Model &model() const
 	{

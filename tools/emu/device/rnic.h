@@ -36,6 +36,7 @@ public:
 		const paired::Timeouts &paired_timeouts;
 		roce::Context &roce_context;
 		const UserLimits &limits;
+		const std::optional<CpuSet> &poll_cpus;
 	};
 
 	Rnic(const Hardware &hardware, u64 context);

@@ -243,8 +243,8 @@ void QueuePair::request_doorbells()
 // last of several Reads, which all come back before a guest on the same core can post more.
 void QueuePair::expect_reply()
 {
-	if (pending_.empty() && !reads_overlap_)
-		SendPoller::expect_reply(*this);
+	if (pending_.empty() && !reads_overlap_ && sq_.format().has_status_bytes)
+		poller_.expect_reply(*this, !belongs_to_kernel());
 }
 
 void QueuePair::process_send_queue()
@@ -272,7 +272,7 @@ void QueuePair::process_send_queue()
 	}
 	transport_->transmit();
 	if (count) {
-		poller_.note_work(*this);
+		poller_.note_work(*this, count);
 		reads_overlap_ = pending_.size() > 1 && !transport_->reads_done();
 	}
 	if (blocked || !may_send())
@@ -299,6 +299,9 @@ void QueuePair::fetch_next()
 
 	if (next_.status != Status::ok || next_.operation->is_local())
 		return;
+	// A process's messages cost the guests too little to be worth delaying for a batch.
+	if (belongs_to_kernel() && type_ == QpType::connected && next_.operation->uses_receive())
+		note_send();
 	if (diagnosis_.checking())
 		note_keys();
 	if (next_.operation->local_access == Access::local_write &&
@@ -421,6 +424,7 @@ const Buffer *QueuePair::current_receive()
 void QueuePair::complete_receive(const ReceiveResult &result)
 {
 	has_receive_ = false;
+	note_receive();
 	const u32 flags = (result.immediate ? completion_flag::immediate : 0) |
 			  (result.invalidated ? completion_flag::invalidated : 0) |
 			  (result.written ? completion_flag::written : 0) |

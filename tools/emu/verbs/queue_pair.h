@@ -137,11 +137,13 @@ private:
 		return state_ == QpState::draining || state_ == QpState::drained ||
 		       state_ == QpState::send_error;
 	}
+	bool belongs_to_kernel() const { return memory_.accessor().stag_zero; }
 	void handle_fatal();
 	void handle_local_error(std::optional<u64> failed_request, Status status);
 
 	void doorbell();
 	bool poll() override;
+	void suppress_doorbells() override { sq_.suppress_doorbell(); }
 	void request_doorbells() override;
 	void process_send_queue();
 	void fetch_posted();

@@ -10,9 +10,9 @@ namespace c2::emu {
 class QueueSet : Pinned {
 public:
 	QueueSet(EventLoop &loop, StagTable &stags, EventSink &events, FaultTrigger &faults,
-		 Diagnostics &diagnostics)
+		 Diagnostics &diagnostics, const std::optional<CpuSet> &poll_cpus = {})
 		: loop_(loop), stags_(stags), events_(events), faults_(faults),
-		  diagnostics_(diagnostics), poller_(loop)
+		  diagnostics_(diagnostics), poller_(loop, poll_cpus)
 	{
 	}
 

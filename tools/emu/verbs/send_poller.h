@@ -5,38 +5,47 @@
 
 #include <vector>
 
-#include "base/event_loop.h"
+#include "base/batching_trial.h"
+#include "verbs/reply_poller.h"
 
 namespace c2::emu {
 
 class SendPoller : Pinned {
 public:
-	class Queue {
+	class Queue : public PolledQueue {
 	protected:
 		~Queue() = default;
+
+		// A queue that is told of its messages is polled while batches make it faster.
+		void note_send()
+		{
+			batching_.note_operation(Clock::now(), std::exchange(last_was_send_, true));
+		}
+		void note_receive() { last_was_send_ = false; }
 
 	private:
 		friend SendPoller;
 
-		// Processes what has been posted. Returns whether the queue was more than half
-		// full.
-		virtual bool poll() = 0;
-		// Asks for doorbells again.
-		virtual void request_doorbells() = 0;
-
+		BatchingTrial batching_;
+		bool last_was_send_ = false;
 		Clock::time_point last_work_;
+		u32 lone_requests_ = 0; // in a row, each of which was all that a poll found
 		bool polled_ = false;
-		bool listed_ = false;	// in `queues_`, which tick() prunes
-		bool replying_ = false; // the next doorbell is for a reply, and starts no polling
+		bool listed_ = false;	 // in `queues_`, which tick() prunes
+		u32 lone_doorbells_ = 0; // so many of the next ones start no polling
 	};
 
-	explicit SendPoller(EventLoop &loop) : timer_(loop, [this] { tick(); }) {}
+	SendPoller(EventLoop &loop, const std::optional<CpuSet> &poll_cpus)
+		: timer_(loop, [this] { tick(); }), replies_(loop, poll_cpus)
+	{
+	}
 
 	static bool polls(const Queue &queue) { return queue.polled_; }
 	void doorbell_rang(Queue &queue);
-	void note_work(Queue &queue) { last_work_ = queue.last_work_ = Clock::now(); }
+	void note_work(Queue &queue, u32 requests);
 	// Something came that the host may answer, and the answer should not wait for a poll.
-	static void expect_reply(Queue &queue);
+	// A process may answer soon enough for a busy wait; the kernel does not.
+	void expect_reply(Queue &queue, bool from_process);
 	void forget(Queue &queue);
 
 private:
@@ -46,6 +55,7 @@ private:
 	Clock::time_point last_work_;
 	Duration interval_{};
 	Timer timer_;
+	ReplyPoller replies_;
 };
 
 } // namespace c2::emu

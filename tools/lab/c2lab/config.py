@@ -131,6 +131,16 @@ class Config:
         share = len(cpus) // len(self.devices)
         return cpus[(node.number - 1) * share:node.number * share] if share >= self.cpus else cpus
 
+    def poll_cpus(self, node: Node, allowed: set[int]) -> list[int]:
+        """Return the CPUs on which a guest's adapter may busy-poll, without slowing that guest."""
+        own = self.host_cpus(node, allowed)
+        if len(allowed) // len(self.devices) > self.cpus:
+            return own
+        # One of two guests only waits while the other replies, so its CPUs are spare just then.
+        if len(self.devices) == 2 and all(device.emulated for device in self.devices):
+            return sorted(allowed - set(own))
+        return []
+
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))
 

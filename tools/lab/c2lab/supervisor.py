@@ -77,6 +77,8 @@ class Guest:
         options = self.machine.config.emulator_options
         program = self.machine.config.emulators.get(self._node.name, build.EMULATOR)
         command: Command = [
+            # An older c2emu would refuse the option, and ignores the variable.
+            *("env", f"C2EMU_POLL_CPUS={','.join(map(str, self._poll_cpus())) or 'none'}"),
             *(program, "--quiet", "--socket", socket, "--control", control),
             *("--mac", self._node.mac),
             *([] if "--interface" in options else ["--bridge", BRIDGE]),
@@ -144,7 +146,8 @@ class Guest:
 
     async def _run_qemu(self, accelerator: str) -> None:
         console = self._files.console_log(self._node.name)
-        qemu = await self._spawn(self.machine.command(accelerator, console), sys.stderr)
+        command = [*self._yield_to_adapter(), *self.machine.command(accelerator, console)]
+        qemu = await self._spawn(command, sys.stderr)
         # QEMU has written the cause to the same log.
         failure = LabError(f"QEMU for guest {self._node.name} did not start")
         if not await _listens(qemu, self.machine.monitor_socket, self.machine.agent_socket):
@@ -176,6 +179,17 @@ class Guest:
                 relay.guest_restarting()
                 crashed = not agent_gone and self.status["state"] == "booting"
                 self._enter("booting", "it was reset" if crashed else "")
+
+    def _poll_cpus(self) -> list[int]:
+        return self.machine.config.poll_cpus(self._node, os.sched_getaffinity(0))
+
+    def _yield_to_adapter(self) -> list[str]:
+        """Where c2emu cannot raise its priority, a guest with CPUs of its own lowers its own."""
+        emulator = self.status["emulator_pid"]
+        if not emulator or not self._poll_cpus():
+            return []
+        raised = os.getpriority(os.PRIO_PROCESS, emulator) < os.getpriority(os.PRIO_PROCESS, 0)
+        return [] if raised else ["nice", "--adjustment=10"]
 
     async def _spawn(self, command: Command, log: IO[str]) -> Process:
         # An adapter answers soonest on the CPU of the guest that waits for it.

@@ -10,6 +10,8 @@ namespace {
 constexpr u32 header_size = sizeof(ReceiveHeader);
 // The Ethernet header, a VLAN tag, and the FCS or the offload header.
 constexpr u32 frame_overhead = 18 + offload_header_size;
+static_assert(C2_RECEIVE_OVERHEAD == header_size + frame_overhead &&
+	      C2_RECEIVE_SLOTS == receive_slots);
 // The smallest receive buffer that the card is known to work with.
 constexpr u32 min_capacity = 1544;
 constexpr u64 timeout_ms = 2000;
@@ -199,6 +201,9 @@ void Ethernet::transmit(std::span<const c2_packet> pieces)
 void Ethernet::flush()
 {
 	if (!offloads_)
+		return;
+	full_barrier();
+	if (signals().adapter_polls_transmit.observe())
 		return;
 	signals().host_polls_transmit.publish(1);
 	device_.ram(transmit_ring).words<SharedWord<u32>>().publish(0);
