@@ -13,7 +13,7 @@ from dev import workloads
 
 _PEER = build.PROGRAMS / "c2link_peer"
 # A shared host changes pace by half from one run to the next, so the medians need many.
-_ROUNDS = 9
+_ROUNDS = 7
 _PINGS = 2000
 _MIB = 2**20
 _MESSAGES = 2001

@@ -118,7 +118,7 @@ def _measure_rows(rows: Sequence[Row], rounds: int, with_plot: bool) -> bool:
         for lab in labs:
             stack.callback(lab.down)
         with ThreadPoolExecutor() as pool:
-            list(pool.map(Lab.up, labs))
+            list(pool.map(Subject.up, run.subjects.values()))
         say("finding each peer's best settings")
         run.tune()
         for number in range(1, rounds + 1):

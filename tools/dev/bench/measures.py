@@ -143,7 +143,7 @@ def nvme(subject: Subject) -> Figures:
     with services.nvme_target(lab.a, address), services.nvme_disk(lab.b, address) as disk:
         command = [
             *("fio", f"--filename={disk}", "--thread", "--ioengine=libaio", "--direct=1"),
-            *("--time_based", "--runtime=1", "--output-format=json", "--stonewall"),
+            *("--time_based", "--runtime=2", "--output-format=json", "--stonewall"),
             *("--name=random", "--rw=randread", "--bs=4k", "--iodepth=16"),
             *("--name=sequential", "--rw=read", "--bs=1m", "--iodepth=4"),
         ]
@@ -180,7 +180,7 @@ def _iperf_mib(report: str) -> float:
 def guest_tcp(subject: Subject) -> Figures:
     port = workloads.unused_port()
     server = subject.lab.a.serve(["iperf3", "-s", "-1", "-p", port], "tcp", port)
-    client = ["iperf3", "-c", "a-eth", "-p", port, "-t", 1, "--json"]
+    client = ["iperf3", "-c", "a-eth", "-p", port, "-t", 2, "--json"]
     return {"guest_tcp": _iperf_mib(converse(server, subject.lab.b, client, timeout=60).stdout)}
 
 

@@ -8,7 +8,7 @@ from functools import partial
 
 from . import measures
 from .measures import KIB, PLOT_SIZES, Figures
-from .subject import C2, PEERS, PLAIN_PORTS, PORTS, ROCE, RXE, Setting, Subject, column_of
+from .subject import C2, PEERS, PLAIN_PORTS, PORTS, RELEASE, ROCE, RXE, Setting, Subject, column_of
 
 _PINNING = (Setting(), Setting(pinned=False))
 _ALL_SETTINGS = (*_PINNING, Setting(events=True), Setting(pinned=False, events=True))
@@ -19,7 +19,7 @@ class Measure:
     run: Callable[[Subject], Figures]
     # The names of its figures, each of which is recorded after the prefix.
     figures: tuple[str, ...]
-    subjects: tuple[str, ...] = (*PORTS, *PEERS)
+    subjects: tuple[str, ...] = (*PORTS, RELEASE, *PEERS)
     prefix: str = ""
 
     @property

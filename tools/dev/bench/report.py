@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .measures import CREATED_QPS, IDLE_QPS, KIB, MIB, REGISTERED_MIB
-from .subject import C2, HOST, PEERS, PORTS, ROCE, RXE
+from .subject import C2, HOST, PEERS, PORTS, RELEASE, ROCE, RXE
 
 # By column, then by the figure's key: one value to a round.
 Samples = dict[str, dict[str, list[float]]]
 
-COLUMNS = (*PORTS, *PEERS, HOST)
+COLUMNS = (*PORTS, RELEASE, *PEERS, HOST)
 # In Row.against, it stands for the port that is being judged.
 _OWN = "own"
 
@@ -86,17 +86,21 @@ ROWS = (
         ports=(ROCE,)),
     Row("gid", f"gid_{_SEND}", "The median by GID, against rdma_cm", at_most=1.1,
         against=(_OWN,), base=_SEND, ports=(C2,)),
-    Row("events", f"event_{_SEND}", "The median with events, against polling", at_most=2.5,
-        against=(_OWN,), base=_SEND),
+    Row("release", _SEND, "The median, against the release", at_most=1.03, against=(RELEASE,)),
+    Row("events", f"event_{_SEND}", "The median with events, against the release's polling",
+        at_most=2.5, against=(RELEASE,), base=_SEND),
     Row("priority", "plain_send_p99_64", "The p99 with `--keep-priority`", at_most=1 / 4,
         base="send_p99_64"),
-    Row("check", f"checked_{_SEND}", "The median with `--check`, against without", at_most=2,
-        against=(_OWN,), base=_SEND),
+    Row("check", f"checked_{_SEND}", "The median with `--check`, against the release", at_most=2,
+        against=(RELEASE,), base=_SEND),
+    Row("check", f"checked_{_SEND}", "The same, against without", against=(_OWN,), base=_SEND),
     *_latency_rows("write", 1 / 5),
     *_latency_rows("read", 1 / 5),
     *_bandwidth_rows("send"),
     *_bandwidth_rows("read"),
     *_bandwidth_rows("write"),
+    Row("release", _WRITE, "The same, against the release", at_least=0.97, against=(RELEASE,),
+        ports=(C2,)),
     Row("check", f"checked_{_WRITE}", "The same with `--check`, against without", at_least=0.5,
         against=(_OWN,), base=_WRITE),
     Row("mtu", f"mtu_{_WRITE}", "The same at MTU 1500, against 9000", at_least=0.5,

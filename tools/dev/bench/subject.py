@@ -7,10 +7,15 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from c2lab import kernel
 from c2lab.lab import Lab
 from c2lab.steps import LabError
 
+from .. import release
+
 C2, ROCE, SIW, RXE, HOST = "c2", "roce", "siw", "rxe", "host TCP"
+# The last release's emulator and provider, whose only port is iWARP.
+RELEASE = "release"
 PORTS, PEERS = (C2, ROCE), (SIW, RXE)
 PLAIN_PORTS = tuple(f"{port} --keep-priority" for port in PORTS)
 
@@ -33,10 +38,22 @@ class Subject:
         device, *options = name.split()
         self.name = name
         lab_name = f"bench-{device}-plain" if options else f"bench-{device}"
-        self.lab = Lab(name=lab_name, device=device, strict=True, emulator_options=options)
+        emulators = {}
+        if device == RELEASE:
+            release.ensure_built(kernel.DEFAULT)
+            device, emulators = C2, dict.fromkeys("ab", str(release.PROGRAMS / "c2emu"))
+        self.lab = Lab(
+            name=lab_name, device=device, strict=True, emulator_options=options, emulators=emulators
+        )
         self.speaks_roce = self.lab.config.devices[0].speaks_roce
         self.emulated = self.lab.config.devices[0].emulated
         self.setting = Setting()
+
+    def up(self) -> None:
+        self.lab.up()
+        if self.name == RELEASE:
+            for guest in self.lab.guests:
+                guest.run(f"echo driver {release.PROVIDER_STEM} >/etc/libibverbs.d/c2.driver")
 
     def apply(self, setting: Setting) -> None:
         self.setting = setting
