@@ -27,7 +27,7 @@ def test_a_row_alone_takes_only_its_own_labs_and_measures():
 
 def test_each_port_is_held_against_the_better_peer():
     figures = {"c2": [400, 1, 500], "roce": [399], "siw": [100], "rxe": [50], HOST: [1000]}
-    samples = {name: {"nvme_random": values} for name, values in figures.items()}
+    samples = {name: {"nvme_random": figures.get(name, [9000])} for name in report.COLUMNS}
     row = row_with("nvme_random")
     assert row.missed_by(samples) == ["roce"]
     assert report.table([row], samples).endswith("| 4; 3.99 | ≥ 4: missed by roce |")

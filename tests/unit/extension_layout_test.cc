@@ -152,7 +152,8 @@ TEST(ExtensionLayout, IndexBlock)
 	block.doorbell_wanted.publish(1);
 	block.restrictions.publish(restriction::basic_operations_only);
 	block.qp_state.publish(u8(QpState::ready_to_receive));
-	EXPECT_EQ(bytes(block), hex(zeros(12) + "01020304 01 02 80" + zeros(45)));
+	block.host_polls.publish(1);
+	EXPECT_EQ(bytes(block), hex(zeros(12) + "01020304 01 02 80 01" + zeros(44)));
 	EXPECT_EQ(std::pair(restriction::no_posting, QpState::reset),
 		  std::pair(u8{1}, QpState(0x40)));
 }
@@ -163,7 +164,8 @@ TEST(ExtensionLayout, EthernetSignals)
 	signals.host_polls_receive.publish(1);
 	signals.host_polls_transmit.publish(2);
 	signals.adapter_has_buffers.publish(3);
-	EXPECT_EQ(bytes(signals), hex("01 02 03"));
+	signals.adapter_polls_transmit.publish(4);
+	EXPECT_EQ(bytes(signals), hex("01 02 03 04"));
 	EXPECT_EQ(ethernet::Signals::place, 0x08002ffcU);
 }
 

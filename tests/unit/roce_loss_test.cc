@@ -124,6 +124,10 @@ TEST_P(RoceLoss, EveryByteArrivesAndEachAtomicIsDoneOnce)
 				       .timeout = 1};
 	a.connect(b, settings);
 	b.connect(a, settings);
+	// Only a timeout can mend the loss of a lone packet. Later ones may all be found sooner.
+	host.inject(Fault::loss, {.nth = 1});
+	a.access(C2_WR_RDMA_WRITE, host.buffer(8), host.buffer(8));
+	ASSERT_EQ(a.status(), C2_WC_SUCCESS);
 	for (const Fault fault : {Fault::loss, Fault::reorder, Fault::duplicate})
 		host.inject(fault, {.percent = 5, .seed = u64(GetParam())});
 
