@@ -204,17 +204,12 @@ public:
 		});
 	}
 
-	// In two parts, so that the target can be caught half written.
-	void write(const Work &work, Remote target) override
+	void write(const Work &work, Remote target) override { post_write(work, target, true); }
+
+	void write_and_send(const Work &written, Remote target, const Work &sent) override
 	{
-		world_.bytes_written += work.bytes.size();
-		post(work, [target](const End &from, const Data &data) {
-			for (const size_t size :
-			     {from->host.world.random(data.size() + 1), data.size()})
-				transmit(from, [=](SimulatedEnd &to) {
-					place(to, Bytes(data).first(size), target);
-				});
-		});
+		post_write(written, target, false);
+		send(sent);
 	}
 
 	static void transmit(const End &from, std::function<void(SimulatedEnd &)> arrive)
@@ -280,22 +275,40 @@ private:
 		}
 	}
 
+	// In two parts, so that the target can be caught half written.
+	void post_write(const Work &work, Remote target, bool signalled)
+	{
+		world_.bytes_written += work.bytes.size();
+		const auto depart = [target](const End &from, const Data &data) {
+			for (const size_t size :
+			     {from->host.world.random(data.size() + 1), data.size()})
+				transmit(from, [=](SimulatedEnd &to) {
+					place(to, Bytes(data).first(size), target);
+				});
+		};
+		post(work, depart, signalled);
+	}
+
 	// The memory is read a little later, and the request completes whether or not it arrives.
-	void post(const Work &work, std::function<void(const End &, Data)> depart)
+	void post(const Work &work, std::function<void(const End &, Data)> depart,
+		  bool signalled = true)
 	{
 		if (!end_->may_send)
 			world_.violations.emplace_back("the acceptor sent first");
 		if (end_->free_sends-- == 0)
 			world_.violations.emplace_back("a send queue overflowed");
-		world_.at(world_.now_ + 2us, [end = end_, work, depart = std::move(depart)] {
-			if (end->broken)
-				return;
-			depart(end, {work.bytes.begin(), work.bytes.end()});
-			end->queue_event([&free = end->free_sends, id = work.id](LinkEvents &to) {
-				free++;
-				to.sent(id);
-			});
-		});
+		world_.at(world_.now_ + 2us,
+			  [end = end_, work, signalled, depart = std::move(depart)] {
+				  if (end->broken)
+					  return;
+				  depart(end, {work.bytes.begin(), work.bytes.end()});
+				  end->queue_event([&free = end->free_sends, id = work.id,
+						    signalled](LinkEvents &to) {
+					  free++;
+					  if (signalled)
+						  to.sent(id);
+				  });
+			  });
 	}
 
 	void release() noexcept override

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "channel_core.h"
 
+#include <cstring>
+
 namespace c2link::detail {
 namespace {
 
@@ -9,8 +11,6 @@ namespace {
 constexpr uint32_t receives_for_credits = 2;
 // One send for a control segment, and one for a write to the peer's mailbox.
 constexpr uint32_t extra_sends = 2;
-// The id of a Write to a landing buffer, whose completion means nothing: its segment follows.
-constexpr uint32_t placement_id = UINT32_MAX;
 
 // Landing buffers take a few more work requests and buffers, and lock memory later on. That must
 // not fail a channel which would have worked without them.
@@ -40,6 +40,23 @@ wire::ChannelParameters parameters_for(const Reactor &reactor, const ChannelOpti
 bool uses_credit(wire::Header::Kind kind)
 {
 	return kind != wire::Header::Kind::credit && kind != wire::Header::Kind::landing;
+}
+
+// Under QEMU's TCG this takes half as long as memcpy() with its vector registers. On hardware, the
+// two take the same time for a long message.
+void copy_by_words(Bytes from, std::byte *to)
+{
+	constexpr size_t block = 32 * sizeof(uint64_t);
+	for (; from.size() >= block; from = from.subspan(block), to += block) {
+#pragma GCC unroll 32
+		for (size_t offset = 0; offset < block; offset += sizeof(uint64_t)) {
+			uint64_t word = 0;
+			std::memcpy(&word, &from[offset], sizeof word);
+			asm("" : "+r"(word)); // keeps the compiler from making vectors of them
+			std::memcpy(to + offset, &word, sizeof word);
+		}
+	}
+	std::ranges::copy(from, to);
 }
 
 void expect(bool condition, const char *fault)
@@ -281,11 +298,14 @@ Bytes ChannelCore::queue_segments(Bytes bytes, Kind kind)
 		segment.size = static_cast<uint32_t>(std::min(bytes.size(), most));
 		segment.message_size =
 			static_cast<uint32_t>(kind == Kind::first ? bytes.size() : 0);
-		if (segment.placed)
+		if (segment.placed) {
 			segment.staging_slot = staging_->take();
-		const auto copy = segment.placed ? staging_->payload(segment.staging_slot)
-						 : pool_->payload(segment.slot);
-		std::copy_n(bytes.begin(), segment.size, copy.begin());
+			copy_by_words(bytes.first(segment.size),
+				      staging_->payload(segment.staging_slot).data());
+		} else {
+			std::copy_n(bytes.begin(), segment.size,
+				    pool_->payload(segment.slot).begin());
+		}
 		bytes = bytes.subspan(segment.size);
 		queue(segment, bytes.empty());
 		kind = Kind::more;
@@ -356,8 +376,6 @@ void ChannelCore::post(const Segment &segment)
 			       landing_ ? landing_->take_vacated() : uint8_t{0}};
 	uint32_t payload = segment.size;
 	if (segment.placed) {
-		const auto staged = staging_->payload(segment.staging_slot).first(segment.size);
-		link()->write({placement_id, staged, staging_key_}, peer_landing_.value().take());
 		header.kind = segment.kind == Kind::first ? Kind::first_placed : Kind::more_placed;
 		wire::encode_placement(segment.size, pool_->payload(segment.slot));
 		payload = wire::placement_size;
@@ -367,13 +385,18 @@ void ChannelCore::post(const Segment &segment)
 	granted_ += std::exchange(ungranted_, 0);
 	if (uses_credit(segment.kind))
 		credits_--;
-	link()->send({segment.slot, bytes, key_});
+	const Work send = {segment.slot, bytes, key_};
+	if (segment.placed) {
+		const auto staged = staging_->payload(segment.staging_slot).first(segment.size);
+		link()->write_and_send({segment.slot, staged, staging_key_},
+				       peer_landing_.value().take(), send);
+	} else {
+		link()->send(send);
+	}
 }
 
 void ChannelCore::sent(uint32_t slot)
 {
-	if (slot == placement_id)
-		return;
 	if (slot >= control_slot()) {
 		if (slot == control_slot())
 			control_slot_busy_ = false;

@@ -59,6 +59,8 @@ public:
 	virtual void receive(std::span<const Work> buffers) = 0;
 	virtual void send(const Work &work) = 0;
 	virtual void write(const Work &work, Remote target) = 0;
+	// In one post. Only the Send completes, and it does so for both.
+	virtual void write_and_send(const Work &write, Remote target, const Work &send) = 0;
 
 protected:
 	LinkEvents *events() const { return discarded() ? nullptr : events_; }

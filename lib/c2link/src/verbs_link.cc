@@ -148,10 +148,27 @@ public:
 		}
 	}
 
-	void send(const Work &work) override { post(IBV_WR_SEND, work, {}); }
+	void send(const Work &work) override
+	{
+		ibv_sge sge = piece(work);
+		post(request_for(IBV_WR_SEND, work.id, sge));
+	}
+
 	void write(const Work &work, Remote target) override
 	{
-		post(IBV_WR_RDMA_WRITE, work, target);
+		ibv_sge sge = piece(work);
+		post(request_for(IBV_WR_RDMA_WRITE, work.id, sge, target));
+	}
+
+	void write_and_send(const Work &write, Remote target, const Work &send) override
+	{
+		ibv_sge written = piece(write);
+		ibv_sge sent = piece(send);
+		ibv_send_wr first = request_for(IBV_WR_RDMA_WRITE, write.id, written, target);
+		ibv_send_wr second = request_for(IBV_WR_SEND, send.id, sent);
+		first.send_flags &= ~IBV_SEND_SIGNALED;
+		first.next = &second;
+		post(first);
 	}
 
 private:
@@ -196,17 +213,22 @@ private:
 		queues_.reset();
 	}
 
-	void post(ibv_wr_opcode opcode, const Work &work, Remote target)
+	ibv_send_wr request_for(ibv_wr_opcode opcode, uint32_t id, ibv_sge &sge,
+				Remote target = {}) const
 	{
-		ibv_sge sge = piece(work);
 		ibv_send_wr request{};
-		request.wr_id = work.id;
+		request.wr_id = id;
 		request.sg_list = &sge;
 		request.num_sge = 1;
 		request.opcode = opcode;
 		request.send_flags =
 			IBV_SEND_SIGNALED | (sge.length <= max_inline_ ? IBV_SEND_INLINE : 0);
 		request.wr.rdma = {target.address, target.key};
+		return request;
+	}
+
+	void post(ibv_send_wr request)
+	{
 		ibv_send_wr *bad = nullptr;
 		if (const int error = ibv_post_send(id_->qp, &request, &bad))
 			post_failed(error);
