@@ -159,7 +159,10 @@ extern const struct ib_device_ops c2_mapping_ops;
 
 /* memory.c */
 struct c2_page_source {
-	struct ib_block_iter blocks;
+	struct scatterlist *piece; /* the first that has not been begun */
+	unsigned int pieces_left;
+	u64 next, end; /* the next page's bus address, and the end of its piece */
+	u64 page_size;
 };
 
 struct ib_umem *c2_pin(struct ib_device *device, u64 start, u64 length, u64 address, int access,

@@ -6,12 +6,7 @@
 #include <linux/netdevice.h>
 #include <rdma/ib_umem.h>
 
-/* The block iterator moved out of ib_verbs.h, within 6.12's stable series too. */
-#ifdef C2_HAVE_RDMA_ITER
-#include <rdma/iter.h>
-#endif
-
-/* Linux renamed this flag within that series as well. */
+/* Linux renamed this flag, within 6.12's stable series too. */
 static inline void c2_pin_to_namespace(struct net_device *netdev)
 {
 #ifdef C2_HAVE_NETNS_IMMUTABLE

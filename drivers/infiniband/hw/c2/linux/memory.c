@@ -30,10 +30,27 @@ struct c2_linux_dm {
 	struct c2_mapping *mapping;
 };
 
+/* A page may reach from one piece into the next, if the two are adjacent. */
+static bool find_page(struct c2_page_source *source)
+{
+	while (source->next >= source->end && source->pieces_left) {
+		u64 start = sg_dma_address(source->piece);
+
+		if (start != source->end)
+			source->next = ALIGN_DOWN(start, source->page_size);
+		source->end = start + sg_dma_len(source->piece);
+		source->piece = sg_next(source->piece);
+		source->pieces_left--;
+	}
+	return source->next < source->end;
+}
+
+/* The core's block iterator makes a call for each page, which under TCG takes as long as pinning.
+ */
 void c2_next_pages(struct c2_page_source *source, void *addresses, u32 count)
 {
-	for (u32 index = 0; index < count && __rdma_block_iter_next(&source->blocks); index++)
-		put_unaligned_be64(rdma_block_iter_dma_address(&source->blocks),
+	for (u32 index = 0; index < count; index++, source->next += source->page_size)
+		put_unaligned_be64(find_page(source) ? source->next : 0,
 				   addresses + index * sizeof(u64));
 }
 
@@ -94,7 +111,9 @@ static int list_pages(struct ib_umem *umem, u64 address, struct c2_pinned *pinne
 	pinned->length = umem->length;
 	pinned->first_byte_offset = ib_umem_dma_offset(umem, pinned->page_size);
 	pinned->page_count = ib_umem_num_dma_blocks(umem, pinned->page_size);
-	__rdma_umem_block_iter_start(&source->blocks, umem, pinned->page_size);
+	*source = (struct c2_page_source){.piece = umem->sgt_append.sgt.sgl,
+					  .pieces_left = umem->sgt_append.sgt.nents,
+					  .page_size = pinned->page_size};
 	return 0;
 }
 
