@@ -176,6 +176,22 @@ TEST_F(Channels, EchoEverySizeInOrder)
 	}
 }
 
+// Those that one handler sends are posted together, once the first has set up the landing buffers.
+TEST_F(Channels, EchoLongMessagesThatHandlersSend)
+{
+	constexpr uint64_t count = 12;
+	const auto message = [](uint64_t index) { return pattern(40'000 + 37 * index, index); };
+	handlers.on_writable = [&](Channel &self) {
+		while (sends < count && self.send(message(sends), sends) == Reason::ok)
+			sends++;
+	};
+	open("echo");
+	send(message(0));
+	ASSERT_TRUE(await([&] { return messages.size() == count; }));
+	for (uint64_t index = 0; index < count; index++)
+		EXPECT_TRUE(messages[index] == message(index)) << index;
+}
+
 TEST_F(Channels, SendBuffersFilledInPlace)
 {
 	open("echo", {.send_depth = 2});

@@ -59,7 +59,8 @@ public:
 	virtual void receive(std::span<const Work> buffers) = 0;
 	virtual void send(const Work &work) = 0;
 	virtual void write(const Work &work, Remote target) = 0;
-	// In one post. Only the Send completes, and it does so for both.
+	// Only the Send completes, and it does so for both. They may wait until the end of the
+	// reactor's turn, to be posted with others.
 	virtual void write_and_send(const Work &write, Remote target, const Work &send) = 0;
 
 protected:

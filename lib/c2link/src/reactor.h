@@ -56,6 +56,7 @@ public:
 	void dispatch();
 	void run(Duration busy_poll);
 	void stop() { stopping_ = true; }
+	bool is_dispatching() const { return dispatching_; }
 
 protected:
 	// Delivers the network's events. Returns whether there were any.

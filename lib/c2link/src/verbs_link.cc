@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Links and listeners on rdma_cm.
 #include "address.h"
+#include "send_chain.h"
 #include "verbs.h"
 #include "wire.h"
 
@@ -137,7 +138,7 @@ public:
 		while (!buffers.empty()) {
 			const size_t count = std::min(buffers.size(), most);
 			for (size_t i = 0; i < count; i++) {
-				pieces[i] = piece(buffers[i]);
+				pieces[i] = sge_of(buffers[i]);
 				chain[i] = {receive_flag | buffers[i].id,
 					    i + 1 < count ? &chain[i + 1] : nullptr, &pieces[i], 1};
 			}
@@ -150,25 +151,24 @@ public:
 
 	void send(const Work &work) override
 	{
-		ibv_sge sge = piece(work);
-		post(request_for(IBV_WR_SEND, work.id, sge));
+		chain_.add(IBV_WR_SEND, work, signalled_flags(work));
+		post_chain();
 	}
 
 	void write(const Work &work, Remote target) override
 	{
-		ibv_sge sge = piece(work);
-		post(request_for(IBV_WR_RDMA_WRITE, work.id, sge, target));
+		chain_.add(IBV_WR_RDMA_WRITE, work, signalled_flags(work), target);
+		post_chain();
 	}
 
 	void write_and_send(const Work &write, Remote target, const Work &send) override
 	{
-		ibv_sge written = piece(write);
-		ibv_sge sent = piece(send);
-		ibv_send_wr first = request_for(IBV_WR_RDMA_WRITE, write.id, written, target);
-		ibv_send_wr second = request_for(IBV_WR_SEND, send.id, sent);
-		first.send_flags &= ~IBV_SEND_SIGNALED;
-		first.next = &second;
-		post(first);
+		chain_.add(IBV_WR_RDMA_WRITE, write, 0, target);
+		chain_.add(IBV_WR_SEND, send, signalled_flags(send));
+		if (reactor().is_dispatching())
+			end_of_turn_.soon();
+		else
+			post_chain();
 	}
 
 private:
@@ -181,12 +181,6 @@ private:
 		constexpr int slice_ms = 100;
 		return rdma_resolve_addr(id_.get(), nullptr, SystemAddress(destination_).get(),
 					 slice_ms);
-	}
-
-	static ibv_sge piece(const Work &work)
-	{
-		return {reinterpret_cast<uintptr_t>(work.bytes.data()),
-			static_cast<uint32_t>(work.bytes.size()), work.key};
 	}
 
 	rdma_conn_param parameters(Bytes private_data) const
@@ -213,24 +207,14 @@ private:
 		queues_.reset();
 	}
 
-	ibv_send_wr request_for(ibv_wr_opcode opcode, uint32_t id, ibv_sge &sge,
-				Remote target = {}) const
+	unsigned signalled_flags(const Work &work) const
 	{
-		ibv_send_wr request{};
-		request.wr_id = id;
-		request.sg_list = &sge;
-		request.num_sge = 1;
-		request.opcode = opcode;
-		request.send_flags =
-			IBV_SEND_SIGNALED | (sge.length <= max_inline_ ? IBV_SEND_INLINE : 0);
-		request.wr.rdma = {target.address, target.key};
-		return request;
+		return IBV_SEND_SIGNALED | (work.bytes.size() <= max_inline_ ? IBV_SEND_INLINE : 0);
 	}
 
-	void post(ibv_send_wr request)
+	void post_chain()
 	{
-		ibv_send_wr *bad = nullptr;
-		if (const int error = ibv_post_send(id_->qp, &request, &bad))
+		if (const int error = chain_.post(id_->qp))
 			post_failed(error);
 	}
 
@@ -386,6 +370,8 @@ private:
 	bool receives_broken_ = false;
 	Reason reason_ = Reason::disconnected;
 	std::string detail_;
+	SendChain chain_;
+	Alarm end_of_turn_{*this, [this] { post_chain(); }};
 	Alarm empty_write_{*this, [this] { send_empty_write(); }};
 	Alarm failure_{*this, [this] { end(reason_, detail_); }};
 };
