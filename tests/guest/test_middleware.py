@@ -69,6 +69,17 @@ def test_ucx_perftest(lab, transport, test, size):
     assert "ERROR" not in result.stdout
 
 
+@pytest.mark.lab(ROCE)
+def test_ucx_reads_a_large_message_by_rendezvous(lab):
+    """It chooses by the speed that the port reports (quirks.md)."""
+    port = workloads.unused_port()
+    command = ["env", "UCX_TLS=rc", "UCX_PROTO_INFO=y", "ucx_perftest", "-P", 0, "-p", port]
+    client = [*command, "a", "-t", "tag_bw", "-s", 1 << 20, "-n", 10, "-w", 1]
+    report = converse(lab.a.serve(command, "tcp", port), lab.b, client, timeout=90).stdout
+    table = report.partition("inter-node")[2].partition("ucp_tag_send* from")[2]
+    assert "rendezvous zero-copy" in re.search(r"\.\.inf \|(.*)", table)[1], report
+
+
 @pytest.mark.lab(FOUR_ROCE)
 @pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
 def test_mpi_over_ucx(lab, mpi):

@@ -125,6 +125,9 @@ constexpr Capabilities roce_capabilities()
 	caps.infiniband_states = true;
 	caps.xrc = true;
 	caps.placement_operations = true;
+	// At a speed below that of memcpy(), UCX would copy large messages and never use
+	// rendezvous.
+	caps.speed_mbps = 100'000;
 	caps.ack_delay = 15; // 134 ms
 	caps.datagram_overhead = roce::packet_overhead;
 	caps.max_message = roce::max_message;

@@ -109,7 +109,7 @@ static int c2_query_port(struct ib_device *device, u32 port, struct ib_port_attr
 	attr->ip_gids = rdma_protocol_roce(device, port);
 	attr->max_msg_sz = host->caps->max_message;
 	attr->max_vl_num = 1;
-	attr->active_width = IB_WIDTH_1X;
+	attr->active_width = host->caps->speed_mbps >= SPEED_100000 ? IB_WIDTH_4X : IB_WIDTH_1X;
 	attr->active_speed = host->caps->speed_mbps >= SPEED_25000 ? IB_SPEED_EDR : IB_SPEED_SDR;
 	return 0;
 }
