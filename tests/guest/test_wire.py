@@ -2,6 +2,8 @@
 """What the adapter puts on the wire, as a bare TCP peer and as tshark see it."""
 
 import collections
+import os
+import re
 import subprocess
 
 import pytest
@@ -171,3 +173,19 @@ def test_tshark_decodes_the_traffic(lab, tmp_path):
         assert lines[f"OpCode: {opcode}"] >= 5
     assert report.count("(Good CRC32)") == report.count("OpCode: ")
     assert "Malformed" not in report
+
+
+@pytest.mark.lab("c2")
+def test_a_capture_holds_the_largest_frames_whole(lab, tmp_path):
+    """A frame beyond 64 KiB has no length in its IPv4 header."""
+    pcap = tmp_path / "writes.pcap"
+    with capture(lab, pcap):
+        workloads.perftest(lab.a, lab.b, ["ib_write_bw", "-R", "-s", 1 << 20, "-n", 8])
+    command = ["tshark", "-r", pcap, "-Y", "tcp.len > 0", "-T", "fields"]
+    command += ["-e", "frame.len", "-e", "frame.cap_len", "-e", "tcp.len"]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    sent, captured, payloads = zip(*(map(int, line.split()) for line in report.splitlines()))
+    assert sent == captured and sum(payloads) > 8 << 20
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 3):
+        pytest.skip("this host's kernel makes no IPv4 frames beyond 64 KiB")
+    assert max(payloads) > 1 << 16

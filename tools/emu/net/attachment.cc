@@ -23,6 +23,10 @@ constexpr auto roce_tap_name = "roce";
 constexpr auto detour_name = "detour";
 // In frames. See roce::PortWindow.
 constexpr int deep_queue_length = 4096;
+// A frame costs the host much the same whatever its size, so TCP gets to send larger ones than the
+// usual 64 KiB. This is the most that tcpdump captures whole. IPv6 keeps the usual size, since
+// kernels differ in how they mark a larger packet.
+constexpr u32 veth_gso_size = 256 << 10;
 constexpr u32 min_ipv6_mtu = 1280;
 constexpr u32 loopback_mtu = 65536;
 constexpr std::size_t max_prefixes = 1024;
@@ -66,10 +70,12 @@ u32 enter_namespace(const Attachment::Options &options)
 					 " is not a bridge: name it with --interface");
 	enter_network_namespace();
 	configure_namespace();
-	if (options.wire_is_bridge)
+	if (options.wire_is_bridge) {
 		outside.add_veth(wire, port_name(), uplink_name);
-	else
+		outside.set_ipv4_gso_size(outside.link(port_name()).index, veth_gso_size);
+	} else {
 		outside.add_macvlan(wire, uplink_name);
+	}
 	return wire.mtu;
 }
 
@@ -114,6 +120,8 @@ Attachment::Attachment(EventLoop &loop, Options options)
 	bring_up_deep_tap(detour_name);
 	if (BadLink::load_rules(uplink_name, detour_name))
 		bad_link_.emplace(loop, std::move(detour));
+	if (options_.wire_is_bridge)
+		netlink_.set_ipv4_gso_size(uplink_, veth_gso_size);
 	netlink_.bring_up(uplink_, wire_mtu_);
 	update_link_state();
 }

@@ -64,6 +64,15 @@ int change_link(nl_sock *socket, int index, Edit &&edit)
 	return rtnl_link_change(socket, link.get(), changes.get(), 0);
 }
 
+// For the attributes that libnl cannot set. nl_send_sync() frees the message.
+nl_msg *message_to_set_link(int index)
+{
+	nl_msg *message = nlmsg_alloc_simple(RTM_SETLINK, 0);
+	ifinfomsg link = {.ifi_index = index};
+	nlmsg_append(message, &link, sizeof link, NLMSG_ALIGNTO);
+	return message;
+}
+
 } // namespace
 
 Netlink::Netlink() : socket_(nl_socket_alloc(), nl_socket_free)
@@ -141,6 +150,13 @@ void Netlink::set_queue_length(int index, u32 frames)
 	      "lengthen the queue of an interface");
 }
 
+void Netlink::set_ipv4_gso_size(int index, u32 bytes)
+{
+	nl_msg *message = message_to_set_link(index);
+	nla_put_u32(message, IFLA_GSO_IPV4_MAX_SIZE, bytes);
+	check(nl_send_sync(socket_.get(), message), "set the GSO size of an interface");
+}
+
 void Netlink::subscribe_to_links()
 {
 	check(nl_socket_add_membership(socket_.get(), RTNLGRP_LINK), "follow the link's state");
@@ -164,9 +180,7 @@ std::error_code Netlink::set_up(int index, bool up)
 
 std::error_code Netlink::set_carrier(int index, bool present)
 {
-	nl_msg *message = nlmsg_alloc_simple(RTM_SETLINK, 0);
-	ifinfomsg link = {.ifi_index = index};
-	nlmsg_append(message, &link, sizeof link, NLMSG_ALIGNTO);
+	nl_msg *message = message_to_set_link(index);
 	nla_put_u8(message, IFLA_PROTO_DOWN, !present);
 	return error_of(nl_send_sync(socket_.get(), message));
 }

@@ -31,6 +31,8 @@ public:
 	void add_macvlan(const Link &interface, const std::string &name);
 	void bring_up(int index, u32 mtu);
 	void set_queue_length(int index, u32 frames);
+	// A kernel before Linux 6.3 ignores this.
+	void set_ipv4_gso_size(int index, u32 bytes);
 	// After this, fd() turns readable when a link changes, and the object serves nothing else.
 	void subscribe_to_links();
 
