@@ -16,9 +16,10 @@ from .kernel import Kernel
 from .paths import TREE
 from .steps import PATIENCE
 
+# Debian's init_on_alloc would take a fifth of a guest's time in bulk I/O under TCG.
 _KERNEL_ARGUMENTS = (
     "console=ttyS0 loglevel=5 panic=-1 net.ifnames=0 mitigations=off no_timer_check tsc=reliable "
-    "cryptomgr.notests log_buf_len=4M"
+    "cryptomgr.notests log_buf_len=4M init_on_alloc=0"
 )
 # Linux leaves an HPET ticking, which would wake QEMU 250 times a second.
 _MACHINE = "q35,memory-backend=ram,sata=off,smbus=off,i8042=off,hpet=off"
