@@ -10,7 +10,7 @@ namespace c2::emu {
 class QueueSet : Pinned {
 public:
 	QueueSet(EventLoop &loop, StagTable &stags, EventSink &events, FaultTrigger &faults,
-		 Diagnostics &diagnostics, const std::optional<CpuSet> &poll_cpus = {})
+		 Diagnostics &diagnostics, const std::optional<CpuSet> &poll_cpus)
 		: loop_(loop), stags_(stags), events_(events), faults_(faults),
 		  diagnostics_(diagnostics), poller_(loop, poll_cpus)
 	{

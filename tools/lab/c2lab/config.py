@@ -125,16 +125,18 @@ class Config:
             return f"198.51.100.{node.number}"
         return node.rdma_address
 
+    def _cpu_share(self, allowed: set[int]) -> int:
+        return len(allowed) // len(self.devices)
+
     def host_cpus(self, node: Node, allowed: set[int]) -> list[int]:
         """Return a guest's own share of the host's CPUs, or all if a share would be too small."""
-        cpus = sorted(allowed)
-        share = len(cpus) // len(self.devices)
+        cpus, share = sorted(allowed), self._cpu_share(allowed)
         return cpus[(node.number - 1) * share:node.number * share] if share >= self.cpus else cpus
 
     def poll_cpus(self, node: Node, allowed: set[int]) -> list[int]:
         """Return the CPUs on which a guest's adapter may busy-poll, without slowing that guest."""
         own = self.host_cpus(node, allowed)
-        if len(allowed) // len(self.devices) > self.cpus:
+        if self._cpu_share(allowed) > self.cpus:
             return own
         # One of two guests only waits while the other replies, so its CPUs are spare just then.
         if len(self.devices) == 2 and all(device.emulated for device in self.devices):

@@ -19,7 +19,7 @@ constexpr Duration shortest_rnr_wait = 10us;
 // A peer sends one NAK for each gap. If that or the repeated packet is lost too, only the timeout
 // would tell. So for a while after a NAK, a silence of a fraction of the timeout is probed.
 constexpr Duration lossy_time = 1s;
-constexpr int probes_per_timeout = 64;
+constexpr int probe_time_divisor = 64;
 constexpr u8 most_probes = 2;
 
 Status status_of_nak(u8 nak)
@@ -328,7 +328,7 @@ void Requester::restart_timeout()
 	if (!timeout_.running())
 		timeout_.start(timeout);
 	if (now < lossy_until_ && probes_ < most_probes)
-		probe_timer_.start(timeout / probes_per_timeout);
+		probe_timer_.start(timeout / probe_time_divisor);
 }
 
 // A probe is no retry: it counts neither against retry_cnt, nor does it move the deadline.
