@@ -21,7 +21,9 @@ _SPIN_MICROSECONDS = 10_000
 
 
 def _perftest(lab: Lab, program: str, size: int, count: int, column: int, spin: bool) -> float:
-    command = [program, "-R", "-s", size, "-n", count, *([] if spin else ["-e"])]
+    # With events, ib_send_bw must never lack a credit (quirks.md).
+    events = ["-e", "-r", count] if program == "ib_send_bw" else ["-e"]
+    command = [program, "-R", "-s", size, "-n", count, *([] if spin else events)]
     return workloads.perftest_rows(workloads.perftest(lab.a, lab.b, command).stdout)[size][column]
 
 
