@@ -2,6 +2,8 @@
 // What iWARP's errors mean to a programmer, for findings.
 #pragma once
 
+#include <c2/header.h>
+
 #include "transport/iwarp/wire.h"
 #include "verbs/diagnostics/finding.h"
 
