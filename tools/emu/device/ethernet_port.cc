@@ -42,7 +42,7 @@ void EthernetPort::resume_receiving()
 {
 	if (format_.has_signals)
 		signals().adapter_has_buffers.publish(1);
-	if (!polling_)
+	if (!poll_timer_.running())
 		watch_.set(frames_, EPOLLIN);
 }
 
@@ -54,13 +54,12 @@ void EthernetPort::note_frame(std::size_t length)
 		return;
 	last_bulk_frame_ = Clock::now();
 	batching_.note_operation(last_bulk_frame_, true);
-	if (batching_.batches() && !polling_)
+	if (batching_.batches() && !poll_timer_.running())
 		set_polling(true);
 }
 
 void EthernetPort::set_polling(bool polling)
 {
-	polling_ = polling;
 	signals().adapter_polls_transmit.publish(polling);
 	full_barrier();
 	if (polling) {
@@ -91,7 +90,7 @@ void EthernetPort::interrupt_unless(const SharedWord<u8> &polled, u32 network_bi
 void EthernetPort::reset()
 {
 	format_ = classic_frames;
-	receiving_ = sent_since_open_ = polling_ = false;
+	receiving_ = sent_since_open_ = false;
 	poll_timer_.stop();
 	batching_ = {};
 	transmit_index_ = 0;

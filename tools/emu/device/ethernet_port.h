@@ -64,7 +64,6 @@ private:
 	Timer poll_timer_;
 	BatchingTrial batching_;
 	Clock::time_point last_bulk_frame_;
-	bool polling_ = false;
 	FrameFormat format_ = classic_frames;
 	bool receiving_ = false;
 	bool sent_since_open_ = false;

@@ -45,8 +45,7 @@ static bool find_page(struct c2_page_source *source)
 	return source->next < source->end;
 }
 
-/* The core's block iterator makes a call for each page, which under TCG takes as long as pinning.
- */
+/* The core's block iterator costs a call a page, which under TCG takes as long as pinning. */
 void c2_next_pages(struct c2_page_source *source, void *addresses, u32 count)
 {
 	for (u32 index = 0; index < count; index++, source->next += source->page_size)
