@@ -4,6 +4,8 @@
 
 #include <gtest/gtest.h>
 
+#include <c2/verbs.h>
+
 #include "control/request.h"
 #include "control/server.h"
 
