@@ -16,11 +16,12 @@ inline ibv_sge sge_of(const Work &work)
 
 class SendChain {
 public:
-	void add(ibv_wr_opcode opcode, const Work &work, unsigned flags, Remote target = {})
+	void add(ibv_wr_opcode opcode, uint64_t id, const Work &work, unsigned flags,
+		 Remote target = {})
 	{
 		Entry &entry = entries_.emplace_back();
 		entry.sge = sge_of(work);
-		entry.request.wr_id = work.id;
+		entry.request.wr_id = id;
 		entry.request.num_sge = 1;
 		entry.request.opcode = opcode;
 		entry.request.send_flags = flags;

@@ -13,6 +13,7 @@ namespace {
 
 constexpr uint64_t receive_flag = uint64_t{1} << 32;
 constexpr uint64_t empty_write_id = uint64_t{1} << 33;
+constexpr uint64_t unreported_id = uint64_t{1} << 34;
 constexpr int wanted_read_depth = 16;
 constexpr uint8_t max_retries = 7;
 constexpr uint32_t ammasso_vendor_id = 0x18b8;
@@ -71,8 +72,8 @@ public:
 				    "the depths exceed this device's limit of " +
 					    std::to_string(device.max_qp_wr) +
 					    " work requests, of which c2link needs up to 6");
-		sends_empty_writes_ = phase_ == Phase::connecting && is_iwarp(id_->verbs) &&
-				      device.vendor_id != ammasso_vendor_id &&
+		may_be_siw_ = is_iwarp(id_->verbs) && device.vendor_id != ammasso_vendor_id;
+		sends_empty_writes_ = phase_ == Phase::connecting && may_be_siw_ &&
 				      std::cmp_less(send_depth, device.max_qp_wr);
 		send_depth += sends_empty_writes_;
 		queues_ = make_part<Queues>(verbs_, id_->verbs, send_depth + receive_depth,
@@ -151,20 +152,23 @@ public:
 
 	void send(const Work &work) override
 	{
-		chain_.add(IBV_WR_SEND, work, signalled_flags(work));
+		chain_.add(IBV_WR_SEND, work.id, work, signalled_flags(work));
 		post_chain();
 	}
 
 	void write(const Work &work, Remote target) override
 	{
-		chain_.add(IBV_WR_RDMA_WRITE, work, signalled_flags(work), target);
+		chain_.add(IBV_WR_RDMA_WRITE, work.id, work, signalled_flags(work), target);
 		post_chain();
 	}
 
 	void write_and_send(const Work &write, Remote target, const Work &send) override
 	{
-		chain_.add(IBV_WR_RDMA_WRITE, write, 0, target);
-		chain_.add(IBV_WR_SEND, send, signalled_flags(send));
+		// siw lends the pages of an unsignalled request to TCP, which may still read them
+		// after a later request has completed.
+		chain_.add(IBV_WR_RDMA_WRITE, unreported_id, write,
+			   may_be_siw_ ? IBV_SEND_SIGNALED : 0, target);
+		chain_.add(IBV_WR_SEND, send.id, send, signalled_flags(send));
 		if (reactor().is_dispatching())
 			end_of_turn_.soon();
 		else
@@ -265,6 +269,8 @@ private:
 		bool &broken = is_receive ? receives_broken_ : sends_broken_;
 		broken |= wc.status != IBV_WC_SUCCESS;
 		sends_empty_writes_ &= !is_receive;
+		if (!broken && wc.wr_id == unreported_id)
+			return;
 		if (!broken && is_receive)
 			events()->received(id, wc.byte_len);
 		else if (!broken && wc.wr_id == empty_write_id)
@@ -364,6 +370,7 @@ private:
 	Phase phase_ = Phase::connecting;
 	uint32_t max_inline_ = 0;
 	bool connect_must_finish_ = false;
+	bool may_be_siw_ = false;
 	bool sends_empty_writes_ = false;
 	Duration empty_write_delay_ = first_empty_write;
 	bool sends_broken_ = false;
