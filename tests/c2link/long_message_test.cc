@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Long messages, which a channel writes into its peer's landing buffers.
 #include "pair.h"
+#include "wire.h"
+
+#include <c2link/channel.h>
 
 #include <deque>
 

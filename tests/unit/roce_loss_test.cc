@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Mixed traffic, checked byte for byte, on a RoCE port that loses, reorders and duplicates packets.
+#include <algorithm>
 #include <random>
 
 #include "roce_host.h"

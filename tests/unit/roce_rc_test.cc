@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Two RC QPs of one RoCE port: what a program sees of each operation and each mistake.
+#include <algorithm>
+
 #include "roce_host.h"
 
 namespace c2::test {
