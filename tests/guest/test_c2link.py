@@ -70,11 +70,11 @@ def suffering(lab, guest, fault):
         guest.run(["c2lab-setup"])
 
 
-def run_common_tests(here, there):
+def run_common_tests(here, there, *options):
     port = unused_ports(4)
     before = resources(here)
     partner = Peer(there, "partner", there.name, port).process
-    result = here.run([DEVICE_TEST, here.name, there.name, port], 120)
+    result = here.run([DEVICE_TEST, here.name, there.name, port, *options], 120)
     assert "[  PASSED  ]" in result.stdout and partner.status is None, partner
     partner.close()
     assert eventually(lambda: resources(here)["qp"] <= before["qp"])
@@ -110,7 +110,9 @@ def test_common_from_c2_to_siw(lab, expected_messages):
 @pytest.mark.lab(*OTHERS, ROCE_AND_RXE)
 def test_common_on_software_devices(lab, expected_messages):
     expected_messages.append(SIW_MESSAGE)
-    run_common_tests(lab.b, lab.a)
+    # Between two siws a reject's data may be lost: see quirks.md.
+    only_siw = device_of(lab, lab.a) == "siw"
+    run_common_tests(lab.b, lab.a, *["--gtest_filter=-*.AreRejectedWithData"] * only_siw)
 
 
 @dataclass
