@@ -26,7 +26,10 @@ def test_nvme(lab):
 @pytest.mark.parametrize(
     "target, address, host", [("a", A, "b"), ("b", B, "a")], ids=["c2-target", "peer-target"]
 )
-def test_nvme_with_a_software_peer(lab, target, address, host):
+def test_nvme_with_a_software_peer(lab, expected_messages, target, address, host):
+    if target == "b" and lab.config.devices[1] == "siw":
+        # siw refuses a post while its QP is closing: see quirks.md.
+        expected_messages += ["post_recv cmd failed", "sending cmd response failed"]
     target, host = getattr(lab, target), getattr(lab, host)
     with services.nvme_target(target, address), services.nvme_disk(host, address) as disk:
         with carrying(lab, 2 * storage.DATA_BYTES):
