@@ -5,7 +5,6 @@ import contextlib
 
 import pytest
 
-from c2lab import kernel
 from c2lab.guests import converse
 from dev import workloads
 from probes import ROCE, ROCE_AND_RXE, carrying, counters
@@ -59,18 +58,22 @@ def test_udaddy(lab, server, client):
     assert "data transfers complete" in result.stdout
 
 
+# mckey does not wait for its Sends (quirks.md). On rxe each post is a write(), so this pauses it.
+AWAIT_RXES_SENDS = ["strace", "--output=/dev/null", "--inject=write:delay_exit=100ms"]
+
+
 @with_each_peer
 @each_pair
 def test_mckey(lab, server, client):
     """rdma_cm joins no IPv6 group on RoCE v2."""
-    if lab.config.kernel == kernel.LATEST and client == "b" and "rxe" in lab.config.devices:
-        pytest.skip("this kernel's rxe sends only the first of mckey's datagrams (quirks.md)")
+    on_rxe = client == "b" and "rxe" in lab.config.devices
     command = ["stdbuf", "-oL", "mckey", "-m", "239.1.2.5", "-C", 10, "-S", 1000, "-b"]
     with carrying_intact(lab, 10 * 1000):
         receiver = getattr(lab, server).start([*command, server])
         while receiver.read_line() != "receiving data transfers":
             pass
-        converse(receiver, getattr(lab, client), [*command, client, "-s"], timeout=60)
+        sender = [*(AWAIT_RXES_SENDS if on_rxe else []), *command, client, "-s"]
+        converse(receiver, getattr(lab, client), sender, timeout=60)
     assert "data transfers complete" in receiver.wait().stdout
 
 
