@@ -68,6 +68,14 @@ def test_rdma_server_and_client(lab, client):
     assert "end 0" in result.stdout
 
 
+def perftest_one_size(lab, client, program, size):
+    """Without a pattern, the server's random fill may outlast the connect: see quirks.md."""
+    for guest in lab.guests:
+        guest.run("echo 0x01234567,0x89abcdef >/tmp/pattern")
+    command = f"{program} -R -n 5 -s {size} --payload_file_path=/tmp/pattern"
+    return perftest_sizes(lab.a, client, command)
+
+
 # perftest spends half a second on each size, so the short tests share the two extremes out.
 @pytest.mark.parametrize(
     "program, client, size",
@@ -77,14 +85,14 @@ def test_rdma_server_and_client(lab, client):
     ],
 )
 def test_perftest(lab, program, client, size):
-    assert perftest_sizes(lab.a, getattr(lab, client), f"{program} -R -n 5 -s {size}") == [size]
+    assert perftest_one_size(lab, getattr(lab, client), program, size) == [size]
 
 
 @pytest.mark.lab("classic")
 @pytest.mark.parametrize("program", PERFTEST[:6])
 def test_perftest_through_the_kernel(lab, program):
     size = 2 if program.endswith("lat") else 8 * MIB
-    assert perftest_sizes(lab.a, lab.b, f"{program} -R -n 5 -s {size}") == [size]
+    assert perftest_one_size(lab, lab.b, program, size) == [size]
 
 
 @pytest.mark.long
