@@ -70,9 +70,7 @@ def test_rdma_server_and_client(lab, client):
 
 def perftest_one_size(lab, client, program, size):
     """Without a pattern, the server's random fill may outlast the connect: see quirks.md."""
-    for guest in lab.guests:
-        guest.run("echo 0x01234567,0x89abcdef >/tmp/pattern")
-    command = f"{program} -R -n 5 -s {size} --payload_file_path=/tmp/pattern"
+    command = f"{program} -R -n 5 -s {size} {workloads.perftest_pattern(*lab.guests)}"
     return perftest_sizes(lab.a, client, command)
 
 

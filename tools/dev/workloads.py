@@ -51,6 +51,14 @@ def _called_too_soon(report: str) -> bool:
     return "RDMA_CM_EVENT_REJECTED; error: -111" in report and "connect RDMA CM events" in report
 
 
+def perftest_pattern(*guests: Guest) -> str:
+    """Return the option that spares perftest the random fill of its buffers, which TCG slows."""
+    path = "/tmp/pattern"
+    for guest in guests:
+        guest.run(f"echo 0x01234567,0x89abcdef >{path}")
+    return f"--payload_file_path={path}"
+
+
 def perftest_rows(report: str) -> dict[int, list[float]]:
     """Return each message size's figures, beginning with the number of iterations."""
     rows = [line.split() for line in report.splitlines()]

@@ -186,13 +186,11 @@ def guest_tcp(subject: Subject) -> Figures:
 
 def many_qps(subject: Subject) -> Figures:
     # Without a pattern, perftest takes 17 s under TCG to fill its buffers at random.
-    pattern = "/tmp/pattern"
-    for guest in subject.lab.guests:
-        guest.run(f"echo 0x01234567,0x89abcdef >{pattern}")
+    pattern = workloads.perftest_pattern(*subject.lab.guests)
 
     def total(qps: int) -> float:
         counts = ["-q", qps, "-n", 8 * GIB // (64 * KIB) // qps, "-t", max(4, 128 // qps)]
-        options = ["-N", "-x", 1, *counts, f"--payload_file_path={pattern}"]
+        options = ["-N", "-x", 1, *counts, pattern]
         return _perftest(subject, "ib_write_bw", 64 * KIB, *options)[2]
 
     return {"many_qps": 100 * total(1024) / total(1)}
