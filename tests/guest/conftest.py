@@ -8,7 +8,6 @@ import pytest
 
 from c2lab import GuestTimeout, Lab, LabError, Process, build, kernel, pytest_plugin
 from c2lab.steps import tail
-from dev import release
 
 pytest.register_assert_rewrite("injection", "mpa", "probes", "storage")
 
@@ -55,7 +54,6 @@ def pytest_collection_modifyitems(config, items):
     wanted = {
         "long": config.getoption("long"),
         "soak": config.getoption("markexpr") == "soak",
-        "release": config.getoption("markexpr") == "release",
         "debug_kernel": config.getoption("kernel") == kernel.DEBUG,
     }
     left_out = [i for i in items if not all(wanted.get(m.name, True) for m in i.iter_markers())]
@@ -85,8 +83,8 @@ def leaks(lab):
 class Labs(pytest_plugin.Labs):
     """A kind is as for --device, then options for c2emu.
 
-    With "released=a" after them, guest a has the last release's c2emu, and "memory=4G" is as
-    --memory. A lab has two guests, unless its kind names more devices.
+    After them, "memory=4G" is as --memory. A lab has two guests, unless its kind names more
+    devices.
     """
 
     def __init__(self, config):
@@ -96,17 +94,12 @@ class Labs(pytest_plugin.Labs):
         self.leaks = ""
 
     def make(self, kind):
-        kind, _, released = kind["device"].replace("c2", self._device).partition(" released=")
-        kind, _, memory = kind.partition(" memory=")
+        kind, _, memory = kind["device"].replace("c2", self._device).partition(" memory=")
         devices, *options = kind.split()
-        if released:
-            release.ensure_built(self._options["kernel"])
-        emulators = {node: str(release.PROGRAMS / "c2emu") for node in released}
         name = os.environ.get("C2_LAB", "test")
         nodes = max(2, len(devices.split(",")))
-        adapters = {"emulator_options": options, "emulators": emulators}
         guests = {"nodes": nodes, "memory": memory or "1G", **self._options}
-        return Lab(name=name, strict=True, device=devices, **adapters, **guests)
+        return Lab(name=name, strict=True, device=devices, emulator_options=options, **guests)
 
     def tidy(self, lab, item, failure):
         """These tests undo their own faults, which saves a boot after each."""

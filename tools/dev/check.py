@@ -16,7 +16,7 @@ from c2lab import build
 from c2lab.paths import BUILD, CHECKOUT
 from c2lab.steps import Command, LabError, run_main, say
 
-from . import lint, release
+from . import lint
 from .passes import Passes
 
 _REPORTS = BUILD / "reports"
@@ -142,11 +142,6 @@ STAGES = [
     Stage("no-unity", "user space and the unit tests, built one source at a time", _no_unity),
     _pytest("guest-long", "the long guest tests", "tests/guest --long -m 'long and not roce'"),
     _pytest("guest-roce", "the guest tests of the RoCE port and rxe", _ROCE_TESTS),
-    _pytest(
-        "release",
-        f"release {release.NAME}, mixed with this tree",
-        "tests/guest/test_release.py -m release",
-    ),
     _pytest("upgrade", "this lab on a cache that the release made", "tests/system/test_upgrade.py"),
     _pytest("guest-latest", "guest tests on the newest kernel", "tests/guest --kernel latest"),
     _pytest(

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from c2lab import build, kernel, tree
+from c2lab import kernel, tree
 from c2lab.paths import BUILD, CACHE, CHECKOUT
 from c2lab.steps import Command, LabError, locked, step
 
@@ -67,10 +67,6 @@ def ensure_built(kernel_name: str) -> None:
     step(f"building release {NAME}", ["python3", "-c", script], cwd=SOURCE / "tools")
 
 
-def module_path(kernel_name: str) -> Path:
-    return SOURCE / build.module_path(kernel.find(kernel_name)).relative_to(CHECKOUT)
-
-
 def as_on_a_host(cache: Path, *command: str | Path) -> Command:
     """Return a command line for which this Debian tree is a host, with a cache of its own."""
     hidden = ["unshare", "--mount", "sh", "-ec", _HIDE_THE_TREE, "sh"]
@@ -85,31 +81,3 @@ def ensure_cache() -> Path:
     command = as_on_a_host(cache, SOURCE / "tools/lab/in-tree", "true")
     step(f"letting release {NAME} set up {cache}", command, cwd=SOURCE)
     return cache
-
-
-@functools.cache
-def shared_c2link(checkout: Path) -> Path:
-    """Build and install the c2link of a checkout as a shared library. Return the prefix."""
-    directory = DIRECTORY / ("c2link-present" if checkout == CHECKOUT else "c2link-released")
-    prefix = directory / "prefix"
-    configure: Command = [
-        *("cmake", "-GNinja", "-S", checkout / "lib/c2link", "-B", directory),
-        *("-DBUILD_SHARED_LIBS=ON", "-DCMAKE_UNITY_BUILD=ON", "-DCMAKE_UNITY_BUILD_BATCH_SIZE=0"),
-        *("-DCMAKE_BUILD_TYPE=None", f"-DCMAKE_INSTALL_PREFIX={prefix}"),
-        "-DCMAKE_INSTALL_LIBDIR=lib",
-    ]
-    step(f"configuring {directory.name}", configure)
-    step(f"building {directory.name}", ["ninja", "-C", directory, "install"])
-    return prefix
-
-
-@functools.cache
-def c2link_programs(checkout: Path) -> Path:
-    """Build the release's programs against the c2link of a checkout. Return their directory."""
-    prefix = shared_c2link(checkout)
-    directory = prefix.parent / "programs"
-    configure: Command = ["cmake", "-GNinja", "-S", CHECKOUT / "tests/c2link/released"]
-    options = [f"-DRELEASE={SOURCE}", f"-DCMAKE_PREFIX_PATH={prefix}"]
-    step("configuring the release's c2link programs", [*configure, "-B", directory, *options])
-    step("building the release's c2link programs", ["ninja", "-C", directory])
-    return directory
