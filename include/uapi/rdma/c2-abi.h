@@ -42,7 +42,7 @@ struct c2_abi_context_resp {
 	/* Read-only. Its first word is zero once the adapter has died or gone. */
 	struct c2_abi_mapping alive;
 	__u32 max_inline;
-	__u32 reserved;
+	__u32 heap_share; /* the bytes of the adapter's RAM that a context may take */
 };
 
 /* To create and to resize: the process's memory for a head and cqe + 1 slots. */

@@ -140,7 +140,7 @@ struct c2_capabilities {
 	uint32_t max_qp, max_qp_wr, max_sge, max_read_sge, max_read_depth;
 	uint32_t max_cq, max_cqe;
 	uint32_t max_srq, max_srq_wr, max_srq_sge;
-	uint32_t max_pd, max_mr, max_mw, max_fast_pages, max_dm_size;
+	uint32_t max_pd, max_mr, max_mw, max_fast_pages, max_dm_size, heap_per_context;
 	uint32_t max_ah, max_groups, max_group_members;
 };
 

@@ -186,6 +186,7 @@ Result<> ExtendedCommands::query_capabilities(Capabilities &caps)
 	caps.max_mw = classic.max_windows;
 	caps.max_fast_pages = reply.max_fast_pages;
 	caps.max_dm_size = max_device_memory;
+	caps.heap_per_context = u32(memory_.heap_per_context());
 	caps.max_ah = reply.max_address_handles;
 	caps.max_groups = reply.max_groups;
 	caps.max_group_members = reply.max_group_members;

@@ -164,6 +164,7 @@ static int c2_alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 		.max_cqe = host->caps->max_cqe,
 		.max_resized_srq_wr = host->caps->resizes_srqs ? host->caps->max_srq_wr : 0,
 		.max_inline = host->caps->max_inline,
+		.heap_share = host->caps->heap_per_context,
 	};
 	int err = c2_context_create(host->adapter, &context->core);
 
