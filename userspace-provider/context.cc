@@ -15,6 +15,7 @@ Result<Owned<Context>> Context::open(ibv_context *verbs, const c2_abi_context_re
 								     : max_inline_data};
 	context->max_qp_ = response.max_qp;
 	context->max_cqe_ = response.max_cqe;
+	context->heap_share_ = response.heap_share;
 	context->max_resized_srq_wr_ = response.max_resized_srq_wr;
 	context->qps_.reset(new (std::nothrow) std::atomic<QpQueues *>[response.max_qp]);
 	if (!context->qps_)

@@ -21,6 +21,7 @@ public:
 	u32 max_cqe() const { return max_cqe_; }
 	u32 max_resized_srq_wr() const { return max_resized_srq_wr_; }
 	const SendFeatures &send_features() const { return send_features_; }
+	u32 heap_share() const { return heap_share_; }
 	bool is_iwarp() const { return is_iwarp_; }
 	u64 clock() const;
 	// False once the adapter has died or gone. Its mapped queues then hold nothing valid.
@@ -66,6 +67,8 @@ public:
 
 	Notes notes;
 	Census census;
+	// A QP has been destroyed in RESET, and none has been made since.
+	std::atomic<bool> last_qp_was_unused = false;
 
 	// Never held over a command to the kernel: destroying a QP waits for the program to
 	// acknowledge its events. It is taken before a CQ's locks.
@@ -80,6 +83,7 @@ private:
 	SendFeatures send_features_;
 	u32 max_qp_ = 0;
 	u32 max_cqe_ = 0;
+	u32 heap_share_ = 0;
 	u32 max_resized_srq_wr_ = 0;
 	Owned<std::atomic<QpQueues *>[]> qps_;
 };

@@ -63,7 +63,7 @@ Result<Owned<Cq>> Cq::create(ibv_context *verbs, const ibv_cq_init_attr_ex &attr
 	if (single_threaded && cq->queue_.capacity() == attr.cqe)
 		cq->lock_.elide();
 	cq->install_extended_polling();
-	cq->counted_.enter(context.census, ObjectKind::cq);
+	cq->counted_.enter(context.census, ObjectKind::cq, nullptr, cq->index_block_);
 	return cq;
 }
 

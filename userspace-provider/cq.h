@@ -34,6 +34,8 @@ public:
 	// Fails if the ring has to grow and cannot.
 	int join(Member &member);
 	void leave(Member &member);
+	// The bytes of the ring that the CQ last had to grow to and could not, or 0.
+	u64 refused_growth() const { return refused_growth_; }
 
 	// Removes a QP's completions, and calls `then` before anyone polls again.
 	template <typename Then>
@@ -103,6 +105,7 @@ private:
 	Member members_{};
 	Demand demand_;
 	u32 entries_ = 0; // as the program asked; the ring may have fewer
+	std::atomic<u64> refused_growth_ = 0;
 };
 
 } // namespace c2::provider

@@ -103,6 +103,7 @@ int Cq::replace_ring(u32 ring_entries)
 int Cq::grow_for(Demand demand, u32 entries)
 {
 	const u32 present = queue_.capacity();
+	refused_growth_ = 0;
 	if (present >= entries)
 		return 0;
 
@@ -119,7 +120,10 @@ int Cq::grow_for(Demand demand, u32 entries)
 	const u32 doubled = std::min(2 * present, entries);
 	if (doubled > needed && replace_ring(doubled) == 0)
 		return 0;
-	return replace_ring(needed);
+	const int error = replace_ring(needed);
+	if (error == ENOMEM)
+		refused_growth_ = cq_memory_size(needed + 1);
+	return error;
 }
 
 int Cq::resize(u32 entries)

@@ -2,7 +2,7 @@
 // Device memory: a part of the adapter's RAM, mapped.
 #include <c2/io_memory.h>
 
-#include "context.h"
+#include "findings/refusals.h"
 
 namespace c2::provider {
 namespace {
@@ -10,6 +10,7 @@ namespace {
 struct DeviceMemory : VerbsObject<DeviceMemory, c2_dm_base> {
 	Mapping mapping;
 	std::size_t length = 0;
+	Census::Entry counted;
 
 	// Only from the start of a word, as on other adapters, so that a program that works here
 	// works there.
@@ -65,6 +66,8 @@ Result<Owned<DeviceMemory>> allocate(ibv_context *context, const ibv_alloc_dm_at
 		return std::unexpected(error);
 	}
 	memory->length = attr.length;
+	memory->counted.enter(Context::of(context).census, ObjectKind::device_memory, nullptr,
+			      memory->mapping);
 	memory->dm.memcpy_to_dm = copy_to;
 	memory->dm.memcpy_from_dm = copy_from;
 	return memory;
@@ -81,6 +84,9 @@ ibv_dm *c2_alloc_dm(ibv_context *context, ibv_alloc_dm_attr *attr)
 	return call.finish_create<ibv_dm>(allocate(context, *attr), [&](int error) {
 		if (error != EINVAL && error != ENOMEM)
 			return Cause();
+		if (Cause cause =
+			    error == ENOMEM ? check_heap_share(context, attr->length) : Cause())
+			return cause;
 		return Cause(c2::FindingKind::over_limit,
 			     "asks for %zu bytes with log_align_req %u; all processes share "
 			     "max_dm_size, "

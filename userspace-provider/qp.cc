@@ -78,7 +78,8 @@ Result<Owned<Qp>> Qp::create(ibv_context *verbs, ibv_qp_init_attr_ex &attr)
 		return std::unexpected(error);
 	}
 	qp->enter_table();
-	qp->counted_.enter(context.census, ObjectKind::qp, attr.pd);
+	context.last_qp_was_unused = false;
+	qp->counted_.enter(context.census, ObjectKind::qp, attr.pd, qp->mapping_);
 	return qp;
 }
 
@@ -214,9 +215,11 @@ int Qp::modify(ibv_qp_attr *attr, int mask)
 int Qp::destroy()
 {
 	const int error = c2_cmd_destroy_qp(&qp);
-	if (!error)
-		withdraw();
-	return error;
+	if (error)
+		return error;
+	context_.last_qp_was_unused = qp.state == IBV_QPS_RESET;
+	withdraw();
+	return 0;
 }
 
 void Qp::withdraw()

@@ -29,7 +29,7 @@ Result<Owned<Srq>> Srq::create(ibv_context *verbs, ibv_srq_init_attr_ex &attr)
 		return std::unexpected(error);
 	}
 	srq->domain_ = add_reference(&Domain::of(attr.pd));
-	srq->counted_.enter(srq->context_.census, ObjectKind::srq, attr.pd);
+	srq->counted_.enter(srq->context_.census, ObjectKind::srq, attr.pd, srq->mapping_);
 	if (srq->domain_->thread)
 		srq->poster_.lock.elide();
 	return srq;
@@ -90,6 +90,7 @@ int Srq::resize(ibv_srq_attr &attr, int mask)
 		return error;
 
 	mapping_ = std::move(mapping);
+	counted_.enter(context_.census, ObjectKind::srq, domain_.get(), mapping_);
 	queue_.move_to(reinterpret_cast<IndexBlock *>(&mapping_[response.rq.index_block]),
 		       response.rq.slot_count);
 	return 0;

@@ -24,6 +24,8 @@ enum class NoteType : u8 {
 	verb = 3,
 	// A PairingAttributes stands in place of the text.
 	pairing_attributes = 4,
+	// The text is the name of a verb that was refused for a limit, and has now succeeded.
+	fallback = 5,
 };
 
 // Text follows, without a terminator.

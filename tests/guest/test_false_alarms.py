@@ -85,8 +85,8 @@ def test_perftest_really_overwrites_its_messages(lab):
     print(to_text(found := lab.findings()))
     kinds = {"overlapping-receives"}
     if not lab.config.devices[0].speaks_roce:
-        # It rewrites a credit that is on its way, and ignores the failure of an ibv_modify_qp.
-        kinds |= {"buffer-changed", "bad-modify"}
+        # It rewrites a credit that is on its way.
+        kinds.add("buffer-changed")
     assert {(each.node, each.kind) for each in found} == {("a", kind) for kind in kinds}
     assert c2lab(lab, "report").returncode == 1
     assert c2lab(lab, "report", "--suppress", ",".join(kinds)).returncode == 0

@@ -114,7 +114,8 @@ FakeKernel::FakeKernel(u32 context_flags, u64 note_options)
 					      .max_cqe = max_cqe,
 					      .max_resized_srq_wr = max_qp_wr,
 					      .doorbell = offer(4096),
-					      .alive = offer(4096)};
+					      .alive = offer(4096),
+					      .heap_share = heap_share};
 	doorbell_ = start_of(response.doorbell);
 	alive_ = start_of(response.alive);
 	store_word<u32>(alive_, 1);

@@ -56,6 +56,7 @@ public:
 	static constexpr u32 max_qp_wr = 16384;
 	static constexpr u32 max_cqe = 1 << 20;
 	static constexpr u32 max_sge = 4;
+	static constexpr u32 heap_share = 4 << 20; // which only the findings go by
 	static constexpr u32 all = ~0U;
 
 	explicit FakeKernel(u32 context_flags = C2_CONTEXT_BYPASS, u64 note_options = 0);

@@ -39,6 +39,9 @@ std::string take_findings()
 	for (const std::vector<u8> &bytes : take_notes()) {
 		Note note;
 		std::memcpy(&note, bytes.data(), sizeof note);
+		if (note.type == NoteType::fallback)
+			lines += (lines.empty() ? "fallback: " : "\nfallback: ") +
+				 std::string(bytes.begin() + sizeof note, bytes.end());
 		if (note.type != NoteType::finding)
 			continue;
 		lines += lines.empty() ? "" : "\n";

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Each refused verb makes a finding that names the cause.
+#include <linux/capability.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include "fake_notes.h"
 
@@ -58,8 +61,6 @@ TEST_F(Refusal, AModifyNamesMissingAndStrayAttributes)
 	EXPECT_EQ(refused(good_rtr, IBV_QP_RQ_PSN),
 		  "in INIT, without IBV_QP_STATE, has IBV_QP_RQ_PSN, which RC QPs do not take "
 		  "there (EINVAL)");
-	EXPECT_EQ(refused(good_rtr, rtr_mask | IBV_QP_ALT_PATH, EOPNOTSUPP),
-		  "has IBV_QP_ALT_PATH, which the port does not support (EOPNOTSUPP)");
 	EXPECT_EQ(refused(good_rtr, rtr_mask, EIO),
 		  "error refused-verb, QP 2: ibv_modify_qp fails with EIO");
 }
@@ -97,8 +98,8 @@ TEST_F(Refusal, AModifyNamesABadValueOrPath)
 	EXPECT_EQ(refused(attr, rtr_mask),
 		  "has a path with sgid_index 3, where the port has no GID (EINVAL)");
 	EXPECT_EQ(refused(good_rtr, rtr_mask, ETIMEDOUT),
-		  "has a path from fe80::1 to fe80::, which has no route or does not answer "
-		  "(ETIMEDOUT)");
+		  "error connect-failed, QP 2: ibv_modify_qp has a path from fe80::1 to fe80::, "
+		  "which has no route or does not answer (ETIMEDOUT)");
 }
 
 TEST_F(Refusal, ASendNamesWhatIsWrongWithIt)
@@ -207,17 +208,67 @@ TEST_F(Refusal, ALimitIsNamedWithBothNumbers)
 				   "and the adapter's max_qp_wr is 16384 (EINVAL)\n"
 				   "error over-limit: ibv_create_cq asks for cqe 2000000, and the "
 				   "adapter's max_cqe is 1048576 (EINVAL)");
+	EXPECT_TRUE(make_cq(1));
+	take_findings();
 	std::vector<Held<ibv_qp>> qps;
 	do
 		qps.push_back(make_qp());
 	while (qps.back());
 	EXPECT_EQ(take_findings(), "error over-limit: ibv_create_qp finds no room: the process has "
 				   "62 QPs, and the adapter's max_qp is 62 (ENOMEM)");
-	EXPECT_EQ(try_operations(IBV_QPT_UD, IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_ATOMIC_WRITE),
-		  EOPNOTSUPP);
+}
+
+TEST_F(Refusal, TheShareOfTheAdaptersRamIsNamed)
+{
+	const Held<ibv_qp> deep = make_qp({.depth = FakeKernel::max_qp_wr});
+	kernel.command_error = ENOMEM;
+	EXPECT_FALSE(make_qp({.depth = FakeKernel::max_qp_wr}));
+	const std::string finding = without("error over-limit: ibv_create_qp needs ");
+	EXPECT_TRUE(finding.starts_with("2564 KiB of the adapter's RAM, but")) << finding;
+	EXPECT_TRUE(finding.ends_with("and may take 4096 KiB (ENOMEM)")) << finding;
+}
+
+TEST_F(Refusal, NoLimitIsBlamedThatTheProcessHasNotReached)
+{
+	kernel.command_error = ENOMEM;
+	EXPECT_FALSE(make_qp());
+	EXPECT_TRUE(take_findings().starts_with("error refused-verb: ibv_create_qp finds no room, "
+						"although the process has only 1 QP of"));
+}
+
+// The process has no CAP_IPC_LOCK, and a ulimit -l of 64 KiB.
+class RefusalToAUser : public Refusal {
+protected:
+	RefusalToAUser()
+	{
+		getrlimit(RLIMIT_MEMLOCK, &limit_);
+		const rlimit low = {64 << 10, limit_.rlim_max};
+		setrlimit(RLIMIT_MEMLOCK, &low);
+		kernel.locked_limit = low.rlim_cur;
+		syscall(SYS_capget, &header_, capabilities_.data());
+		auto fewer = capabilities_;
+		fewer[0].effective &= ~(1U << CAP_IPC_LOCK);
+		syscall(SYS_capset, &header_, fewer.data());
+	}
+	~RefusalToAUser() override
+	{
+		syscall(SYS_capset, &header_, capabilities_.data());
+		setrlimit(RLIMIT_MEMLOCK, &limit_);
+	}
+
+private:
+	rlimit limit_{};
+	__user_cap_header_struct header_ = {_LINUX_CAPABILITY_VERSION_3};
+	std::array<__user_cap_data_struct, 2> capabilities_{};
+};
+
+TEST_F(RefusalToAUser, ACqThatCannotGrowNamesTheLimitOnLockedMemory)
+{
+	const Held<ibv_cq> large = make_cq(8192);
+	EXPECT_FALSE(make_qp({.depth = 4096, .cq = large.get()}));
 	EXPECT_EQ(take_findings(),
-		  "error refused-verb: ibv_create_qp asks for IBV_QP_EX_WITH_ATOMIC_WRITE, which "
-		  "UD QPs do not have on this adapter (EOPNOTSUPP)");
+		  "error over-limit: ibv_create_qp has to grow a CQ, and so needs to pin 260 KiB, "
+		  "but the process has 0 KiB pinned already, and ulimit -l is 64 KiB (ENOMEM)");
 }
 
 TEST_F(Refusal, ARegistrationNamesItsAccessOrItsRange)
@@ -232,8 +283,6 @@ TEST_F(Refusal, ARegistrationNamesItsAccessOrItsRange)
 	};
 	EXPECT_EQ(refused_region(IBV_ACCESS_REMOTE_WRITE, EINVAL),
 		  "asks for IBV_ACCESS_REMOTE_WRITE without IBV_ACCESS_LOCAL_WRITE (EINVAL)");
-	EXPECT_EQ(refused_region(IBV_ACCESS_ON_DEMAND, EOPNOTSUPP),
-		  "asks for IBV_ACCESS_ON_DEMAND, which the adapter does not have (EOPNOTSUPP)");
 	EXPECT_TRUE(refused_region(IBV_ACCESS_LOCAL_WRITE, EFAULT).contains("whose protection"));
 	munmap(page, 4096);
 	EXPECT_TRUE(refused_region(0, EFAULT).ends_with("not all of which are mapped (EFAULT)"));
@@ -244,6 +293,81 @@ TEST_F(Refusal, AProbeForDmaBufIsNoFinding)
 	EXPECT_FALSE(c2_reg_dmabuf_mr(pd.get(), 0, 0, 0, -1, 0));
 	EXPECT_EQ(errno, EBADF);
 	EXPECT_EQ(take_findings(), "");
+}
+
+// A probe is no finding, but a trace says why it has failed.
+class Probe : public NotedTest {
+protected:
+	Probe() : NotedTest(note_option::trace, C2_CONTEXT_BYPASS) {}
+
+	static testing::AssertionResult is_only_traced(std::string_view words)
+	{
+		std::string texts;
+		for (const std::vector<u8> &note : take_notes()) {
+			texts.append(note.begin() + sizeof(Note), note.end()).append("\n");
+			if (note[0] == u8(NoteType::finding))
+				return testing::AssertionFailure() << texts;
+		}
+		return testing::AssertionResult(texts.contains(words)) << texts;
+	}
+
+	Held<ibv_qp> try_inline(u32 bytes)
+	{
+		ibv_qp_init_attr attr = {.send_cq = cq.get(),
+					 .recv_cq = cq.get(),
+					 .cap = {.max_send_wr = 1, .max_inline_data = bytes},
+					 .qp_type = IBV_QPT_RC};
+		kernel.command_error = bytes > max_inline_data ? EINVAL : 0;
+		return Held<ibv_qp>(c2_create_qp(pd.get(), &attr));
+	}
+};
+
+TEST_F(Probe, ForAFeatureThatTheAdapterLacks)
+{
+	EXPECT_EQ(try_operations(IBV_QPT_UD, IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_ATOMIC_WRITE),
+		  EOPNOTSUPP);
+	EXPECT_TRUE(is_only_traced("ibv_create_qp EOPNOTSUPP, asks for "
+				   "IBV_QP_EX_WITH_ATOMIC_WRITE, which UD QPs do not have"));
+	kernel.command_error = EOPNOTSUPP;
+	EXPECT_FALSE(c2_reg_mr(pd.get(), this, 8, 0, IBV_ACCESS_ON_DEMAND));
+	EXPECT_TRUE(is_only_traced("asks for IBV_ACCESS_ON_DEMAND"));
+	const Held<ibv_qp> qp = make_qp();
+	kernel.command_error = EOPNOTSUPP;
+	EXPECT_EQ(modify(qp, good_init, init_mask | IBV_QP_ALT_PATH), EOPNOTSUPP);
+	EXPECT_TRUE(is_only_traced("has IBV_QP_ALT_PATH, which the port does not support"));
+}
+
+TEST_F(Probe, ForTheRnrTimerOfAnIwarpConnection)
+{
+	const Held<ibv_qp> qp = make_qp();
+	kernel.qp(qp.get()).send.set_state(QpState::ready_to_send);
+	kernel.command_error = EINVAL;
+	EXPECT_EQ(modify(qp, {.min_rnr_timer = 12}, IBV_QP_MIN_RNR_TIMER), EINVAL);
+	EXPECT_TRUE(is_only_traced("iWARP takes no such change"));
+	kernel.command_error = EINVAL;
+	EXPECT_EQ(modify(qp, {}, IBV_QP_ACCESS_FLAGS), EINVAL);
+	EXPECT_TRUE(take_findings().starts_with("error bad-modify"));
+}
+
+TEST_F(Probe, ForTheInlineLimitFromBelow)
+{
+	u32 bytes = 2;
+	while (try_inline(bytes))
+		bytes *= 2;
+	EXPECT_TRUE(is_only_traced("asks for max_inline_data 1024"));
+	const Held<ibv_qp> used = try_inline(0);
+	EXPECT_FALSE(try_inline(bytes));
+	EXPECT_TRUE(take_findings().starts_with("error over-limit"));
+}
+
+TEST_F(Probe, ForALimitFromAboveIsWithdrawnWhenThatVerbSucceeds)
+{
+	EXPECT_FALSE(try_inline(4096));
+	EXPECT_TRUE(take_findings().starts_with("error over-limit: ibv_create_qp"));
+	EXPECT_TRUE(make_cq(1));
+	EXPECT_EQ(take_findings(), "");
+	EXPECT_TRUE(try_inline(64) && try_inline(64));
+	EXPECT_EQ(take_findings(), "fallback: ibv_create_qp");
 }
 
 // The changes that an iWARP port takes and a RoCE port would not.

@@ -90,6 +90,20 @@ TEST_F(KeptFindings, ANoteSurvivesTheRestOfAnUnfinishedOne)
 	EXPECT_EQ(kinds_of(host.adapter), Kinds{"queue-full"});
 }
 
+TEST_F(KeptFindings, AFallbackWithdrawsOnlyThatProcesssRefusalsOfThatVerb)
+{
+	const Note over_limit = {NoteType::finding, FindingKind::over_limit};
+	write_note(3, {.type = NoteType::process, .value = 7}, "other");
+	write_note(3, over_limit, "ibv_create_qp asks for too much");
+	write_note(0, over_limit, "ibv_create_qp asks for too much");
+	write_note(0, over_limit, "ibv_create_cq asks for too much");
+	write_note(0, {NoteType::finding, FindingKind::refused_verb}, "ibv_create_qp lacks a PD");
+	write_note(0, {NoteType::fallback}, "ibv_create_qp");
+	EXPECT_EQ(kinds_of(host.adapter), (Kinds{"over-limit", "over-limit", "refused-verb"}));
+	EXPECT_EQ(findings_of(host.adapter)[0]["pid"], 7);
+	EXPECT_TRUE(says(findings_of(host.adapter)[1], "ibv_create_cq"));
+}
+
 TEST_F(KeptFindings, HazardsCountOnlyWithCheck)
 {
 	const Note hazard = {NoteType::finding, FindingKind::buffer_changed, Severity::hazard};

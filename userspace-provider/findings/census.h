@@ -9,11 +9,22 @@
 
 namespace c2::provider {
 
-enum class ObjectKind : u8 { pd, parent_domain, cq, qp, srq, region, window, address_handle };
+enum class ObjectKind : u8 {
+	pd,
+	parent_domain,
+	cq,
+	qp,
+	srq,
+	region,
+	window,
+	address_handle,
+	device_memory
+};
 
 // In the order of ObjectKind.
-inline constexpr std::array object_names = {"PD",  "parent domain", "CQ",     "QP",
-					    "SRQ", "region",	    "window", "address handle"};
+inline constexpr std::array object_names = {
+	"PD",	  "parent domain",  "CQ",	    "QP", "SRQ", "region",
+	"window", "address handle", "device memory"};
 
 class Census {
 public:
@@ -25,13 +36,16 @@ public:
 		Entry &operator=(const Entry &) = delete;
 		~Entry() { leave(); }
 
-		// `pd` is the one that the object is in, if any.
-		void enter(Census &census, ObjectKind kind, const ibv_pd *pd = nullptr)
+		// `pd` is the one that the object is in, if any. `heap` is its part of the
+		// adapter's RAM.
+		void enter(Census &census, ObjectKind kind, const ibv_pd *pd = nullptr,
+			   const Mapping &heap = {})
 		{
 			leave();
 			const std::scoped_lock guard(census.lock_);
 			census_ = &census;
 			kind_ = kind;
+			heap_bytes_ = heap ? heap.get_deleter().size : 0;
 			pd_ = pd ? std::optional(pd->handle) : std::nullopt;
 			previous_ = &census.entries_;
 			next_ = census.entries_.next_;
@@ -54,6 +68,7 @@ public:
 		Entry *previous_ = this;
 		Entry *next_ = this;
 		ObjectKind kind_{};
+		u64 heap_bytes_ = 0;
 		std::optional<u32> pd_; // the kernel's handle, which a parent domain shares
 	};
 
@@ -65,6 +80,15 @@ public:
 		for (const Entry *entry = entries_.next_; entry != &entries_; entry = entry->next_)
 			found += entry->kind_ == kind && (!pd || entry->pd_ == pd->handle);
 		return found;
+	}
+
+	u64 heap_bytes()
+	{
+		const std::scoped_lock guard(lock_);
+		u64 sum = 0;
+		for (const Entry *entry = entries_.next_; entry != &entries_; entry = entry->next_)
+			sum += entry->heap_bytes_;
+		return sum;
 	}
 
 private:

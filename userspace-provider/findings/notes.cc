@@ -81,6 +81,20 @@ void Notes::refusal(const char *verb, int error, const Subject &subject, const C
 	finding(Severity::error, cause ? cause.kind : FindingKind::refused_verb, subject, text);
 }
 
+void Notes::await_fallback(const char *verb)
+{
+	thread_over_limit_ = pthread_self();
+	verb_over_limit_ = verb;
+}
+
+void Notes::created(const char *verb)
+{
+	if (verb_over_limit_ == verb && thread_over_limit_ == pthread_self()) {
+		verb_over_limit_ = nullptr;
+		send({.type = NoteType::fallback}, bytes_of(Text().add("%s", verb)));
+	}
+}
+
 void Notes::verb(u32 qp, u64 nanoseconds, const Text &text)
 {
 	send({.type = NoteType::verb, .qp = qp, .value = nanoseconds}, bytes_of(text));
@@ -121,6 +135,20 @@ VerbCall::VerbCall(Notes &notes, const char *name, u32 qp) : notes_(notes), name
 		return;
 	start_ = now_in_nanoseconds();
 	detail_.emplace();
+}
+
+void VerbCall::refused(int error, const Cause &cause)
+{
+	if (error == EOPNOTSUPP || cause.is_probe) {
+		describe([&](Text &text) {
+			text.add("%s%s", text.view().empty() || !cause ? "" : ", ",
+				 cause.text.c_str());
+		});
+		return;
+	}
+	if (cause.kind == FindingKind::over_limit)
+		notes_.await_fallback(name_);
+	notes_.refusal(name_, error, {qp_}, cause);
 }
 
 void VerbCall::trace(int error) const

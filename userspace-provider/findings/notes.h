@@ -34,6 +34,10 @@ public:
 	void verb(u32 qp, u64 nanoseconds, const Text &text);
 	void pairing_attributes(u32 qp, const PairingAttributes &attributes);
 
+	// The verb has been refused for a limit. That is withdrawn if the thread later succeeds.
+	void await_fallback(const char *verb);
+	void created(const char *verb);
+
 private:
 	u64 read_options() const;
 	void send(const Note &note, std::span<const std::byte> rest);
@@ -43,6 +47,8 @@ private:
 	pid_t process_ = 0;
 	std::atomic<bool> traces_ = false;
 	std::array<std::atomic<u64>, finding_names.size()> occurrences_{};
+	std::atomic<const char *> verb_over_limit_ = nullptr;
+	std::atomic<pthread_t> thread_over_limit_{};
 
 	// Taken last of all locks.
 	Lock lock_;
@@ -50,6 +56,8 @@ private:
 };
 
 // One call of a verb, which ends in a finding if it fails, and in a note if a trace is recorded.
+// A probe is no finding: a call for a feature that the adapter lacks, or one for too large an
+// object if the thread goes on to make a smaller one.
 class VerbCall {
 public:
 	VerbCall(Notes &notes, const char *name, u32 qp = 0);
@@ -59,7 +67,7 @@ public:
 	int finish(int error, Explain &&explain)
 	{
 		if (error && notes_.wanted())
-			notes_.refusal(name_, error, {qp_}, explain(error));
+			refused(error, explain(error));
 		trace(error);
 		return c2_with_errno(error);
 	}
@@ -72,6 +80,8 @@ public:
 	template <typename Verbs, typename T, typename Explain>
 	Verbs *finish_create(Result<Owned<T>> made, Explain &&explain)
 	{
+		if (made)
+			notes_.created(name_);
 		finish(made.error_or(0), explain);
 		return made ? made->release()->template as<Verbs>() : nullptr;
 	}
@@ -97,6 +107,8 @@ public:
 	}
 
 private:
+	void refused(int error, const Cause &cause);
+
 	Notes &notes_;
 	const char *name_;
 	u32 qp_;

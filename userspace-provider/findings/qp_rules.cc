@@ -247,6 +247,10 @@ Cause why_not_modified(const ibv_qp &qp, ibv_qp_state from, bool by_cm, const ib
 			add_attributes(cause.text, mask)
 				.add(", but iWARP takes no such change once rdma_cm has connected "
 				     "the QP");
+			// iWARP has no RNR NAK, so a program loses nothing by that refusal.
+			cause.is_probe =
+				mask & IBV_QP_MIN_RNR_TIMER && to == from &&
+				!(mask & ~(IBV_QP_STATE | IBV_QP_CUR_STATE | IBV_QP_MIN_RNR_TIMER));
 			return cause;
 		}
 	}

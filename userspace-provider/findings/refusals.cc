@@ -44,6 +44,7 @@ constexpr std::array<CountLimit, object_names.size()> count_limits = {{
 	{"max_mr", &ibv_device_attr::max_mr},
 	{"max_mw", &ibv_device_attr::max_mw},
 	{"max_ah", &ibv_device_attr::max_ah},
+	{},
 }};
 
 Cause first_of(std::initializer_list<Cause> causes)
@@ -82,6 +83,42 @@ Cause check_locked_memory(u64 bytes)
 		"needs to pin %" PRIu64 " KiB, but the process has %" PRIu64
 		" KiB pinned already, and ulimit -l is %" PRIu64 " KiB",
 		round_up(bytes, 4096) / 1024, pinned / 1024, u64(limit.rlim_cur) / 1024};
+}
+
+// A CQ that has started small grows when a work queue joins it (cq_ring.cc).
+Cause check_growth(ibv_cq *cq)
+{
+	const u64 bytes = cq ? Cq::of(cq).refused_growth() : 0;
+	const Cause limit = bytes ? check_locked_memory(bytes) : Cause();
+	if (!limit)
+		return {};
+	return {limit.kind, "has to grow a CQ, and so %s", limit.text.c_str()};
+}
+
+// The least that a work queue takes of the adapter's RAM.
+u64 queue_bytes(u32 depth, u32 slot_size)
+{
+	return sizeof(IndexBlock) + (u64{depth} + 1) * slot_size;
+}
+
+Cause why_no_room_for_qp(ibv_context *verbs, const ibv_qp_init_attr_ex &attr)
+{
+	if (attr.qp_type == IBV_QPT_XRC_RECV)
+		return why_not_created(verbs, ObjectKind::qp, ENOMEM);
+	const ibv_qp_cap &cap = attr.cap;
+	const bool receives = attr.qp_type != IBV_QPT_XRC_SEND;
+	u64 bytes = queue_bytes(cap.max_send_wr,
+				extended_send_slot_size(cap.max_send_sge, cap.max_inline_data));
+	if (receives && !attr.srq)
+		bytes += queue_bytes(cap.max_recv_wr, receive_slot_size(cap.max_recv_sge));
+	return first_of({check_heap_share(verbs, bytes), check_growth(attr.send_cq),
+			 check_growth(receives ? attr.recv_cq : nullptr),
+			 why_not_created(verbs, ObjectKind::qp, ENOMEM)});
+}
+
+Cause check_srq_room(ibv_context *verbs, u32 depth, u32 sges)
+{
+	return check_heap_share(verbs, queue_bytes(depth, receive_slot_size(sges)));
 }
 
 Cause check_cq_size(ibv_context *verbs, u32 entries)
@@ -148,12 +185,29 @@ Cause why_not_created(ibv_context *verbs, ObjectKind kind, int error)
 		return {};
 	const u32 most = device_limits(verbs).*limit.field;
 	const u32 count = Context::of(verbs).census.count(kind);
-	Cause cause(FindingKind::over_limit, "finds no room: the process has ");
-	cause.text.add_count(count, object_names[std::size_t(kind)]);
-	cause.text.add(", and the adapter's %s is %u", limit.name, most);
-	if (count < most)
-		cause.text.add("; others have the rest, or memory has run out");
-	return cause;
+	Text objects;
+	objects.add_count(count, object_names[std::size_t(kind)]);
+	if (count >= most)
+		return {FindingKind::over_limit,
+			"finds no room: the process has %s, and the adapter's %s is %u",
+			objects.c_str(), limit.name, most};
+	return {FindingKind::refused_verb,
+		"finds no room, although the process has only %s of the adapter's %u: others have "
+		"the rest, or memory has run out",
+		objects.c_str(), most};
+}
+
+Cause check_heap_share(ibv_context *verbs, u64 bytes)
+{
+	Context &context = Context::of(verbs);
+	const u64 wanted = round_up(bytes, 4096);
+	const u64 taken = context.census.heap_bytes();
+	if (fits(taken, wanted, context.heap_share()))
+		return {};
+	return {FindingKind::over_limit,
+		"needs %" PRIu64 " KiB of the adapter's RAM, but the open device has %" PRIu64
+		" KiB already, and may take %u KiB",
+		wanted / 1024, taken / 1024, context.heap_share() / 1024};
 }
 
 Cause why_no_cq(ibv_context *verbs, const ibv_cq_init_attr_ex &attr, int error)
@@ -167,6 +221,7 @@ Cause why_no_cq(ibv_context *verbs, const ibv_cq_init_attr_ex &attr, int error)
 			attr.wc_flags};
 	if (error == ENOMEM)
 		return first_of({check_locked_memory(sizeof(Completion)),
+				 check_heap_share(verbs, sizeof(IndexBlock)),
 				 why_not_created(verbs, ObjectKind::cq, error)});
 	if (error == EINVAL && attr.comp_vector >= u32(verbs->num_comp_vectors) && attr.comp_vector)
 		return {FindingKind::over_limit,
@@ -203,8 +258,15 @@ Cause why_no_srq(ibv_context *verbs, const ibv_srq_init_attr_ex &attr, int error
 	if (error == EOPNOTSUPP)
 		return {FindingKind::refused_verb,
 			"asks for a type of SRQ that the port does not have"};
+	if (error == ENOMEM) {
+		const bool xrc =
+			attr.comp_mask & IBV_SRQ_INIT_ATTR_TYPE && attr.srq_type == IBV_SRQT_XRC;
+		return first_of({check_srq_room(verbs, attr.attr.max_wr, attr.attr.max_sge),
+				 check_growth(xrc ? attr.cq : nullptr),
+				 why_not_created(verbs, ObjectKind::srq, error)});
+	}
 	if (error != EINVAL)
-		return why_not_created(verbs, ObjectKind::srq, error);
+		return {};
 	if (const char *missing = missing_for_srq(attr))
 		return {FindingKind::refused_verb, "lacks %s", missing};
 	const ibv_device_attr device = device_limits(verbs);
@@ -216,6 +278,8 @@ Cause why_no_srq(ibv_context *verbs, const ibv_srq_init_attr_ex &attr, int error
 Cause why_srq_not_modified(const ibv_srq &srq, const SharedReceiveQueue &queue,
 			   const ibv_srq_attr &attr, int mask, int error)
 {
+	if (error == ENOMEM && mask & IBV_SRQ_MAX_WR)
+		return check_srq_room(srq.context, attr.max_wr, queue.max_sges());
 	if (error != EINVAL)
 		return {};
 	const u32 depth = mask & IBV_SRQ_MAX_WR ? attr.max_wr : queue.capacity();
@@ -248,18 +312,23 @@ Cause why_no_qp(ibv_context *verbs, const ibv_qp_init_attr_ex &attr, u64 operati
 {
 	if (error == EOPNOTSUPP)
 		return check_qp_support(verbs, attr, operations);
+	if (error == ENOMEM)
+		return why_no_room_for_qp(verbs, attr);
 	if (error != EINVAL)
-		return why_not_created(verbs, ObjectKind::qp, error);
+		return {};
 	if (const char *missing = missing_for_qp(attr))
 		return {FindingKind::refused_verb, "lacks %s", missing};
 
 	const ibv_device_attr device = device_limits(verbs);
 	const ibv_qp_cap &cap = attr.cap;
+	// No query gives this limit, so libraries search for it with QPs that they never use.
+	Cause inline_limit = check_limit("max_inline_data", cap.max_inline_data, "limit",
+					 Context::of(verbs).send_features().max_inline);
+	inline_limit.is_probe = Context::of(verbs).last_qp_was_unused;
 	return first_of({
 		check_limit("max_send_wr", cap.max_send_wr, "max_qp_wr", device.max_qp_wr),
 		check_limit("max_send_sge", cap.max_send_sge, "max_sge", device.max_sge),
-		check_limit("max_inline_data", cap.max_inline_data, "limit",
-			    Context::of(verbs).send_features().max_inline),
+		inline_limit,
 		check_limit("max_recv_wr", attr.srq ? 0 : cap.max_recv_wr, "max_qp_wr",
 			    device.max_qp_wr),
 		check_limit("max_recv_sge", attr.srq ? 0 : cap.max_recv_sge, "max_sge",
@@ -328,7 +397,8 @@ Cause why_bad_path(ibv_context *verbs, const ibv_ah_attr &path, FindingKind kind
 			gid_text(source).c_str(), path.grh.sgid_index,
 			gid_text(path.grh.dgid).c_str()};
 	if (error == ETIMEDOUT || error == ENETUNREACH || error == EHOSTUNREACH)
-		return {kind, "has a path from %s to %s, which has no route or does not answer",
+		return {FindingKind::connect_failed,
+			"has a path from %s to %s, which has no route or does not answer",
 			gid_text(source).c_str(), gid_text(path.grh.dgid).c_str()};
 	return {};
 }

@@ -33,6 +33,8 @@ Cause why_queue_busy(ibv_context *verbs, const void *queue, int error);
 
 // Returns no Cause if the value is within the limit. `limit_name` is that of ibv_query_device().
 Cause check_limit(const char *name, u32 value, const char *limit_name, u32 limit);
+// Returns no Cause if the context's share of the adapter's RAM has room for that many bytes more.
+Cause check_heap_share(ibv_context *verbs, u64 bytes);
 // All zero if the query fails.
 ibv_device_attr device_limits(ibv_context *verbs);
 

@@ -39,6 +39,8 @@ struct Cause {
 	explicit operator bool() const { return kind != FindingKind::none; }
 
 	FindingKind kind = FindingKind::none;
+	// Correct programs make this call to learn what the device has, so it is no finding.
+	bool is_probe = false;
 	Text text;
 };
 

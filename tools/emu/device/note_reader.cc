@@ -69,6 +69,13 @@ void NoteReader::take(u32 page, const Note &note, ByteView rest)
 						smaller<u64>(note.value, longest_verb_ns))});
 		break;
 	}
+	case NoteType::fallback:
+		diagnostics_.findings.erase_if([&](const Finding &finding) {
+			return finding.cause.kind == FindingKind::over_limit &&
+			       finding.owner.process == owner.process &&
+			       finding.cause.text.starts_with(text + ' ');
+		});
+		break;
 	case NoteType::pairing_attributes:
 		on_pairing_(page, note.qp, from_bytes<PairingAttributes>(rest));
 		break;

@@ -112,6 +112,11 @@ void FindingList::abandon(u64 id)
 		entry->second.due.reset();
 }
 
+void FindingList::erase_if(const std::function<bool(const Finding &)> &is_harmless)
+{
+	std::erase_if(records_, [&](const auto &entry) { return is_harmless(entry.second); });
+}
+
 void FindingList::clear()
 {
 	records_.clear();

@@ -37,6 +37,7 @@ public:
 	void withdraw(u64 id);
 	// The QP has ended in mid-wait. A suspicion stays one.
 	void abandon(u64 id);
+	void erase_if(const std::function<bool(const Finding &)> &is_harmless);
 
 	const std::map<u64, Record> &records() const { return records_; }
 	// How many findings have had to make room for later ones.
