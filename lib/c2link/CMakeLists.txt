@@ -15,8 +15,8 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(c2link_rdma REQUIRED IMPORTED_TARGET librdmacm libibverbs)
 
 add_library(c2link
-	src/address.cc src/base.cc src/channel.cc src/channel_core.cc src/channel_landing.cc
-	src/connection.cc src/group.cc src/lane.cc src/node.cc src/reactor.cc src/session.cc
+	src/address.cc src/base.cc src/channel.cc src/channel_core.cc src/connection.cc src/group.cc
+	src/lane.cc src/node.cc src/reactor.cc src/send_queue.cc src/session.cc src/staging.cc
 	src/verbs_link.cc src/verbs_reactor.cc src/wire.cc)
 add_library(c2link::c2link ALIAS c2link)
 target_compile_features(c2link PUBLIC cxx_std_20)

@@ -54,19 +54,11 @@ struct ClosingPair {
 	ClosingEnd caller;
 };
 
-// Leaves no room for the accept's flags.
-ChannelOptions with_longest_private_data(ChannelOptions options = {})
-{
-	options.connection.private_data = pattern(255 - wire::parameters_size);
-	return options;
-}
-
 enum class Fault : uint8_t { link_cut, connection_reset, closer_destroyed };
 
-void close_with_fault(Fault fault, bool caller_closes, bool with_flags, Duration delay)
+void close_with_fault(Fault fault, bool caller_closes, Duration delay)
 {
-	ClosingPair pair(delay.count(),
-			 with_flags ? ChannelOptions() : with_longest_private_data());
+	ClosingPair pair(delay.count());
 	ClosingEnd &closer = caller_closes ? pair.caller : pair.acceptor;
 	ClosingEnd &other = caller_closes ? pair.acceptor : pair.caller;
 	closer.send(3);
@@ -94,12 +86,13 @@ TEST(Close, AnOrderlyReasonProvesDelivery)
 {
 	for (const Fault fault :
 	     {Fault::link_cut, Fault::connection_reset, Fault::closer_destroyed})
-		for (const int variant : {0, 1, 2, 3})
+		for (const bool caller_closes : {false, true})
 			for (Duration delay{}; delay <= 5ms && !HasFailure(); delay += 250us) {
 				SCOPED_TRACE(testing::Message()
-					     << "fault " << int(fault) << ", variant " << variant
-					     << ", after " << delay.count() << " us");
-				close_with_fault(fault, variant & 1, variant & 2, delay);
+					     << "fault " << int(fault) << ", caller closes "
+					     << caller_closes << ", after " << delay.count()
+					     << " us");
+				close_with_fault(fault, caller_closes, delay);
 			}
 }
 
@@ -111,8 +104,7 @@ TEST(Close, IsOrderlyAtBothEndsWhateverTheDepths)
 		const auto options = [&] {
 			return ChannelOptions{.receive_depth = uint32_t(1 + generator.random(4))};
 		};
-		const ChannelOptions accept_options =
-			seed % 2 ? options() : with_longest_private_data(options());
+		const ChannelOptions accept_options = options();
 		ClosingPair pair(seed, accept_options, options());
 		const uint64_t closers = 1 + generator.random(3);
 		pair.caller.send(int(generator.random(6)));
@@ -132,7 +124,7 @@ TEST(Close, IsOrderlyAtBothEndsWhateverTheDepths)
 	}
 }
 
-// A peer that knows no flags disconnects on reading `done`, whether or not its own has left.
+// A caller disconnects on reading `done`, whether or not its own has left.
 TEST(Close, AnAcceptorKeepsItsDoneUntilItHasTheCallers)
 {
 	using SegmentKind = wire::Header::Kind;
@@ -150,8 +142,6 @@ TEST(Close, AnAcceptorKeepsItsDoneUntilItHasTheCallers)
 		world.run_for(100ms);
 	};
 	ASSERT_TRUE(world.run_until([&] { return caller.connected; }));
-	EXPECT_EQ(caller.accept_data.size(), wire::parameters_size + 1);
-	EXPECT_EQ(caller.accept_data.back() & std::byte{1}, std::byte{1});
 
 	send({SegmentKind::end, 4});
 	EXPECT_EQ(caller.kinds_received, std::vector{SegmentKind::end});

@@ -176,7 +176,8 @@ TEST_F(Channels, EchoEverySizeInOrder)
 	}
 }
 
-// Those that one handler sends are posted together, once the first has set up the landing buffers.
+// Those that one handler sends are posted together, once the first two have set up the landing
+// buffers.
 TEST_F(Channels, EchoLongMessagesThatHandlersSend)
 {
 	constexpr uint64_t count = 12;

@@ -27,18 +27,18 @@ TEST(Wire, IsAsDocumented)
 		return std::ranges::equal(bytes, hex(text));
 	};
 	EXPECT_TRUE(is(wire::encode({32, 4096, 65536}, hex("aa")),
-		       "63326c6b 01 01 0020 00001000 00010000 aa"));
+		       "63326c6b 02 01 0020 00001000 00010000 aa"));
 	std::array<std::byte, wire::header_size> header{};
 	wire::encode({wire::Header::Kind::first, 3, 258}, header);
 	EXPECT_TRUE(is(header, "02 00 0003 00000102"));
 	wire::encode({wire::Header::Kind::first_placed, 3, 258, 2}, header);
 	EXPECT_TRUE(is(header, "07 02 0003 00000102"));
 	std::array<std::byte, wire::offer_size> offer{};
-	wire::encode(wire::Offer{4, 5}, offer);
-	EXPECT_TRUE(is(offer, "0000000000000004 00000005"));
-	EXPECT_EQ(wire::parse_placement(hex("00010002")), 65538U);
+	wire::encode_offer({4, 5, 6}, offer);
+	EXPECT_TRUE(is(offer, "0000000000000004 00000005 00000006"));
+	EXPECT_EQ(wire::parse_size(hex("00010002")), 65538U);
 	EXPECT_TRUE(is(wire::encode({wire::Invitation::Lane::data, 5, 6}),
-		       "01 02 0000000000000005 0000000000000006"));
+		       "02 02 0000000000000005 0000000000000006"));
 	EXPECT_TRUE(
 		is(wire::encode({Kind::hello, World::address(1, 2), Address("2001:db8::3", 4), 5, 6,
 				 7, 8}),
@@ -59,8 +59,8 @@ TEST(BadPeer, EndsAChannelWithTheCause)
 {
 	const std::vector<std::pair<std::vector<const char *>, const char *>> cases{
 		{{"02"}, "cut short"},
-		{{"09 00 0000 00000000"}, "unknown kind"},
-		{{"02 01 0000 00000000"}, "reserved bits"},
+		{{"0a 00 0000 00000000"}, "unknown kind"},
+		{{"03 00 0000 00000001"}, "reserved bits"},
 		{{"02 00 0000 00000001 aabb"}, "longer than its message"},
 		{{"02 00 0000 7fffffff"}, "max_message is 1048576"},
 		{{"03 00 0000 00000000 aa"}, "out of turn"},
@@ -69,9 +69,10 @@ TEST(BadPeer, EndsAChannelWithTheCause)
 		{{"05 00 0000 00000000"}, "out of turn"},
 		{{"07 00 0000 00000001 00000001"}, "no room"},
 		{{"06 00 0000 00000000 aa"}, "cut short"},
-		{std::vector(2, +"06 00 0000 00000000 0000000000000000 00000000"), "out of turn"},
-		{{"06 00 0000 00000000 0000000000000000 00000000", "01 01 0000 00000000"},
-		 "was empty"},
+		{{"06 00 0000 00000000 0000000000000000 00000000 00000040"}, "out of turn"},
+		{{"01 01 0000 00000000"}, "was empty"},
+		{{"09 00 0000 00000000 00000041"}, "too large"},
+		{{"09 00 0000 00000000 00000020", "07 00 0000 00000021 00000021"}, "no room"},
 		{std::vector(4, +"02 00 0000 00000000"), "without a credit"},
 	};
 	for (const auto &[segments, cause] : cases) {
@@ -104,13 +105,13 @@ TEST(BadPeer, EndsAChannelWithTheCause)
 TEST(BadPeer, OfAnotherVersionIsToldSo)
 {
 	World world(1);
-	const auto later = hex("63326c6b 02 00 0020 00001000 00010000");
+	const auto earlier = hex("63326c6b 01 00 0020 00001000 00010000");
 	const Listener ours(world.add_host(), World::address(1, 1), Layer::channel,
 			    [](Request) { FAIL(); });
 	Loop &loop = world.add_host();
-	const RogueChannel caller(loop, ours.address(), later);
+	const RogueChannel caller(loop, ours.address(), earlier);
 	const Listener theirs(loop, World::address(2, 1), Layer::connection,
-			      [&](Request request) { request.reject(later); });
+			      [&](Request request) { request.reject(earlier); });
 	Reason reason = Reason::ok;
 	const Channel channel(world.add_host(), theirs.address(),
 			      {[&](Channel &, const Status &status) { reason = status.reason; }});
@@ -193,7 +194,7 @@ TEST(BadPeer, SurvivesSeededNoise)
 	World generator(1);
 	const std::vector<const char *> starts{
 		"00 09 0000000000000001 0001 0001 00000001 aa",
-		"00 63326c6b 01 01 0020 00001000 00010000 aa",
+		"00 63326c6b 02 01 0020 00001000 00010000 aa",
 		"01 09 02 00 0001 00000002 aa 09 03 00 0000 00000000 bb 08 04 00 0000 00000000",
 		"02 01 12 09 0000000000000001 0001 0001 00000001 aa 00 04 06 01 0001 00 01 07",
 	};

@@ -29,7 +29,6 @@ public:
 
 	bool connected = false;
 	std::optional<Reason> end;
-	std::vector<std::byte> accept_data;
 	std::vector<std::byte> reject_data;
 	std::vector<wire::Header::Kind> kinds_received;
 
@@ -49,11 +48,7 @@ private:
 		link_->connect(private_data_);
 	}
 
-	void established(Bytes private_data) override
-	{
-		connected = true;
-		accept_data.assign(private_data.begin(), private_data.end());
-	}
+	void established(Bytes /*private_data*/) override { connected = true; }
 
 	void received(uint32_t slot, uint32_t length) override
 	{

@@ -90,6 +90,7 @@ struct SimulatedEnd : std::enable_shared_from_this<SimulatedEnd> {
 	Time last_arrival;
 	std::deque<Work> receives;
 	std::vector<std::span<std::byte>> writable; // By key.
+	size_t registered_bytes = 0;
 	uint32_t free_sends = 0;
 	uint32_t receive_depth = 0;
 	bool may_send = false;
@@ -135,7 +136,16 @@ public:
 	{
 		if (memory.size() > world_.largest_registration)
 			throw Error(Reason::no_resources, "the simulated memory cannot be locked");
+		end_->registered_bytes += memory.size();
 		return 1;
+	}
+
+	void deregister(std::span<std::byte> memory) override
+	{
+		end_->registered_bytes -= memory.size();
+		for (std::span<std::byte> &region : end_->writable)
+			if (region.data() == memory.data())
+				region = {};
 	}
 
 	void create_queues(uint32_t send_depth, uint32_t receive_depth) override
@@ -393,6 +403,14 @@ bool World::run_until(const std::function<bool()> &done, Duration limit)
 size_t World::open_connections() const
 {
 	return ends_.size() / 2;
+}
+
+size_t World::registered_bytes(int host) const
+{
+	size_t sum = 0;
+	for (const auto &end : ends_)
+		sum += end->host.number == host ? end->registered_bytes : 0;
+	return sum;
 }
 
 bool World::reset_a_connection()

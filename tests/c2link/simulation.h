@@ -45,6 +45,7 @@ public:
 	// What would be fatal on a real device, such as a Send that finds no receive.
 	std::vector<std::string> violations;
 	size_t open_connections() const;
+	size_t registered_bytes(int host) const;
 
 private:
 	friend SimulatedHost;

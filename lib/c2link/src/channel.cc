@@ -7,7 +7,7 @@ namespace c2link {
 using detail::Access;
 using detail::ChannelCore;
 
-Buffer::Buffer(std::shared_ptr<detail::Pool> pool, uint32_t slot)
+Buffer::Buffer(std::shared_ptr<detail::ChannelPool> pool, uint32_t slot)
 	: pool_(std::move(pool)), slot_(slot)
 {
 }
@@ -17,17 +17,29 @@ Buffer &Buffer::operator=(Buffer &&other) noexcept
 	Buffer taken(std::move(other));
 	std::swap(pool_, taken.pool_);
 	std::swap(slot_, taken.slot_);
+	std::swap(staging_, taken.staging_);
+	std::swap(staging_slot_, taken.staging_slot_);
+	std::swap(heap_, taken.heap_);
 	return *this;
 }
 
 Buffer::~Buffer()
 {
-	if (pool_)
-		pool_->drop(slot_);
+	if (staging_)
+		staging_->put(staging_slot_);
+	if (!pool_)
+		return;
+	pool_->put(slot_);
+	if (pool_->on_buffer_dropped)
+		pool_->on_buffer_dropped();
 }
 
 std::span<std::byte> Buffer::bytes() const
 {
+	if (staging_)
+		return staging_->payload(staging_slot_);
+	if (!heap_.empty())
+		return heap_;
 	return pool_ ? pool_->payload(slot_) : std::span<std::byte>();
 }
 
@@ -59,7 +71,7 @@ size_t Channel::max_message() const
 
 bool Channel::writable() const
 {
-	return Access::core<ChannelCore>(*this).ask_writable();
+	return Access::core<ChannelCore>(*this).ask_for_room() == Reason::ok;
 }
 
 Reason Channel::send(Bytes message, uint64_t tag)

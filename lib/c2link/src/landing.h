@@ -1,46 +1,51 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// The landing buffers of a channel, into which the sender writes long messages in rotation
-// (c2link.md, Long messages).
+// The receiver's side of long messages: the landing buffers, into which the sender writes them in
+// rotation (c2link.md, Long messages).
 #pragma once
 
 #include "link.h"
+#include "pages.h"
 #include "wire.h"
 
 namespace c2link::detail {
 
-// As their owner, the receiver, sees them.
 class Landing {
 public:
-	// Throws Error if the memory cannot be registered.
-	Landing(Link &link, uint32_t buffer_size)
-		: buffer_size_(buffer_size),
-		  memory_(std::make_unique_for_overwrite<std::byte[]>(size())),
-		  offer_(link.register_for_writes({memory_.get(), size()}))
+	// Replaces the buffers, as the sender asks. If memory is scarce, it is offered none.
+	void resize(Link &link, uint32_t buffer_size)
 	{
+		wire::expect(!offer_, wire::out_of_turn);
+		if (buffers_)
+			link.deregister(buffers_->pages.bytes());
+		*this = {};
+		offer_.emplace();
+		if (buffer_size == 0 || !link.reactor().locks_any_memory())
+			return;
+		try {
+			auto buffers =
+				std::make_unique<Buffers>(link.reactor().budget(), buffer_size);
+			const Remote first = link.register_for_writes(buffers->pages.bytes());
+			offer_ = {first.address, first.key, buffer_size};
+			buffers_ = std::move(buffers);
+		} catch (const Error &) {
+			return;
+		}
 	}
 
 	// Whether the sender has yet to hear of something.
 	bool has_news() const { return offer_ || vacated_; }
-	std::optional<Remote> take_offer() { return std::exchange(offer_, {}); }
-	uint8_t take_vacated()
-	{
-		granted_ += vacated_;
-		return std::exchange(vacated_, 0);
-	}
+	std::optional<wire::Offer> take_offer() { return std::exchange(offer_, {}); }
+	uint8_t take_vacated() { return std::exchange(vacated_, 0); }
 
-	// The sender says that it has filled the next buffer. Returns whether it was allowed to.
-	bool fill(uint32_t size)
-	{
-		if (!granted_ || size > buffer_size_)
-			return false;
-		granted_--;
-		return true;
-	}
-
+	// What the sender says that it has written to the next buffer. Throws Error.
 	Bytes oldest(uint32_t size) const
 	{
-		return {&memory_[size_t{oldest_} * buffer_size_], size};
+		wire::expect(buffers_ && size <= buffers_->each && !offer_ &&
+				     vacated_ < wire::landing_buffers,
+			     "the peer placed a segment where there was no room");
+		return buffers_->pages.bytes().subspan(oldest_ * buffers_->each, size);
 	}
+
 	void vacate_oldest()
 	{
 		oldest_ = (oldest_ + 1) % wire::landing_buffers;
@@ -48,43 +53,22 @@ public:
 	}
 
 private:
-	size_t size() const { return size_t{wire::landing_buffers} * buffer_size_; }
+	struct Buffers {
+		Buffers(Budget &budget, size_t size)
+			: each(size), share(budget, wire::landing_buffers * size),
+			  pages(wire::landing_buffers * size)
+		{
+		}
 
-	uint32_t buffer_size_;
-	std::unique_ptr<std::byte[]> memory_;
-	std::optional<Remote> offer_;
-	uint32_t granted_ = wire::landing_buffers;
+		size_t each;
+		Budget::Share share;
+		Pages pages;
+	};
+
+	std::unique_ptr<Buffers> buffers_;
+	std::optional<wire::Offer> offer_;
 	uint32_t oldest_ = 0;
 	uint8_t vacated_ = 0;
-};
-
-// As the sender sees them.
-class PeerLanding {
-public:
-	PeerLanding(Remote first, uint32_t buffer_size) : first_(first), buffer_size_(buffer_size)
-	{
-	}
-
-	bool has_free() const { return free_ > 0; }
-	Remote take()
-	{
-		free_--;
-		const uint32_t index = std::exchange(next_, (next_ + 1) % wire::landing_buffers);
-		return {first_.address + uint64_t{index} * buffer_size_, first_.key};
-	}
-
-	// Returns whether so many were in use.
-	bool vacate(uint32_t count)
-	{
-		free_ += count;
-		return free_ <= wire::landing_buffers;
-	}
-
-private:
-	Remote first_;
-	uint32_t buffer_size_;
-	uint32_t free_ = wire::landing_buffers;
-	uint32_t next_ = 0;
 };
 
 } // namespace c2link::detail

@@ -53,6 +53,8 @@ public:
 	virtual void connect(Bytes private_data) = 0;
 	virtual void accept(Bytes private_data) = 0;
 
+	// No work request may be using the memory.
+	virtual void deregister(std::span<std::byte> memory) = 0;
 	virtual void reject(Bytes private_data) = 0;
 
 	// A failure to post ends the link later.

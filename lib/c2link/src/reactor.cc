@@ -180,6 +180,11 @@ void Loop::stop()
 	reactor_->stop();
 }
 
+void Loop::set_long_message_budget(size_t bytes)
+{
+	reactor_->budget().set_limit(bytes);
+}
+
 Timer::Timer(Loop &loop, std::function<void()> on_expiry)
 {
 	Access::create<detail::TimerCore>(*this, Access::reactor(loop), std::move(on_expiry));

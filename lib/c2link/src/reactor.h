@@ -3,6 +3,8 @@
 // network, which is verbs in the library and a simulation in the tests.
 #pragma once
 
+#include "budget.h"
+
 #include <c2link/connection.h>
 
 #include <exception>
@@ -57,6 +59,7 @@ public:
 	void run(Duration busy_poll);
 	void stop() { stopping_ = true; }
 	bool is_dispatching() const { return dispatching_; }
+	Budget &budget() { return budget_; }
 
 protected:
 	// Delivers the network's events. Returns whether there were any.
@@ -78,6 +81,7 @@ private:
 	bool has_urgent_alarm() const;
 	bool interrupted() const { return stopping_ || thrown_; }
 
+	Budget budget_;
 	Alarms alarms_;
 	uint64_t alarms_started_ = 0;
 	std::vector<std::unique_ptr<Part>> discarded_;

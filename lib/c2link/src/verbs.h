@@ -88,6 +88,7 @@ public:
 	ibv_qp_init_attr qp_attributes(ibv_qp_type type, uint32_t send_depth,
 				       uint32_t receive_depth) const;
 	const ibv_mr &register_memory(std::span<std::byte> memory, unsigned access);
+	void deregister_memory(std::span<std::byte> memory);
 
 	// Passes on a batch of completions, and returns how many.
 	int poll();

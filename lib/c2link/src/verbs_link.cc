@@ -102,6 +102,11 @@ public:
 				.rkey};
 	}
 
+	void deregister(std::span<std::byte> memory) override
+	{
+		queues_->deregister_memory(memory);
+	}
+
 	void connect(Bytes private_data) override
 	{
 		ibv_device_attr device{};

@@ -268,6 +268,11 @@ const ibv_mr &Queues::register_memory(std::span<std::byte> memory, unsigned acce
 	return *regions_.emplace_back(std::move(region));
 }
 
+void Queues::deregister_memory(std::span<std::byte> memory)
+{
+	std::erase_if(regions_, [&](const auto &region) { return region->addr == memory.data(); });
+}
+
 int Queues::poll()
 {
 	if (detached_)

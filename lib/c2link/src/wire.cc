@@ -184,11 +184,8 @@ ParsedPrivateData parse_private_data(Bytes bytes)
 			 parameters.buffer_size <= parameters.max_message &&
 			 parameters.max_message <= max_message,
 		 "with sizes out of range");
-	const Bytes private_data = in.take(length);
-	// InfiniBand and RoCE pad private data with zeros, which read as no flags.
-	const std::byte flags = in.rest().empty() ? std::byte{0} : in.rest().front();
-	parameters.places_messages = (flags & places_messages_flag) != std::byte{0};
-	return {parameters, private_data, (flags & answers_done_flag) != std::byte{0}};
+	// InfiniBand and RoCE pad private data, so more may follow.
+	return {parameters, in.take(length)};
 }
 
 Limits limits_of(Layer layer, Limits device)
@@ -213,7 +210,7 @@ Header parse_header(Bytes segment)
 	using Kind = Header::Kind;
 	Reader in(segment, "a segment");
 	Header header;
-	in.choice(header.kind, Kind::more_placed);
+	in.choice(header.kind, Kind::request);
 	in.field(header.vacated);
 	in.field(header.credits);
 	in.field(header.message_size);
@@ -228,11 +225,12 @@ Header parse_header(Bytes segment)
 	return header;
 }
 
-void encode(const Offer &offer, std::span<std::byte> out)
+void encode_offer(const Offer &offer, std::span<std::byte> out)
 {
 	Writer writer(out);
 	writer.field(offer.address);
 	writer.field(offer.key);
+	writer.field(offer.buffer_size);
 }
 
 Offer parse_offer(Bytes payload)
@@ -241,16 +239,17 @@ Offer parse_offer(Bytes payload)
 	Offer offer;
 	in.field(offer.address);
 	in.field(offer.key);
+	in.field(offer.buffer_size);
 	in.finish();
 	return offer;
 }
 
-void encode_placement(uint32_t size, std::span<std::byte> out)
+void encode_size(uint32_t size, std::span<std::byte> out)
 {
 	Writer(out).field(size);
 }
 
-uint32_t parse_placement(Bytes payload)
+uint32_t parse_size(Bytes payload)
 {
 	Reader in(payload, "a segment");
 	uint32_t size = 0;

@@ -7,7 +7,15 @@
 
 namespace c2link::wire {
 
-inline constexpr uint8_t version = 1;
+inline constexpr uint8_t version = 2;
+
+inline void expect(bool condition, const char *fault)
+{
+	if (!condition)
+		throw Error(Reason::protocol_error, fault);
+}
+
+inline constexpr const char *out_of_turn = "the peer sent a segment out of turn";
 
 // A channel's private data.
 
@@ -20,19 +28,11 @@ struct ChannelParameters {
 	uint16_t receive_depth = 1;
 	uint32_t buffer_size = min_buffer_size;
 	uint32_t max_message = min_buffer_size;
-	bool places_messages = false; // It travels among the flags.
 };
-
-// A byte of flags may follow the program's data.
-// In an accept: the acceptor sends `done` only after the caller's.
-inline constexpr std::byte answers_done_flag{0x01};
-// This end takes the segment `landing`.
-inline constexpr std::byte places_messages_flag{0x02};
 
 struct ParsedPrivateData {
 	ChannelParameters parameters;
 	Bytes private_data;
-	bool answers_done = false;
 };
 
 std::vector<std::byte> encode(const ChannelParameters &parameters, Bytes private_data);
@@ -52,9 +52,10 @@ struct Header {
 		more,
 		end,
 		done,
-		landing,
+		offer,
 		first_placed,
-		more_placed
+		more_placed,
+		request
 	};
 
 	Kind kind = Kind::credit;
@@ -66,22 +67,23 @@ struct Header {
 void encode(const Header &header, std::span<std::byte> out);
 Header parse_header(Bytes segment);
 
-// The payloads of `landing`, and of the two kinds whose bytes lie in a landing buffer.
+// The payloads of the segments about landing buffers. All but an offer hold just a size.
 
 inline constexpr uint32_t landing_buffers = 4;
 inline constexpr uint32_t max_landing_size = 1U << 20;
-inline constexpr uint32_t offer_size = 12;
-inline constexpr uint32_t placement_size = 4;
+inline constexpr uint32_t offer_size = 16;
+inline constexpr uint32_t size_payload = 4;
 
 struct Offer {
 	uint64_t address = 0;
 	uint32_t key = 0;
+	uint32_t buffer_size = 0;
 };
 
-void encode(const Offer &offer, std::span<std::byte> out);
+void encode_offer(const Offer &offer, std::span<std::byte> out);
 Offer parse_offer(Bytes payload);
-void encode_placement(uint32_t size, std::span<std::byte> out);
-uint32_t parse_placement(Bytes payload);
+void encode_size(uint32_t size, std::span<std::byte> out);
+uint32_t parse_size(Bytes payload);
 
 // The private data of a session's channels.
 

@@ -5,11 +5,14 @@
 #include <c2link/connection.h>
 
 #include <optional>
+#include <vector>
 
 namespace c2link {
 namespace detail {
 class Pool;
-}
+class SendQueue;
+struct ChannelPool;
+} // namespace detail
 
 // The two ends need not agree on any of these.
 struct ChannelOptions {
@@ -22,7 +25,7 @@ struct ChannelOptions {
 	ConnectOptions connection{};
 };
 
-// A registered buffer, to be filled in place. Unless it is sent, it returns to its pool.
+// A buffer to be filled in place. Unless it is sent, it returns to its pool.
 class Buffer {
 public:
 	Buffer(Buffer &&other) noexcept = default;
@@ -33,11 +36,15 @@ public:
 	std::span<std::byte> bytes() const;
 
 private:
-	friend detail::Pool;
-	Buffer(std::shared_ptr<detail::Pool> pool, uint32_t slot);
+	friend detail::SendQueue;
+	Buffer(std::shared_ptr<detail::ChannelPool> pool, uint32_t slot);
 
-	std::shared_ptr<detail::Pool> pool_;
+	std::shared_ptr<detail::ChannelPool> pool_;
 	uint32_t slot_;
+	// More bytes than the slot holds lie in a staging buffer, or else on the heap.
+	std::shared_ptr<detail::Pool> staging_;
+	uint32_t staging_slot_ = 0;
+	mutable std::vector<std::byte> heap_;
 };
 
 class Channel : public detail::Handle {
@@ -67,9 +74,10 @@ public:
 	[[nodiscard]] Reason send(Bytes message, uint64_t tag = 0);
 	// Nothing unless writable().
 	std::optional<Buffer> acquire();
-	// The same, with room for `size` bytes: up to buffer_size, or else max_message() and 1 MiB.
+	// The same, with room for `size` bytes: up to 1 MiB, or this end's max_message if that is
+	// more. Sending them returns too_large if the peer takes less.
 	std::optional<Buffer> acquire(size_t size);
-	// Sends the first `size` bytes. Takes the buffer only if it returns ok.
+	// Sends the first `size` bytes. Takes the buffer if it returns ok, and never would_block.
 	[[nodiscard]] Reason send(Buffer &buffer, size_t size, uint64_t tag = 0);
 
 	// Holds back messages, and so in time the sender.

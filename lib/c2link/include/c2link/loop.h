@@ -28,6 +28,10 @@ public:
 	void run(Duration busy_poll = {});
 	void stop();
 
+	// How much memory the loop's channels may register for long messages, all together.
+	static constexpr size_t default_long_message_budget = size_t{64} << 20;
+	void set_long_message_budget(size_t bytes);
+
 private:
 	friend detail::Access;
 	explicit Loop(std::unique_ptr<detail::Reactor> reactor);
