@@ -46,6 +46,7 @@ Json status(Adapter &adapter)
 		{"connections", connections},
 		{"counters", counters},
 		{"scheduled_faults", adapter.faults().scheduled()},
+		{"armed_faults", adapter.armed_faults()},
 		{"qps", qps}};
 }
 

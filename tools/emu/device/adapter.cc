@@ -269,6 +269,22 @@ Inventory Adapter::inventory() const
 	return rnic_ ? rnic_->inventory() : Inventory{};
 }
 
+std::vector<std::string_view> Adapter::armed_faults()
+{
+	using enum Injection::Kind;
+	std::vector<std::string_view> names;
+	for (const auto &[kind, armed] :
+	     {std::pair(cq_overrun, faults_.trigger().overrun_next_completion),
+	      std::pair(corrupt_crc,
+			iwarp_context_.corrupt_next_frame && roce_context_.corrupt_next_packet),
+	      std::pair(fail_command, faults_.fail_next_request),
+	      std::pair(lose_interrupt, interrupts_.loses_next()),
+	      std::pair(bad_reply, mailbox_.corrupts_next_reply())})
+		if (armed)
+			names.push_back(Injection{kind}.name());
+	return names;
+}
+
 const char *Adapter::condition() const
 {
 	if (!in_slot_)

@@ -40,6 +40,8 @@ public:
 	Faults &faults() { return faults_; }
 	const std::set<Departure> &departures() const { return departures_.seen(); }
 	Inventory inventory() const;
+	// The faults that have fired, and still wait for something to strike.
+	std::vector<std::string_view> armed_faults();
 	// The "state" in the control socket's status.
 	const char *condition() const;
 	bool in_slot() const { return in_slot_; }

@@ -24,6 +24,7 @@ public:
 	void set_notice_map(u32 vector, u64 address) { state_.notice_maps.at(vector) = address; }
 
 	void lose_next() { lose_next_ = true; }
+	bool loses_next() const { return lose_next_; }
 
 	void queue_advanced(u32 queue);
 	void cq_fired(u32 queue, u32 vector);

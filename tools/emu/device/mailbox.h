@@ -27,6 +27,7 @@ public:
 	void reply(ByteView message);
 	// The fault bad-reply. Each use corrupts a reply in the next of three ways.
 	void corrupt_next_reply() { corrupt_next_reply_ = true; }
+	bool corrupts_next_reply() const { return corrupt_next_reply_; }
 	void post_event(ByteView message) { post(events_, message); }
 	// Takes back an object's events that have not reached the host's ring.
 	std::vector<Message> withdraw_events(ObjectType type, u32 handle);
