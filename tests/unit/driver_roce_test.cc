@@ -366,6 +366,22 @@ TEST_F(DriverRoce, TheGsiQpIsFlushedWhenTheAdapterDiesAndIsMadeAnew)
 	EXPECT_EQ(b->completion().src_qp, 1U);
 }
 
+TEST_F(DriverRoce, ADeadAdapterFailsTheGsiQpsSendsAndFlushesThoseOfOthers)
+{
+	open_datagrams(*a, C2_QPT_GSI, gsi_qkey);
+	open_datagrams(*b, C2_QPT_UD, 7);
+	const c2_send_wr send = {.opcode = C2_WR_SEND, .key = 7, .datagram = {make_ah(*a), 9}};
+	host.hung = true;
+	ASSERT_EQ(a->post(send, a->sge(8)), 0);
+	c2_network_delete_gid(host.adapter, 0);
+	EXPECT_EQ(a->completion().status, C2_WC_GENERAL_ERR) << "posted before the death";
+
+	for (const End *end : {&*a, &*b})
+		ASSERT_EQ(end->post(send, end->sge(8)), 0);
+	EXPECT_EQ(a->completion().status, C2_WC_GENERAL_ERR);
+	EXPECT_EQ(b->completion().status, C2_WC_WR_FLUSH_ERR);
+}
+
 TEST(DriverRoceStart, LeavesNothingBehindWhicheverAllocationFails)
 {
 	c2_host host(true, 1, true);

@@ -111,7 +111,7 @@ bool Cq::poll_flushed(c2_wc &wc)
 	for (FlushEntry *entry = flush_list_.load(); entry; entry = flush_list_.load()) {
 		wc = {.owner = entry->qp.owner,
 		      .qp_num = entry->qp.number,
-		      .status = C2_WC_WR_FLUSH_ERR,
+		      .status = entry->status,
 		      .opcode = entry->opcode};
 		if (entry->queue.flush_one(wc.wr_id))
 			return true;

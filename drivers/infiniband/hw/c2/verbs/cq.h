@@ -17,6 +17,7 @@ public:
 		QpQueues &qp;
 		WorkQueue &queue;
 		u32 opcode;
+		u32 status;
 		// The CQ's poll lock covers the link.
 		FlushEntry *next = nullptr;
 		bool listed = false;

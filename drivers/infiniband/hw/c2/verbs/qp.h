@@ -97,8 +97,11 @@ private:
 	Atomic<bool> has_failed_request_;
 	Poster send_poster_;
 	Poster receive_poster_;
-	Cq::FlushEntry send_flush_{queues_, queues_.send, C2_WC_SEND};
-	Cq::FlushEntry receive_flush_{queues_, queues_.receive, C2_WC_RECV};
+	// ib_cm takes a flushed MAD for one that it has cancelled, and tells nobody. Whoever waits for
+	// a connect or a disconnect would then hold the dead device for ever.
+	Cq::FlushEntry send_flush_{queues_, queues_.send, C2_WC_SEND,
+				   type_ == C2_QPT_GSI ? C2_WC_GENERAL_ERR : C2_WC_WR_FLUSH_ERR};
+	Cq::FlushEntry receive_flush_{queues_, queues_.receive, C2_WC_RECV, C2_WC_WR_FLUSH_ERR};
 };
 
 } // namespace c2::driver
