@@ -62,6 +62,44 @@ TEST_P(DriverEthernet, CarriesFramesAroundBothRingsAndAcrossAReopening)
 	}
 }
 
+class DriverOffloads : public DriverEthernet {
+protected:
+	std::vector<u8> arrive(std::size_t size) const
+	{
+		std::vector<u8> frame(size);
+		std::iota(frame.begin(), frame.end(), u8{0});
+		EXPECT_EQ(write(host.network.wire.get(), frame.data(), size), ssize_t(size));
+		return frame;
+	}
+
+	std::vector<u8> next_frame()
+	{
+		EXPECT_TRUE(host.run_until([&] { return !host.frames_received.empty(); }));
+		return std::exchange(host.frames_received, {}).at(0);
+	}
+};
+INSTANTIATE_TEST_SUITE_P(, DriverOffloads, testing::Values(true), level_name);
+
+TEST_P(DriverOffloads, TheLongestFrameFitsInOneSocketBufferAtAnyMtu)
+{
+	for (const u32 mtu : {68, 1500, 3600, 9000}) {
+		ASSERT_EQ(c2_ethernet_open(host.adapter, mtu), 0);
+		const std::vector<u8> frame = arrive(ethernet::max_offloaded_frame);
+		EXPECT_EQ(next_frame(), frame) << mtu;
+		c2_ethernet_close(host.adapter);
+	}
+}
+
+TEST_P(DriverOffloads, TheRestOfADroppedFrameIsNotTakenForAnother)
+{
+	ASSERT_EQ(c2_ethernet_open(host.adapter, 1500), 0);
+	host.max_frame_buffers = 2;
+	arrive(std::size_t{4} * 3500);
+	const std::vector<u8> second = arrive(100);
+	EXPECT_EQ(next_frame(), second);
+	c2_ethernet_close(host.adapter);
+}
+
 TEST_P(DriverEthernet, AFrameThatArrivesDuringAPollSurvivesBounceBuffers)
 {
 	host.bounce_buffers = true;

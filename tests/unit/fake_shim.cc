@@ -375,15 +375,24 @@ void c2_packet_sync_for_adapter(c2_host *host, const c2_packet *packet, uint32_t
 		std::memcpy(packet->handle, packet->data, header);
 }
 
-void c2_packet_dropped(c2_host *) {}
+void c2_packet_dropped(c2_host *host)
+{
+	host->arriving.clear();
+	host->arriving_buffers = 0;
+}
 
-void c2_packet_deliver(c2_host *host, const c2_packet *packet, uint32_t offset, uint32_t length,
+bool c2_packet_deliver(c2_host *host, const c2_packet *packet, uint32_t offset, uint32_t length,
 		       bool more)
 {
 	c2::emu::append(host->arriving, {static_cast<uint8_t *>(packet->handle) + offset, length});
-	if (!more)
-		host->frames_received.push_back(std::exchange(host->arriving, {}));
 	c2_packet_free(host, packet);
+	if (++host->arriving_buffers > host->max_frame_buffers)
+		return false;
+	if (!more) {
+		host->frames_received.push_back(std::exchange(host->arriving, {}));
+		host->arriving_buffers = 0;
+	}
+	return true;
 }
 
 void c2_packet_free(c2_host *host, const c2_packet *packet)

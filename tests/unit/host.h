@@ -88,6 +88,8 @@ struct c2_host final : c2::emu::Bus {
 	std::vector<std::string> warnings;
 	std::vector<std::pair<c2_event, void *>> events;
 	std::vector<c2::u8> arriving;
+	unsigned arriving_buffers = 0;
+	unsigned max_frame_buffers = C2_MAX_FRAME_BUFFERS;
 	std::vector<std::vector<c2::u8>> frames_received;
 };
 

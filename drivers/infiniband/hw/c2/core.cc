@@ -133,6 +133,11 @@ void c2_network_delete_gid(c2_adapter *adapter, uint32_t index)
 	of(adapter)->hardware().commands().delete_gid(index);
 }
 
+uint32_t c2_ethernet_buffer_size(c2_adapter *adapter, uint32_t mtu)
+{
+	return of(adapter)->ethernet().buffer_size(mtu);
+}
+
 int c2_ethernet_open(c2_adapter *adapter, uint32_t mtu)
 {
 	return code_of(of(adapter)->ethernet().open(mtu));

@@ -32,7 +32,7 @@ struct c2_listener;
 #define C2_ROCE_SIGNATURE 0x32523243
 #define C2_MAX_MTU 9000
 #define C2_RECEIVE_SLOTS 256
-#define C2_RECEIVE_OVERHEAD 36 /* in a receive buffer, beyond the MTU */
+#define C2_MAX_FRAME_BUFFERS 18 /* receive buffers to one frame */
 #define C2_MAX_COMPLETION_VECTORS 8
 #define C2_MAX_COUNTERS 32
 #define C2_HEALTH_INTERVAL_MS 2000
@@ -215,6 +215,7 @@ void c2_network_delete_gid(struct c2_adapter *adapter, uint32_t index);
 
 /* Ethernet. Nothing may overlap opening or closing, and each other call only with itself. */
 
+uint32_t c2_ethernet_buffer_size(struct c2_adapter *adapter, uint32_t mtu);
 int c2_ethernet_open(struct c2_adapter *adapter, uint32_t mtu);
 void c2_ethernet_close(struct c2_adapter *adapter);
 /* The room is counted in pieces. Without ethernet_offloads, a frame is one piece. */

@@ -10,9 +10,17 @@
 #define MAX_PIECES (MAX_SKB_FRAGS + 1)
 #define HEADROOM (NET_SKB_PAD + NET_IP_ALIGN)
 
+static_assert(C2_MAX_FRAME_BUFFERS <= MAX_PIECES);
+
+/* Any receive buffer may become the head of a socket buffer. A power of 2 wastes no page's end. */
+static u32 truesize_of(u32 buffer_size)
+{
+	return roundup_pow_of_two(SKB_HEAD_ALIGN(HEADROOM + buffer_size));
+}
+
 int c2_receive_pool_create(struct c2_host *host)
 {
-	u32 size = SKB_HEAD_ALIGN(HEADROOM + host->ethernet->mtu + C2_RECEIVE_OVERHEAD);
+	u32 size = truesize_of(c2_ethernet_buffer_size(host->adapter, host->ethernet->mtu));
 	struct page_pool_params params = {
 		.order = get_order(size),
 		.pool_size = C2_RECEIVE_SLOTS,
@@ -29,40 +37,23 @@ void c2_receive_pool_destroy(struct c2_host *host)
 	page_pool_destroy(host->receive_pool);
 }
 
-static struct sk_buff *alloc_receive_skb(struct c2_host *host, u32 size, gfp_t gfp)
-{
-	unsigned int truesize = SKB_HEAD_ALIGN(HEADROOM + size);
-	void *data = page_pool_alloc_va(host->receive_pool, &truesize, gfp | __GFP_NOWARN);
-	struct sk_buff *skb;
-
-	if (!data)
-		return NULL;
-	skb = build_skb(data, truesize);
-	if (!skb) {
-		page_pool_free_va(host->receive_pool, data, false);
-		return NULL;
-	}
-	skb_mark_for_recycle(skb);
-	skb_reserve(skb, HEADROOM);
-	skb->dev = host->ethernet;
-	return skb;
-}
-
 int c2_packet_alloc(struct c2_host *host, u32 size, u32 header, bool may_sleep,
 		    struct c2_packet *packet)
 {
-	struct sk_buff *skb = alloc_receive_skb(host, size, may_sleep ? GFP_KERNEL : GFP_ATOMIC);
+	gfp_t gfp = (may_sleep ? GFP_KERNEL : GFP_ATOMIC) | __GFP_NOWARN;
+	unsigned int truesize = truesize_of(size);
+	u8 *buffer = page_pool_alloc_va(host->receive_pool, &truesize, gfp);
 	dma_addr_t bus;
 
-	if (!skb)
+	if (!buffer)
 		return -ENOMEM;
-	memset(skb->data, 0, header);
-	bus = dma_map_single(&host->pci->dev, skb->data, size, DMA_BIDIRECTIONAL);
+	memset(buffer + HEADROOM, 0, header);
+	bus = dma_map_single(&host->pci->dev, buffer + HEADROOM, size, DMA_BIDIRECTIONAL);
 	if (dma_mapping_error(&host->pci->dev, bus)) {
-		dev_kfree_skb_any(skb);
+		page_pool_free_va(host->receive_pool, buffer, false);
 		return -ENOMEM;
 	}
-	*packet = (struct c2_packet){skb, skb->data, bus, size};
+	*packet = (struct c2_packet){buffer, buffer + HEADROOM, bus, size};
 	return 0;
 }
 
@@ -89,48 +80,70 @@ static bool take_offload_header(struct sk_buff *skb)
 }
 
 /* Returns whether the frame is well formed. */
-static bool finish_frame(struct c2_host *host, struct sk_buff *skb, u32 length)
+static bool finish_frame(struct c2_host *host, struct sk_buff *skb)
 {
 	if (host->caps->ethernet_offloads)
 		return take_offload_header(skb);
-	return length >= ETH_HLEN;
+	return skb->len >= ETH_HLEN;
 }
 
-void c2_packet_deliver(struct c2_host *host, const struct c2_packet *packet, u32 offset, u32 length,
+static bool begin_frame(struct c2_host *host, const struct c2_packet *packet, u32 offset,
+			u32 length)
+{
+	struct sk_buff *skb = napi_build_skb(packet->handle, truesize_of(packet->size));
+
+	if (!skb)
+		return false;
+	skb_mark_for_recycle(skb);
+	skb_reserve(skb, HEADROOM + offset);
+	skb_put(skb, length);
+	skb->dev = host->ethernet;
+	host->arriving = skb;
+	return true;
+}
+
+/* Not in frag_list: skb_segment() needs the members of that to end where segments do. */
+static bool extend_frame(struct sk_buff *skb, const struct c2_packet *packet, u32 offset,
+			 u32 length)
+{
+	struct page *page = virt_to_head_page(packet->handle);
+
+	if (!length || skb_shinfo(skb)->nr_frags == MAX_SKB_FRAGS)
+		return false;
+	skb_add_rx_frag(skb, skb_shinfo(skb)->nr_frags, page,
+			packet->data + offset - (u8 *)page_address(page), length,
+			truesize_of(packet->size));
+	return true;
+}
+
+bool c2_packet_deliver(struct c2_host *host, const struct c2_packet *packet, u32 offset, u32 length,
 		       bool more)
 {
-	struct sk_buff *part = packet->handle, *skb = host->arriving ?: part;
+	struct sk_buff *skb = host->arriving;
 
 	dma_unmap_single(&host->pci->dev, packet->bus, packet->size, DMA_BIDIRECTIONAL);
-	skb_reserve(part, offset);
-	skb_put(part, length);
-	if (skb == part) {
-		host->arriving = skb;
-		host->arriving_end = &skb_shinfo(skb)->frag_list;
-	} else {
-		*host->arriving_end = part;
-		host->arriving_end = &part->next;
-		skb->len += length;
-		skb->data_len += length;
-		skb->truesize += part->truesize;
+	if (skb ? !extend_frame(skb, packet, offset, length)
+		: !begin_frame(host, packet, offset, length)) {
+		page_pool_free_va(host->receive_pool, packet->handle, false);
+		return false;
 	}
-	if (more && skb->len <= 2 * GSO_LEGACY_MAX_SIZE)
-		return;
-	if (more || !finish_frame(host, skb, length)) {
-		c2_packet_dropped(host);
-		return;
-	}
+	if (more)
+		return true;
+	skb = host->arriving;
+	if (!finish_frame(host, skb))
+		return false;
 
 	host->arriving = NULL;
 	dev_sw_netstats_rx_add(host->ethernet, skb->len);
 	skb->protocol = eth_type_trans(skb, host->ethernet);
 	napi_gro_receive(&host->napi, skb);
+	return true;
 }
 
 void c2_packet_free(struct c2_host *host, const struct c2_packet *packet)
 {
 	dma_unmap_single(&host->pci->dev, packet->bus, packet->size, DMA_BIDIRECTIONAL);
-	dev_kfree_skb_any(packet->handle);
+	page_pool_free_va(host->receive_pool, packet->handle, false);
 }
 
 void c2_packet_sent(struct c2_host *host, const struct c2_packet *packet)

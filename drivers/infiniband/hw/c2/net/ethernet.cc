@@ -10,10 +10,11 @@ namespace {
 constexpr u32 header_size = sizeof(ReceiveHeader);
 // The Ethernet header, a VLAN tag, and the FCS or the offload header.
 constexpr u32 frame_overhead = 18 + offload_header_size;
-static_assert(C2_RECEIVE_OVERHEAD == header_size + frame_overhead &&
-	      C2_RECEIVE_SLOTS == receive_slots);
+static_assert(C2_RECEIVE_SLOTS == receive_slots);
 // The smallest receive buffer that the card is known to work with.
 constexpr u32 min_capacity = 1544;
+// The smallest with which the longest frame fits in the fragments of one socket buffer.
+constexpr u32 min_offload_capacity = max_offloaded_frame / C2_MAX_FRAME_BUFFERS + 1;
 constexpr u64 timeout_ms = 2000;
 constexpr u32 both_directions = network_bit::receive | network_bit::transmit;
 
@@ -83,10 +84,16 @@ Result<> Ethernet::init(const AdapterInfo &info)
 	return {};
 }
 
+u32 Ethernet::buffer_size(u32 mtu) const
+{
+	return header_size +
+	       larger(mtu + frame_overhead, offloads_ ? min_offload_capacity : min_capacity);
+}
+
 // The steps are in the order that the card is known to take (adapter.md, Ethernet).
 Result<> Ethernet::open(u32 mtu)
 {
-	buffer_size_ = header_size + larger(mtu + frame_overhead, min_capacity);
+	buffer_size_ = buffer_size(mtu);
 	for (c2_packet &buffer : receive_buffers_) {
 		const int code =
 			c2_packet_alloc(device_.host(), buffer_size_, header_size, true, &buffer);
@@ -275,17 +282,18 @@ bool Ethernet::receive_one()
 	// Without a new buffer the old one must stay, or the ring would stall.
 	const bool more = offloads_ && header.status == ReceiveHeader::continued;
 	c2_packet fresh;
+	bool taken = false;
 	if (!discarding_ && (more || header.status == ReceiveHeader::good) &&
 	    header.length <= buffer_size_ - header_size &&
 	    c2_packet_alloc(host, buffer_size_, header_size, false, &fresh) == 0) {
-		c2_packet_deliver(host, &buffer, header_size, header.length, more);
+		taken = c2_packet_deliver(host, &buffer, header_size, header.length, more);
 		buffer = fresh;
 	} else {
 		clear_header(buffer);
-		if (!discarding_)
-			c2_packet_dropped(host);
-		discarding_ = more;
 	}
+	if (!taken && !discarding_)
+		c2_packet_dropped(host);
+	discarding_ = !taken && more;
 	post_receive(receive_index_);
 	receive_index_ = (receive_index_ + 1) % receive_slots;
 	return true;

@@ -13,6 +13,8 @@ public:
 	Ethernet(Device &device, bool offloads) : device_(device), offloads_(offloads) {}
 
 	Result<> init(const AdapterInfo &info);
+	// Of each receive buffer.
+	u32 buffer_size(u32 mtu) const;
 	Result<> open(u32 mtu);
 	void close();
 	// Frees the frames that are still in the ring, once the adapter can do no more DMA.
