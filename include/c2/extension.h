@@ -131,7 +131,7 @@ struct QueueShape {
 };
 
 // The PD of the regions that hold CQs. No QP may have it.
-inline constexpr u32 cq_memory_pd = 0xffffffff;
+inline constexpr u32 pd_without_qps = 0xffffffff;
 
 // Host memory: an address in a region, or with STag 0 a bus address.
 struct HostMemory {
@@ -354,12 +354,13 @@ struct StagAllocate {
 
 // Gives each of two ordinary regions the other's STag, so that a re-registration keeps its key.
 struct SwapStags {
-	static constexpr u8 id = 0xd8;
+	static constexpr u8 id = 0xdf;
 	using Reply = PlainReply;
 	Header header;
 	Handle rnic;
 	Be<u32> first;
 	Be<u32> second;
+	Be<u32> pd; // for the first region. The second gets the first's.
 };
 
 struct AhCreate {

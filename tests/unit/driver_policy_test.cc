@@ -109,10 +109,53 @@ TEST_P(Reregistration, PinsAgainOnlyPagesThatWerePinnedForReading)
 	EXPECT_EQ(set_access(all_access), C2_PIN_NOTHING);
 }
 
+TEST_P(Reregistration, NoWindowCanBeBoundToItsSecondRegion)
+{
+	// The bind comes while the driver waits for the registration, and then for the swap.
+	for (const int command : {1, 2}) {
+		a.emplace(host);
+		b.emplace(host);
+		ASSERT_EQ(a->create(), 0);
+		ASSERT_EQ(b->create(), 0);
+		connect();
+		set_access(all_access | C2_ACCESS_MW_BIND);
+		c2_mr *window = nullptr;
+		ASSERT_EQ(c2_mr_allocate_window(a->pd, 1, &window), 0);
+		const u32 key = c2_mr_key(window), next_key = key + 0x100;
+		const c2_send_wr bind = {.opcode = C2_WR_BIND_MW,
+					 .address = End::base,
+					 .key = key + 1,
+					 .bind = {8, key, next_key, C2_ACCESS_REMOTE_READ, 1}};
+
+		int commands = 0;
+		host.while_driver_waits = [&] {
+			if (++commands != command)
+				return;
+			EXPECT_EQ(a->post(bind, {}), 0);
+			host.let_adapter_run();
+		};
+		set_access(all_access | C2_ACCESS_MW_BIND);
+		host.while_driver_waits = {};
+		EXPECT_EQ(a->completion().status, C2_WC_MW_BIND_ERR) << command;
+		EXPECT_EQ(c2_mr_destroy(window), 0);
+		ASSERT_TRUE(host.bus_master) << host.warnings.front();
+		c2_qp_retire(b->qp);
+	}
+}
+
+TEST_P(Reregistration, LeavesTheRegionUsableInItsPd)
+{
+	set_access(all_access);
+	connect();
+	ASSERT_EQ(a->receive(1), 0);
+	ASSERT_EQ(b->post({.opcode = C2_WR_SEND}, b->sge(8)), 0);
+	EXPECT_EQ(a->outcome(), is(1, C2_WC_SUCCESS));
+}
+
 TEST_P(Reregistration, LeavesTheRegionAsItWasIfItFails)
 {
 	c2_rereg moved = {C2_REREG_TRANSLATION | C2_REREG_PD, b->pd, 0x5000};
-	fail_countdown = 1;
+	host.requests_to_refuse = 1;
 	reregister(moved, -C2_ENOMEM);
 
 	c2_rereg unchanged{};

@@ -264,8 +264,8 @@ TEST(ExtensionLayout, Memory)
 		extended::StagAllocate{
 			.rnic = rnic, .pd = object, .max_pages = 1, .kind = StagKind::window_type2},
 		0xcb, "a1a1a1a1 b2b2b2b2 00000001 02 000000");
-	expect_request(extended::SwapStags{.rnic = rnic, .first = 1, .second = 2}, 0xd8,
-		       "a1a1a1a1 00000001 00000002");
+	expect_request(extended::SwapStags{.rnic = rnic, .first = 1, .second = 2, .pd = 3}, 0xdf,
+		       "a1a1a1a1 00000001 00000002 00000003");
 }
 
 TEST(ExtensionLayout, AddressHandlesAndGroups)

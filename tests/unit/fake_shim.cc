@@ -93,6 +93,8 @@ void c2_sleep(unsigned int milliseconds)
 	test::might_sleep();
 	test::fake_milliseconds += milliseconds;
 	test::current_host->let_adapter_run();
+	if (test::current_host->while_driver_waits)
+		test::current_host->while_driver_waits();
 }
 
 void c2_spin(unsigned int) {}

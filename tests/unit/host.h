@@ -70,6 +70,7 @@ struct c2_host final : c2::emu::Bus {
 	std::size_t largest_free_block = SIZE_MAX;
 	bool bus_master = true;
 	std::function<void()> before_dma_stops;
+	std::function<void()> while_driver_waits;
 	bool hung = false;
 	// How long the adapter waits for something to do, each time that it runs.
 	c2::emu::Duration idle_wait = std::chrono::microseconds(100);

@@ -28,7 +28,7 @@ u32 CompletionQueue::consumer() const
 bool CompletionQueue::locate(const Place &place, u64 address, u32 length)
 {
 	found_.clear();
-	return stags_.locate({.pd = cq_memory_pd, .stag_zero = true}, {place.stag, length, address},
+	return stags_.locate({.pd = pd_without_qps, .stag_zero = true}, {place.stag, length, address},
 			     Access::local_write, &found_) == AccessError::none;
 }
 

@@ -103,7 +103,7 @@ Result<> StagTable::deallocate(u32 stag)
 	return {};
 }
 
-Result<> StagTable::swap(u32 first, u32 second)
+Result<> StagTable::swap(u32 first, u32 second, u32 pd)
 {
 	Entry *one = find(first);
 	Entry *other = find(second);
@@ -111,6 +111,7 @@ Result<> StagTable::swap(u32 first, u32 second)
 		return refuse(Status::bad_stag);
 	if (one->windows || other->windows)
 		return refuse(Status::stag_in_use);
+	other->pd = std::exchange(one->pd, pd);
 	std::swap(one->stag, other->stag);
 	std::swap(entries_[index_of(first)], entries_[index_of(second)]);
 	return {};

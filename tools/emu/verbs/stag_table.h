@@ -58,7 +58,7 @@ public:
 	u32 window_count() const { return window_count_; }
 	Result<u32> allocate(u32 pd, StagKind kind, u32 max_pages);
 	Result<> deallocate(u32 stag);
-	Result<> swap(u32 first, u32 second);
+	Result<> swap(u32 first, u32 second, u32 pd);
 
 	// These two say `why` they fail.
 	Status fast_register(const Accessor &by, u32 stag, u64 address,

@@ -89,7 +89,7 @@ Result<extended::StagReply> MemoryCommands::serve(const extended::MrRegister &re
 
 Result<> MemoryCommands::serve(const extended::SwapStags &request)
 {
-	return stags_.swap(request.first, request.second);
+	return stags_.swap(request.first, request.second, request.pd);
 }
 
 Result<> MemoryCommands::serve(const extended::MorePages &request)

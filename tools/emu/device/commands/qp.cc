@@ -115,7 +115,7 @@ Result<extended::QpCreate::Reply> QpCommands::serve(const extended::QpCreate &re
 		return refuse(Status::bad_srq);
 	if (const Result<> checked = check_xrc_queues(request); !checked)
 		return refuse(checked.error());
-	if (request.pd == cq_memory_pd)
+	if (request.pd == pd_without_qps)
 		return refuse(Status::bad_pd);
 	if (!transports_.carries(request.type) || !request.number ||
 	    request.number >= multicast_qp || queues_.has_qp_number(request.number))

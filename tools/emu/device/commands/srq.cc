@@ -9,7 +9,7 @@ Result<extended::SrqCreate::Reply> SrqCommands::serve(const extended::SrqCreate 
 {
 	if (queues_.srqs().full())
 		return refuse(Status::out_of_resources);
-	if (request.pd == cq_memory_pd)
+	if (request.pd == pd_without_qps)
 		return refuse(Status::bad_pd);
 	auto place = place_extended_queue(ram_, request.queue, receive_slot_size(0),
 					  request.doorbell_page);

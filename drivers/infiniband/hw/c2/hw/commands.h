@@ -172,7 +172,11 @@ public:
 		return unsupported;
 	}
 	// Each of the two regions gets the other's STag.
-	virtual Result<> swap_stags(u32, u32) { return unsupported; }
+	// Makes the key name other memory, or fails and leaves its region as it was.
+	virtual Result<> reregister(u32 /*key*/, u32 /*pd*/, const c2_pinned &, u32 /*access*/)
+	{
+		return unsupported;
+	}
 
 	virtual Result<> resize_cq(HwCq &, const c2_pinned &, u32 /*slot_count*/)
 	{

@@ -230,9 +230,13 @@ Result<Stag> ExtendedCommands::allocate_stag(u32 pd, StagKind kind, u32 max_page
 	return Stag(queue_, TRY(queue_.call(request)).stag);
 }
 
-Result<> ExtendedCommands::swap_stags(u32 first, u32 second)
+// The second key names the new region and then the old one, which goes with it. No QP can reach it
+// meanwhile: a window that a process bound to it would keep it from being deallocated.
+Result<> ExtendedCommands::reregister(u32 key, u32 pd, const c2_pinned &memory, u32 access)
 {
-	return discard(queue_.call(extended::SwapStags{.first = first, .second = second}));
+	const Stag second = TRY(register_pinned(pd_without_qps, memory, access));
+	return discard(
+		queue_.call(extended::SwapStags{.first = second.value(), .second = key, .pd = pd}));
 }
 
 // CQs. The ring of each is a region that is addressed from zero.
@@ -476,7 +480,7 @@ Result<Stag> ExtendedCommands::register_user_ring(const c2_pinned &ring, u32 slo
 {
 	if (ring.address % sizeof(Completion) || ring.length < cq_memory_size(slot_count))
 		return fail(C2_EINVAL);
-	return register_user_pages(cq_memory_pd, ring, memory_flag::local_write);
+	return register_user_pages(pd_without_qps, ring, memory_flag::local_write);
 }
 
 Result<Stag> ExtendedCommands::make_kernel_ring(DmaChunks &ring, u32 slot_count)
@@ -486,7 +490,7 @@ Result<Stag> ExtendedCommands::make_kernel_ring(DmaChunks &ring, u32 slot_count)
 	const c2_pinned memory = {.length = pages.size() * base_page_size,
 				  .page_size = base_page_size,
 				  .page_count = pages.size()};
-	return register_pages(cq_memory_pd, memory, memory_flag::local_write, PageBatches(pages));
+	return register_pages(pd_without_qps, memory, memory_flag::local_write, PageBatches(pages));
 }
 
 } // namespace c2::driver

@@ -22,7 +22,7 @@ public:
 	Result<Stag> register_adapter_ram(u32 pd, const c2_pages &pages, u64 offset, u64 length,
 					  u32 access) override;
 	Result<Stag> allocate_stag(u32 pd, StagKind kind, u32 max_pages) override;
-	Result<> swap_stags(u32 first, u32 second) override;
+	Result<> reregister(u32 key, u32 pd, const c2_pinned &memory, u32 access) override;
 
 	Result<> create_cq(const CqParams &params, HwCq &cq) override;
 	Result<> resize_cq(HwCq &cq, const c2_pinned &user_ring, u32 slot_count) override;

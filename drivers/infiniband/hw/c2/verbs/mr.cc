@@ -41,10 +41,7 @@ Result<Owned<Mr>> Mr::register_pinned(Pd &pd, const c2_pinned &memory, u32 acces
 		return fail(C2_EOPNOTSUPP);
 	auto mr = TRY(make_region(rnic));
 	mr->stag_ = TRY(rnic.commands().register_pinned(pd.id(), memory, access));
-	mr->registration_ = {.pd = &pd,
-			     .address = memory.address,
-			     .access = access,
-			     .pinned_read_only = memory.length && !(access & writing_access)};
+	mr->remember(pd, memory, access);
 	return mr;
 }
 
@@ -110,21 +107,30 @@ c2_rereg_pinning Mr::prepare_rereg(c2_rereg &rereg) const
 	return C2_PIN_NOTHING;
 }
 
-// A second region is registered, and the adapter swaps the two keys. This object's key then names
-// the new region, and the old region goes with the second object.
 Result<> Mr::commit_rereg(const c2_rereg &rereg, const c2_pinned &memory)
 {
 	Pd &pd = *static_cast<Pd *>(rereg.pd);
-	const auto second = TRY(register_pinned(pd, memory, rereg.access));
-	TRY(pd.rnic().commands().swap_stags(second->key(), key()));
+	if (memory.length > pd.rnic().capabilities().max_mr_size)
+		return fail(C2_EINVAL);
+	// The adapter holds a second region meanwhile.
+	const Quota::Share second = TRY(pd.rnic().charge_region());
+	TRY(pd.rnic().commands().reregister(key(), pd.id(), memory, rereg.access));
 
 	// Pages that have been pinned for writing stay so, whatever rights the region loses.
 	const bool stays_writable =
 		!(rereg.mask & C2_REREG_TRANSLATION) && !registration_.pinned_read_only;
-	registration_ = second->registration_;
+	remember(pd, memory, rereg.access);
 	if (stays_writable)
 		registration_.pinned_read_only = false;
 	return {};
+}
+
+void Mr::remember(Pd &pd, const c2_pinned &memory, u32 access)
+{
+	registration_ = {.pd = &pd,
+			 .address = memory.address,
+			 .access = access,
+			 .pinned_read_only = memory.length && !(access & writing_access)};
 }
 
 Result<> Mr::add_page(u64 address)

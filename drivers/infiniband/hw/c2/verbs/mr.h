@@ -63,6 +63,7 @@ private:
 	};
 
 	static Result<Owned<Mr>> make_region(Rnic &rnic);
+	void remember(Pd &pd, const c2_pinned &memory, u32 access);
 
 	Quota::Share share_;
 	Registration registration_{};
