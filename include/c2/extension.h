@@ -20,6 +20,19 @@ inline constexpr u16 adapter_port = 4793;
 // What the headers of a datagram take of the MTU on an iWARP port: IPv6, UDP and the adapters' own.
 inline constexpr u32 datagram_overhead = 40 + 8 + 64;
 
+// A ninth of the adapter's PDs, CQs, SRQs, QPs, regions and pages is kept from processes.
+constexpr u32 kernel_reserve_of(u32 total)
+{
+	return total / 9 + (total % 9 != 0);
+}
+// The total that leaves processes this many.
+constexpr u32 with_kernel_reserve(u32 count)
+{
+	return count + (count + 7) / 8;
+}
+// In all regions together.
+inline constexpr u32 max_total_pages = 1 << 26;
+
 namespace feature {
 // The extended work requests, and every request of this file that has no bit of its own.
 inline constexpr u64 base = 1U << 0;

@@ -9,7 +9,7 @@ TEST(UserLimits, AreTakenAsPeopleTypeThem)
 {
 	emu::UserLimits limits;
 	for (const char *setting : {"MAX-SGE = 2", "atomics=off", "max_qp=1"})
-		EXPECT_TRUE(limits.lower(setting, false)) << setting;
+		EXPECT_TRUE(limits.lower(setting)) << setting;
 	EXPECT_EQ((std::array{limits.max_sge, limits.atomics, limits.max_qp}),
 		  (std::array{2U, 0U, 1U}));
 }
@@ -19,9 +19,8 @@ TEST(UserLimits, NameWhatIsWrongWithASetting)
 	for (const auto &[setting, complaint] :
 	     {std::pair("max_sge", "of the form"), std::pair("sges=2", "choose from max_sge,"),
 	      std::pair("max_sge=17", "from 1 to 16"), std::pair("max_sge=0", "from 1 to 16"),
-	      std::pair("max_sge=2x", "from 1 to 16"), std::pair("max_sge=", "from 1 to 16"),
-	      std::pair("max_qp=1", "Linux takes one")}) {
-		const auto lowered = emu::UserLimits().lower(setting, true);
+	      std::pair("max_sge=2x", "from 1 to 16"), std::pair("max_sge=", "from 1 to 16")}) {
+		const auto lowered = emu::UserLimits().lower(setting);
 		ASSERT_FALSE(lowered) << setting;
 		EXPECT_TRUE(lowered.error().contains(complaint)) << lowered.error();
 	}
@@ -75,8 +74,10 @@ TEST_P(SmallAdapter, RefusesAQpBeyondItsLimits)
 
 TEST_P(SmallAdapter, CountsObjects)
 {
-	c2_mr *mr = nullptr;
+	c2_mr *reserved = nullptr, *mr = nullptr;
+	ASSERT_EQ(c2_mr_allocate_fast(end.pd, 1, &reserved), 0);
 	EXPECT_EQ(c2_mr_allocate_fast(end.pd, 1, &mr), -C2_ENOMEM);
+	c2_mr_destroy(reserved);
 	EXPECT_EQ(c2_mr_allocate_window(end.pd, 1, &mr), -C2_ENOMEM);
 }
 

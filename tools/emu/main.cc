@@ -59,7 +59,7 @@ void lower_limits(AdapterOptions &adapter, const std::vector<std::string> &setti
 	if (adapter.classic)
 		throw CLI::ValidationError("--limit", "the classic adapter has the card's limits");
 	for (const std::string &setting : settings)
-		if (const auto lowered = adapter.limits.lower(setting, adapter.roce); !lowered)
+		if (const auto lowered = adapter.limits.lower(setting); !lowered)
 			throw CLI::ValidationError("--limit", lowered.error());
 }
 

@@ -24,21 +24,15 @@ void expect_limit(int limit, Make make)
 	EXPECT_TRUE(Object(make())) << "no room after one was destroyed";
 }
 
-// On a RoCE port, Linux's connection manager has one PD, one CQ and one QP.
-int less_the_kernels(int limit)
-{
-	return is_roce() ? limit - 1 : limit;
-}
-
 TEST(Count, Domains)
 {
-	expect_limit(less_the_kernels(device_attr().max_pd),
+	expect_limit(device_attr().max_pd,
 		     [] { return ibv_alloc_pd(context()); });
 }
 
 TEST(Count, CompletionQueues)
 {
-	expect_limit(less_the_kernels(device_attr().max_cq),
+	expect_limit(device_attr().max_cq,
 		     [] { return ibv_create_cq(context(), 1, nullptr, nullptr, 0); });
 }
 
@@ -51,7 +45,7 @@ TEST(Count, Regions)
 TEST(Count, QueuePairs)
 {
 	const auto cq = make_cq(1);
-	expect_limit(less_the_kernels(device_attr().max_qp), [&] {
+	expect_limit(device_attr().max_qp, [&] {
 		ibv_qp_init_attr attr = init_attr({.depth = 1}, cq.get());
 		return ibv_create_qp(pd(), &attr);
 	});

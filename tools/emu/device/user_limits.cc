@@ -12,8 +12,6 @@ struct NamedLimit {
 	std::string_view name;
 	u32 UserLimits::*field;
 	u32 least;
-	// Linux takes one of the objects for the GSI QP of a RoCE port.
-	bool used_by_gsi = false;
 };
 
 constexpr NamedLimit named_limits[] = {
@@ -22,9 +20,9 @@ constexpr NamedLimit named_limits[] = {
 	{"max_qp_wr", &UserLimits::max_qp_wr, 1},
 	{"max_cqe", &UserLimits::max_cqe, 1},
 	{"max_qp_rd_atom", &UserLimits::max_qp_rd_atom, 1},
-	{"max_qp", &UserLimits::max_qp, 1, true},
-	{"max_cq", &UserLimits::max_cq, 1, true},
-	{"max_pd", &UserLimits::max_pd, 1, true},
+	{"max_qp", &UserLimits::max_qp, 1},
+	{"max_cq", &UserLimits::max_cq, 1},
+	{"max_pd", &UserLimits::max_pd, 1},
 	{"max_mr", &UserLimits::max_mr, 1},
 	{"max_mw", &UserLimits::max_mw, 0},
 	{"max_srq", &UserLimits::max_srq, 0},
@@ -63,7 +61,7 @@ std::string limit_names()
 
 } // namespace
 
-std::expected<void, std::string> UserLimits::lower(std::string_view setting, bool roce)
+std::expected<void, std::string> UserLimits::lower(std::string_view setting)
 {
 	const std::string plain = plain_spelling(setting);
 	const std::size_t equals = plain.find('=');
@@ -75,14 +73,12 @@ std::expected<void, std::string> UserLimits::lower(std::string_view setting, boo
 		return std::unexpected(
 			std::format("there is no limit {}: choose from {}", name, limit_names()));
 
-	const bool shared = roce && limit->used_by_gsi;
-	const u32 least = limit->least + shared;
+	const u32 least = limit->least;
 	const u32 most = UserLimits().*limit->field;
 	const std::optional<u32> value = limit_value(std::string_view(plain).substr(equals + 1));
 	if (!value || *value < least || *value > most)
 		return std::unexpected(
-			std::format("{}: {} must be from {} to {}{}", setting, name, least, most,
-				    shared ? ", since Linux takes one on a RoCE port" : ""));
+			std::format("{}: {} must be from {} to {}", setting, name, least, most));
 	this->*limit->field = *value;
 	return {};
 }

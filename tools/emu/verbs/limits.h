@@ -2,20 +2,21 @@
 // What the emulated adapter can hold.
 #pragma once
 
+#include <c2/extension.h>
 #include <c2/pci.h>
 
 namespace c2::emu::limits {
 
-inline constexpr u32 qps = 8192;
-inline constexpr u32 cqs = 8192;
-inline constexpr u32 srqs = 4096;
-inline constexpr u32 pds = 16384;
+inline constexpr u32 qps = with_kernel_reserve(8192);
+inline constexpr u32 cqs = with_kernel_reserve(8192);
+inline constexpr u32 srqs = with_kernel_reserve(4096);
+inline constexpr u32 pds = with_kernel_reserve(16384);
 // The driver keeps these for itself.
 inline constexpr u32 regions_per_cq = 2;
-inline constexpr u32 regions = 65536 + regions_per_cq * cqs;
+inline constexpr u32 regions = with_kernel_reserve(65536) + regions_per_cq * cqs;
 inline constexpr u32 windows = 32768;
 inline constexpr u32 address_handles = 65536;
-inline constexpr u32 listeners = 4096;
+inline constexpr u32 listeners = with_kernel_reserve(4096);
 inline constexpr u32 groups = 256;
 inline constexpr u32 group_members = 64;
 // Connection requests that await the host's answer, on all listeners together.
@@ -34,7 +35,7 @@ inline constexpr u32 min_page_size = 1024;
 // 64 GiB in pages of 4 KiB, and one more for a region that does not start on a page.
 inline constexpr u32 region_pages = (1 << 24) + 1;
 inline constexpr u32 fast_region_pages = 512;
-inline constexpr u64 all_pages = 1 << 26;
+inline constexpr u64 all_pages = max_total_pages;
 
 inline constexpr u32 completion_vectors = 8;
 inline constexpr u32 vectors = msix_vector::first_completion + completion_vectors;

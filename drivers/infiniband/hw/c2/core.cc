@@ -200,6 +200,11 @@ int c2_pd_create(c2_adapter *adapter, c2_context *context, c2_pd **pd)
 	return hand_over(Pd::create(of(adapter)->rnic(), of(context)), pd);
 }
 
+int c2_xrc_domain_create(c2_adapter *adapter, c2_pd **domain)
+{
+	return hand_over(Pd::create_xrc_domain(of(adapter)->rnic()), domain);
+}
+
 void c2_pd_destroy(c2_pd *pd)
 {
 	Delete{}(of(pd));

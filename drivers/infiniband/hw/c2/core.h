@@ -142,6 +142,11 @@ struct c2_capabilities {
 	uint32_t max_srq, max_srq_wr, max_srq_sge;
 	uint32_t max_pd, max_mr, max_mw, max_fast_pages, max_dm_size, heap_per_context;
 	uint32_t max_ah, max_groups, max_group_members;
+	uint64_t max_pages; /* in all regions and CQs together */
+	/* The counts above are what processes may have. The adapter holds this many more. */
+	struct {
+		uint32_t qps, cqs, srqs, pds, regions;
+	} kernel_reserve;
 };
 
 /*
@@ -231,10 +236,7 @@ int c2_ethernet_poll(struct c2_adapter *adapter, int budget);
 void c2_pages_get(struct c2_pages *pages);
 void c2_pages_put(struct c2_pages *pages);
 
-/*
- * Contexts and PDs. A null context is the kernel's. An XRC domain, which may outlive the context
- * that opened it, is a PD of the kernel's.
- */
+/* Contexts and PDs. A null context is the kernel's. */
 
 int c2_context_create(struct c2_adapter *adapter, struct c2_context **context);
 void c2_context_destroy(struct c2_context *context);
@@ -242,6 +244,8 @@ void c2_context_destroy(struct c2_context *context);
 struct c2_pages *c2_context_doorbell(struct c2_context *context);
 
 int c2_pd_create(struct c2_adapter *adapter, struct c2_context *context, struct c2_pd **pd);
+/* A PD of no one process's, since it may outlive the context that opened it. */
+int c2_xrc_domain_create(struct c2_adapter *adapter, struct c2_pd **domain);
 void c2_pd_destroy(struct c2_pd *pd);
 
 /* Regions, windows and device memory. */
@@ -461,6 +465,7 @@ struct c2_cm_addresses {
 	bool port_is_reserved; /* by the port mapper */
 	bool ipv6_only;
 	bool may_wait; /* a listener that cannot start is tried again later, instead of failing */
+	bool privileged; /* a listener may be one of those that are kept from ordinary users */
 	uint8_t traffic_class;
 };
 

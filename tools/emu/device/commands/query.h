@@ -20,8 +20,8 @@ public:
 	{
 	}
 
-	// Only the extension can create windows and SRQs, so until then their limits read as 0.
-	void advertise_extended_objects();
+	// Only the extension has windows, SRQs and objects to spare for the kernel.
+	void advertise_extended_objects() { extended_ = true; }
 
 	Result<request::RnicQuery::Reply> serve(const request::RnicQuery &request) const;
 	Result<extended::Query::Reply> serve(const extended::Query &request) const;
@@ -33,8 +33,7 @@ private:
 	const Counters &counters_;
 	const UserLimits &limits_;
 	u64 rnic_context_;
-	u32 max_windows_ = 0;
-	u32 max_srqs_ = 0;
+	bool extended_ = false;
 };
 
 } // namespace c2::emu

@@ -4,7 +4,7 @@
 namespace c2::driver {
 namespace {
 
-constexpr u32 max_listeners = 4096;
+constexpr u32 max_unprivileged = 4096;
 
 } // namespace
 
@@ -23,13 +23,16 @@ Result<> Listener::start(Hardware &hardware)
 
 Result<> ListenerTable::init()
 {
-	return listeners_.init(max_listeners, 1, ~0U);
+	unprivileged_.set(max_unprivileged);
+	return listeners_.init(with_kernel_reserve(max_unprivileged), 1, ~0U);
 }
 
 Result<Owned<Listener>> ListenerTable::listen(c2_cm_id *id, const c2_cm_addresses &addresses,
 					      u32 backlog)
 {
 	auto listener = TRY(make<Listener>(*this, id, addresses, backlog));
+	if (!addresses.privileged)
+		listener->share_ = TRY(unprivileged_.take(1));
 	TRY(listeners_.reserve(listener->entry_));
 	// A connection request may come before the command's reply does.
 	listener->entry_.publish(*listener);

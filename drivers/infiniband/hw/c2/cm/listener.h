@@ -30,6 +30,7 @@ private:
 	c2_cm_addresses addresses_;
 	u32 backlog_;
 	UnderControl<bool> waiting_; // it could not start, and is to be tried again
+	Quota::Share share_;
 	IdTable<Listener>::Entry entry_;
 	Port port_;
 	ListenerHandle handle_;
@@ -59,6 +60,7 @@ private:
 	NetworkMirror &network_;
 	ControlMutex &control_;
 	IdTable<Listener> listeners_;
+	Quota unprivileged_;
 	UnderControl<u32> waiting_count_;
 };
 

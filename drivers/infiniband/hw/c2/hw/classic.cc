@@ -264,6 +264,7 @@ Result<request::RnicQuery::Reply> query_rnic(const Device &device, VerbsQueue &q
 	caps.max_cqe = smaller<u32>(reply.max_cq_depth, max_queue_depth);
 	caps.max_pd = smaller<u32>(reply.max_pds, max_objects);
 	caps.max_mr = reply.max_mrs;
+	caps.max_pages = ~u64{0};
 	caps.page_sizes = base_page_size;
 	// A region of this size must start a page.
 	caps.max_mr_size = u64{classic_max_pages} * base_page_size;

@@ -190,6 +190,16 @@ Result<> ExtendedCommands::query_capabilities(Capabilities &caps)
 	caps.max_ah = reply.max_address_handles;
 	caps.max_groups = reply.max_groups;
 	caps.max_group_members = reply.max_group_members;
+
+	const auto set_aside = [](u32 &count) {
+		const u32 reserve = kernel_reserve_of(count);
+		count -= reserve;
+		return reserve;
+	};
+	caps.kernel_reserve = {set_aside(caps.max_qp), set_aside(caps.max_cq),
+			       set_aside(caps.max_srq), set_aside(caps.max_pd),
+			       set_aside(caps.max_mr)};
+	caps.max_pages = max_total_pages - kernel_reserve_of(max_total_pages);
 	return {};
 }
 

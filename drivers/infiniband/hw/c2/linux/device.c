@@ -160,7 +160,7 @@ static int c2_alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 		.flags = (host->caps->bypass ? C2_CONTEXT_BYPASS : 0) |
 			 (host->caps->placement_operations ? C2_CONTEXT_PLACEMENT_OPERATIONS : 0) |
 			 (host->caps->atomics ? 0 : C2_CONTEXT_NO_ATOMICS) | C2_CONTEXT_MAX_INLINE,
-		.max_qp = host->caps->max_qp,
+		.max_qp = host->caps->max_qp + host->caps->kernel_reserve.qps,
 		.max_cqe = host->caps->max_cqe,
 		.max_resized_srq_wr = host->caps->resizes_srqs ? host->caps->max_srq_wr : 0,
 		.max_inline = host->caps->max_inline,
@@ -197,7 +197,7 @@ static int c2_dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 
 static int c2_alloc_xrcd(struct ib_xrcd *xrcd, struct ib_udata *udata)
 {
-	return c2_pd_create(c2_adapter_of(xrcd->device), NULL, &c2_from(xrcd, xrcd)->core);
+	return c2_xrc_domain_create(c2_adapter_of(xrcd->device), &c2_from(xrcd, xrcd)->core);
 }
 
 static int c2_dealloc_xrcd(struct ib_xrcd *xrcd, struct ib_udata *udata)

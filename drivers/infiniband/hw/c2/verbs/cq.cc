@@ -33,6 +33,9 @@ Result<Owned<Cq>> Cq::create(Rnic &rnic, Context *context, u32 entries, u32 vect
 		return fail(C2_EINVAL);
 
 	auto cq = TRY(make<Cq>(rnic, user_ring != nullptr, owner));
+	cq->share_ = TRY(rnic.charge(context != nullptr, &ProcessQuotas::cqs));
+	if (user_ring)
+		cq->ring_share_ = TRY(rnic.process_quotas().pages.take(user_ring->page_count));
 	TRY(rnic.cqs().reserve(cq->entry_));
 	const CqParams params = {.id = cq->entry_.id(),
 				 .slot_count = entries + 1,
@@ -74,7 +77,10 @@ Result<> Cq::resize(u32 entries, const c2_pinned &user_ring)
 		return fail(C2_EOPNOTSUPP);
 	if (!entries || entries > rnic_.capabilities().max_cqe)
 		return fail(C2_EINVAL);
-	return rnic_.commands().resize_cq(hw_, user_ring, entries + 1);
+	Quota::Share share = TRY(rnic_.process_quotas().pages.take(user_ring.page_count));
+	TRY(rnic_.commands().resize_cq(hw_, user_ring, entries + 1));
+	ring_share_ = std::move(share);
+	return {};
 }
 
 // A QP that uses this CQ takes the poll lock before it is freed, so it stays valid during a poll.

@@ -70,6 +70,8 @@ private:
 	Rnic &rnic_;
 	bool bypassed_;
 	bool attached_ = false; // to the interrupt handlers
+	Quota::Share share_;
+	Quota::Share ring_share_;
 	IdTable<Cq>::Entry entry_;
 	HwCq hw_;
 	CqNotifier notifier_;

@@ -25,10 +25,19 @@ Result<Owned<DeviceMemory>> DeviceMemory::create(Rnic &rnic, Context *context, u
 	return dm;
 }
 
-Result<Owned<Mr>> Mr::make_region(Rnic &rnic)
+Result<Mr::Shares> Mr::charge_region(const Pd &pd, u64 pages)
+{
+	Shares shares;
+	shares.process_region = TRY(pd.charge(&ProcessQuotas::regions));
+	shares.process_pages = TRY(pd.charge(&ProcessQuotas::pages, pages));
+	shares.entry = TRY(pd.rnic().charge_region());
+	return shares;
+}
+
+Result<Owned<Mr>> Mr::make_region(const Pd &pd, u64 pages)
 {
 	auto mr = TRY(make<Mr>());
-	mr->share_ = TRY(rnic.charge_region());
+	mr->shares_ = TRY(charge_region(pd, pages));
 	return mr;
 }
 
@@ -39,7 +48,7 @@ Result<Owned<Mr>> Mr::register_pinned(Pd &pd, const c2_pinned &memory, u32 acces
 		return fail(C2_EINVAL);
 	if (access & C2_ACCESS_ZERO_BASED && !rnic.capabilities().memory_extensions)
 		return fail(C2_EOPNOTSUPP);
-	auto mr = TRY(make_region(rnic));
+	auto mr = TRY(make_region(pd, memory.page_count));
 	mr->stag_ = TRY(rnic.commands().register_pinned(pd.id(), memory, access));
 	mr->remember(pd, memory, access);
 	return mr;
@@ -59,7 +68,7 @@ Result<Owned<Mr>> Mr::register_dm(const Pd &pd, const DeviceMemory &dm, u64 offs
 	if (!fits(offset, length, dm.length()))
 		return fail(C2_EINVAL);
 	Commands &commands = pd.rnic().commands();
-	auto mr = TRY(make_region(pd.rnic()));
+	auto mr = TRY(make_region(pd, 0));
 	mr->stag_ =
 		TRY(commands.register_adapter_ram(pd.id(), *dm.pages(), offset, length, access));
 	return mr;
@@ -72,7 +81,7 @@ Result<Owned<Mr>> Mr::allocate_fast(const Pd &pd, u32 max_pages)
 		return fail(C2_EOPNOTSUPP);
 	if (!max_pages || max_pages > rnic.capabilities().max_fast_pages)
 		return fail(C2_EINVAL);
-	auto mr = TRY(make_region(rnic));
+	auto mr = TRY(make_region(pd, max_pages));
 	mr->page_list_.addresses =
 		TRY(DmaBuffer::allocate(rnic.hardware().host(), max_pages * sizeof(u64)));
 	mr->page_list_.capacity = max_pages;
@@ -87,7 +96,7 @@ Result<Owned<Mr>> Mr::allocate_window(const Pd &pd, u32 type)
 	if (type != u32(StagKind::window_type1) && type != u32(StagKind::window_type2))
 		return fail(C2_EINVAL);
 	auto window = TRY(make<Mr>());
-	window->share_ = TRY(pd.rnic().charge_window());
+	window->shares_.entry = TRY(pd.rnic().charge_window());
 	window->stag_ = TRY(pd.rnic().commands().allocate_stag(pd.id(), StagKind(type), 0));
 	return window;
 }
@@ -112,9 +121,10 @@ Result<> Mr::commit_rereg(const c2_rereg &rereg, const c2_pinned &memory)
 	Pd &pd = *static_cast<Pd *>(rereg.pd);
 	if (memory.length > pd.rnic().capabilities().max_mr_size)
 		return fail(C2_EINVAL);
-	// The adapter holds a second region meanwhile.
-	const Quota::Share second = TRY(pd.rnic().charge_region());
+	// The adapter holds both regions meanwhile.
+	Shares shares = TRY(charge_region(pd, memory.page_count));
 	TRY(pd.rnic().commands().reregister(key(), pd.id(), memory, rereg.access));
+	shares_ = std::move(shares);
 
 	// Pages that have been pinned for writing stay so, whatever rights the region loses.
 	const bool stays_writable =

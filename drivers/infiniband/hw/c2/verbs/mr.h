@@ -62,10 +62,16 @@ private:
 		u32 count;
 	};
 
-	static Result<Owned<Mr>> make_region(Rnic &rnic);
+	// What it takes of the adapter's table, and of the processes' part of that.
+	struct Shares {
+		Quota::Share entry, process_region, process_pages;
+	};
+
+	static Result<Shares> charge_region(const Pd &pd, u64 pages);
+	static Result<Owned<Mr>> make_region(const Pd &pd, u64 pages);
 	void remember(Pd &pd, const c2_pinned &memory, u32 access);
 
-	Quota::Share share_;
+	Shares shares_;
 	Registration registration_{};
 	PageList page_list_{};
 	Stag stag_; // last, so that the adapter lets go before the rest is freed

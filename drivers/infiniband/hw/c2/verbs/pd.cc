@@ -15,7 +15,18 @@ Result<Owned<Context>> Context::create(Rnic &rnic)
 
 Result<Owned<Pd>> Pd::create(Rnic &rnic, Context *context)
 {
-	auto pd = TRY(make<Pd>(rnic, context));
+	return create(rnic, context, Context::heap_quota(context));
+}
+
+Result<Owned<Pd>> Pd::create_xrc_domain(Rnic &rnic)
+{
+	return create(rnic, nullptr, &rnic.process_quotas().xrc_heap);
+}
+
+Result<Owned<Pd>> Pd::create(Rnic &rnic, Context *context, Quota *heap)
+{
+	auto pd = TRY(make<Pd>(rnic, context, heap));
+	pd->share_ = TRY(pd->charge(&ProcessQuotas::pds));
 	TRY(rnic.pds().reserve(pd->entry_));
 	return pd;
 }
@@ -24,8 +35,8 @@ PdParams Pd::params() const
 {
 	const c2_pages *kernel_doorbell = rnic_.hardware().memory().kernel_doorbell();
 	return {.id = id(),
-		.privileged = !context_,
-		.heap_quota = Context::heap_quota(context_),
+		.privileged = is_kernels(),
+		.heap_quota = heap_,
 		.doorbell = context_ ? context_->doorbell() : kernel_doorbell};
 }
 

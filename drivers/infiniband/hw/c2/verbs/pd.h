@@ -30,17 +30,28 @@ private:
 class Pd : public c2_pd, Immovable {
 public:
 	static Result<Owned<Pd>> create(Rnic &rnic, Context *context);
-	Pd(Rnic &rnic, Context *context) : rnic_(rnic), context_(context) {}
+	static Result<Owned<Pd>> create_xrc_domain(Rnic &rnic);
+	Pd(Rnic &rnic, Context *context, Quota *heap) : rnic_(rnic), context_(context), heap_(heap) {}
 
 	Rnic &rnic() const { return rnic_; }
 	u32 id() const { return entry_.id(); }
 	// Whether a process posts to this PD's queues by itself.
 	bool bypassed() const { return context_ && context_->bypasses(); }
 	PdParams params() const;
+	// For an object in this PD.
+	Result<Quota::Share> charge(Quota ProcessQuotas::*quota, u64 amount = 1) const
+	{
+		return rnic_.charge(!is_kernels(), quota, amount);
+	}
 
 private:
+	static Result<Owned<Pd>> create(Rnic &rnic, Context *context, Quota *heap);
+	bool is_kernels() const { return !heap_; }
+
 	Rnic &rnic_;
-	Context *context_;
+	Context *context_; // null for an XRC domain too
+	Quota *heap_;
+	Quota::Share share_;
 	IdTable<Pd>::Entry entry_;
 };
 

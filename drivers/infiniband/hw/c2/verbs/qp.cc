@@ -94,12 +94,11 @@ Result<Owned<Qp>> Qp::create(const Pd &pd, const c2_qp_init &asked, void *owner)
 	const c2_qp_init init = without_unused_queues(asked);
 	TRY(check(pd, init));
 	auto qp = TRY(make<Qp>(pd, init, owner));
+	qp->share_ = TRY(pd.charge(&ProcessQuotas::qps));
 	TRY(pd.rnic().qps().reserve(qp->entry_));
 	qp->queues_.number = qp->entry_.id();
 
-	PdParams pd_params = pd.params();
-	pd_params.privileged &= init.type != C2_QPT_XRC_TGT;
-	const QpParams params = {.pd = pd_params,
+	const QpParams params = {.pd = pd.params(),
 				 .id = qp->entry_.id(),
 				 .number = init.type == C2_QPT_GSI ? roce::gsi_qp : qp->entry_.id(),
 				 .type = init.type,

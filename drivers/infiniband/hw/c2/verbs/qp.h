@@ -88,6 +88,7 @@ private:
 	c2_qp_type type_;
 	bool signal_all_;
 	bool bypassed_; // the driver posts nothing to it
+	Quota::Share share_;
 	IdTable<Qp>::Entry entry_;
 	HwQp hw_{};
 	Locked<Guarded, Mutex<C2_LOCK_QP>> guarded_;

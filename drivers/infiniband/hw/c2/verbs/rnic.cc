@@ -23,15 +23,24 @@ u32 hash_of(std::span<const u8> mac)
 Result<> Rnic::init()
 {
 	const Capabilities &caps = capabilities();
-	regions_.set(caps.max_mr);
+	process_quotas_.pds.set(caps.max_pd);
+	process_quotas_.cqs.set(caps.max_cq);
+	process_quotas_.srqs.set(caps.max_srq);
+	process_quotas_.qps.set(caps.max_qp);
+	process_quotas_.regions.set(caps.max_mr);
+	process_quotas_.pages.set(caps.max_pages);
+	process_quotas_.xrc_heap.set(hardware_.memory().heap_per_context());
+
+	const auto &reserve = caps.kernel_reserve;
+	regions_.set(caps.max_mr + reserve.regions);
 	windows_.set(caps.max_mw);
 	device_memory_.set(caps.max_dm_size);
-	TRY(pds_.init(caps.max_pd, 0, caps.max_pd));
-	TRY(cqs_.init(caps.max_cq, 1, ~0U));
-	TRY(srqs_.init(caps.max_srq, 1, ~0U));
+	TRY(pds_.init(caps.max_pd + reserve.pds, 0, caps.max_pd + reserve.pds));
+	TRY(cqs_.init(caps.max_cq + reserve.cqs, 1, ~0U));
+	TRY(srqs_.init(caps.max_srq + reserve.srqs, 1, ~0U));
 	// Each adapter starts at another QP number, so that a program which takes its own QP's
 	// number for its peer's does not work by chance.
-	return qps_.init(caps.max_qp, first_qp_number, multicast_qp, hash_of(caps.rdma_mac));
+	return qps_.init(caps.max_qp + reserve.qps, first_qp_number, multicast_qp, hash_of(caps.rdma_mac));
 }
 
 void Rnic::handle_qp_event(const ControlGuard &control, const AsyncEvent &event)

@@ -13,6 +13,12 @@ class Pd;
 class Qp;
 class Srq;
 
+// What processes may have between them. The adapter's tables are larger, by the kernel's reserve.
+struct ProcessQuotas {
+	Quota pds, cqs, srqs, qps, regions, pages;
+	Quota xrc_heap; // of all XRC domains, as if they were one more context
+};
+
 class Rnic : Immovable {
 public:
 	Rnic(Hardware &hardware, ControlMutex &control) : hardware_(hardware), control_(control) {}
@@ -29,6 +35,12 @@ public:
 	IdTable<Cq> &cqs() { return cqs_; }
 	IdTable<Srq> &srqs() { return srqs_; }
 	IdTable<Qp> &qps() { return qps_; }
+	ProcessQuotas &process_quotas() { return process_quotas_; }
+	// The kernel is charged nothing.
+	Result<Quota::Share> charge(bool to_process, Quota ProcessQuotas::*quota, u64 amount = 1)
+	{
+		return to_process ? (process_quotas_.*quota).take(amount) : Quota::Share();
+	}
 	Result<Quota::Share> charge_region() { return regions_.take(1); }
 	Result<Quota::Share> charge_window() { return windows_.take(1); }
 	Result<Quota::Share> charge_device_memory(u64 size) { return device_memory_.take(size); }
@@ -52,6 +64,7 @@ private:
 	IdTable<Cq> cqs_;
 	IdTable<Srq> srqs_;
 	IdTable<Qp> qps_;
+	ProcessQuotas process_quotas_;
 	Quota regions_;
 	Quota windows_;
 	Quota device_memory_;

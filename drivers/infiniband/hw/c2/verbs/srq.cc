@@ -15,10 +15,12 @@ Result<Owned<Srq>> Srq::create(const Pd &pd, u32 max_wr, u32 max_sge, const Xrc 
 
 	Commands &commands = rnic.commands();
 	auto srq = TRY(make<Srq>(pd, owner));
+	srq->share_ = TRY(pd.charge(&ProcessQuotas::srqs));
 	TRY(rnic.srqs().reserve(srq->entry_));
 	srq->hw_.ring =
 		TRY(commands.allocate_srq_ring(pd.params(), max_wr + 1, larger(max_sge, 1)));
 	if (xrc) {
+		srq->qp_share_ = TRY(pd.charge(&ProcessQuotas::qps));
 		TRY(rnic.qps().reserve(srq->xrc_number_));
 		const XrcSrqParams params = {srq->xrc_number(), xrc->domain.id(), xrc->cq.handle()};
 		TRY(commands.create_xrc_srq(pd.params(), srq->entry_.id(), params, srq->hw_));

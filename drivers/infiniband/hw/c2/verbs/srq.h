@@ -48,8 +48,10 @@ private:
 	const Pd &pd_;
 	void *owner_;
 	bool bypassed_;
+	Quota::Share share_;
 	IdTable<Srq>::Entry entry_;
 	// A completion names an XRC SRQ where it otherwise names a QP, so both draw on one table.
+	Quota::Share qp_share_;
 	IdTable<Qp>::Entry xrc_number_;
 	HwSrq hw_{};
 	SrqRing next_ring_{}; // between the two steps of a resize
