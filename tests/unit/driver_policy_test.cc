@@ -36,7 +36,8 @@ TEST(RoutePolicy, FollowsTheUnicastRoutesOfTheMainTable)
 		return c2_network_route_change(&route, &change);
 	};
 	EXPECT_FALSE(with(&c2_route::in_main_table, false));
-	EXPECT_FALSE(with(&c2_route::unicast, false));
+	ASSERT_TRUE(with(&c2_route::unicast, false));
+	EXPECT_FALSE(change.present) << "a blackhole that replaces our route withdraws it";
 	ASSERT_TRUE(with(&c2_route::deleted, true));
 	EXPECT_FALSE(change.present);
 	ASSERT_TRUE(with(&c2_route::on_rdma_interface, false));

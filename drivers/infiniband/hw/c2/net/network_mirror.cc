@@ -30,13 +30,13 @@ IpAddress *find(std::span<IpAddress> gids, Matches &&matches)
 } // namespace
 
 // The adapter follows the unicast routes of the main table. Linux reports only the best route to
-// each prefix, so if that leaves by another interface, the adapter's route to the prefix goes.
+// each prefix, so if that is of another type or leaves by another interface, the adapter's goes.
 bool route_change(const c2_route &route, c2_network_change &change)
 {
-	if (!route.in_main_table || !route.unicast)
+	if (!route.in_main_table)
 		return false;
 	change = {.kind = c2_network_change::C2_CHANGE_ROUTE,
-		  .present = !route.deleted && route.on_rdma_interface,
+		  .present = !route.deleted && route.unicast && route.on_rdma_interface,
 		  .prefix_length = route.prefix_length};
 	copy_address(change.address, address_from(route.destination));
 	copy_address(change.gateway, address_from(route.gateway));
