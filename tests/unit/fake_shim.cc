@@ -272,6 +272,14 @@ void c2_schedule_events(c2_host *host)
 	host->events_scheduled = true;
 }
 
+void c2_await_events(c2_host *host)
+{
+	test::might_sleep();
+	const std::size_t before = host->events.size();
+	c2_adapter_events(host->adapter);
+	host->awaited_events += host->events.size() - before;
+}
+
 void c2_schedule_poll(c2_host *host)
 {
 	host->poll_scheduled = true;

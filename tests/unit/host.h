@@ -88,6 +88,7 @@ struct c2_host final : c2::emu::Bus {
 
 	std::vector<std::string> warnings;
 	std::vector<std::pair<c2_event, void *>> events;
+	std::size_t awaited_events = 0; // of those, how many came within c2_await_events()
 	std::vector<c2::u8> arriving;
 	unsigned arriving_buffers = 0;
 	unsigned max_frame_buffers = C2_MAX_FRAME_BUFFERS;

@@ -67,8 +67,8 @@ Result<> Adapter::read_counters(u64 *values)
 	return hardware_.commands().read_counters({values, count});
 }
 
-// The events of a QP's earlier connection must not be taken for those of its next. So they are all
-// handled first, and the control mutex keeps new ones back until the QP is ready for them.
+// The events of a QP's earlier connection must not be taken for those of its next. So the event work
+// handles them all first, and the control mutex keeps new ones back until the QP is ready for them.
 template <typename Use>
 Result<> Adapter::with_qp_to_connect(const c2_cm_params &params, Use &&use)
 {
@@ -77,8 +77,9 @@ Result<> Adapter::with_qp_to_connect(const c2_cm_params &params, Use &&use)
 	    params.private_data_length > caps.max_private_data)
 		return fail(C2_EINVAL);
 
+	if (hardware_.event_queue().pending())
+		c2_await_events(hardware_.host());
 	const ControlGuard control(control_);
-	events_.drain(control);
 	Qp *qp = rnic_.qps().find(control, params.qp);
 	if (!qp)
 		return fail(C2_EINVAL);

@@ -14,6 +14,7 @@ void EventDispatcher::run(const ControlGuard &control)
 	drain(control);
 	if (hardware_.device().dead() && !fatal_handled_.get(control))
 		handle_fatal(control);
+	rnic_.notify_abandoned_qps(control);
 	rnic_.notify_flushes(control);
 }
 

@@ -16,10 +16,9 @@ public:
 
 	// The work that c2_schedule_events() asks for.
 	void run(const ControlGuard &control);
-	// Handles the events that have arrived so far.
-	void drain(const ControlGuard &control);
 
 private:
+	void drain(const ControlGuard &control);
 	void dispatch(const ControlGuard &control, const AsyncEvent &event);
 	void handle_adapter_event(EventId id);
 	void handle_fatal(const ControlGuard &control);

@@ -129,6 +129,8 @@ void c2_stop_dma(struct c2_host *host);
 void c2_sync_interrupts(struct c2_host *host);
 /* Has c2_adapter_events() called, in a context that may sleep. */
 void c2_schedule_events(struct c2_host *host);
+/* The same, and sleeps until that call has returned. */
+void c2_await_events(struct c2_host *host);
 /* Has c2_ethernet_poll() called. */
 void c2_schedule_poll(struct c2_host *host);
 
@@ -197,6 +199,7 @@ enum c2_event {
 	C2_EVENT_GID_CHANGE,
 };
 
+/* An event that has an owner calls its handler, which Linux forbids from within a verb. */
 void c2_notify(struct c2_host *host, enum c2_event event, void *owner);
 void c2_notify_completion(void *cq_owner);
 void c2_notify_link(struct c2_host *host, bool up);

@@ -9,6 +9,12 @@ void c2_schedule_events(struct c2_host *host)
 	queue_work(host->workqueue, &host->event_work);
 }
 
+void c2_await_events(struct c2_host *host)
+{
+	c2_schedule_events(host);
+	flush_work(&host->event_work);
+}
+
 /* Recovery waits for other work, which the driver's own WQ_MEM_RECLAIM queue must not do. */
 void c2_schedule_recovery(struct c2_host *host, unsigned int delay_ms)
 {

@@ -59,6 +59,7 @@ private:
 		c2_qp_attr attributes{};
 		u32 attributes_set = 0; // the mask bits, since the last reset
 		List<Group> groups;
+		bool owes_fatal_event = false;
 	};
 
 	u32 handle() const { return hw_.handle.value(); }

@@ -108,14 +108,21 @@ void Qp::close(Guarded &qp)
 void Qp::handle_fatal()
 {
 	const auto qp = guarded_.lock();
-	if (qp->state != State::retired)
-		abandon(*qp);
+	if (qp->state == State::retired)
+		return;
+	abandon(*qp);
+	if (!std::exchange(qp->owes_fatal_event, false))
+		return;
+	c2_host *host = rnic_.hardware().host();
+	c2_notify(host, C2_EVENT_QP_FATAL, owner());
+	if (srq_)
+		c2_notify(host, C2_EVENT_QP_LAST_WQE, owner());
 }
 
-// Does for a dead adapter what it would have done on the way to the error state.
+// Does for a dead adapter what it would have done on the way to the error state, but for events.
 void Qp::abandon(Guarded &qp)
 {
-	const bool had_failed = current_state(qp) == C2_QPS_ERR;
+	qp.owes_fatal_event |= current_state(qp) != C2_QPS_ERR;
 	transition(qp, Input::adapter_died);
 	qp.connection.end();
 	if (!bypassed_) {
@@ -123,12 +130,6 @@ void Qp::abandon(Guarded &qp)
 		if (!srq_)
 			receive_cq_->flush(receive_flush_);
 	}
-	if (had_failed)
-		return;
-	c2_host *host = rnic_.hardware().host();
-	c2_notify(host, C2_EVENT_QP_FATAL, owner());
-	if (srq_)
-		c2_notify(host, C2_EVENT_QP_LAST_WQE, owner());
 }
 
 } // namespace c2::driver

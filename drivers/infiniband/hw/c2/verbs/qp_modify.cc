@@ -217,10 +217,13 @@ void Qp::stop(Guarded &qp)
 		if (!stopped)
 			device.give_up("it does not stop a QP");
 	}
-	if (device.dead())
-		abandon(qp);
-	else
+	if (!device.dead()) {
 		close(qp);
+		return;
+	}
+	abandon(qp);
+	if (qp.owes_fatal_event)
+		rnic_.schedule_qp_notification();
 }
 
 Result<> Qp::reset(Guarded &qp)

@@ -74,6 +74,19 @@ void Rnic::handle_fatal(const ControlGuard &control)
 	});
 }
 
+void Rnic::schedule_qp_notification()
+{
+	qp_events_pending_.store(true);
+	c2_schedule_events(hardware_.host());
+}
+
+void Rnic::notify_abandoned_qps(const ControlGuard &control)
+{
+	const bool pending = qp_events_pending_.exchange(false);
+	if (pending)
+		qps_.for_each(control, [](Qp &qp) { qp.handle_fatal(); });
+}
+
 void Rnic::schedule_flush_notification()
 {
 	flushes_pending_.store(true);

@@ -52,6 +52,9 @@ public:
 	// A dead adapter cannot close its connections or flush its queues, so the driver does.
 	void handle_fatal(const ControlGuard &control);
 
+	// Has the event work call notify_abandoned_qps(), since a verb may not call a handler.
+	void schedule_qp_notification();
+	void notify_abandoned_qps(const ControlGuard &control);
 	// Has the event work call notify_flushes(). It does not sleep.
 	void schedule_flush_notification();
 	// Notifies the armed CQs that hold completions of the driver's own making.
@@ -68,6 +71,7 @@ private:
 	Quota regions_;
 	Quota windows_;
 	Quota device_memory_;
+	Atomic<bool> qp_events_pending_;
 	Atomic<bool> flushes_pending_;
 };
 
