@@ -135,7 +135,7 @@ struct c2_linux_qp {
 	/* Who may connect it. A process's QP has the first, and the kernel's the second. */
 	struct ib_uverbs_file *file;
 	struct pid *creator;
-	refcount_t references; /* the connection manager's, and one of our own */
+	refcount_t references; /* the connection manager's, queries', and one of our own */
 	struct completion released;
 };
 

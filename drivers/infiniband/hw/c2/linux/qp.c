@@ -222,11 +222,15 @@ static int c2_query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask,
 		       struct ib_qp_init_attr *init)
 {
 	struct c2_linux_qp *qp = c2_from(qp, ib);
-	struct c2_qp_attr ours;
-	struct c2_qp_info info;
+	struct c2_qp_attr ours = {.state = C2_QPS_ERR};
+	struct c2_qp_info info = {};
 
-	c2_qp_query(qp->core, &ours);
-	c2_qp_describe(qp->core, &info);
+	/* Before Linux 6.12.110, `rdma resource` can find a QP that is being destroyed. */
+	if (refcount_inc_not_zero(&qp->references)) {
+		c2_qp_query(qp->core, &ours);
+		c2_qp_describe(qp->core, &info);
+		c2_iw_rem_ref(ib);
+	}
 	*attr = (struct ib_qp_attr){
 		.qp_state = ours.state,
 		.cur_qp_state = ours.state,

@@ -112,7 +112,7 @@ c2_qp_attr Qp::query()
 	attr.cur_state = attr.state;
 	attr.draining = attr.state == C2_QPS_SQD && shown_state() == QpState::draining;
 	// If the adapter has died, the numbers stay as they were set.
-	if (rnic_.capabilities().infiniband_states &&
+	if (rnic_.capabilities().infiniband_states && qp->state != State::retired &&
 	    qp->attributes_set & (C2_QP_SQ_PSN | C2_QP_RQ_PSN)) {
 		if (const auto psns = rnic_.commands().query_psns(handle())) {
 			attr.sq_psn = psns->send;
