@@ -191,36 +191,31 @@ static int c2_dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
 	return 0;
 }
 
-static bool have_same_pages(struct ib_umem *one, struct ib_umem *other)
-{
-	struct sg_table *others = &other->sgt_append.sgt;
-	struct sg_page_iter mine, theirs;
-
-	__sg_page_iter_start(&theirs, others->sgl, others->orig_nents, 0);
-	for_each_sgtable_page(&one->sgt_append.sgt, &mine, 0)
-		if (!__sg_page_iter_next(&theirs) ||
-		    sg_page_iter_page(&mine) != sg_page_iter_page(&theirs))
-			return false;
-	return true;
-}
-
 /*
- * Pages that are pinned for reading may be written only once Linux has pinned them for that, and it
- * does so by address. They are the same pages, so they count once against the limit meanwhile.
+ * Pages that are pinned for reading may be written once Linux has pinned them for that too, which it
+ * does by address. The second pin need not last, and so takes no more locked memory.
  */
-static struct ib_umem *pin_for_writing(struct ib_umem *umem, int access)
+static int make_writable(struct ib_umem *umem)
 {
-	struct ib_umem *writable;
+	unsigned long address = umem->address & PAGE_MASK;
+	struct sg_page_iter pinned;
 
 	if (umem->owning_mm != current->mm)
-		return ERR_PTR(-EFAULT);
-	atomic64_sub(ib_umem_num_pages(umem), &current->mm->pinned_vm);
-	writable = pin(umem->ibdev, umem->address, umem->length, access);
-	atomic64_add(ib_umem_num_pages(umem), &current->mm->pinned_vm);
-	if (IS_ERR(writable) || have_same_pages(umem, writable))
-		return writable;
-	ib_umem_release(writable);
-	return ERR_PTR(-EFAULT);
+		return -EFAULT;
+	for_each_sgtable_page(&umem->sgt_append.sgt, &pinned, 0) {
+		struct page *page;
+		int count = pin_user_pages_fast(address, 1, FOLL_WRITE | FOLL_LONGTERM, &page);
+
+		if (count != 1)
+			return count ?: -EFAULT;
+		unpin_user_page(page);
+		if (page != sg_page_iter_page(&pinned))
+			return -EFAULT;
+		address += PAGE_SIZE;
+		cond_resched();
+	}
+	umem->writable = true;
+	return 0;
 }
 
 /* The core records the new PD and translation itself. */
@@ -245,17 +240,17 @@ static struct ib_mr *c2_rereg_user_mr(struct ib_mr *ib, int flags, u64 start, u6
 		return ERR_PTR(-EOPNOTSUPP);
 	if (pinning == C2_PIN_NEW_RANGE)
 		umem = pin(ib->device, start, length, rereg.access);
-	else if (pinning == C2_PIN_SAME_PAGES_WRITABLE)
-		umem = pin_for_writing(umem, rereg.access);
 	if (IS_ERR(umem))
 		return ERR_CAST(umem);
 
-	err = list_pages(umem, rereg.address, &pinned, &source);
+	err = pinning == C2_PIN_SAME_PAGES_WRITABLE ? make_writable(umem) : 0;
+	if (!err)
+		err = list_pages(umem, rereg.address, &pinned, &source);
 	if (!err)
 		err = c2_mr_commit_rereg(mr->core, &rereg, &pinned);
 	if (!err)
 		swap(mr->umem, umem);
-	if (pinning != C2_PIN_NOTHING)
+	if (pinning == C2_PIN_NEW_RANGE)
 		ib_umem_release(umem);
 	return err ? ERR_PTR(err) : NULL;
 }
