@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Regions, windows and device memory. */
+#include <linux/iommu.h>
 #include <linux/unaligned.h>
 
 #include "c2.h"
@@ -53,21 +54,33 @@ void c2_next_pages(struct c2_page_source *source, void *addresses, u32 count)
 				   addresses + index * sizeof(u64));
 }
 
-/* Nothing syncs a process's memory, so it and the adapter would each see their own copy. */
-static struct ib_umem *keep_if_coherent(struct ib_umem *umem)
+/*
+ * Behind an IOMMU, whole pages never bounce. There dma_need_sync() does not look at the address, and
+ * with CONFIG_DMA_API_DEBUG it always says yes.
+ */
+static bool needs_sync(struct ib_umem *umem)
 {
-	struct c2_host *host = c2_host_of(umem->ibdev);
+	struct device *dev = &c2_host_of(umem->ibdev)->pci->dev;
+	struct iommu_domain *domain = iommu_get_domain_for_dev(dev);
 	struct scatterlist *piece;
 	unsigned int index;
 
-	for_each_sgtable_dma_sg(&umem->sgt_append.sgt, piece, index) {
-		if (dma_need_sync(&host->pci->dev, sg_dma_address(piece))) {
-			c2_warn(host, "cannot register a process's memory: DMA is not coherent");
-			ib_umem_release(umem);
-			return ERR_PTR(-EOPNOTSUPP);
-		}
-	}
-	return umem;
+	if (domain && iommu_is_dma_domain(domain))
+		return !device_iommu_capable(dev, IOMMU_CAP_CACHE_COHERENCY);
+	for_each_sgtable_dma_sg(&umem->sgt_append.sgt, piece, index)
+		if (dma_need_sync(dev, sg_dma_address(piece)))
+			return true;
+	return false;
+}
+
+/* Nothing syncs a process's memory, so it and the adapter would each see their own copy. */
+static struct ib_umem *keep_if_coherent(struct ib_umem *umem)
+{
+	if (!needs_sync(umem))
+		return umem;
+	c2_warn(c2_host_of(umem->ibdev), "cannot register a process's memory: DMA is not coherent");
+	ib_umem_release(umem);
+	return ERR_PTR(-EOPNOTSUPP);
 }
 
 /* An empty region has no umem. */
