@@ -2,6 +2,8 @@
 """The guests' kernels: Debian's two, one with the kernel's own checks, and the user's."""
 
 import re
+import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,33 +44,50 @@ install -D -m 644 siw.ko "/lib/modules/$release/updates/siw.ko"
 depmod "$release"
 """
 
+# Each file of the debug kernel that is changed, with a sed script for it. quirks.md has the evidence.
+_DEBUG_PATCHES = (
+    # The DMA checks would report two things of Linux's own, under any RDMA driver: mappings that
+    # share a cache line, which does no harm on x86, and isert's sync of a header that it has yet to
+    # map.
+    ("kernel/dma/debug.c", r"s/(rc == -EEXIST && !(attrs/(0 \&\& !(attrs/"),
+    ("kernel/dma/debug.c", r"s/WARN_ONCE(overlap >/WARN_ONCE(0 \&\& overlap >/"),
+    (
+        "drivers/infiniband/ulp/isert/ib_isert.c",
+        r"/^.ib_dma_sync_single_for_cpu(ib_dev, tx_desc/s/ib_dma/if (0) &/",
+    ),
+    # RDS maps its headers for both directions, and unmaps them for one.
+    (
+        "net/rds/ib_cm.c",
+        r"/^static struct rds_header .rds_dma_hdr_alloc/,/^}/s/DMA_BIDIRECTIONAL/dir/",
+    ),
+    # lockdep would take the locks of nvmet's listener, and of the id with which RDS tries an
+    # address, for those of connections.
+    (
+        "drivers/infiniband/core/cma.c",
+        r"/^void rdma_destroy_id/,/^}/s/mutex_lock.*/mutex_lock_nested(\&id_priv->handler_mutex, "
+        r"id_priv->state == RDMA_CM_LISTEN ? 2 : "
+        r"id_priv->state == RDMA_CM_IDLE || id_priv->state == RDMA_CM_ADDR_BOUND ? 3 : 0);/",
+    ),
+    # Nor does it see that fork() takes this lock only while no device is being removed.
+    (
+        "drivers/infiniband/core/uverbs_main.c",
+        r"/^static void rdma_umap_open/,/^}/s/x_lock(\(.*disas.*\))/x_lock_nested(\1, 1)/",
+    ),
+    # Linux leaks the task whose context a driver has failed to make.
+    (
+        "drivers/infiniband/core/uverbs_std_types_device.c",
+        r"s/^..kfree(attrs->context)/rdma_restrack_put(\&attrs->context->res); &/",
+    ),
+    # iw_cm leaks the private data of a connect's event that it drops.
+    (
+        "drivers/infiniband/core/iwcm.c",
+        r"s/pr_debug(.dropping event.*/if (levent.event <= IW_CM_EVENT_CONNECT_REPLY \&\& "
+        r"levent.private_data_len) kfree(levent.private_data);/",
+    ),
+)
+
 _BUILD_DEBUG = """
-series=$1 config=$2
-[ -e unpacked ] || { unpack "$series" && touch unpacked; }
-# The DMA checks would report two things of Linux's own, under any RDMA driver: mappings that share
-# a cache line, which does no harm on x86, and isert's sync of a header that it has yet to map.
-sed -i 's/(rc == -EEXIST && !(attrs/(0 \\&\\& !(attrs/' kernel/dma/debug.c
-sed -i 's/WARN_ONCE(overlap >/WARN_ONCE(0 \\&\\& overlap >/' kernel/dma/debug.c
-sed -i '/^.ib_dma_sync_single_for_cpu(ib_dev, tx_desc/s/ib_dma/if (0) &/' \\
-    drivers/infiniband/ulp/isert/ib_isert.c
-# RDS maps its headers for both directions, and unmaps them for one.
-sed -i '/^static struct rds_header .rds_dma_hdr_alloc/,/^}/s/DMA_BIDIRECTIONAL/dir/' net/rds/ib_cm.c
-# lockdep would take the locks of nvmet's listener, and of the id with which RDS tries an address,
-# for those of connections.
-unused='id_priv->state == RDMA_CM_IDLE || id_priv->state == RDMA_CM_ADDR_BOUND'
-class="id_priv->state == RDMA_CM_LISTEN ? 2 : $unused ? 3 : 0"
-nested="mutex_lock_nested(\\&id_priv->handler_mutex, $class);"
-sed -i "/^void rdma_destroy_id/,/^}/s/mutex_lock.*/$nested/" drivers/infiniband/core/cma.c
-# Nor does it see that fork() takes this lock only while no device is being removed.
-sed -i '/^static void rdma_umap_open/,/^}/s/x_lock(\\(.*disas.*\\))/x_lock_nested(\\1, 1)/' \\
-    drivers/infiniband/core/uverbs_main.c
-# Linux leaks the task whose context a driver has failed to make.
-sed -i 's/^..kfree(attrs->context)/rdma_restrack_put(\\&attrs->context->res); &/' \\
-    drivers/infiniband/core/uverbs_std_types_device.c
-# iw_cm leaks the private data of a connect's event that it drops.
-is_connect='levent.event <= IW_CM_EVENT_CONNECT_REPLY'
-sed -i "s/pr_debug(.dropping event.*/if ($is_connect \\&\\& levent.private_data_len) \\
-    kfree(levent.private_data);/" drivers/infiniband/core/iwcm.c
+config=$1
 make KCONFIG_ALLCONFIG="$config" allnoconfig
 if grep ^CONFIG "$config" | grep -vxFf .config; then
     echo "The kernel does not take those options."
@@ -174,18 +193,39 @@ def _install_latest() -> None:
     tree.install(packages, suite)
 
 
+def apply_patches(source: Path, patches: Iterable[tuple[str, str]]) -> None:
+    """Each is a file and a sed script, which must change it."""
+    for name, script in patches:
+        before = (source / name).read_bytes()
+        output(["sed", "--in-place", script, str(source / name)])
+        if (source / name).read_bytes() == before:
+            raise LabError(
+                f"the debug kernel's patch of {name} no longer matches Linux's source: {script}\n"
+                f"Correct it in {__file__}, or remove it if Linux has mended the fault."
+            )
+
+
 def _build_debug() -> None:
     directory = _directory_of(DEBUG)
     with locked(CACHE / "debug-kernel.lock"):
-        built, recipe = directory / "recipe", _BUILD_DEBUG + _DEBUG_CONFIG.read_text()
+        built = directory / "recipe"
+        recipe = repr(_DEBUG_PATCHES) + _BUILD_DEBUG + _DEBUG_CONFIG.read_text()
         if built.exists() and built.read_text() == recipe:
             return
         tree.install(_BUILD_PACKAGES)
-        directory.mkdir(exist_ok=True)
-        script = ["sh", "-ec", _UNPACK + _BUILD_DEBUG, "sh", _SERIES, str(_DEBUG_CONFIG)]
+        shell = ["env", f"--chdir={directory}", "sh", "-ec"]
+        patched = directory / "patches"
+        if not patched.exists() or patched.read_text() != repr(_DEBUG_PATCHES):
+            if directory.exists():
+                shutil.rmtree(directory)
+            directory.mkdir()
+            unpack = [*shell, _UNPACK + 'unpack "$1"', "sh", _SERIES]
+            step("unpacking Debian's kernel source", tree.command(unpack))
+            apply_patches(directory, _DEBUG_PATCHES)
+            patched.write_text(repr(_DEBUG_PATCHES))
         step(
             "building the debug kernel (once; 20 minutes of CPU time)",
-            tree.command(["env", f"--chdir={directory}", *script]),
+            tree.command([*shell, _BUILD_DEBUG, "sh", str(_DEBUG_CONFIG)]),
         )
         built.write_text(recipe)
 
