@@ -382,6 +382,17 @@ TEST_F(DriverRoce, ADeadAdapterFailsTheGsiQpsSendsAndFlushesThoseOfOthers)
 	EXPECT_EQ(b->completion().status, C2_WC_WR_FLUSH_ERR);
 }
 
+TEST_F(DriverRoce, ADrainThatTheAdapterLeavesUndoneEndsAtItsDeath)
+{
+	a->signal_all = false;
+	connect(C2_QPT_RC);
+	ASSERT_EQ(modify(*a, {.state = C2_QPS_ERR}), 0);
+	host.hung = true;
+	ASSERT_EQ(a->post({.wr_id = 5, .opcode = C2_WR_RDMA_WRITE}, {}), 0);
+	c2_network_delete_gid(host.adapter, 0);
+	EXPECT_EQ(a->outcome(), std::pair(u64{5}, u32{C2_WC_WR_FLUSH_ERR}));
+}
+
 TEST(DriverRoceStart, LeavesNothingBehindWhicheverAllocationFails)
 {
 	c2_host host(true, 1, true);

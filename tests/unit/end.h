@@ -45,7 +45,7 @@ struct End {
 			      : c2_cq_create(host.adapter, nullptr, cq_entries, 0, nullptr,
 					     &notifications, &cq);
 		error = error ? error : c2_mr_register(pd, &pinned, access, &mr);
-		const c2_qp_init init = {cq, cq, nullptr, type, true, 8, 2, 0, 8, 2};
+		const c2_qp_init init = {cq, cq, nullptr, type, signal_all, 8, 2, 0, 8, 2};
 		return error ? error : c2_qp_create(pd, &init, this, &qp);
 	}
 
@@ -96,6 +96,7 @@ struct End {
 	// For create().
 	c2_qp_type type = C2_QPT_RC;
 	u32 access = all_access;
+	bool signal_all = true;
 	c2_dma memory{};
 	c2_pd *pd = nullptr;
 	c2_cq *cq = nullptr;

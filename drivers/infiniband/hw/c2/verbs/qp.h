@@ -97,6 +97,7 @@ private:
 	// The data path, which is unused if a process posts by itself.
 	QpQueues queues_;
 	Atomic<bool> has_failed_request_;
+	Atomic<bool> in_error_; // follows the state, for posting
 	Poster send_poster_;
 	Poster receive_poster_;
 	// ib_cm takes a flushed MAD for one that it has cancelled, and tells nobody. Whoever waits for

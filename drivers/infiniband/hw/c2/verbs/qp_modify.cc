@@ -73,6 +73,7 @@ void remember(c2_qp_attr &kept, const c2_qp_attr &attr, u32 mask)
 void Qp::transition(Guarded &qp, Input input)
 {
 	qp.state = qp_fsm::next(qp.state, input, rnic_.capabilities().tracks_qp_state);
+	in_error_.store(qp_fsm::verbs_state(qp.state) == C2_QPS_ERR);
 	if (qp.state == State::flushing) {
 		send_poster_.start_flushing();
 		receive_poster_.start_flushing();

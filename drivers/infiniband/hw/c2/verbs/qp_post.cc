@@ -19,6 +19,10 @@ int Qp::post_send(const void *&list)
 		needs_flush = flushing;
 		if (flushing)
 			return queue.post_for_flush(wr.wr_id);
+		// ib_drain_sq() waits for an unsignalled request. It is owed its flush even if the
+		// adapter dies first, and the driver then completes only signalled ones.
+		if (in_error_.load())
+			wr.flags |= C2_SEND_SIGNALED;
 		return send_poster_.extended_format() ? queue.post_extended(wr)
 						      : queue.post_classic(wr);
 	};
