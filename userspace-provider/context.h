@@ -25,9 +25,10 @@ public:
 	bool is_iwarp() const { return is_iwarp_; }
 	u64 clock() const;
 	// False once the adapter has died or gone. Its mapped queues then hold nothing valid.
-	bool alive() const
+	bool alive() const { return alive_word()->observe(); }
+	const SharedWord<u32> *alive_word() const
 	{
-		return reinterpret_cast<const SharedWord<u32> *>(alive_.get())->observe();
+		return reinterpret_cast<const SharedWord<u32> *>(alive_.get());
 	}
 
 	// Publishes what has been posted. The doorbell is rung only if the adapter is not polling

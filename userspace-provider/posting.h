@@ -82,14 +82,14 @@ public:
 				       queue.slot_size,
 				       queue.max_sge,
 				       records_.get(),
-				       context.notes.wanted()};
+				       context.notes.wanted(),
+				       context.alive_word()};
 	}
 
 	// A dead adapter's queues take requests, so that they can be flushed.
-	bool is_closed(const SlotProducer &queue) const
+	static bool is_closed(const SlotProducer &queue)
 	{
-		return queue.index_block().restrictions.observe() & restriction::no_posting &&
-		       context_->alive();
+		return queue.is_restricted(restriction::no_posting);
 	}
 
 	void submit(SlotProducer &queue) const { context_->submit(queue, queue_index_); }

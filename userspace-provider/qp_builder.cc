@@ -104,7 +104,7 @@ void Qp::install_builder()
 		self.sq_poster_.lock.lock();
 		self.queues_.send.begin_batch();
 		self.builder_.result = PostResult::ok;
-		if (self.sq_poster_.is_closed(self.queues_.send))
+		if (Poster::is_closed(self.queues_.send))
 			self.refuse_request(PostResult::invalid, {.wr_id = verbs->wr_id});
 	};
 	ex.wr_complete = [](ibv_qp_ex *verbs) { return of(verbs).end_batch(true); };

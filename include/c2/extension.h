@@ -143,7 +143,7 @@ struct QueueShape {
 	Be<u32> slot_size;
 };
 
-// The PD of the regions that hold CQs. No QP may have it.
+// The PD of the regions that hold CQs, and of a re-registration's second one. No QP may have it.
 inline constexpr u32 pd_without_qps = 0xffffffff;
 
 // Host memory: an address in a region, or with STag 0 a bus address.

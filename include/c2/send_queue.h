@@ -104,7 +104,7 @@ private:
 			header.flags |= work_flag::read_fence;
 		const PostResult result = (this->*encode)(wr, header);
 		if (result == PostResult::ok)
-			commit(wr.wr_id, signalled);
+			commit(wr.wr_id, signalled || adapter_is_dead());
 		return result;
 	}
 
@@ -248,7 +248,7 @@ private:
 
 	PostResult encode_beyond_iwarp(const c2_send_wr &wr, ExtendedWork &work) const
 	{
-		if (block_->restrictions.observe() & restriction::basic_operations_only)
+		if (is_restricted(restriction::basic_operations_only))
 			return PostResult::unsupported;
 
 		switch (wr.opcode) {

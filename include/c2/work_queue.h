@@ -31,6 +31,8 @@ struct WorkQueueMemory {
 	WorkRecord *records;
 	// Whether requests carry their wr_id, for findings. The kernel's are pointers, and do not.
 	bool shows_wr_ids = false;
+	// For a provider: 0 once the adapter has died or gone.
+	const SharedWord<u32> *alive = nullptr;
 };
 
 // Writes the SGEs that are not empty, and returns their number.
@@ -55,6 +57,13 @@ public:
 	u32 max_sges() const { return max_sges_; }
 	const IndexBlock &index_block() const { return *block_; }
 
+	// A dead adapter's queues take any request, so that it can be flushed. Its index blocks mean
+	// nothing: once the device is removed, Linux maps one page in place of all the queue's pages.
+	bool is_restricted(u8 restriction) const
+	{
+		return block_->restrictions.observe() & restriction && !adapter_is_dead();
+	}
+
 	// Hands the adapter everything posted so far.
 	void publish() { block_->host_index.publish(u16(producer_)); }
 
@@ -69,7 +78,8 @@ protected:
 	SlotProducer() = default;
 	explicit SlotProducer(const WorkQueueMemory &memory)
 		: ring_(IoMemory(memory.index_block + 1), memory.slot_count, memory.slot_size),
-		  block_(memory.index_block), records_(memory.records), max_sges_(memory.max_sges),
+		  block_(memory.index_block), alive_(memory.alive), records_(memory.records),
+		  max_sges_(memory.max_sges),
 		  wr_id_flag_(memory.shows_wr_ids ? work_flag::has_wr_id : 0)
 	{
 	}
@@ -82,10 +92,12 @@ protected:
 			Header{0, u8(WorkId::receive), Status::pending, count, flags, context});
 	}
 
+	bool adapter_is_dead() const { return alive_ && !alive_->observe(); }
 	IoMemory slot() const { return ring_.slot(producer_); }
 
 	IoRing ring_;
 	IndexBlock *block_ = nullptr;
+	const SharedWord<u32> *alive_ = nullptr;
 	WorkRecord *records_ = nullptr;
 	u32 max_sges_ = 0;
 	u32 producer_ = 0;

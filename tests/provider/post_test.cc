@@ -218,6 +218,15 @@ TEST_F(DeadAdapter, TakesAndFlushesLaterRequests)
 	}
 }
 
+TEST_F(DeadAdapter, IgnoresWhatItsIndexBlockSaysAndFlushesUnsignalledRequestsToo)
+{
+	kernel.die();
+	sq.set_restrictions(0xff);
+	ibv_send_wr wr = {.wr_id = 1, .opcode = IBV_WR_SEND_WITH_IMM}, *bad = nullptr;
+	ASSERT_EQ(c2_post_send(qp.get(), &wr, &bad), 0);
+	EXPECT_EQ(drain(cq, IBV_WC_WR_FLUSH_ERR), Ids{1});
+}
+
 TEST_F(DeadAdapter, FlushesNothingOfAnAbortedBatch)
 {
 	ASSERT_EQ(post_send(qp, 1), 0);

@@ -46,8 +46,7 @@ public:
 		// The card is only known to work with a doorbell to each request.
 		const bool rings_for_each = !flushing && !extended_format_;
 		const bool rings_once = !flushing && extended_format_;
-		if (rings_once &&
-		    queue.index_block().restrictions.observe() & restriction::no_posting)
+		if (rings_once && queue.is_restricted(restriction::no_posting))
 			return -C2_EINVAL;
 
 		const void *const first = list;
