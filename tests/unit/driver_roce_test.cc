@@ -393,6 +393,33 @@ TEST_F(DriverRoce, ADrainThatTheAdapterLeavesUndoneEndsAtItsDeath)
 	EXPECT_EQ(a->outcome(), std::pair(u64{5}, u32{C2_WC_WR_FLUSH_ERR}));
 }
 
+TEST_F(DriverRoce, ADeadAdaptersDeviceStaysForAWhileIfAConnectHasYetToFail)
+{
+	const auto wait_for_removal = [&](std::optional<u64> connect_fails_after) {
+		create(*a, C2_QPT_RC);
+		EXPECT_EQ(modify(*a, {.state = C2_QPS_INIT}), 0);
+		host.device.faults().schedule({emu::Injection::Kind::fatal}, 0);
+		EXPECT_TRUE(host.run_until([&] { return !host.alive; }));
+
+		const u64 start = c2_milliseconds();
+		u64 waited = 0;
+		host.while_driver_waits = [&] {
+			if (connect_fails_after == c2_milliseconds() - start)
+				a.emplace(host);
+		};
+		host.on_unregister = [&] {
+			waited = c2_milliseconds() - start;
+			host.while_driver_waits = {};
+			a.emplace(host);
+		};
+		EXPECT_TRUE(host.recover());
+		host.on_unregister = {};
+		return waited;
+	};
+	EXPECT_EQ(wait_for_removal(5000), 5000U);
+	EXPECT_EQ(wait_for_removal({}), 10'000U);
+}
+
 TEST(DriverRoceStart, LeavesNothingBehindWhicheverAllocationFails)
 {
 	c2_host host(true, 1, true);

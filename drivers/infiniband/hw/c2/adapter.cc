@@ -59,6 +59,23 @@ void Adapter::check_health()
 	hardware_.ping();
 }
 
+// On RoCE, a connect that is under way at the adapter's death fails only when ib_cm repeats its
+// request, some 5 s later. rdma_cm drops that event once the removal has reached it, and a first
+// connect of the NVMe host, which waits for nothing else, would keep the device for ever.
+void Adapter::let_connects_fail()
+{
+	constexpr unsigned longest_wait_ms = 10'000, step_ms = 50;
+	if (hardware_.capabilities().connection_manager)
+		return;
+	check_health();
+	if (!hardware_.device().dead())
+		return;
+	c2_await_events(hardware_.host());
+	for (unsigned waited = 0; waited < longest_wait_ms && rnic_.has_qp_that_died_connecting();
+	     waited += step_ms)
+		c2_sleep(step_ms);
+}
+
 Result<> Adapter::read_counters(u64 *values)
 {
 	const u32 count = hardware_.capabilities().counters;

@@ -36,6 +36,8 @@ public:
 	Result<> accept(c2_cm_id *id, u32 request, const c2_cm_params &params);
 	void handle_event(const AsyncEvent &event);
 	void handle_fatal();
+	// Whether a user in the kernel was still connecting it when the adapter died.
+	bool died_connecting() { return guarded_.lock()->died_connecting; }
 	// Called when a CQ is polled, so it does not sleep.
 	void note_failed_request() { has_failed_request_.store(true); }
 
@@ -60,6 +62,7 @@ private:
 		u32 attributes_set = 0; // the mask bits, since the last reset
 		List<Group> groups;
 		bool owes_fatal_event = false;
+		bool died_connecting = false;
 	};
 
 	u32 handle() const { return hw_.handle.value(); }

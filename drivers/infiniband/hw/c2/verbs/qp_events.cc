@@ -122,7 +122,9 @@ void Qp::handle_fatal()
 // Does for a dead adapter what it would have done on the way to the error state, but for events.
 void Qp::abandon(Guarded &qp)
 {
-	qp.owes_fatal_event |= current_state(qp) != C2_QPS_ERR;
+	const c2_qp_state state = current_state(qp);
+	qp.owes_fatal_event |= state != C2_QPS_ERR;
+	qp.died_connecting |= !bypassed_ && type_ == C2_QPT_RC && state == C2_QPS_INIT;
 	transition(qp, Input::adapter_died);
 	qp.connection.end();
 	if (!bypassed_) {

@@ -74,6 +74,13 @@ void Rnic::handle_fatal(const ControlGuard &control)
 	});
 }
 
+bool Rnic::has_qp_that_died_connecting()
+{
+	bool found = false;
+	qps_.for_each(lock_control(), [&](Qp &qp) { found |= qp.died_connecting(); });
+	return found;
+}
+
 void Rnic::schedule_qp_notification()
 {
 	qp_events_pending_.store(true);

@@ -52,6 +52,8 @@ public:
 	// A dead adapter cannot close its connections or flush its queues, so the driver does.
 	void handle_fatal(const ControlGuard &control);
 
+	bool has_qp_that_died_connecting();
+
 	// Has the event work call notify_abandoned_qps(), since a verb may not call a handler.
 	void schedule_qp_notification();
 	void notify_abandoned_qps(const ControlGuard &control);
