@@ -209,8 +209,8 @@ int Qp::bind_type1(ibv_mw &window, const ibv_mw_bind &bind)
 	describe_bind(wr, window, ibv_inc_rkey(window.rkey), bind.bind_info);
 
 	const std::scoped_lock guard(sq_poster_.lock);
-	const int error = errno_of(Poster::is_closed(queues_.send) ? PostResult::invalid
-								      : post_observed(wr));
+	const int error =
+		errno_of(Poster::is_closed(queues_.send) ? PostResult::invalid : post_observed(wr));
 	if (error) {
 		report("ibv_bind_mw", wr, error);
 	} else {

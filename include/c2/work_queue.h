@@ -57,8 +57,9 @@ public:
 	u32 max_sges() const { return max_sges_; }
 	const IndexBlock &index_block() const { return *block_; }
 
-	// A dead adapter's queues take any request, so that it can be flushed. Its index blocks mean
-	// nothing: once the device is removed, Linux maps one page in place of all the queue's pages.
+	// A dead adapter's queues take any request, so that it can be flushed. Its index blocks
+	// mean nothing: once the device is removed, Linux maps one page in place of all the queue's
+	// pages.
 	bool is_restricted(u8 restriction) const
 	{
 		return block_->restrictions.observe() & restriction && !adapter_is_dead();

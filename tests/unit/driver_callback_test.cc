@@ -19,7 +19,8 @@ TEST_P(Callbacks, AModifyThatFindsTheAdapterDeadLeavesTheEventToTheWork)
 	ASSERT_TRUE(saw(C2_EVENT_QP_FATAL, &*a));
 	EXPECT_EQ(modify(*a, C2_QPS_ERR), 0);
 	c2_adapter_events(host.adapter);
-	EXPECT_EQ(std::ranges::count(host.events, std::pair<c2_event, void *>(C2_EVENT_QP_FATAL, &*a)),
+	EXPECT_EQ(std::ranges::count(host.events,
+				     std::pair<c2_event, void *>(C2_EVENT_QP_FATAL, &*a)),
 		  1);
 }
 

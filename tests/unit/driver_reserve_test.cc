@@ -98,7 +98,9 @@ TEST_F(KernelReserve, OfEachKindOfObject)
 	for (const u32 shown : {caps.max_qp, caps.max_cq, caps.max_pd, caps.max_mr, caps.max_srq})
 		EXPECT_EQ(shown, limit);
 
-	const auto make_pd = [&](c2_pd **made) { return c2_pd_create(host.adapter, context, made); };
+	const auto make_pd = [&](c2_pd **made) {
+		return c2_pd_create(host.adapter, context, made);
+	};
 	const auto make_srq = [&](c2_srq **made) { return c2_srq_create(pd, 1, 1, nullptr, made); };
 	const auto make_mr = [&](c2_mr **made) {
 		const c2_pinned nothing = {.page_size = 4096};

@@ -26,8 +26,7 @@ void expect_limit(int limit, Make make)
 
 TEST(Count, Domains)
 {
-	expect_limit(device_attr().max_pd,
-		     [] { return ibv_alloc_pd(context()); });
+	expect_limit(device_attr().max_pd, [] { return ibv_alloc_pd(context()); });
 }
 
 TEST(Count, CompletionQueues)

@@ -28,8 +28,9 @@ u32 CompletionQueue::consumer() const
 bool CompletionQueue::locate(const Place &place, u64 address, u32 length)
 {
 	found_.clear();
-	return stags_.locate({.pd = pd_without_qps, .stag_zero = true}, {place.stag, length, address},
-			     Access::local_write, &found_) == AccessError::none;
+	return stags_.locate({.pd = pd_without_qps, .stag_zero = true},
+			     {place.stag, length, address}, Access::local_write,
+			     &found_) == AccessError::none;
 }
 
 bool CompletionQueue::locate_slot(const Place &place, u32 index)

@@ -44,7 +44,8 @@ install -D -m 644 siw.ko "/lib/modules/$release/updates/siw.ko"
 depmod "$release"
 """
 
-# Each file of the debug kernel that is changed, with a sed script for it. quirks.md has the evidence.
+# The files of the debug kernel that are changed, each with its sed script.
+# quirks.md has the evidence.
 _DEBUG_PATCHES = (
     # The DMA checks would report two things of Linux's own, under any RDMA driver: mappings that
     # share a cache line, which does no harm on x86, and isert's sync of a header that it has yet to

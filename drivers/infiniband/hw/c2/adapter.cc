@@ -84,8 +84,9 @@ Result<> Adapter::read_counters(u64 *values)
 	return hardware_.commands().read_counters({values, count});
 }
 
-// The events of a QP's earlier connection must not be taken for those of its next. So the event work
-// handles them all first, and the control mutex keeps new ones back until the QP is ready for them.
+// The events of a QP's earlier connection must not be taken for those of its next. So the event
+// work handles them all first, and the control mutex keeps new ones back until the QP is ready for
+// them.
 template <typename Use>
 Result<> Adapter::with_qp_to_connect(const c2_cm_params &params, Use &&use)
 {

@@ -464,7 +464,7 @@ struct c2_cm_addresses {
 	struct c2_endpoint remote;
 	bool port_is_reserved; /* by the port mapper */
 	bool ipv6_only;
-	bool may_wait; /* a listener that cannot start is tried again later, instead of failing */
+	bool may_wait;	 /* a listener that cannot start is tried again later, instead of failing */
 	bool privileged; /* a listener may be one of those that are kept from ordinary users */
 	uint8_t traffic_class;
 };

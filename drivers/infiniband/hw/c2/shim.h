@@ -174,8 +174,8 @@ void c2_packet_sync_for_cpu(struct c2_host *host, const struct c2_packet *packet
 void c2_packet_sync_for_adapter(struct c2_host *host, const struct c2_packet *packet,
 				uint32_t header);
 /*
- * Each of these three ends the packet. With `more`, the frame goes on in the next one. A frame whose
- * delivery returns false must be dropped.
+ * Each of these three ends the packet. With `more`, the frame goes on in the next one. A frame
+ * whose delivery returns false must be dropped.
  */
 bool c2_packet_deliver(struct c2_host *host, const struct c2_packet *packet, uint32_t offset,
 		       uint32_t length, bool more);

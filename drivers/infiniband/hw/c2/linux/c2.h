@@ -51,7 +51,7 @@ struct c2_host {
 	struct napi_struct napi;
 	struct page_pool *receive_pool; /* while ethernet_open; recycled pages need no zeroing */
 	struct sk_buff *arriving;	/* a frame that goes on in the next buffer */
-	bool ethernet_open; /* under RTNL */
+	bool ethernet_open;		/* under RTNL */
 	atomic_t port_up;
 
 	struct notifier_block ipv4_notifier;

@@ -55,8 +55,8 @@ void c2_next_pages(struct c2_page_source *source, void *addresses, u32 count)
 }
 
 /*
- * Behind an IOMMU, whole pages never bounce. There dma_need_sync() does not look at the address, and
- * with CONFIG_DMA_API_DEBUG it always says yes.
+ * Behind an IOMMU, whole pages never bounce. There dma_need_sync() does not look at the address,
+ * and with CONFIG_DMA_API_DEBUG it always says yes.
  */
 static bool needs_sync(struct ib_umem *umem)
 {
@@ -205,8 +205,8 @@ static int c2_dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
 }
 
 /*
- * Pages that are pinned for reading may be written once Linux has pinned them for that too, which it
- * does by address. The second pin need not last, and so takes no more locked memory.
+ * Pages that are pinned for reading may be written once Linux has pinned them for that too, which
+ * it does by address. The second pin need not last, and so takes no more locked memory.
  */
 static int make_writable(struct ib_umem *umem)
 {

@@ -31,7 +31,9 @@ class Pd : public c2_pd, Immovable {
 public:
 	static Result<Owned<Pd>> create(Rnic &rnic, Context *context);
 	static Result<Owned<Pd>> create_xrc_domain(Rnic &rnic);
-	Pd(Rnic &rnic, Context *context, Quota *heap) : rnic_(rnic), context_(context), heap_(heap) {}
+	Pd(Rnic &rnic, Context *context, Quota *heap) : rnic_(rnic), context_(context), heap_(heap)
+	{
+	}
 
 	Rnic &rnic() const { return rnic_; }
 	u32 id() const { return entry_.id(); }

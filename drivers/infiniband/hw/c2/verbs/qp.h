@@ -103,8 +103,8 @@ private:
 	Atomic<bool> in_error_; // follows the state, for posting
 	Poster send_poster_;
 	Poster receive_poster_;
-	// ib_cm takes a flushed MAD for one that it has cancelled, and tells nobody. Whoever waits for
-	// a connect or a disconnect would then hold the dead device for ever.
+	// ib_cm takes a flushed MAD for one that it has cancelled, and tells nobody. Whoever waits
+	// for a connect or a disconnect would then hold the dead device for ever.
 	Cq::FlushEntry send_flush_{queues_, queues_.send, C2_WC_SEND,
 				   type_ == C2_QPT_GSI ? C2_WC_GENERAL_ERR : C2_WC_WR_FLUSH_ERR};
 	Cq::FlushEntry receive_flush_{queues_, queues_.receive, C2_WC_RECV, C2_WC_WR_FLUSH_ERR};

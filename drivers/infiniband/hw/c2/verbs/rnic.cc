@@ -40,7 +40,8 @@ Result<> Rnic::init()
 	TRY(srqs_.init(caps.max_srq + reserve.srqs, 1, ~0U));
 	// Each adapter starts at another QP number, so that a program which takes its own QP's
 	// number for its peer's does not work by chance.
-	return qps_.init(caps.max_qp + reserve.qps, first_qp_number, multicast_qp, hash_of(caps.rdma_mac));
+	return qps_.init(caps.max_qp + reserve.qps, first_qp_number, multicast_qp,
+			 hash_of(caps.rdma_mac));
 }
 
 void Rnic::handle_qp_event(const ControlGuard &control, const AsyncEvent &event)
