@@ -43,3 +43,16 @@ def test_a_reinstall_rebuilds_what_has_changed(newcomer):
     assert "building the driver" in steps and "emulator" not in steps
     (module,) = newcomer.home.glob(".cache/c2/build-*/modules/*/drivers/*/hw/c2/iw_c2.ko")
     assert b"witness=upgraded" in module.read_bytes()
+
+
+def test_a_second_wheel_has_no_file_that_has_left_the_tree(newcomer):
+    newcomer.new_environment()
+    listing = newcomer.run("""
+        for name in before after; do
+            touch c2/include/$name.h
+            pip wheel --quiet --wheel-dir $name ./c2
+            rm c2/include/$name.h
+        done
+        python3 -m zipfile --list after/*.whl
+    """)
+    assert "include/after.h" in listing and "before.h" not in listing

@@ -26,7 +26,8 @@ _LICENCE = re.compile(r"SPDX-License-Identifier: .*GPL-2\.0.* OR BSD-2-Clause")
 
 
 def _files() -> list[Path]:
-    paths = [path for name in _SOURCE_DIRECTORIES for path in (CHECKOUT / name).rglob("*")]
+    paths = [CHECKOUT / "setup.py"]
+    paths += [path for name in _SOURCE_DIRECTORIES for path in (CHECKOUT / name).rglob("*")]
     return sorted(path for path in paths if path.is_file() and "__pycache__" not in path.parts)
 
 

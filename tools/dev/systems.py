@@ -15,7 +15,7 @@ _RDMA_PACKAGES = ("ibverbs-utils", "openssh-client", "perftest", "rdmacm-utils")
 def bootstrap(suite: str, root: Path, packages: Iterable[str]) -> None:
     tree.install(["mmdebstrap"])
     mirror = next(w for w in Path("/etc/apt/sources.list").read_text().split() if "://" in w)
-    settings = map("--aptopt={}".format, Path("/etc/apt/apt.conf.d").glob("*mmdebstrap"))
+    settings = ["--aptopt=/etc/apt/apt.conf.d/99mmdebstrap", "--aptopt=/run/c2lab/apt.conf"]
     command = ["mmdebstrap", "--mode=unshare", "--variant=apt", "--dpkgopt=force-unsafe-io"]
     include = f"--include={','.join(packages)}"
     step(f"making a clean Debian {suite}", [*command, *settings, include, suite, root, mirror])

@@ -2,14 +2,10 @@
 """What the lab needs from the host, and the remedy for each thing that is missing."""
 
 import os
-import re
 import shutil
 import subprocess
 
 from .steps import Command, LabError, output, step
-
-# Settings without which apt may not reach or accept the host's mirror.
-_APT_SETTING = re.compile(r"Acquire::(Check-|Retries|Force|https?::(?!.*Auto-?Detect))", re.I)
 
 
 def as_root() -> Command:
@@ -46,12 +42,6 @@ def require_tun() -> None:
         raise LabError(
             "cannot open /dev/net/tun: as root, run 'modprobe tun; chmod 666 /dev/net/tun'"
         )
-
-
-def apt_settings() -> list[str]:
-    if not shutil.which("apt-config"):
-        return []
-    return list(filter(_APT_SETTING.match, output(["apt-config", "dump"]).splitlines()))
 
 
 def debian_mirror() -> str | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 def _cache() -> Path:
     if chosen := os.environ.get("C2_CACHE"):
-        return Path(chosen).resolve()
+        return Path(os.path.expanduser(chosen)).resolve()
     return (Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "c2").resolve()
 
 

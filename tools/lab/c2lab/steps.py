@@ -4,7 +4,6 @@
 import contextlib
 import fcntl
 import os
-import re
 import shlex
 import signal
 import subprocess
@@ -20,19 +19,23 @@ Command = Sequence[str | Path]
 HEARTBEAT_SECONDS = 10
 
 
-def _patience() -> float:
-    text = os.environ.get("C2_PATIENCE") or "1"
-    if not re.fullmatch(r"[1-9]\d{0,2}(\.\d+)?", text):
-        sys.exit(f"c2lab: bad C2_PATIENCE '{text}': write a factor from 1 to 999")
-    return float(text)
-
-
-# Multiplies the time that the lab gives its guests.
-PATIENCE = _patience()
-
-
 class LabError(Exception):
     """A failure whose message tells the user all that there is to know."""
+
+
+def read_patience() -> float:
+    text = os.environ.get("C2_PATIENCE", "").strip() or "1"
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < 1000:
+            return float(text)
+    raise LabError(f"bad C2_PATIENCE '{text}': write a factor above 0 and below 1000, such as 2")
+
+
+# Multiplies the time that the lab gives its guests. pytest imports this package for every project,
+# so a bad value is refused only when a lab is asked for.
+PATIENCE = 1.0
+with contextlib.suppress(LabError):
+    PATIENCE = read_patience()
 
 
 def say(message: str) -> None:
@@ -40,8 +43,13 @@ def say(message: str) -> None:
     print(f"c2lab: {message}\n", end="", file=sys.stderr, flush=True)
 
 
+def printable(text: str) -> str:
+    """Escape what would let a guest's text steer the user's terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
 def tail(path: Path, lines: int = 20) -> str:
-    return "\n".join(path.read_text(errors="replace").splitlines()[-lines:])
+    return printable("\n".join(path.read_text(errors="replace").splitlines()[-lines:]))
 
 
 def step(title: str, command: Command, cwd: Path | None = None) -> str:
@@ -107,6 +115,7 @@ def run_main(main: Callable[[], int]) -> NoReturn:
     """Exit with the status of an entry point, sparing the user a traceback."""
     _open_closed_streams()
     try:
+        read_patience()
         sys.exit(main())
     except (LabError, OSError) as error:
         say(str(error))

@@ -5,12 +5,13 @@ import contextlib
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 from . import host
 from .paths import CACHE, CHECKOUT, PACKAGE, TREE
-from .steps import Command, LabError, locked, step
+from .steps import Command, LabError, locked, output, step
 
 SUITE = "trixie"
 # As seen from inside. A provider needs private headers that no binary package ships.
@@ -19,11 +20,21 @@ RDMA_CORE_SOURCE = Path("/usr/src/rdma-core")
 # Present in the tree alone, so it also tells a process that it is inside.
 _MARKER = "etc/c2-tree"
 _INSTALLED = TREE / "var/lib/c2-packages"
-_SYSTEM_DIRECTORIES = {"bin", "boot", "dev", "etc", "lib", "proc", "sbin", "sys"}
-_FOREIGN_VARIABLES = (
-    "CC CXX LANGUAGE LC_ALL LD_LIBRARY_PATH LD_PRELOAD MAKEFLAGS MAKELEVEL PKG_CONFIG_PATH "
-    "PYTHONHOME PYTHONPATH TMPDIR"
-).split()
+_APT_FILE = TREE / "etc/apt/apt.conf.d/99mmdebstrap"
+_PROXY_SETTING = re.compile(r"(?im)^.*::Proxy.*\n")
+# Sharing one of these would hide what the tree's programs, or a guest's, need in order to start.
+_SYSTEM_DIRECTORY = re.compile(
+    r"/(usr|usr/(lib|libexec|share)|var|var/lib|run|)"
+    r"|/(bin|boot|dev|etc|lib|lib64|proc|sbin|sys|system|run/c2lab)(/.*)?"
+    r"|/usr/(bin|sbin|lib64|lib/(modules|python3[.\d]*|x86_64-linux-gnu))(/.*)?"
+)
+# Any other variable of the caller's could end up in a build that is kept, as CXXFLAGS would.
+_NEEDED_VARIABLE = re.compile(r"C2_.*|APT_CONFIG|HOME|(?i:(https?|no)_proxy)")
+# These tell of the host's own programs and libraries.
+_HOST_VARIABLE = re.compile(
+    r"CC|CXX|(C|CPP|CXX|LD)FLAGS|LANGUAGE|LC_ALL|LD_(LIBRARY_PATH|PRELOAD)|MAKE(FLAGS|LEVEL)"
+    r"|PKG_CONFIG_PATH|PYTHON(HOME|PATH)|TMPDIR"
+)
 
 _INSTALL = """
 export DEBIAN_FRONTEND=noninteractive INITRD=No
@@ -49,18 +60,27 @@ def inside() -> bool:
     return Path("/", _MARKER).exists()
 
 
-def command(argv: Command, also_sharing: Iterable[Path] = ()) -> Command:
-    """Return a command line that runs argv in the tree, in the current directory."""
+def command(argv: Command, also_sharing: Iterable[Path] = (), for_user: bool = False) -> Command:
+    """Return a command line that runs argv in the tree, in the current directory.
+
+    The lab's own commands get only the variables that they need, and a user's all that can apply.
+    """
+    unwanted = [
+        name
+        for name in os.environ
+        if (_HOST_VARIABLE.fullmatch(name) if for_user else not _NEEDED_VARIABLE.fullmatch(name))
+    ]
+    # By name, since a value on a command line is there for all to read.
+    env = [
+        *("env", *(f"--unset={name}" for name in unwanted)),
+        *("PATH=/usr/sbin:/usr/bin:/sbin:/bin", "LANG=C.UTF-8", "PYTHONNOUSERSITE=1"),
+        f"C2_CACHE={CACHE}",
+    ]
     if inside():
-        return argv
+        return argv if for_user else [*env, *argv]
     return [
         *host.as_root(),
-        "env",
-        *(f"--unset={name}" for name in _FOREIGN_VARIABLES),
-        "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-        "LANG=C.UTF-8",
-        "PYTHONNOUSERSITE=1",
-        f"C2_CACHE={CACHE}",
+        *env,
         *("unshare", "--mount", "sh", PACKAGE / "pivot", TREE),
         *sorted({CACHE, CHECKOUT, PACKAGE, working_directory(), *also_sharing}),
         "--",
@@ -69,7 +89,7 @@ def command(argv: Command, also_sharing: Iterable[Path] = ()) -> Command:
 
 
 def is_system_directory(path: Path) -> bool:
-    return str(path) in ("/", "/usr", "/var") or path.parts[1] in _SYSTEM_DIRECTORIES
+    return bool(_SYSTEM_DIRECTORY.fullmatch(str(path)))
 
 
 def working_directory() -> Path:
@@ -87,7 +107,11 @@ def ensure() -> None:
     with once(lambda: (TREE / _MARKER).exists()) as needed:
         if needed:
             _bootstrap()
-    install(listed(PACKAGE / "packages.txt"))
+    # mmdebstrap stores the settings that it was given, and a proxy's may hold a password.
+    with once(lambda: not _PROXY_SETTING.search(_APT_FILE.read_text())) as needed:
+        if needed:
+            _APT_FILE.write_text(_PROXY_SETTING.sub("", _APT_FILE.read_text()))
+    install(_own_packages())
     with once((TREE / RDMA_CORE_SOURCE.relative_to("/")).exists) as needed:
         if needed:
             step(
@@ -112,21 +136,37 @@ def check_package_name(name: str) -> None:
 
 
 def install(packages: Collection[str], preferred_suite: str = "") -> None:
+    """Add packages, or bring back ones that have gone. None may take the place of the lab's own."""
     with once(lambda: _installed().issuperset(packages)) as needed:
         if not needed:
             return
         missing = sorted(set(packages) - _installed())
         copy_network_settings()
         options = ["--target-release", preferred_suite] if preferred_suite else []
+        # apt refuses to remove what it is asked for.
+        kept = [name.partition("/")[0] for name in sorted(_own_packages() - set(missing))]
         names = ", ".join(missing) if len(missing) < 6 else f"{len(missing)} packages"
-        step(f"installing {names}", command(["sh", "-ec", _INSTALL, "sh", *options, *missing]))
+        arguments = [*options, "--no-upgrade", *kept, *missing]
+        step(f"installing {names}", command(["sh", "-ec", _INSTALL, "sh", *arguments]))
         partial = _INSTALLED.with_suffix(".partial")
         partial.write_text("\n".join(sorted(_installed().union(missing))))
         partial.rename(_INSTALLED)
 
 
+def _own_packages() -> set[str]:
+    return listed(PACKAGE / "packages.txt")
+
+
 def _installed() -> set[str]:
-    return set(_INSTALLED.read_text().split()) if _INSTALLED.exists() else set()
+    """Return the packages whose installation has finished, and which are still there."""
+    if not _INSTALLED.exists():
+        return set()
+    present = set()
+    for entry in (TREE / "var/lib/dpkg/status").read_text(errors="replace").split("\n\n"):
+        if "\nStatus: install ok installed\n" in entry:
+            for names in re.findall(r"(?m)^(?:Package|Provides): (.*)", entry):
+                present |= {name.split()[0] for name in names.split(",")}
+    return {name for name in _INSTALLED.read_text().split() if name.partition("/")[0] in present}
 
 
 def listed(path: Path) -> set[str]:
@@ -141,20 +181,23 @@ def _bootstrap() -> None:
     if TREE.exists():
         step("removing an unfinished tree", [*root, "rm", "-rf", "--one-file-system", TREE])
     mirror = host.debian_mirror()
-    step(
-        f"making a Debian {SUITE} tree in {TREE} (once; a few minutes)",
-        [
-            *root,
-            *("mmdebstrap", "--mode=unshare", "--variant=apt", "--architectures=amd64"),
-            "--include=ca-certificates,mount",
-            "--dpkgopt=force-unsafe-io",
-            '--aptopt=APT::Sandbox::User "root"',
-            '--aptopt=Acquire::Languages "none"',
-            *(f"--aptopt={setting}" for setting in host.apt_settings()),
-            *(SUITE, TREE),
-            *([mirror] if mirror else []),
-        ],
-    )
+    with tempfile.NamedTemporaryFile("w") as settings:
+        settings.write(output(["sh", PACKAGE / "apt-settings"]))
+        settings.flush()
+        step(
+            f"making a Debian {SUITE} tree in {TREE} (once; a few minutes)",
+            [
+                *root,
+                *("mmdebstrap", "--mode=unshare", "--variant=apt", "--architectures=amd64"),
+                "--include=ca-certificates,mount",
+                "--dpkgopt=force-unsafe-io",
+                '--aptopt=APT::Sandbox::User "root"',
+                '--aptopt=Acquire::Languages "none"',
+                f"--aptopt={settings.name}",
+                *(SUITE, TREE),
+                *([mirror] if mirror else []),
+            ],
+        )
     sources = TREE / "etc/apt/sources.list"
     sources.write_text(with_backports_and_source(sources.read_text()))
     no_daemons = TREE / "usr/sbin/policy-rc.d"
