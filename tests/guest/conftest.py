@@ -6,8 +6,9 @@ import re
 
 import pytest
 
-from c2lab import GuestTimeout, Lab, LabError, Process, build, kernel, pytest_plugin
+from c2lab import GuestTimeout, Lab, Process, build, kernel, pytest_plugin
 from c2lab.steps import tail
+from c2lab.verdict import Verdict
 
 pytest.register_assert_rewrite("injection", "mpa", "probes", "storage")
 
@@ -87,10 +88,12 @@ class Labs(pytest_plugin.Labs):
     devices.
     """
 
-    def __init__(self, config):
+    def __init__(self, config, share):
         super().__init__(config)
         self._options = {name: config.getoption(name) for name in ("kernel", "cpus", "iommu")}
+        self._options["shares"] = [share]
         self._device = config.getoption("instead_of_c2")
+        self._spoilt = False
         self.leaks = ""
 
     def make(self, kind):
@@ -101,10 +104,29 @@ class Labs(pytest_plugin.Labs):
         guests = {"nodes": nodes, "memory": memory or "1G", **self._options}
         return Lab(name=name, strict=True, device=devices, emulator_options=options, **guests)
 
+    def decide(self, lab, item, status, ask_guests):
+        """Here every warning of a kernel is a failure, and not only the report of a bug."""
+        if ask_guests:
+            for guest in lab.guests:
+                guest.kill_all()
+        allowed = [*item.funcargs.get("expected_messages", EXPECTED_MESSAGES)]
+        allowed += [f"guest {each.name}'s " for each in lab.guests if each not in under_test(lab)]
+        how = {"ask_guests": ask_guests, "every_warning": True, "allow_warnings": allowed}
+        verdict = lab.decide(status, **how)
+        if ask_guests and lab.files.is_up():
+            verdict.failures += complaints(lab)
+        if not verdict.status:
+            # Most of these tests provoke findings, and those of false alarms ask for them.
+            return Verdict()
+        self._spoilt |= bool(verdict.failures)
+        return verdict
+
     def tidy(self, lab, item, failure):
         """These tests undo their own faults, which saves a boot after each."""
+        for guest in lab.guests:
+            guest.kill_all()
         leaves_traces = item.get_closest_marker("reconfigures" if failure else "ends_lab")
-        if isinstance(failure, GuestTimeout) or leaves_traces:
+        if isinstance(failure, GuestTimeout) or leaves_traces or self._spoilt:
             self.discard()
 
     def retire(self):
@@ -119,13 +141,15 @@ class Labs(pytest_plugin.Labs):
         """Every lab has the same name, so the last one's logs stay."""
         if self.lab:
             self.lab.down()
-        self.lab = None
+        self.lab, self._spoilt = None, False
+        return []
 
 
 @pytest.fixture(scope="session")
-def c2lab_labs(pytestconfig):
+def c2lab_labs(pytestconfig, tmp_path_factory):
+    """The guests share each test's tmp_path."""
     build.user_space()
-    labs = Labs(pytestconfig)
+    labs = Labs(pytestconfig, tmp_path_factory.getbasetemp())
     yield labs
     labs.retire()
     assert not labs.leaks, labs.leaks
@@ -137,19 +161,8 @@ def expected_messages():
     return list(EXPECTED_MESSAGES)
 
 
-def warnings(kernel_log):
-    """Leave out the early boot, which grumbles about the timers of a busy host."""
-    return re.findall(r"^<[0-4]>(.*)", kernel_log.rpartition("Run /init")[2], re.MULTILINE)
-
-
-def complaints(lab, expected):
-    logs = [guest.start(["busybox", "dmesg", "-c", "-r"]) for guest in under_test(lab)]
-    found = [
-        f"{guest.name}: {line}"
-        for guest, log in zip(under_test(lab), logs)
-        for line in warnings(log.wait(timeout=20).stdout)
-        if not any(message in line for message in expected)
-    ]
+def complaints(lab):
+    found = []
     status = lab.files.read_status()["guests"]
     for node in lab.config.nodes:
         log = lab.files.emulator_log(node.name)
@@ -161,19 +174,8 @@ def complaints(lab, expected):
 
 
 @pytest.fixture(autouse=True)
-def lab(c2lab, c2lab_labs, expected_messages):
-    yield c2lab
-    for guest in c2lab.guests:
-        guest.kill_all()
-    try:
-        found = complaints(c2lab, expected_messages)
-    except LabError as error:
-        found = [str(error)]
-    if found:
-        for title, text in pytest_plugin.sections(c2lab):
-            print(f"{title}:\n{text}")
-        c2lab_labs.discard()
-    assert not found, "\n".join(found)
+def lab(c2lab, expected_messages):
+    return c2lab
 
 
 @pytest.fixture

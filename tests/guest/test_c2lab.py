@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from c2lab.paths import CHECKOUT
+from dev import workloads
 from probes import c2lab, eventually
 
 
@@ -49,19 +50,51 @@ def test_run_waits_for_streams_that_do_not_block(lab):
 
 
 @pytest.mark.reconfigures
-def test_oom_killer_takes_the_command_and_not_the_agent(lab):
+def test_oom_killer_takes_the_command_and_not_the_agent(lab, expected_messages):
     """The command is smaller than the agent, and calls the OOM killer until it is taken."""
+    expected_messages.append("guest a's kernel")
     agent = lab.a.run("echo $PPID").stdout
     victim = lab.a.run("while echo f >/proc/sysrq-trigger; do sleep 0.2; done", check=False)
     assert victim.status == 128 + signal.SIGKILL
     assert lab.a.run("echo $PPID").stdout == agent
-    assert "Out of memory: Killed process" in lab.a.run(["busybox", "dmesg", "-c"]).stdout
+    assert "Out of memory: Killed process" in lab.a.run(["busybox", "dmesg"]).stdout
 
 
 def test_run_names_a_missing_program(lab):
     done = c2lab(lab, "run", "a", "--", "no-such-program", input=b"")
     assert done.returncode == 127
     assert b"no-such-program" in done.stderr
+
+
+def test_run_takes_a_script_without_an_interpreter_line(lab, tmp_path):
+    (script := tmp_path / "script").write_text('echo "[$1]"\n')
+    script.chmod(0o755)
+    assert lab.a.run([script, "two words"]).stdout == "[two words]\n"
+
+
+def test_run_refuses_a_directory_that_is_not_shared(lab):
+    done = c2lab(lab, "run", "a", "--", "pwd", input="", text=True, cwd="/usr/include")
+    assert (done.returncode, done.stdout) == (255, "")
+    assert "do not share the directory /usr/include" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "command, cwd, cause",
+    [(["true"], "README.md", "README.md: Not a directory"), (["echo", "\0"], None, "null byte")],
+)
+def test_a_command_that_cannot_start_harms_no_other(lab, command, cwd, cause):
+    bystander = lab.a.start(["cat"])
+    result = lab.a.run(command, cwd=cwd, check=False)
+    assert result.status == 126 and cause in result.stderr
+    bystander.write(b"still here\n")
+    assert bystander.read_line() == "still here"
+
+
+def test_serve_waits_for_its_own_listener(lab):
+    lab.a.serve(f"rping -s -p {workloads.unused_port()}")
+    port = workloads.unused_port()
+    lab.a.serve(f"sleep 1; exec socat -u TCP-LISTEN:{port} -")
+    assert f":{port} " in lab.a.run(["ss", "-ltn"]).stdout
 
 
 def test_run_takes_variables_and_the_callers_subdirectory(lab):

@@ -20,7 +20,7 @@ def test_echo(lab, kind, module, expected_messages, request):
     expected_messages.append("smc: ")
     port = workloads.unused_port()
     for guest in lab.guests:
-        guest.run(["modprobe", module])
+        guest.run(f"dmesg --clear; modprobe {module}")
     command = ["python3", socket_peer.__file__, kind]
     with carrying(lab, 2 * sum(socket_peer.SIZES)):
         server = lab.a.start([*command, "server", "a", "a", port])

@@ -4,6 +4,7 @@
 import os
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -38,7 +39,6 @@ def c2lab(*arguments, name="never-up"):
         ("up --nodes 3 --device c2,siw", "2 devices for 3 guests"),
         ("up --package tcpdump;id", "bad package name"),
         ("exec --nodes 1 --server true --client true", "take two guests"),
-        ("run a", "no command to run"),
         ("fault a melt", "unknown fault 'melt'"),
         ("fault a delay", "needs --milliseconds"),
         ("fault a kill --after 3", "takes no --after"),
@@ -67,12 +67,12 @@ def c2lab(*arguments, name="never-up"):
         ("exec --wait-server -- true", "needs --server"),
         ("exec --device siw --require-rdma -- true", "--require-rdma needs a c2"),
         ("exec --logs README.md -- true", "it is not a directory"),
-        ("run --user a -- id", "the lab is down"),
-        ("run a --timeout 1h1 -- id", "bad time '1h1'"),
-        ("report", "the lab is down"),
+        ("exec --daemon -- true", "needs --server"),
+        ("exec --daemon --wait-server --server true --client true", "--wait-server is not"),
+        ("up --share /usr/lib", "the system directory /usr/lib"),
+        ("up --allow-warning=", "needs a part of the warning"),
         ("trace unused.json", "the lab is down"),
         ("fault a hang", "the lab is down"),
-        ("run a -- true", "the lab is down"),
         ("capture unused.pcap", "the lab is down"),
     ],
 )
@@ -81,6 +81,52 @@ def test_bad_input_names_its_cause(arguments, cause):
     assert done.returncode == 1
     assert cause in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments, cause",
+    [
+        ("run a", "no command to run"),
+        ("run --user a -- id", "the lab is down"),
+        ("run a --timeout 1h1 -- id", "bad time '1h1'"),
+        ("run a -- true", "the lab is down"),
+        ("report", "the lab is down"),
+    ],
+)
+def test_the_labs_failure_is_not_taken_for_a_programs_or_for_findings(arguments, cause):
+    done = c2lab(*arguments.split())
+    assert done.returncode == 255 and cause in done.stderr
+
+
+@pytest.mark.parametrize("text, status", [("0.5", 0), (" 2 ", 0), ("0", 1), ("nan", 1), ("x", 1)])
+def test_patience(monkeypatch, text, status):
+    monkeypatch.setenv("C2_PATIENCE", text)
+    done = c2lab("down")
+    assert done.returncode == status and ("bad C2_PATIENCE" in done.stderr) == bool(status)
+    subprocess.run([sys.executable, "-Bc", "import c2lab"], cwd=CHECKOUT / "tools/lab", check=True)
+
+
+def test_the_cache_may_be_named_with_a_tilde(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/alice")
+    monkeypatch.setenv("C2_CACHE", "~/cache")
+    command = [sys.executable, "-Bc", "from c2lab.paths import CACHE; print(CACHE)"]
+    assert subprocess.check_output(command, cwd=CHECKOUT / "tools/lab") == b"/home/alice/cache\n"
+
+
+@pytest.mark.parametrize(
+    "options, cause",
+    [
+        ({"device": ["c2", "c2"]}, "device must be a string"),
+        ({"shuffle": "7"}, "shuffle must be a whole number or None"),
+        ({"env": ["A=1"]}, "env must be a dictionary"),
+        ({"limits": "max_sge=2"}, "limits must be a dictionary"),
+        ({"shares": None}, "shares must be a list"),
+        ({"check": "no"}, "check must be True or False"),
+    ],
+)
+def test_an_option_of_a_wrong_type_is_named(options, cause):
+    with pytest.raises(LabError, match=cause):
+        Lab(**options)
 
 
 def test_lab_name_is_a_plain_word():

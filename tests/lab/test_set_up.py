@@ -2,13 +2,16 @@
 """What the lab decides before a boot: what to build, on which system, with which accelerator."""
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
-from c2lab import Lab, LabError, accelerator, lifecycle, source, tree
+from c2lab import Lab, LabError, accelerator, evidence, lifecycle, shares, source, state, tree
+from c2lab.config import Config
 from c2lab.paths import CHECKOUT, PACKAGE
-from c2lab.steps import locked
+from c2lab.steps import locked, output
 
 
 def write(path, text=""):
@@ -49,6 +52,49 @@ def test_a_lab_that_has_its_packages_waits_for_no_installation(tmp_path, monkeyp
     monkeypatch.setattr(tree, "CACHE", tmp_path)
     with ThreadPoolExecutor(1) as pool, locked(tmp_path / "tree.lock"):
         pool.submit(tree.install, ["perftest"]).result(20)
+
+
+def test_a_package_that_has_gone_is_installed_again(tmp_path, monkeypatch):
+    entry = "Package: {}\nStatus: {}\nProvides: {}\n\n"
+    entries = [
+        entry.format("busybox-static", "deinstall ok config-files", "nothing"),
+        entry.format("mawk", "install ok installed", "awk (= 1), other"),
+    ]
+    write(tmp_path / "var/lib/dpkg/status", "".join(entries))
+    monkeypatch.setattr(tree, "TREE", tmp_path)
+    monkeypatch.setattr(tree, "_INSTALLED", write(tmp_path / "list", "busybox-static awk mawk/sid"))
+    assert tree._installed() == {"awk", "mawk/sid"}
+
+
+def test_a_build_sees_only_the_variables_that_it_needs(monkeypatch):
+    for name in "CXXFLAGS", "KCFLAGS", "CMAKE_BUILD_TYPE", "https_proxy":
+        monkeypatch.setenv(name, "the-callers")
+    command = tree.command(["env"])
+    assert "the-callers" not in str(command)
+    assert re.findall("(.*)=the-callers", output(command)) == ["https_proxy"]
+
+
+def test_the_labs_own_files_are_read_only_within_a_share(monkeypatch):
+    home = Path("/home/alice")
+    own = {"CACHE": "cache", "BUILD": "cache/build", "PACKAGE": "lab", "CHECKOUT": "lab/bundle"}
+    for name, path in own.items():
+        monkeypatch.setattr(shares, name, home / path)
+    config = Config([], directory=str(home), shares=[f"{home}/work", f"{home}/cache/mine"])
+    wanted = {"": True, "cache": False, "cache/mine": True, "lab": False}
+    assert shares.access(config) == {home / path: wanted[path] for path in wanted}
+    config = Config([], directory=f"{home}/work")
+    wanted = {"work": True, "cache/build": False, "lab/bundle": False}
+    assert shares.access(config) == {home / path: wanted[path] for path in wanted}
+
+
+def test_logs_only_add_to_a_directory(tmp_path, monkeypatch):
+    monkeypatch.setattr(state, "BUILD", tmp_path)
+    (logs := tmp_path / "logs").mkdir(0o700)
+    for name in "first", "second":
+        write((files := state.LabFiles(name)).log, name)
+        place = evidence.keep(files, logs).rpartition(" ")[2]
+        assert Path(place, "lab.log").read_text() == name
+    assert (logs / "lab.log").read_text() == "first" and logs.stat().st_mode & 0o777 == 0o700
 
 
 def test_a_users_tree_has_none_of_the_projects_own_tools():

@@ -2,33 +2,16 @@
 """'c2lab exec' with the options of a real job."""
 
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from c2lab import build
 from c2lab.paths import CHECKOUT
 
 MPIRUN = ["mpirun", "--host", "a,b,c,d"]
-
-
-@pytest.fixture
-def work(tmp_path):
-    (directory := tmp_path / "my work").mkdir()
-    return directory
-
-
-@pytest.fixture
-def job(work):
-    def run(*arguments):
-        command = [CHECKOUT / "tools/c2lab", "exec", *arguments]
-        done = subprocess.run(command, cwd=work, input="", capture_output=True, text=True)
-        print(done.stdout, done.stderr)
-        return done
-
-    return run
 
 
 @pytest.fixture
@@ -61,13 +44,6 @@ def test_a_warm_job_prints_no_step_and_a_timeout_is_124(job):
     assert (logs / "a-console.log").exists()
 
 
-@pytest.mark.parametrize("options, status", [([], 0), (["--wait-server"], 124)])
-def test_a_server_that_hangs(job, options, status):
-    done = job(*options, "--server", "rping -s -C 1; sleep 600", "--client", "rping -c -a a -C 1")
-    assert done.returncode == status
-    assert "no RDMA bytes" not in done.stderr
-
-
 def test_a_failure_keeps_logs_findings_and_core_dumps(job, work):
     done = job(
         *("--device", "roce", "--logs", "the logs", "--server", "ibv_rc_pingpong -g 0 -s 64"),
@@ -96,10 +72,31 @@ def test_mpirun_over_tcp_fails_where_rdma_is_required(job, program):
     assert "error: no RDMA bytes were moved" in done.stderr
 
 
-def test_a_hazard_fails_the_job_unless_it_is_suppressed(job):
-    program = build.USER / "gallery/forward_without_fence"
-    arguments = ["--check", "--server", program, "--client", f"{program} a"]
-    done = job(*arguments)
-    assert done.returncode == 1 and "[hazard: unfenced-read]" in done.stderr
-    done = job("--suppress", "unfenced-read", *arguments)
-    assert done.returncode == 0 and "hazard" not in done.stderr
+def test_a_background_servers_log_and_mapping_outlast_the_lab(job, work):
+    (work / "mapped").write_text("....")
+    program = "import mmap, time; f = open('mapped', 'r+b'); m = mmap.mmap(f.fileno(), 0)"
+    program += "; m[:] = b'kept'; print('ready', flush=True); time.sleep(600)"
+    script = f'python3 -c "{program}" >log & until [ -s log ]; do sleep 0.1; done'
+    assert job("--nodes", "1", "--", "sh", "-c", script).returncode == 0
+    assert ((work / "log").read_text(), (work / "mapped").read_text()) == ("ready\n", "kept")
+
+
+def test_many_shares_a_link_and_homes_outside_them(job, work):
+    shares = [work.with_name(f"share{number}") for number in range(40)]
+    for share in shares:
+        share.mkdir()
+    (link := work.with_name("link")).symlink_to(target := work / "target")
+    target.mkdir()
+    before = os.listdir("/home")
+    options = [f"--share={path}" for path in (*shares, link, "/usr/local", "/home", "/root")]
+    script = f"touch ~/own {link}/made {shares[-1]}/made; echo ~ ~root"
+    done = job(*options, "--nodes", "1", "--user", "alice", "--", "sh", "-ec", script)
+    assert (done.returncode, done.stdout) == (0, "/run/c2lab/home/alice /run/c2lab/home/root\n")
+    assert (target / "made").exists() and (shares[-1] / "made").exists()
+    assert os.listdir("/home") == before
+
+
+def test_a_package_cannot_displace_one_of_the_labs(job):
+    done = job("--package", "busybox", "--", "true")
+    assert done.returncode == 1 and "busybox-static" in done.stderr
+    assert job("--nodes", "1", "--", "true").returncode == 0

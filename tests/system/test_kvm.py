@@ -16,11 +16,13 @@ from c2lab.paths import BUILD, CACHE, CHECKOUT, TREE
 
 SECONDS = 1800
 WRITE = BUILD / "tutorial-write"
-# The inner lab's tree is the outer guest's root, and 9p cannot hold its sockets.
+# The inner lab's tree is the outer guest's root, and the build is read-only there.
 PREPARE = f"""
 modprobe --all kvm_amd tun
 mkdir -p '{TREE}'
 mount --bind / '{TREE}'
+mkdir /run/upper /run/work
+mount -t overlay -o 'lowerdir={BUILD},upperdir=/run/upper,workdir=/run/work' build '{BUILD}'
 mount -t tmpfs labs '{BUILD}/lab'
 """
 FUNCTIONS = """

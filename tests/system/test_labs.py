@@ -8,6 +8,8 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 from c2lab.guests import Guest
 from c2lab.lab import Lab
 from c2lab.paths import BUILD, CHECKOUT
@@ -29,40 +31,38 @@ cat
 """
 
 
-def test_exec_returns_the_status_of_a_failed_server(tmp_path):
+def test_exec_returns_the_status_of_a_failed_server(job, work):
     server, client = "rping -s -C 1; exit 7", "rping -c -a a -C 1 && hostname >seen"
-    command = [C2LAB, "exec", "--server", server, "--client", client]
-    with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.DEVNULL) as job:
-        assert job.wait() == 7
-    assert (tmp_path / "seen").read_text() == "b\n"
-    kept = BUILD / f"lab/exec-{job.pid}"
+    done = job("--server", server, "--client", client)
+    assert done.returncode == 7 and (work / "seen").read_text() == "b\n"
+    kept = Path(done.stderr.rpartition(" are in ")[2].strip())
     assert (kept / "a-console.log").exists() and not (kept / "run").exists()
 
 
-def test_exec_cleans_up_after_ctrl_c(tmp_path):
+@pytest.mark.parametrize("number, status", [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_lab_ends_with_exec(tmp_path, number, status):
+    earlier = set(BUILD.glob("lab/exec-*"))
     command = [C2LAB, "exec", "--server", "rping -s", "--client", "echo running; sleep 600"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as job:
         assert job.stdout.readline() == b"running\n"
-        guests = LabFiles(f"exec-{job.pid}").read_status()["guests"].values()
-        job.send_signal(signal.SIGINT)
-        assert job.wait(60) == 128 + signal.SIGINT
-    pids = [guest[name] for guest in guests for name in ("qemu_pid", "emulator_pid")]
-    assert not any(Path(f"/proc/{pid}").exists() for pid in pids)
-
-
-def test_lab_ends_when_exec_is_killed(tmp_path):
-    command = [C2LAB, "exec", "--server", "rping -s", "--client", "echo running; sleep 600"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as job:
-        assert job.stdout.readline() == b"running\n"
-        files = LabFiles(f"exec-{job.pid}")
+        (files,) = (LabFiles(path.name) for path in set(BUILD.glob("lab/exec-*")) - earlier)
         guests = files.read_status()["guests"].values()
-        job.kill()
-    deadline = time.monotonic() + 60
+        job.send_signal(number)
+        assert job.wait(60) == status
+    deadline = time.monotonic() + (60 if number == signal.SIGKILL else 0)
     while files.runtime.exists():
         assert time.monotonic() < deadline, "the lab has outlived its owner"
         time.sleep(0.1)
     pids = [guest[name] for guest in guests for name in ("qemu_pid", "emulator_pid")]
     assert not any(Path(f"/proc/{pid}").exists() for pid in pids)
+
+
+def test_two_containers_with_equal_pids_share_a_cache(tmp_path):
+    container = ["unshare", "--pid", "--fork", "--mount-proc", C2LAB, "exec", "--nodes", "1", "--"]
+    script = "touch $0; until [ -e first ] && [ -e second ]; do sleep 0.1; done"
+    commands = [[*container, "timeout", "60", "sh", "-c", script, n] for n in ("first", "second")]
+    jobs = [subprocess.Popen(each, cwd=tmp_path, stdin=subprocess.DEVNULL) for each in commands]
+    assert [job.wait() for job in jobs] == [0, 0]
 
 
 def test_memory_that_qemu_cannot_have_is_reported_in_its_words():

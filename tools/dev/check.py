@@ -169,7 +169,7 @@ STAGES = [
     _pytest("fuzzers", "the fuzzers, for 10 minutes", "tests/system/test_fuzzers.py"),
     _pytest("packages", "the Debian packages, in a clean guest", "tests/system/test_packages.py"),
     _system("system", "arm64, eight guests, a router", "builds", "labs"),
-    _system("jobs", "'c2lab exec', MPI, the Python API and the plugin", "exec", "python"),
+    _system("jobs", "'c2lab exec', the Python API and the plugin", "exec", "python", "verdict"),
     _system("root", "--root, on Debian 12 and on Debian testing", "root"),
     _system("kvm", "each kind of adapter under nested KVM", "kvm"),
     _system("install", "the GitHub action and pip, as root and as a user", "action", "install"),

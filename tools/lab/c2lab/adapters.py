@@ -23,7 +23,7 @@ def slot_socket(node: str) -> str:
     return f"{node}-slot.sock"
 
 
-def status(files: LabFiles, node: str, seconds: int = _ANSWER_SECONDS) -> Message:
+def status(files: LabFiles, node: str, seconds: float = _ANSWER_SECONDS) -> Message:
     return ask(files, node, {"command": "status"}, seconds)
 
 
@@ -36,7 +36,7 @@ def missing(node: str) -> LabError:
     return LabError(f"guest {node} has no adapter: give it one with 'c2lab fault {node} plug'")
 
 
-def ask(files: LabFiles, node: str, request: Message, seconds: int = _ANSWER_SECONDS) -> Message:
+def ask(files: LabFiles, node: str, request: Message, seconds: float = _ANSWER_SECONDS) -> Message:
     pid = _emulator_pid(files, node)
     if pid is None:
         raise missing(node)
@@ -57,7 +57,7 @@ def _emulator_pid(files: LabFiles, node: str) -> int | None:
     return lab["guests"][node]["emulator_pid"] if lab else None
 
 
-def _exchange(files: LabFiles, socket_name: str, request: Message, seconds: int) -> Message:
+def _exchange(files: LabFiles, socket_name: str, request: Message, seconds: float) -> Message:
     with files.connect(socket_name) as connection, connection.makefile("rb") as lines:
         connection.settimeout(seconds)
         try:

@@ -56,6 +56,9 @@ class Session:
     def resize(self, size: tuple[int, int]) -> None:
         self._send("resize", size=size)
 
+    def terminate(self) -> None:
+        self._send("terminate")
+
     def kill(self) -> None:
         self.killed = True
         with contextlib.suppress(OSError):

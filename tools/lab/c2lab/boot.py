@@ -10,9 +10,9 @@ from pathlib import Path
 from . import source
 from .kernel import Kernel
 from .paths import BUILD
-from .steps import locked, output
+from .steps import LabError, locked, output
 
-_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay", "rdma_ucm")
+_MODULES = "virtio_pci virtio_console 9pnet_virtio 9p virtiofs overlay rdma_ucm".split()
 _UNPACKERS = {b"\x1f\x8b": "gzip", b"\xfd7": "xz", b"\x28\xb5": "zstd"}
 # Of a bzImage: setup_sects, payload_offset and payload_length.
 _HEADER = struct.Struct("<497xB86xII")
@@ -35,11 +35,14 @@ def prepare(kernel: Kernel) -> None:
     with locked(directory.parent / "lock", quietly=True):
         if stamp.is_current([]):
             return
+        options = (kernel.headers / ".config").read_text()
+        if "\nCONFIG_VIRTIO_FS=" not in options:
+            raise LabError("the kernel lacks CONFIG_VIRTIO_FS, which the shared directories need")
         shutil.rmtree(directory, ignore_errors=True)
         modules(kernel).mkdir(parents=True)
         _unpack_modules(kernel)
         # QEMU starts an ELF kernel at its PVH entry.
-        if "\nCONFIG_PVH=y" in (kernel.headers / ".config").read_text() and not kernel.directory:
+        if "\nCONFIG_PVH=y" in options and not kernel.directory:
             bzimage = kernel.image.read_bytes()
             sectors, offset, length = _HEADER.unpack_from(bzimage)
             start = (sectors + 1) * 512 + offset

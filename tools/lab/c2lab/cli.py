@@ -10,7 +10,8 @@ import sys
 from pathlib import Path
 
 from . import build, capture, faults, findings, health, job, kernel, lifecycle, options, state
-from . import streams, trace, users
+from . import shares, streams, trace, users
+from .agent import LAB_FAILURE
 from .config import NODES, Config, Device
 from .guests import Guest
 from .paths import VERSION
@@ -57,6 +58,7 @@ def _add_lab_options(parser: argparse.ArgumentParser) -> None:
     add("--shuffle", type=int, metavar="SEED", help="vary timing as far as the specification lets")
     _add_list(parser, "--limit", "NAME=VALUE", "lower one of the adapter's limits")
     _add_suppress(parser)
+    _add_list(parser, "--allow-warning", "TEXT", "a kernel's report with this text is no failure")
 
 
 def _add_environment(parser: argparse.ArgumentParser) -> None:
@@ -90,7 +92,8 @@ def _add_job_options(parser: argparse.ArgumentParser) -> None:
     add("command", nargs=argparse.REMAINDER, help="instead of those: one command for guest a")
     _add_timeout(parser)
     _add_user(parser)
-    add("--wait-server", action="store_true", help="fail if the server does not end by itself")
+    add("--daemon", action="store_true", help="the server is not meant to end: send it SIGTERM")
+    add("--wait-server", action="store_true", help="wait longer for a server that is slow to end")
     add("--require-rdma", action="store_true", help="fail if no RDMA bytes were moved")
     add("--trace", type=Path, metavar="FILE", help="record a timeline, for Perfetto")
     add("--logs", type=Path, metavar="DIR", help="where a failure leaves logs and core dumps")
@@ -210,6 +213,7 @@ def _config(arguments: argparse.Namespace, core_dumps: bool = False) -> Config:
             shuffle=arguments.shuffle,
             limits=options.parse_limits(arguments.limit),
             suppress=arguments.suppress,
+            allow_warnings=arguments.allow_warning,
             core_dumps=core_dumps,
             emulator_options=emulator_options,
         )
@@ -240,7 +244,7 @@ def _user(arguments: argparse.Namespace) -> str | None:
 
 
 def _exec(arguments: argparse.Namespace) -> int:
-    names = ("server", "client", "wait_server", "require_rdma", "trace", "logs")
+    names = ("server", "client", "daemon", "wait_server", "require_rdma", "trace", "logs")
     work = job.Job(
         command=_command(arguments),
         user=_user(arguments),
@@ -262,7 +266,10 @@ def _run(arguments: argparse.Namespace) -> int:
     timeout, user = _timeout(arguments), _user(arguments)
     env = options.parse_environment(arguments.env)
     files = state.selected()
-    cwd = files.read_config().working_directory(Path.cwd())
+    cwd = os.getcwd()
+    if not shares.includes(config := files.read_config(), Path(cwd)):
+        remedy = f"change to {config.directory}, or start the lab with --share"
+        raise LabError(f"the guests do not share the directory {cwd}: {remedy}")
     if user:
         users.add_everywhere(files, user)
     return streams.run(files, arguments.node, command, timeout, cwd=cwd, env=env, user=user)
@@ -270,7 +277,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
 def _shell(arguments: argparse.Namespace) -> int:
     files = state.selected()
-    cwd = files.read_config().working_directory(Path.cwd())
+    cwd = os.getcwd() if shares.includes(files.read_config(), Path.cwd()) else None
     return streams.shell(files, arguments.node, cwd=cwd)
 
 
@@ -289,11 +296,13 @@ def _fault(arguments: argparse.Namespace) -> int:
 
 def _report(arguments: argparse.Namespace) -> int:
     suppress = findings.parse_kinds(arguments.suppress)
-    found = findings.collect(state.selected(), arguments.clear, suppress)
-    print(findings.to_json(found) if arguments.json else findings.to_text(found), end="")
-    if not found and not arguments.json:
+    report = findings.collect(state.selected(), arguments.clear, suppress)
+    if report.found or not report.silent:
+        print((findings.to_json if arguments.json else findings.to_text)(report.found), end="")
+    report.require_whole()
+    if not report.found and not arguments.json:
         say("no findings")
-    return 1 if found else 0
+    return 1 if report.found else 0
 
 
 def _trace(arguments: argparse.Namespace) -> int:
@@ -334,7 +343,14 @@ def _with_default_user(words: list[str]) -> list[str]:
 
 def _main() -> int:
     arguments = _parser().parse_args(_with_default_user(sys.argv[1:]))
-    status: int = arguments.action(arguments)
+    try:
+        status: int = arguments.action(arguments)
+    except (LabError, OSError) as error:
+        # For these commands, status 1 is the program's or means that there are findings.
+        if arguments.action not in (_run, _shell, _report):
+            raise
+        say(str(error))
+        return LAB_FAILURE
     return status
 
 

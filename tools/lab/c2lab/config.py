@@ -14,6 +14,8 @@ from .steps import LabError
 NODES = tuple("abcdefgh")
 BRIDGE = "br0"
 MTU = 9000
+# For a server to open its port.
+LISTEN_SECONDS = 20
 ACCELERATORS = ("auto", "kvm", "tcg")
 
 _MIN_MEMORY_MIB = 256
@@ -75,12 +77,16 @@ class Config:
     limits: list[str] = field(default_factory=list)
     # The kinds of finding that are not shown.
     suppress: list[str] = field(default_factory=list)
+    # Parts of the kernel's reports that are no failure.
+    allow_warnings: list[str] = field(default_factory=list)
     accel: str = "auto"
     # QEMU's -cpu, if not the lab's choice.
     cpu_model: str = ""
     # The user's own system, in which commands then run.
     root: str = ""
     shares: list[str] = field(default_factory=list)
+    # Other names by which the user knows shares, each with the share that it leads to.
+    links: dict[str, str] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
     core_dumps: bool = False
 
@@ -113,11 +119,6 @@ class Config:
         if name not in NODES:
             raise LabError(f"bad guest name '{name}': they are {NODES[0]} to {NODES[-1]}")
         raise LabError(f"the lab has no guest {name}: that takes --nodes {NODES.index(name) + 1}")
-
-    def working_directory(self, wish: Path) -> str:
-        """Return where a command starts that is called from a directory of the host's."""
-        shared = any(wish.is_relative_to(top) for top in (self.directory, *self.shares))
-        return str(wish) if shared else self.directory
 
     def tcp_address(self, node: Node) -> str:
         """A classic adapter keeps its RDMA address from TCP, which then needs a second subnet."""

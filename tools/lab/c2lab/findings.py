@@ -13,9 +13,9 @@ from . import adapters
 from .agent import Message
 from .paths import CHECKOUT
 from .state import LabFiles
-from .steps import LabError, say
+from .steps import PATIENCE, LabError, printable, say
 
-_ANSWER_SECONDS = 10
+_ANSWER_SECONDS = 10 * PATIENCE
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,7 @@ class Finding:
 
     def __str__(self) -> str:
         repeats = f", {self.count:,} times" if self.count > 1 else ""
-        text = re.sub(r"[^\n -~]", _visible, self.text)
-        return f"{self.node}: {text}\n   [{self.severity}: {self.kind}{repeats}]"
-
-
-def _visible(found: re.Match[str]) -> str:
-    """A guest chooses its programs' names, which must not steer the user's terminal."""
-    return found[0] if found[0].isprintable() else ascii(found[0])[1:-1]
+        return f"{self.node}: {printable(self.text)}\n   [{self.severity}: {self.kind}{repeats}]"
 
 
 def kinds() -> list[str]:
@@ -65,22 +59,39 @@ def parse_kinds(texts: Iterable[str]) -> list[str]:
     return sorted(names)
 
 
-def collect(files: LabFiles, clear: bool = False, suppress: Collection[str] = ()) -> list[Finding]:
-    """Return the lab's findings, oldest first. An adapter that cannot be asked is named."""
+@dataclass(frozen=True)
+class Report:
+    # Oldest first.
+    found: list[Finding]
+    # Each guest whose adapter could not be asked, with a sentence that says why.
+    silent: list[tuple[str, str]]
+    # The findings for which the adapters had no room.
+    dropped: int
+
+    def require_whole(self) -> None:
+        if self.silent:
+            raise LabError("\n".join(why for _, why in self.silent))
+
+
+def collect(files: LabFiles, clear: bool = False, suppress: Collection[str] = ()) -> Report:
     config = files.read_config()
-    records = {}
+    records, silent, dropped = {}, [], 0
     for node in config.emulated_nodes:
-        request = {"command": "findings", "clear": clear}
+        saved = files.last_findings(node.name)
+        answers = list(map(json.loads, saved.read_text().splitlines())) if saved.exists() else []
+        if clear:
+            saved.unlink(missing_ok=True)
         try:
-            answer = adapters.ask(files, node.name, request, _ANSWER_SECONDS)
+            request = {"command": "findings", "clear": clear}
+            answers.append(adapters.ask(files, node.name, request, _ANSWER_SECONDS))
         except LabError as error:
-            say(f"no findings from {node.name}: {error}")
-            continue
-        records[node.name] = answer["findings"]
-        if answer["dropped"]:
-            say(f"{node.name} had no room for {answer['dropped']:,} more findings")
+            silent.append((node.name, f"the findings of {node.name} are unknown: {error}"))
+        records[node.name] = [record for answer in answers for record in answer["findings"]]
+        if lost := sum(answer["dropped"] for answer in answers):
+            say(f"{node.name} had no room for {lost:,} more findings")
+            dropped += lost
     hidden = {*config.suppress, *suppress}
-    return [finding for finding in join(records) if finding.kind not in hidden]
+    return Report([each for each in join(records) if each.kind not in hidden], silent, dropped)
 
 
 def join(records: Mapping[str, Sequence[Message]]) -> list[Finding]:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from . import adapters, faults, users
 from .agent import LAB_FAILURE, Exit, Session
@@ -20,6 +20,7 @@ Protocol = Literal["rdma", "tcp"]
 TIMEOUT_SECONDS = 60
 
 _CHUNK = 65536
+_AWAIT_LISTENER = "c2lab-await-listener"
 
 
 class GuestTimeout(LabError):
@@ -43,6 +44,8 @@ class Process:
         self, files: LabFiles, node: str, command: GuestCommand, strict: bool, **options: object
     ) -> None:
         self._strict = strict
+        if not isinstance(command, str | list | tuple) or not command:
+            raise LabError(f"a command is a string or a list of arguments, not {command!r}")
         argv = ["sh", "-ec", command] if isinstance(command, str) else list(map(str, command))
         self._title = f"{node}: {command if isinstance(command, str) else shlex.join(argv)}"
         self._session = Session(files, node, argv, **options)
@@ -57,6 +60,8 @@ class Process:
 
     def write(self, data: bytes) -> None:
         """Empty data ends the input."""
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise LabError(f"a command's input is bytes, not {data!r}")
         self._session.write(data)
 
     def read(self, size: int, timeout: float = TIMEOUT_SECONDS) -> bytes:
@@ -88,6 +93,8 @@ class Process:
         return self._streams[stream].decode(errors="replace")
 
     def _await(self, condition: Callable[[], bool], timeout: float) -> None:
+        if not isinstance(timeout, int | float):
+            raise LabError(f"a timeout is a number of seconds, not {timeout!r}")
         timeout *= self.patience
         with self._changed:
             if not self._changed.wait_for(lambda: self.status is not None or condition(), timeout):
@@ -125,6 +132,8 @@ class Guest:
         user: str | int | None = None,
     ) -> Process:
         """Start a command, and leave its input open."""
+        if not isinstance(env, Mapping | None):
+            raise LabError(f"env must be a dictionary, not {env!r}")
         name = None if user is None else users.parse(str(user))
         if name:
             users.add_everywhere(self._files, name)
@@ -144,6 +153,8 @@ class Guest:
         user: str | int | None = None,
     ) -> Result:
         """Run a command to its end. With check, a status other than 0 raises LabError."""
+        if not isinstance(input, str | bytes | bytearray):
+            raise LabError(f"input must be a string or bytes, not {input!r}")
         process = self.start(command, env=env, cwd=cwd, user=user)
         if input:
             data = input.encode() if isinstance(input, str) else input
@@ -163,9 +174,14 @@ class Guest:
         user: str | int | None = None,
     ) -> Process:
         """Start a server and return once it listens on the port, or without one, on any."""
+        if protocol not in get_args(Protocol):
+            raise LabError(f"bad protocol {protocol!r}: it is 'rdma' or 'tcp'")
+        wanted: list[object] = [protocol, port]
+        if port is None:
+            listing = self._start([_AWAIT_LISTENER, "list"], lab=True)
+            wanted = ["any", listing.wait(check=True).stdout.removesuffix("\n")]
         server = self.start(command, env=env, cwd=cwd, user=user)
-        wanted: list[object] = [protocol, port] if port is not None else ["any"]
-        if self._start(["c2lab-await-listener", *wanted], lab=True).wait(check=False).status:
+        if self._start([_AWAIT_LISTENER, *wanted], lab=True).wait(check=False).status:
             where = f" on {protocol} port {port}" if port is not None else ""
             raise LabError(f"nothing listens{where} after starting {server}")
         return server

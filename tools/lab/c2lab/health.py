@@ -10,7 +10,7 @@ from .processes import is_stopped
 from .state import LabFiles
 from .steps import PATIENCE, LabError
 
-_ANSWER_SECONDS = round(10 * PATIENCE)
+_ANSWER_SECONDS = 10 * PATIENCE
 # Reading the state sends the adapter no command, so it does not count towards a fault's --after.
 _PORT_IS_ACTIVE = ["sh", "-c", "grep -qsw ACTIVE /sys/class/infiniband/*/ports/1/state"]
 _ADAPTER_PROBLEMS = {
@@ -67,6 +67,6 @@ def _check_port(files: LabFiles, node: Node, qemu_pid: int) -> None:
     try:
         status = streams.start(files, node.name, _PORT_IS_ACTIVE, lab=True).result(_ANSWER_SECONDS)
     except TimeoutError:
-        raise LabError(f"the guest has not answered in {_ANSWER_SECONDS} s") from None
+        raise LabError(f"the guest has not answered in {_ANSWER_SECONDS:g} s") from None
     if status:
         raise LabError("the guest has no active RDMA port")

@@ -2,15 +2,17 @@
 """Makes a guest's initramfs: what mounts the tree, and the files laid over it."""
 
 import json
+import math
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
-from . import boot, build
-from .config import MTU, Config, Device, Node
+from . import boot, build, shares
+from .config import LISTEN_SECONDS, MTU, Config, Device, Node
 from .kernel import Kernel
-from .paths import BUILD, CHECKOUT, PACKAGE
+from .paths import PACKAGE
+from .steps import PATIENCE
 
 # Debian's own settings turn both of Open MPI's ways to RDMA off, which leaves it TCP.
 _MPI_OVER_UCX = """pml = ucx
@@ -29,12 +31,6 @@ btl = ^uct,ofi
 _LAB_COMMANDS = ("c2lab-await-listener", "c2lab-setup")
 
 
-def shared_directories(config: Config) -> list[Path]:
-    """Return the host's directories that a guest sees, outermost first."""
-    wanted = {CHECKOUT, BUILD, *map(Path, [config.directory, *config.shares])}
-    return sorted(directory for directory in wanted if wanted.isdisjoint(directory.parents))
-
-
 def hosts(config: Config) -> str:
     lines = ["127.0.0.1 localhost", "::1 ip6-localhost"]
     for node in config.nodes:
@@ -48,17 +44,17 @@ def hosts(config: Config) -> str:
     return _lines(lines)
 
 
-def write(archive: Path, kernel: Kernel, config: Config, node: Node, logs: Path) -> None:
+def write(archive: Path, kernel: Kernel, config: Config, node: Node) -> None:
     with tempfile.TemporaryDirectory() as directory, archive.open("wb") as file:
         root = Path(directory)
         shutil.copy("/usr/bin/busybox", root)
         shutil.copy(PACKAGE / "guest/init", root)
         shutil.copytree(boot.modules(kernel), root / "modules")
-        _add_overlay(root / "overlay", kernel, config, node, logs)
+        _add_overlay(root / "overlay", kernel, config, node)
         if config.root:
             _add_common(root / "system", config, node, build.provider_stem(config))
             script = '#!/bin/sh\nexec chroot /proc/1/root "${0##*/}" "$@"\n'
-            _add(root / "system", {f"usr/local/sbin/{name}": script for name in _LAB_COMMANDS})
+            _add(root / "system", {f"usr/sbin/{name}": script for name in _LAB_COMMANDS})
         paths = sorted(root.rglob("*"))
         # Neither the umask nor the way that the lab was installed decides.
         for path in filter(lambda path: not path.is_symlink(), paths):
@@ -89,13 +85,15 @@ def _add_common(root: Path, config: Config, node: Node, provider: Path) -> None:
     _add(root, files)
 
 
-def _add_overlay(root: Path, kernel: Kernel, config: Config, node: Node, logs: Path) -> None:
+def _add_overlay(root: Path, kernel: Kernel, config: Config, node: Node) -> None:
     shutil.copytree(PACKAGE / "guest/root", root)
     _add_common(root, config, node, build.PROVIDER_STEM)
     files = {
         "etc/c2lab/directory": config.directory,
         "etc/c2lab/environment": json.dumps(config.environment),
-        "etc/c2lab/shares": _lines(list(map(str, shared_directories(config)))),
+        "etc/c2lab/shares": _lines(list(map(str, shares.outermost(config)))),
+        "etc/c2lab/links": _lines([path for link in config.links.items() for path in link]),
+        "etc/c2lab/listen-seconds": f"{math.ceil(LISTEN_SECONDS * PATIENCE)}\n",
         "etc/c2lab/network": _lines(
             [
                 f"device={node.device}",
@@ -109,8 +107,6 @@ def _add_overlay(root: Path, kernel: Kernel, config: Config, node: Node, logs: P
     if Device.CLASSIC not in config.devices:
         settings = _MPI_OVER_UCX if node.device.speaks_roce else _MPI_OVER_LIBFABRIC
         files["etc/openmpi/openmpi-mca-params.conf"] = settings
-    if config.core_dumps:
-        files["etc/c2lab/logs"] = str(logs)
     if node.device.emulated:
         files["etc/c2lab/module"] = str(build.module_path(kernel))
     _add(root, files)

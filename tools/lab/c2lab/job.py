@@ -4,27 +4,33 @@
 import concurrent.futures
 import contextlib
 import math
-import os
 import shutil
 import signal
 import sys
 import time
-from concurrent.futures import FIRST_COMPLETED, Future
+from concurrent.futures import FIRST_COMPLETED
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import adapters, evidence, findings, lifecycle, streams, trace, users
-from .config import Config
-from .state import LabFiles
+from . import adapters, evidence, lifecycle, streams, trace, users
+from .config import LISTEN_SECONDS, Config
+from .state import LabFiles, unique_name
 from .steps import PATIENCE, LabError, say
+from .streams import Running
+from .verdict import Judge, Verdict
 
-_LISTEN_SECONDS = 20 * PATIENCE
-_SERVER_END_SECONDS = 5 * PATIENCE
-_SERVER_HANG_SECONDS = 30 * PATIENCE
+_SERVER_END_SECONDS = 10 * PATIENCE
+_SLOW_SERVER_END_SECONDS = 30 * PATIENCE
 _ANSWER_SECONDS = 10
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 
-_AWAIT_ANY_LISTENER = "until c2lab-await-listener any 2>/dev/null; do :; done"
+_AWAIT_ANY_LISTENER = ["sh", "-c", "c2lab-await-listener any 2>/dev/null"]
+
+
+class _Signalled(SystemExit):
+    def __init__(self, number: int) -> None:
+        self.status = 128 + number
+        super().__init__(self.status)
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class Job:
     client: str | None = None
     user: str | None = None
     timeout: float | None = None
+    daemon: bool = False
     wait_server: bool = False
     require_rdma: bool = False
     trace: Path | None = None
@@ -49,8 +56,11 @@ class Job:
             raise LabError("give both --server and --client, or one command after --")
         if all(pair) and len(config.nodes) < 2:
             raise LabError("a server and a client take two guests")
-        if self.wait_server and self.command:
-            raise LabError("--wait-server needs --server")
+        for option, wanted in ("--daemon", self.daemon), ("--wait-server", self.wait_server):
+            if wanted and self.command:
+                raise LabError(f"{option} needs --server")
+        if self.daemon and self.wait_server:
+            raise LabError("--daemon is for a server that does not end, and --wait-server is not")
         for option, given in ("--require-rdma", self.require_rdma), ("--trace", self.trace):
             if given and not config.emulated_nodes:
                 raise LabError(f"{option} needs a c2, classic or roce device")
@@ -61,33 +71,47 @@ class Job:
 
 
 def run(config: Config, job: Job) -> int:
-    """Return the command's status; or the client's if it failed, else the server's."""
+    """Return the verdict's status."""
     job.check(config)
-    files = LabFiles(f"exec-{os.getpid()}")
-    shutil.rmtree(files.directory, ignore_errors=True)
+    files = LabFiles(unique_name("exec"))
+    logs = job.logs and job.logs.resolve()
     for number in _ENDING_SIGNALS:
         signal.signal(number, _end)
-    status = 0
+    worth_keeping = True
     try:
         lifecycle.up(files, config, owned=True)
+        judge = Judge(files, config)
         if job.user:
             users.add_everywhere(files, job.user)
         with contextlib.closing(_Run(files, job)) as programs:
             with trace.recording(files, job.trace) if job.trace else contextlib.nullcontext():
                 status = programs.finish()
             # Programs that hang still do, so their QPs are there to be seen.
-            status = _judge(files, config, job, status)
-        return status
-    except LabError:
-        status = 1
-        raise
+            verdict = _decide(judge, status)
+            if not verdict.status and config.emulated_nodes and not _moved_bytes(files, config):
+                if job.require_rdma:
+                    verdict.failures.append("error: no RDMA bytes were moved")
+                else:
+                    say("warning: no RDMA bytes were moved")
+            print(verdict, end="", file=sys.stderr, flush=True)
+            if worth_keeping := verdict != Verdict():
+                evidence.write(files, verdict)
+        return verdict.status
     finally:
         _ignore_signals()
         lifecycle.down(files)
-        if status and files.log.exists():
-            say(evidence.keep(files, job.logs))
+        if worth_keeping and files.log.exists():
+            say(evidence.keep(files, logs))
         else:
             shutil.rmtree(files.directory, ignore_errors=True)
+
+
+def _decide(judge: Judge, status: int) -> Verdict:
+    """A job that has failed, or is told to end, does not wait for a guest that may hang."""
+    try:
+        return judge.decide(status, ask_guests=not status)
+    except _Signalled as end:
+        return judge.decide(status or end.status, ask_guests=False)
 
 
 class _Run:
@@ -95,13 +119,14 @@ class _Run:
         self._files = files
         self._job = job
         self._deadline = time.monotonic() + (job.timeout or math.inf)
-        self._commands: list[Future[int]] = []
+        self._commands: list[Running] = []
 
     def close(self) -> None:
         for command in self._commands:
             command.cancel()
 
     def finish(self) -> int:
+        """Return the command's status; or the client's if it failed, else the server's."""
         try:
             if self._job.command:
                 return self._result(self._start("a", self._job.command, with_input=True))
@@ -109,39 +134,57 @@ class _Run:
         except TimeoutError:
             say(f"timed out after {self._job.timeout:g} s")
             return streams.TIMED_OUT
+        except _Signalled as end:
+            say(f"ended by {signal.Signals(end.status - 128).name}")
+            return end.status
 
     def _converse(self, server: str, client: str) -> int:
-        served = self._start("a", ["sh", "-c", server])
-        listening = streams.start(self._files, "a", ["sh", "-c", _AWAIT_ANY_LISTENER], lab=True)
-        if not self._wait([served, listening], _LISTEN_SECONDS):
-            seconds = f"{_LISTEN_SECONDS:g} s"
+        served = self._start("a", ["sh", "-ec", server])
+        listening = streams.start(self._files, "a", _AWAIT_ANY_LISTENER, lab=True)
+        self._wait([served, listening], math.inf)
+        if not listening.cancel() and listening.result() and not served.done():
+            seconds = f"{LISTEN_SECONDS * PATIENCE:g} s"
             say(f"the server has opened no port in {seconds}; starting the client anyway")
-        listening.cancel()
         if served.done() and served.result():
             say(f"the server ended with status {served.result()} before the client began")
             return served.result()
-        status = self._result(self._start("b", ["sh", "-c", client], with_input=True))
-        if self._job.wait_server and not status:
-            if self._wait([served], math.inf if self._job.timeout else _SERVER_HANG_SECONDS):
-                return served.result()
-            say(f"the server hangs: it has outlasted the client by {_SERVER_HANG_SECONDS:g} s")
-            return streams.TIMED_OUT
-        # The time limit is not for a server that is to be ended anyway.
-        if not concurrent.futures.wait([served], _SERVER_END_SECONDS).done:
-            say("the server still runs; ending it")
+        status = self._result(self._start("b", ["sh", "-ec", client], with_input=True))
+        if status:
+            # The server may have something to say about it.
+            concurrent.futures.wait([served], _SERVER_END_SECONDS / 2)
             return status
-        return status or served.result()
+        return self._end_daemon(served) if self._job.daemon else self._await_server(served)
 
-    def _start(self, node: str, argv: list[str], with_input: bool = False) -> Future[int]:
+    def _await_server(self, served: Running) -> int:
+        seconds = _SERVER_END_SECONDS
+        if self._job.wait_server:
+            seconds = math.inf if self._job.timeout else _SLOW_SERVER_END_SECONDS
+        if self._wait([served], seconds):
+            return served.result()
+        say(
+            f"the server hangs: it has outlasted the client by {seconds:g} s. Give --daemon if it "
+            "is not meant to end, or --wait-server with a --timeout if it is slow"
+        )
+        return streams.TIMED_OUT
+
+    def _end_daemon(self, served: Running) -> int:
+        """It may be failing of the client's last request. How it takes SIGTERM does not count."""
+        if concurrent.futures.wait([served], _SERVER_END_SECONDS / 10).done:
+            return served.result()
+        served.terminate()
+        concurrent.futures.wait([served], _SERVER_END_SECONDS)
+        return 0
+
+    def _start(self, node: str, argv: list[str], with_input: bool = False) -> Running:
         command = streams.start(self._files, node, argv, with_input, user=self._job.user)
         self._commands.append(command)
         return command
 
-    def _result(self, command: Future[int]) -> int:
+    def _result(self, command: Running) -> int:
         self._wait([command], math.inf)
         return command.result()
 
-    def _wait(self, commands: list[Future[int]], seconds: float) -> bool:
+    def _wait(self, commands: list[Running], seconds: float) -> bool:
         """Return whether one of them has ended. Raise TimeoutError when the job's time is up."""
         left = self._deadline - time.monotonic()
         limit = min(seconds, left)
@@ -151,24 +194,6 @@ class _Run:
         if not done and left <= seconds:
             raise TimeoutError
         return bool(done)
-
-
-def _judge(files: LabFiles, config: Config, job: Job, status: int) -> int:
-    if not files.is_up():
-        return status
-    found = findings.collect(files) if status or config.check else []
-    hazards = config.check and any(finding.severity == "hazard" for finding in found)
-    if status or hazards:
-        print(findings.to_text(found), end="", file=sys.stderr, flush=True)
-    if hazards and not status:
-        say("the programs succeeded, but --check found a hazard; --suppress KIND hides a kind")
-        status = 1
-    if not status and config.emulated_nodes and not _moved_bytes(files, config):
-        say(f"{'error' if job.require_rdma else 'warning'}: no RDMA bytes were moved")
-        status = int(job.require_rdma)
-    if status:
-        evidence.write(files, found)
-    return status
 
 
 def _moved_bytes(files: LabFiles, config: Config) -> bool:
@@ -182,7 +207,7 @@ def _moved_bytes(files: LabFiles, config: Config) -> bool:
 
 def _end(number: int, _: object) -> None:
     _ignore_signals()
-    raise SystemExit(128 + number)
+    raise _Signalled(number)
 
 
 def _ignore_signals() -> None:

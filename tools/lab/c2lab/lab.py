@@ -2,22 +2,20 @@
 """A whole lab, from Python."""
 
 import contextlib
-import itertools
-import os
 import shutil
+import sys
 import time
 from pathlib import Path
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
 
 from . import adapters, evidence, faults, findings, health, lifecycle, trace
 from .agent import Message
 from .findings import Finding
 from .guests import Guest
 from .options import Options, configure
-from .state import LabFiles
+from .state import LabFiles, unique_name
 from .steps import PATIENCE, LabError, say
-
-_numbers = itertools.count(1)
+from .verdict import Judge, Verdict
 
 _SETTLE_SECONDS = 3 * PATIENCE
 # What ends each fault that can be ended. An empty remedy is for one that leaves nothing behind.
@@ -35,11 +33,14 @@ class Lab:
         self, *, name: str | None = None, strict: bool = False, **options: Unpack[Options]
     ) -> None:
         """With a name, C2_LAB finds the lab. If strict, a command that fails raises LabError."""
-        self.files = LabFiles(name or f"python-{os.getpid()}-{next(_numbers)}")
+        self.files = LabFiles(name or unique_name("python"))
         self.config = configure(options)
         self.guests = [Guest(self.files, node.name, strict) for node in self.config.nodes]
         self._named = bool(name)
         self._checks_changed = False
+        self._judge = Judge(self.files, self.config)
+        # Whether down() has ended the lab, which is then no failure.
+        self._ended = False
 
     def __enter__(self) -> Self:
         try:
@@ -50,11 +51,18 @@ class Lab:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        self.down()
-        if not self._named and failure:
-            say(evidence.keep(self.files))
-        elif not self._named:
-            shutil.rmtree(self.files.directory, ignore_errors=True)
+        verdict = Verdict(program_status=1)
+        try:
+            verdict = self.decide(int(bool(failure)), ask_guests=not failure)
+            if verdict != Verdict():
+                evidence.write(self.files, verdict)
+        finally:
+            self.down()
+            if verdict != Verdict():
+                say(evidence.keep(self.files))
+            elif not self._named:
+                shutil.rmtree(self.files.directory, ignore_errors=True)
+        _announce(verdict)
 
     def __getitem__(self, name: str) -> Guest:
         return self.guests[self.config.node(name).number - 1]
@@ -93,9 +101,20 @@ class Lab:
 
     def up(self, owned: bool = False) -> None:
         """Return when RDMA works. An owned lab ends when this process does."""
-        lifecycle.up(self.files, self.config, owned)
+        if lifecycle.up(self.files, self.config, owned):
+            self._judge = Judge(self.files, self.config)
+        self._ended = False
+
+    def decide(self, status: int, **how: Any) -> Verdict:
+        """The options are those of Judge.decide()."""
+        return Verdict(status) if self._ended else self._judge.decide(status, **how)
+
+    def verify(self) -> None:
+        """Raise LabError if something has gone wrong since the boot, or since the last call."""
+        _announce(self._judge.decide())
 
     def down(self) -> None:
+        self._ended = True
         lifecycle.down(self.files)
 
     def status(self) -> Message:
@@ -103,12 +122,16 @@ class Lab:
         return health.report(self.files)
 
     def findings(self, clear: bool = False) -> list[Finding]:
-        """As 'c2lab report'."""
-        return findings.collect(self.files, clear)
+        """As 'c2lab report'. The caller takes the errors, and with clear the hazards too."""
+        report = findings.collect(self.files, clear)
+        report.require_whole()
+        self._judge.take(each for each in report.found if each.severity == "error")
+        return report.found
 
     def set_checks(self, check: bool = False, shuffle: int | None = None) -> None:
         """Change --check and --shuffle without a boot, for programs that start afterwards."""
         self._checks_changed = True
+        self._judge.check = check
         request = {"command": "checks", "check": check, "shuffle": shuffle}
         for node in self.config.emulated_nodes:
             adapters.ask(self.files, node.name, request)
@@ -155,3 +178,9 @@ class Lab:
             guest.fault(remedy)
         guest.injected.clear()
         return True
+
+
+def _announce(verdict: Verdict) -> None:
+    if verdict.failures and not verdict.program_status:
+        raise LabError(f"something went wrong in the lab:\n{verdict}".rstrip())
+    print(verdict, end="", file=sys.stderr, flush=True)

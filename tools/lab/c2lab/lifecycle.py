@@ -6,6 +6,8 @@ import fcntl
 import os
 import shutil
 import signal
+import socket
+import struct
 import subprocess
 import time
 from pathlib import Path
@@ -13,7 +15,7 @@ from pathlib import Path
 from . import accelerator, build, health, host, kernel, tree
 from .config import Config
 from .paths import BUILD, PACKAGE
-from .state import LabFiles
+from .state import STOP_SOCKET, LabFiles
 from .steps import PATIENCE, LabError, locked, say, tail
 
 # To a guest
@@ -24,10 +26,11 @@ _STOP_SECONDS = 10
 _RECOVERY_SECONDS = 15
 _RECOVERY_POLL_SECONDS = 0.5
 _POLL_SECONDS = 0.02
+_UCRED = struct.Struct("iII")
 
 
-def up(files: LabFiles, config: Config, owned: bool = False) -> None:
-    """Keep a lab that is sound and as asked for; replace any other.
+def up(files: LabFiles, config: Config, owned: bool = False) -> bool:
+    """Keep a lab that is sound and as asked for; replace any other. Return whether it is new.
 
     An owned lab ends when this process does, even if that is killed.
     """
@@ -38,11 +41,12 @@ def up(files: LabFiles, config: Config, owned: bool = False) -> None:
     with locked(files.command_lock):
         if _is_as_asked(files, config, products) and becomes_sound(files, config):
             say("the lab is already up")
-            return
+            return False
         _stop(files)
         say("booting " + ", ".join(f"{node.name} ({node.device})" for node in config.nodes))
         _boot_somehow(files, config, products, chosen, owned)
     say("the lab is up")
+    return True
 
 
 def _boot_somehow(files: LabFiles, config: Config, products: str, chosen: str, owned: bool) -> None:
@@ -153,14 +157,15 @@ def becomes_sound(files: LabFiles, config: Config) -> bool:
 
 
 def _start(files: LabFiles, config: Config, products: str, chosen: str, owned: bool) -> None:
-    for pattern in ("*.log", "*.core", "findings.*"):
+    for pattern in ("*.log", "*.core", "*.txt", "findings.json"):
         for earlier in files.directory.glob(pattern):
             earlier.unlink()
     files.runtime.mkdir(mode=0o700)
+    files.cores.mkdir(exist_ok=True)
     files.config.write_text(config.to_json())
     files.products.write_text(products)
     command = [
-        *("unshare", "--net", "env", f"PYTHONPATH={_import_directory()}"),
+        *("unshare", "--net", "--mount", "env", f"PYTHONPATH={_import_directory()}"),
         *("python3", "-B", "-P", "-m", "c2lab.supervisor", files.name, chosen),
     ]
     sharing = [*kernel.find(config.kernel).host_directories, *config.host_directories]
@@ -174,7 +179,7 @@ def _start(files: LabFiles, config: Config, products: str, chosen: str, owned: b
             opened.callback(os.close, owner)
             descriptors.append(owner)
             command.append(str(owner))
-        supervisor = subprocess.Popen(
+        subprocess.Popen(
             tree.command(command, sharing),
             stdin=subprocess.DEVNULL,
             stdout=output,
@@ -182,7 +187,6 @@ def _start(files: LabFiles, config: Config, products: str, chosen: str, owned: b
             pass_fds=descriptors,
             start_new_session=True,
         )
-        files.pid.write_text(str(supervisor.pid))
 
 
 def _import_directory() -> Path:
@@ -226,14 +230,32 @@ def _check_setup(files: LabFiles) -> None:
 
 
 def _stop(files: LabFiles) -> None:
-    for request in (signal.SIGTERM, signal.SIGKILL):
-        if files.is_up():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(int(files.pid.read_text()), request)
+    supervisor = None
+    for forced in False, True:
+        if forced and files.is_up() and supervisor:
+            os.kill(supervisor, signal.SIGKILL)
         deadline = time.monotonic() + _STOP_SECONDS
         while files.is_up() and time.monotonic() < deadline:
+            supervisor = _ask_to_stop(files) if supervisor is None else supervisor
             time.sleep(_POLL_SECONDS)
     if files.is_up():
-        raise LabError(f"the lab's process {files.pid.read_text()} does not end")
-    if files.runtime.exists():
-        shutil.rmtree(files.runtime)
+        raise LabError(f"the lab does not end: kill the process that has {files.alive} open")
+    for core in core_dumps(files):
+        core.rename(files.directory / core.name)
+    for directory in files.runtime, files.cores:
+        if directory.exists():
+            shutil.rmtree(directory)
+
+
+def _ask_to_stop(files: LabFiles) -> int | None:
+    """Return the supervisor's PID, or 0 if it is in another container. None: it is starting."""
+    with contextlib.suppress(LabError, FileNotFoundError), files.connect(STOP_SOCKET) as connection:
+        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size)
+        return int(_UCRED.unpack(credentials)[0])
+    return None
+
+
+def core_dumps(files: LabFiles) -> list[Path]:
+    """The guests write to that directory, so only plain files count."""
+    found = sorted(files.cores.glob("*.core"))
+    return [path for path in found if path.is_file() and not path.is_symlink()]

@@ -3,16 +3,27 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TypedDict
+from types import UnionType
+from typing import Any, TypedDict, get_args, get_origin
 
 from . import findings, kernel, system, tree
 from .config import ACCELERATORS, Config, parse_devices, parse_memory
-from .steps import LabError
+from .steps import LabError, read_patience
 
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 _MAX_SECONDS = 365 * 24 * 3600
+# For each type in Options, what is taken for it and the words for that.
+_TYPES: dict[object, tuple[type | UnionType, str]] = {
+    str: (str, "a string"),
+    int: (int, "a whole number"),
+    bool: (int | None, "True or False"),
+    Path: (os.PathLike, "a path"),
+    type(None): (type(None), "None"),
+    Sequence: (Collection | os.PathLike, "a list"),
+    Mapping: (Mapping, "a dictionary"),
+}
 
 
 class Options(TypedDict, total=False):
@@ -20,7 +31,7 @@ class Options(TypedDict, total=False):
 
     device: str
     nodes: int
-    kernel: str
+    kernel: str | Path
     cpus: int
     memory: str | int
     iommu: bool
@@ -33,7 +44,8 @@ class Options(TypedDict, total=False):
     shuffle: int | None
     limits: Mapping[str, int | str]
     suppress: Sequence[str]
-    directory: str | Path
+    allow_warnings: Sequence[str]
+    directory: str | Path | None
     core_dumps: bool
     cpu_model: str
     emulator_options: Sequence[str]
@@ -41,30 +53,31 @@ class Options(TypedDict, total=False):
 
 
 def configure(options: Options) -> Config:
-    for name in options.keys() - Options.__annotations__.keys():
-        raise LabError(f"unknown option '{name}': choose from {', '.join(Options.__annotations__)}")
+    read_patience()
     for name, value in options.items():
-        if name in ("nodes", "cpus") and not isinstance(value, int):
-            raise LabError(f"{name} must be a whole number, not {value!r}")
+        _check_type(name, value)
+    shares = _several(options.get("shares", []))
     root, directory = options.get("root"), options.get("directory")
     config = Config(
         devices=parse_devices(options.get("device", "c2"), options.get("nodes", 2)),
         directory=str(_share(directory) if directory else tree.working_directory()),
-        kernel=kernel.parse(options.get("kernel", kernel.DEFAULT)),
+        kernel=kernel.parse(str(options.get("kernel", kernel.DEFAULT))),
         cpus=options.get("cpus", 1),
         memory_mib=parse_memory(str(options.get("memory", "1G"))),
         iommu=options.get("iommu", False),
         packages=sorted(set(_several(options.get("packages", [])))),
-        emulator_options=list(options.get("emulator_options", [])),
-        emulators=dict(options.get("emulators", {})),
+        emulator_options=_several(options.get("emulator_options", [])),
+        emulators={node: str(path) for node, path in options.get("emulators", {}).items()},
         check=options.get("check", False),
         shuffle=options.get("shuffle"),
         limits=[f"{name}={value}" for name, value in options.get("limits", {}).items()],
         suppress=findings.parse_kinds(_several(options.get("suppress", []))),
+        allow_warnings=_several(options.get("allow_warnings", [])),
         accel=options.get("accel", "auto").lower(),
         cpu_model=options.get("cpu_model", ""),
         root=str(_share(root, "--root")) if root else "",
-        shares=sorted({str(_share(path)) for path in _several(options.get("shares", []))}),
+        shares=sorted({str(_share(path)) for path in shares}),
+        links=_links([directory or _logical_directory(), *shares]),
         environment={name: str(value) for name, value in options.get("env", {}).items()},
         core_dumps=options.get("core_dumps", False),
     )
@@ -72,9 +85,21 @@ def configure(options: Options) -> Config:
     return config
 
 
+def _check_type(name: str, value: object) -> None:
+    if name not in Options.__annotations__:
+        raise LabError(f"unknown option '{name}': choose from {', '.join(Options.__annotations__)}")
+    hint: Any = Options.__annotations__[name]
+    kinds = get_args(hint) if isinstance(hint, UnionType) else (get_origin(hint) or hint,)
+    if not any(isinstance(value, _TYPES[kind][0]) for kind in kinds):
+        wanted = " or ".join(_TYPES[kind][1] for kind in kinds)
+        raise LabError(f"{name} must be {wanted}, not {value!r}")
+
+
 def _check(config: Config) -> None:
     for name in config.packages:
         tree.check_package_name(name)
+    if "" in config.allow_warnings:
+        raise LabError("--allow-warning needs a part of the warning, and got an empty text")
     if not 1 <= config.cpus <= 255:
         raise LabError(f"--cpus must be from 1 to 255, not {config.cpus}")
     if not 0 <= (config.shuffle or 0) < 1 << 64:
@@ -105,6 +130,22 @@ def _share(text: str | Path, what: str = "share") -> Path:
     if "\n" in str(path):
         raise LabError(f"cannot {verb} {str(path)!r}: its name has a line break")
     return path
+
+
+def _logical_directory() -> Path:
+    """Return the current directory as the shell names it."""
+    named = Path(os.environ.get("PWD", ""))
+    return named if named.resolve() == Path.cwd() else Path.cwd()
+
+
+def _links(names: Iterable[str | Path]) -> dict[str, str]:
+    """Return those names of shares that lead through a symbolic link, each with its share."""
+    paths = [Path(os.path.abspath(os.path.expanduser(name))) for name in names]
+    return {
+        str(path): str(path.resolve())
+        for path in paths
+        if path != path.resolve() and "\n" not in str(path)
+    }
 
 
 def parse_limits(texts: Iterable[str]) -> dict[str, int | str]:

@@ -2,6 +2,7 @@
 """The c2lab fixture and marker. Documentation/python.md describes them."""
 
 import contextlib
+import dataclasses
 import itertools
 import os
 import shutil
@@ -10,17 +11,21 @@ from typing import Any
 
 import pytest
 
-from . import evidence, findings, tree
+from . import evidence, findings, lifecycle, tree
 from .guests import GuestTimeout
 from .lab import Lab
+from .state import unique_name
 from .steps import LabError, tail
+from .verdict import Verdict
 
 Kind = dict[str, Any]
 
-_LAB = pytest.StashKey[Lab]()
+_LABS = pytest.StashKey["Labs"]()
 _FAILURE = pytest.StashKey[BaseException]()
-_KEPT = pytest.StashKey[list[str]]()
+_SECTIONS = pytest.StashKey[list[tuple[str, str]]]()
 _LOG_LINES = 30
+# The titles of sections that the summary repeats. Under xdist, only reports reach it.
+_NOTES, _WHEREABOUTS = "c2lab notes", "c2lab logs"
 
 
 class Labs:
@@ -31,8 +36,7 @@ class Labs:
         self._config = config
         self._kind: str | None = None
         self._broken: set[str] = set()
-        self._numbers = itertools.count(1)
-        self._has_failed = False
+        self._worth_keeping = False
 
     def get(self, kind: Kind) -> Lab:
         key = _key(kind)
@@ -43,11 +47,10 @@ class Labs:
             self.lab = self.make(kind)
             try:
                 self.lab.up(owned=True)
-            except LabError:
+            except LabError as error:
                 self._broken.add(key)
-                self._has_failed = True
-                self.discard()
-                raise
+                self._worth_keeping = True
+                raise LabError("\n".join([str(error), *self.discard()])) from None
             self._kind = key
         return self.lab
 
@@ -55,17 +58,30 @@ class Labs:
         top = self._config.rootpath
         shares = kind.get("shares", [])
         usual: Kind = {
-            "name": f"pytest-{os.getpid()}-{next(self._numbers)}",
+            "name": unique_name("pytest"),
             "directory": self._config.invocation_params.dir,
             "core_dumps": True,
         }
-        shares = [shares] if isinstance(shares, str | os.PathLike) else list(shares)
-        shares += [] if tree.is_system_directory(top) else [top]
+        shares = [shares] if isinstance(shares, str | os.PathLike) else shares
+        if isinstance(shares, list | tuple | set) and not tree.is_system_directory(top):
+            shares = [*shares, top]
         return Lab(**usual | kind | {"shares": shares})
+
+    def decide(self, lab: Lab, item: pytest.Item, status: int, ask_guests: bool) -> Verdict:
+        return lab.decide(status, ask_guests=ask_guests)
+
+    def review(self, lab: Lab, item: pytest.Item, status: int, ask_guests: bool) -> Verdict:
+        """Reach a verdict on a test so far, and keep the evidence."""
+        verdict = self.decide(lab, item, status, ask_guests)
+        if verdict != Verdict():
+            self._worth_keeping = True
+            evidence.write(lab.files, verdict)
+        if verdict.status:
+            item.stash.setdefault(_FAILURE, LabError(str(verdict)))
+        return verdict
 
     def tidy(self, lab: Lab, item: pytest.Item, failure: BaseException | None) -> None:
         """Make the lab fit for the next test, or end it."""
-        self._has_failed |= failure is not None
         if isinstance(failure, GuestTimeout) or not lab.restore():
             self.discard()
 
@@ -73,15 +89,18 @@ class Labs:
         """End a lab that is no longer needed."""
         self.discard()
 
-    def discard(self) -> None:
+    def discard(self) -> list[str]:
+        """Return words for where the lab's files are kept, if they are."""
+        kept = []
         if self.lab:
             self.lab.down()
-            if not self._has_failed:
+            if not self._worth_keeping:
                 shutil.rmtree(self.lab.files.directory, ignore_errors=True)
             elif self.lab.files.directory.exists():
-                self._config.stash.setdefault(_KEPT, []).append(evidence.keep(self.lab.files))
+                kept.append(evidence.keep(self.lab.files))
         self._kind = self.lab = None
-        self._has_failed = False
+        self._worth_keeping = False
+        return kept
 
 
 def _kind(item: pytest.Item) -> Kind:
@@ -132,9 +151,16 @@ def c2lab(c2lab_labs: Labs, request: pytest.FixtureRequest) -> Iterator[Lab]:
         lab.findings(clear=True)
     except LabError as error:
         raise pytest.fail.Exception(f"c2lab: {error}", pytrace=False) from None
-    item.stash[_LAB] = lab
+    item.stash[_LABS] = c2lab_labs
     yield lab
+    del item.stash[_LABS]
+    failure = item.stash.get(_FAILURE, None)
+    # The test's other fixtures have ended now, and may have done harm too.
+    verdict = c2lab_labs.review(lab, item, 0, ask_guests=not failure)
+    item.stash[_SECTIONS] = _sections(lab, verdict)
     c2lab_labs.tidy(lab, item, item.stash.get(_FAILURE, None))
+    if verdict.status:
+        pytest.fail(str(verdict).rstrip(), pytrace=False)
 
 
 # Debian 12's pytest has only this older form of wrapper.
@@ -143,27 +169,31 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, Any, None]:
     report = (yield).get_result()
-    lab = item.stash.get(_LAB, None)
-    if not lab or call.when == "teardown" or not lab.files.is_up():
+    if call.when == "teardown":
+        report.sections += item.stash.get(_SECTIONS, [])
+    labs = item.stash.get(_LABS, None)
+    if not labs or not labs.lab or not (call.when == "call" or report.failed):
         return
-    if call.excinfo:
-        if report.failed or call.excinfo.errisinstance(GuestTimeout):
-            item.stash[_FAILURE] = call.excinfo.value
-    elif call.when == "call" and lab.config.check and report.passed:
-        if hazards := [finding for finding in lab.findings() if finding.severity == "hazard"]:
-            report.outcome = "failed"
-            report.longrepr = f"c2lab found a hazard: {hazards[0].kind}"
-            item.stash[_FAILURE] = LabError(report.longrepr)
-    if report.failed:
-        report.sections += sections(lab)
+    if call.excinfo and (report.failed or call.excinfo.errisinstance(GuestTimeout)):
+        item.stash[_FAILURE] = call.excinfo.value
+    verdict = labs.review(labs.lab, item, int(report.failed), ask_guests=False)
+    # A test that is expected to fail may well do so with findings.
+    if verdict.status and not report.failed and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = "\n".join(f"c2lab: {failure}" for failure in verdict.failures)
+    report.sections += _sections(labs.lab, verdict)
 
 
-def sections(lab: Lab) -> list[tuple[str, str]]:
-    """Return the findings and the ends of the logs, each with a title."""
-    found = lab.findings() if lab.files.is_up() else []
-    with (lab.files.directory / "findings.txt").open("a") as file:
-        file.write(findings.to_text(found))
-    shown = [("c2lab findings", findings.to_text(found).rstrip() or "There are none.")]
+def _sections(lab: Lab, verdict: Verdict) -> list[tuple[str, str]]:
+    """Return what a report shows of a verdict, each part with a title."""
+    if verdict == Verdict():
+        return []
+    place = evidence.whereabouts(lab.files.directory, len(lifecycle.core_dumps(lab.files)))
+    if not verdict.status:
+        return [(_NOTES, str(verdict).rstrip()), (_WHEREABOUTS, place)]
+    found = findings.collect(lab.files).found if lab.files.is_up() else []
+    text = str(dataclasses.replace(verdict, findings=found)).rstrip()
+    shown = [("c2lab findings", text or "There are none.")]
     logs = [lab.files.log]
     for node in lab.config.nodes:
         logs += [lab.files.console_log(node.name), lab.files.emulator_log(node.name)]
@@ -171,9 +201,17 @@ def sections(lab: Lab) -> list[tuple[str, str]]:
         with contextlib.suppress(FileNotFoundError):
             if text := tail(log, _LOG_LINES):
                 shown.append((f"c2lab {log.name}", text))
-    return shown
+    return [*shown, (_WHEREABOUTS, place)]
 
 
-def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    for line in config.stash.get(_KEPT, []):
-        terminalreporter.write_line(f"c2lab: {line}")
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    """pytest shows no section of a test that has passed."""
+    places = {}
+    for report in itertools.chain(*terminalreporter.stats.values()):
+        for title, text in getattr(report, "sections", ()):
+            if title == _NOTES:
+                terminalreporter.write_line(f"c2lab: in {report.nodeid}:\n{text}")
+            elif title == _WHEREABOUTS:
+                places[text.partition(" are in ")[2]] = text
+    for text in places.values():
+        terminalreporter.write_line(f"c2lab: {text}")

@@ -11,14 +11,14 @@ from pathlib import Path
 
 from . import boot
 from .config import Config, Node
-from .initramfs import shared_directories
 from .kernel import Kernel
 from .paths import TREE
 from .steps import PATIENCE
 
-# Debian's init_on_alloc would take a fifth of a guest's time in bulk I/O under TCG.
+# Debian's init_on_alloc would take a fifth of a guest's time in bulk I/O under TCG. The console
+# gets warnings only from init on, since the early boot grumbles about the timers of a busy host.
 _KERNEL_ARGUMENTS = (
-    "console=ttyS0 loglevel=5 panic=-1 net.ifnames=0 mitigations=off no_timer_check tsc=reliable "
+    "console=ttyS0 loglevel=4 panic=-1 net.ifnames=0 mitigations=off no_timer_check tsc=reliable "
     "cryptomgr.notests log_buf_len=4M init_on_alloc=0"
 )
 # Linux leaves an HPET ticking, which would wake QEMU 250 times a second.
@@ -63,6 +63,10 @@ class Machine:
     def adapter_socket(self) -> Path:
         return Path(f"{self.node.name}-c2emu.sock")
 
+    @property
+    def file_server_socket(self) -> Path:
+        return Path(f"{self.node.name}-shares.sock")
+
     def adapter_device(self, slot: int) -> dict[str, object]:
         return {
             "driver": "vfio-user-pci",
@@ -84,6 +88,8 @@ class Machine:
             *("-chardev", f"socket,id=agent,path={self.agent_socket},server=on,wait=off"),
             *("-device", "virtio-serial-pci,max_ports=2"),
             *("-device", "virtserialport,chardev=agent,id=agent"),
+            *("-chardev", f"socket,id=shares,path={self.file_server_socket}"),
+            *("-device", "vhost-user-fs-pci,chardev=shares,tag=shares"),
             *self._network(),
         ]
 
@@ -106,7 +112,7 @@ class Machine:
         memory = f"{self.config.memory_mib}M"
         iommu = ["intel_iommu=on"] if self.config.iommu else []
         cpu = self.config.cpu_model or _CPU[accelerator]
-        command = [
+        return [
             *("qemu-system-x86_64", "-name", self.node.name, "-nodefaults", "-display", "none"),
             *("-machine", _MACHINE),
             *("-accel", accelerator, "-cpu", cpu, "-smp", str(self.config.cpus)),
@@ -114,13 +120,9 @@ class Machine:
             *(["-device", _IOMMU] if self.config.iommu else []),
             *("-kernel", str(boot.image(self.kernel)), "-initrd", str(self.initramfs)),
             *("-append", " ".join([kernel_arguments, *_clock_argument(), *iommu])),
-            *_share("tree", TREE, "readonly=on"),
+            *_system("tree", TREE),
+            *(_system("system", Path(self.config.root)) if self.config.root else []),
         ]
-        if self.config.root:
-            command += _share("system", Path(self.config.root), "readonly=on")
-        for index, directory in enumerate(shared_directories(self.config)):
-            command += _share(f"share{index}", directory, "readonly=off")
-        return command
 
     def _network(self) -> list[str]:
         if self.node.device.emulated:
@@ -141,8 +143,8 @@ def _clock_argument() -> list[str]:
     return [f"tsc_early_khz={round(float(found[1]) * 500)}"]
 
 
-def _share(tag: str, directory: Path, access: str) -> list[str]:
-    options = f"mount_tag={tag},security_model=none,multidevs=remap,{access}"
+def _system(tag: str, directory: Path) -> list[str]:
+    options = f"mount_tag={tag},security_model=none,multidevs=remap,readonly=on"
     return ["-virtfs", f"local,path={_escape(directory)},{options}"]
 
 

@@ -4,7 +4,7 @@
 Each message is a line of JSON with a "type", and with its "data" in base64:
 
     client to agent   start (argv, terminal, cwd, env, user, lab), stdin (data; empty at the end),
-                      resize (size), ack
+                      resize (size), terminate (with SIGTERM), ack
     agent to client   stdout (data), stderr (data), exit (status, error), ack
     relay to agent    close: the client is gone, so kill its command if that still runs
     agent to relay    hello (epoch, error): the guest has booted

@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import re
+import secrets
 import socket
 from pathlib import Path
 from typing import TypedDict
@@ -13,6 +14,9 @@ from .config import Config
 from .paths import BUILD
 from .steps import LabError
 
+# To connect to this socket of the supervisor's is to stop the lab.
+STOP_SOCKET = "stop.sock"
+
 
 class GuestStatus(TypedDict):
     # "booting", "ready", "failed" (commands run, but RDMA is not set up) or "stopped"
@@ -20,6 +24,9 @@ class GuestStatus(TypedDict):
     error: str
     qemu_pid: int | None
     emulator_pid: int | None
+    # How often the machine was reset, and how often its c2emu ended without the fault "kill".
+    resets: int
+    emulator_crashes: int
 
 
 class Status(TypedDict):
@@ -38,10 +45,11 @@ class LabFiles:
         self.directory = BUILD / "lab" / name
         self.log = self.directory / "lab.log"
         self.command_lock = self.directory / "lock"
+        # Where the guests write their core dumps, until the lab stops.
+        self.cores = self.directory / "cores"
         self.runtime = self.directory / "run"
         self.config = self.runtime / "config.json"
         self.products = self.runtime / "products"
-        self.pid = self.runtime / "pid"
         # The supervisor holds a lock on this, which the kernel drops however it ends.
         self.alive = self.runtime / "alive"
         self._status = self.runtime / "status.json"
@@ -51,6 +59,10 @@ class LabFiles:
 
     def emulator_log(self, node: str) -> Path:
         return self.directory / f"{node}-c2emu.log"
+
+    def last_findings(self, node: str) -> Path:
+        """Holds those of the guest's adapters that were killed, a line of JSON for each."""
+        return self.runtime / f"{node}-findings.jsonl"
 
     def is_up(self) -> bool:
         try:
@@ -96,6 +108,11 @@ class LabFiles:
         partial = self._status.with_suffix(".partial")
         partial.write_text(json.dumps(status))
         partial.rename(self._status)
+
+
+def unique_name(prefix: str) -> str:
+    """Not by a PID, which is no one's own where containers share a cache."""
+    return f"{prefix}-{secrets.token_hex(4)}"
 
 
 def selected() -> LabFiles:

@@ -12,7 +12,7 @@ from concurrent.futures import Future, InvalidStateError
 
 from .agent import LAB_FAILURE, Session
 from .state import LabFiles
-from .steps import say
+from .steps import printable, say
 
 # As with timeout(1).
 TIMED_OUT = 124
@@ -62,8 +62,17 @@ def _follow(session: Session, node: str, with_input: bool = True) -> int:
             say("the lab went down")
         return LAB_FAILURE
     if end.error:
-        say(f"{node}: {end.error}")
+        say(f"{node}: {printable(end.error)}")
     return end.status
+
+
+class Running(Future[int]):
+    """A command in the background, whose result is its status. To cancel it is to kill it."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.terminate = session.terminate
+        self.add_done_callback(lambda _: session.kill())
 
 
 def run(
@@ -82,14 +91,12 @@ def run(
 
 def start(
     files: LabFiles, node: str, argv: list[str], with_input: bool = False, **options: object
-) -> Future[int]:
-    """Run a command in the background. To cancel it is to kill it."""
+) -> Running:
     if with_input:
         # In the background of a terminal, find no input instead of being stopped.
         signal.signal(signal.SIGTTIN, signal.SIG_IGN)
     session = Session(files, node, argv, **options)
-    status: Future[int] = Future()
-    status.add_done_callback(lambda _: session.kill())
+    status = Running(session)
 
     def wait() -> None:
         with contextlib.suppress(InvalidStateError):

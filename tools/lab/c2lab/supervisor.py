@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The process that is a running lab. It owns the network, the adapters and the guests.
 
-It runs in the tree, in a network namespace of its own. Its children die with it, and the
-namespace with them, so however it ends nothing is left.
+It runs in the tree, in network and mount namespaces of its own. Its children die with it, and the
+namespaces with them, so however it ends nothing is left.
 
 Its arguments are the lab's name, the accelerator and, if the lab is to end with its owner, a pidfd
 of that process.
@@ -16,6 +16,7 @@ import os
 import select
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from asyncio.subprocess import Process
@@ -25,12 +26,12 @@ from typing import IO
 
 from qemu.qmp import QMPClient, QMPError
 
-from . import adapters, agent, boot, build, capture, initramfs, kernel
+from . import adapters, agent, boot, build, capture, file_server, initramfs, kernel, streams
 from .accelerator import remember
 from .config import BRIDGE, MTU, Device
 from .qemu import SLOTS, Machine
 from .relay import LINE_LIMIT, Relay
-from .state import GuestStatus, LabFiles
+from .state import STOP_SOCKET, GuestStatus, LabFiles
 from .steps import PATIENCE, Command, LabError, locked, output, run_main, tail
 
 _START_SECONDS = 20 * PATIENCE
@@ -40,7 +41,14 @@ _STOP_SECONDS = 3
 class Guest:
     def __init__(self, machine: Machine, files: LabFiles, on_change: Callable[[], None]) -> None:
         self.machine = machine
-        self.status = GuestStatus(state="booting", error="", qemu_pid=None, emulator_pid=None)
+        self.status = GuestStatus(
+            state="booting",
+            error="",
+            qemu_pid=None,
+            emulator_pid=None,
+            resets=0,
+            emulator_crashes=0,
+        )
         self._node = machine.node
         self._files = files
         self._on_change = on_change
@@ -49,6 +57,7 @@ class Guest:
         self._emulator: tuple[Process, asyncio.Task[None]] | None = None
         self._slot_lock = asyncio.Lock()
         self._slot = 0
+        self._killed: Process | None = None
 
     async def run(self, accelerator: str) -> None:
         if self._node.device.emulated:
@@ -57,9 +66,20 @@ class Guest:
             await asyncio.start_unix_server(self._serve_slot, slot)
         else:
             _add_tap(self.machine.tap)
+        shares = self.machine.file_server_socket
+        if not await _listens(await self._spawn(file_server.command(shares), sys.stderr), shares):
+            raise LabError(f"virtiofsd for guest {self._node.name} did not start")
         await self._run_qemu(accelerator)
 
+    async def flush(self) -> None:
+        """Have the guest write back what its programs have put in mappings of shared files."""
+        if self.status["state"] in ("ready", "failed"):
+            sync = streams.start(self._files, self._node.name, ["sync"], lab=True)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.wrap_future(sync), _STOP_SECONDS)
+
     async def stop(self) -> None:
+        self._killed = self._emulator and self._emulator[0]
         for process in reversed(self._processes):
             with contextlib.suppress(ProcessLookupError):
                 process.terminate()
@@ -116,18 +136,20 @@ class Guest:
         # QEMU aborts if the adapter dies with one of its requests unread.
         await self._monitor.execute("stop")
         try:
-            await self._let_adapter_catch_up()
+            await asyncio.to_thread(self._save_findings)
+            self._killed = process
             with contextlib.suppress(ProcessLookupError):
                 process.kill()
             await watcher
         finally:
             await self._monitor.execute("cont")
 
-    async def _let_adapter_catch_up(self) -> None:
-        """It has one thread, so it answers a new client after reading what QEMU sent before."""
+    def _save_findings(self) -> None:
+        """The adapter has one thread, so by its answer it has read all that QEMU sent before."""
         name = self._node.name
-        with contextlib.suppress(LabError):
-            await asyncio.to_thread(adapters.status, self._files, name, _STOP_SECONDS)
+        with contextlib.suppress(LabError), self._files.last_findings(name).open("a") as file:
+            answer = adapters.ask(self._files, name, {"command": "findings"}, _STOP_SECONDS)
+            print(json.dumps(answer), file=file)
 
     async def _replace(self) -> None:
         if self.status["emulator_pid"]:
@@ -142,6 +164,7 @@ class Guest:
     async def _watch_emulator(self, emulator: Process) -> None:
         print(f"c2emu for guest {self._node.name} exited with {await emulator.wait()}", flush=True)
         self.status["emulator_pid"] = None
+        self.status["emulator_crashes"] += emulator is not self._killed
         self._on_change()
 
     async def _run_qemu(self, accelerator: str) -> None:
@@ -173,10 +196,15 @@ class Guest:
         self._enter("stopped", f"QEMU exited with {await qemu.wait()}")
 
     async def _watch_events(self, relay: Relay) -> None:
+        running = False
         async for event in self._monitor.events:
+            running |= event.get("data") == {"id": "agent", "open": True}
             agent_gone = event.get("data") == {"id": "agent", "open": False}
             if agent_gone or event["event"] == "RESET":
                 relay.guest_restarting()
+                # The firmware answers a reset with another.
+                self.status["resets"] += running and not agent_gone
+                running &= agent_gone
                 crashed = not agent_gone and self.status["state"] == "booting"
                 self._enter("booting", "it was reset" if crashed else "")
 
@@ -235,24 +263,30 @@ def _add_tap(name: str) -> None:
 
 
 async def _supervise(
-    files: LabFiles, machines: list[Machine], accelerator: str, owner: int | None
+    files: LabFiles, machines: list[Machine], accelerator: str, triggers: list[int]
 ) -> None:
+    """Return once one of the triggers, which are descriptors, is readable."""
+
     def publish() -> None:
         statuses = {guest.machine.node.name: guest.status for guest in guests}
         files.write_status({"pid": os.getpid(), "accelerator": accelerator, "guests": statuses})
 
+    def end() -> None:
+        for trigger in triggers:
+            loop.remove_reader(trigger)
+        flushing = asyncio.gather(*(guest.flush() for guest in guests))
+        flushing.add_done_callback(lambda _: running.cancel())
+
     guests = [Guest(machine, files, publish) for machine in machines]
     running = asyncio.gather(*(guest.run(accelerator) for guest in guests))
     loop = asyncio.get_running_loop()
-    loop.add_signal_handler(signal.SIGTERM, running.cancel)
-    if owner is not None:
-        loop.add_reader(owner, running.cancel)
+    loop.add_signal_handler(signal.SIGTERM, end)
+    for trigger in triggers:
+        loop.add_reader(trigger, end)
     try:
         with contextlib.suppress(asyncio.CancelledError):
             await running
     finally:
-        if owner is not None:
-            loop.remove_reader(owner)
         await asyncio.gather(*(guest.stop() for guest in guests))
 
 
@@ -262,16 +296,19 @@ def main() -> int:
     # The lab's log is for its user, to whom the QMP library's tracebacks say nothing.
     logging.getLogger("qemu.qmp").addHandler(logging.NullHandler())
     os.chdir(files.runtime)
+    stop = socket.create_server(STOP_SOCKET, family=socket.AF_UNIX)
     config = files.read_config()
     machines = [Machine(kernel.find(config.kernel), config, node) for node in config.nodes]
     boot.prepare(machines[0].kernel)
     for machine in machines:
-        initramfs.write(machine.initramfs, machine.kernel, config, machine.node, files.directory)
+        initramfs.write(machine.initramfs, machine.kernel, config, machine.node)
     if accelerator == "auto":
         remember(accelerator := "kvm" if machines[0].boots_with_kvm() else "tcg")
     _add_bridge()
+    file_server.prepare(config, files.cores)
     capture.serve()
-    asyncio.run(_supervise(files, machines, accelerator, owner))
+    triggers = [stop.fileno()] if owner is None else [stop.fileno(), owner]
+    asyncio.run(_supervise(files, machines, accelerator, triggers))
     if owner is not None and select.select([owner], [], [], 0)[0]:
         # The owner is dead, so it cannot clean up.
         with locked(files.command_lock):

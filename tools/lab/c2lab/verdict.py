@@ -1,0 +1,173 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Decides whether a job or a test went well. What the lab cannot know counts as a failure."""
+
+import dataclasses
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import wait
+from dataclasses import dataclass, field
+
+from . import findings, lifecycle, streams
+from .config import Config
+from .findings import Finding
+from .state import GuestStatus, LabFiles
+from .steps import PATIENCE, printable
+
+# Long enough for a guest that was told to reboot.
+_ANSWER_SECONDS = 60 * PATIENCE
+_MAX_KERNEL_LINES = 20
+# How Linux begins the report of a bug of its own, or of a process that it had to give up.
+_KERNEL_REPORT = re.compile(
+    r"(\[.*?\] ?)*(BUG: |WARNING: |Oops|kernel BUG |Kernel panic|general protection fault|UBSAN: "
+    r"|INFO: |rcu: INFO: |watchdog: BUG|Out of memory: Killed|.*(DMA-API|NETDEV WATCHDOG): )"
+)
+_REBOOT, _POWER_OFF, _PANIC = "reboot: Restarting system", "reboot: Power down", "Kernel panic"
+_CONSOLE_HAS_WARNINGS = ["sh", "-c", "read level _ </proc/sys/kernel/printk; [ $level -gt 4 ]"]
+
+
+@dataclass
+class Verdict:
+    # The programs' own exit status.
+    program_status: int = 0
+    # What else went wrong, a sentence for each.
+    failures: list[str] = field(default_factory=list)
+    # Those that no test has taken. These and the core dumps are shown even if all went well.
+    findings: list[Finding] = field(default_factory=list)
+    core_dumps: list[str] = field(default_factory=list)
+
+    @property
+    def status(self) -> int:
+        return self.program_status or int(bool(self.failures))
+
+    def __str__(self) -> str:
+        lines = [f"a program has dumped core: {name}" for name in self.core_dumps] + self.failures
+        return findings.to_text(self.findings) + "".join(f"c2lab: {line}\n" for line in lines)
+
+
+class Judge:
+    """Follows one boot of a lab. Each verdict is on what has happened since the last."""
+
+    def __init__(self, files: LabFiles, config: Config) -> None:
+        self._files = files
+        self._config = config
+        # Whether a finding or a core dump is a failure.
+        self.check = self._config.check
+        self._known_findings: set[Finding] = set()
+        self._known_cores: set[str] = set()
+        self._guests = {node.name: _GuestRecord(files, node.name) for node in self._config.nodes}
+
+    def take(self, found: Iterable[Finding]) -> None:
+        """Leave findings to the test that has asked for them."""
+        self._known_findings.update(map(_without_count, found))
+
+    def decide(
+        self,
+        program_status: int = 0,
+        *,
+        ask_guests: bool = True,
+        every_warning: bool = False,
+        allow_warnings: Sequence[str] = (),
+    ) -> Verdict:
+        """Only a guest that is asked shows that it does not hang, and that takes a moment."""
+        verdict = Verdict(program_status)
+        silent = list(self._silent_guests()) if ask_guests and self._files.is_up() else []
+        status = self._files.read_status()
+        if not status or not self._files.is_up():
+            verdict.failures.append("the lab has gone down, and what it had found with it")
+            return verdict
+        allowed = [*self._config.allow_warnings, *allow_warnings]
+        for name, guest in self._guests.items():
+            verdict.failures += guest.failures(status["guests"][name], every_warning, allowed)
+        verdict.failures += silent
+        self._add_findings(verdict, status["guests"])
+        self._add_core_dumps(verdict)
+        return verdict
+
+    def _silent_guests(self) -> Iterator[str]:
+        """Once a guest has answered, its console has all that its kernel said before."""
+        status = self._files.read_status()
+        guests = status["guests"] if status else {}
+        answers = {
+            name: streams.start(self._files, name, _CONSOLE_HAS_WARNINGS, lab=True)
+            for name in guests
+            if guests[name]["state"] != "stopped"
+        }
+        wait(answers.values(), _ANSWER_SECONDS)
+        for name, answer in answers.items():
+            if answer.cancel():
+                yield f"guest {name} hangs: it has not answered in {_ANSWER_SECONDS:g} s"
+            elif answer.result() == 1:
+                yield f"guest {name}'s kernel.printk hides its warnings from the lab"
+            elif answer.result():
+                yield f"guest {name} could not answer the lab: status {answer.result()}"
+
+    def _add_findings(self, verdict: Verdict, guests: dict[str, GuestStatus]) -> None:
+        report = findings.collect(self._files)
+        # The findings of an adapter that was killed are saved, and a crash is a failure already.
+        verdict.failures += [why for name, why in report.silent if guests[name]["emulator_pid"]]
+        known = self._known_findings
+        verdict.findings = [each for each in report.found if _without_count(each) not in known]
+        self.take(verdict.findings)
+        if not self.check:
+            return
+        kinds = {each.kind: None for each in verdict.findings if each.kind != "injected-fault"}
+        if kinds:
+            advice = "--suppress KIND hides a kind"
+            verdict.failures.append(f"--check has found {', '.join(kinds)}; {advice}")
+        if report.dropped:
+            verdict.failures.append(f"--check cannot vouch for {report.dropped:,} lost findings")
+
+    def _add_core_dumps(self, verdict: Verdict) -> None:
+        names = {printable(path.name) for path in lifecycle.core_dumps(self._files)}
+        verdict.core_dumps = sorted(names - self._known_cores)
+        self._known_cores |= names
+        if verdict.core_dumps and self.check:
+            advice = "run one that is meant to crash after 'ulimit -c 0'"
+            verdict.failures.append(f"under --check no program may dump core; {advice}")
+
+
+class _GuestRecord:
+    """Reads a guest's console, which has its kernel's warnings and outlasts its restarts."""
+
+    def __init__(self, files: LabFiles, name: str) -> None:
+        self._name = name
+        self._files = files
+        self._offset = 0
+        # The restarts, stops and crashes that were asked for, or have been reported.
+        self._explained: Counter[str] = Counter()
+
+    def failures(
+        self, status: GuestStatus, every_warning: bool, allowed: Sequence[str]
+    ) -> list[str]:
+        found = []
+        for line in self._new_lines():
+            failure = f"guest {self._name}'s kernel: {line}"
+            is_allowed = any(text in failure for text in allowed)
+            if _REBOOT in line or (_PANIC in line and is_allowed):
+                self._explained["resets"] += 1
+            elif _POWER_OFF in line:
+                self._explained["stops"] += 1
+            elif not is_allowed and (every_warning or _KERNEL_REPORT.match(line)):
+                found.append(failure)
+        del found[_MAX_KERNEL_LINES:]
+        for event, count, words in (
+            ("resets", status["resets"], "has restarted unasked"),
+            ("stops", int(status["state"] == "stopped"), f"has stopped: {status['error']}"),
+            ("crashes", status["emulator_crashes"], "has lost its adapter: c2emu has ended"),
+        ):
+            if count > self._explained[event]:
+                self._explained[event] = count
+                found.append(f"guest {self._name} {words}")
+        return found
+
+    def _new_lines(self) -> list[str]:
+        with self._files.console_log(self._name).open("rb") as console:
+            console.seek(self._offset)
+            text, newline, _ = console.read().rpartition(b"\n")
+        self._offset += len(text + newline)
+        return [printable(line) for line in text.decode(errors="replace").splitlines() if line]
+
+
+def _without_count(finding: Finding) -> Finding:
+    return dataclasses.replace(finding, count=1)
