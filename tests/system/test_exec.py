@@ -47,7 +47,7 @@ def test_a_warm_job_prints_no_step_and_a_timeout_is_124(job):
 def test_a_failure_keeps_logs_findings_and_core_dumps(job, work):
     done = job(
         *("--device", "roce", "--logs", "the logs", "--server", "ibv_rc_pingpong -g 0 -s 64"),
-        *("--client", "ibv_rc_pingpong -g 0 -s 128 a; kill -SEGV $$"),
+        *("--client", "ibv_rc_pingpong -g 0 -s 128 a || kill -SEGV $$"),
     )
     logs = work / "the logs"
     assert done.returncode == 128 + 11

@@ -136,18 +136,16 @@ def check_package_name(name: str) -> None:
 
 
 def install(packages: Collection[str], preferred_suite: str = "") -> None:
-    """Add packages, or bring back ones that have gone. None may take the place of the lab's own."""
+    """Add packages, or bring back ones that have gone. Only the lab's own may displace another."""
     with once(lambda: _installed().issuperset(packages)) as needed:
         if not needed:
             return
         missing = sorted(set(packages) - _installed())
         copy_network_settings()
         options = ["--target-release", preferred_suite] if preferred_suite else []
-        # apt refuses to remove what it is asked for.
-        kept = [name.partition("/")[0] for name in sorted(_own_packages() - set(missing))]
+        options += [] if _own_packages().issuperset(missing) else ["--no-remove"]
         names = ", ".join(missing) if len(missing) < 6 else f"{len(missing)} packages"
-        arguments = [*options, "--no-upgrade", *kept, *missing]
-        step(f"installing {names}", command(["sh", "-ec", _INSTALL, "sh", *arguments]))
+        step(f"installing {names}", command(["sh", "-ec", _INSTALL, "sh", *options, *missing]))
         partial = _INSTALLED.with_suffix(".partial")
         partial.write_text("\n".join(sorted(_installed().union(missing))))
         partial.rename(_INSTALLED)
