@@ -62,10 +62,7 @@ enum class QpType : u8 { connected, datagram, unreliable, xrc_initiator, xrc_tar
 enum class StagKind : u8 { fast_region = 0, window_type1 = 1, window_type2 = 2 };
 
 enum class Counter : u8 {
-	rx_bytes,
-	tx_bytes,
-	rx_messages,
-	tx_messages,
+	// An iWARP port's.
 	terminates_sent,
 	terminates_received,
 	crc_errors,
@@ -73,6 +70,11 @@ enum class Counter : u8 {
 	connections_accepted,
 	connections_failed,
 	rnr_waits,
+	// Those of both ports.
+	rx_bytes,
+	tx_bytes,
+	rx_messages,
+	tx_messages,
 	datagrams_dropped,
 	doorbells,
 	interrupts,
@@ -88,17 +90,16 @@ enum class Counter : u8 {
 	packet_seq_err,
 	retransmitted_packets,
 	local_ack_timeout_err,
+	rx_missed_frames,
+	rp_cnp_ignored,
 	count,
 };
 
-// An iWARP port shows only so many of the counters.
+// Each port shows only its own range of the counters.
 inline constexpr std::size_t iwarp_counter_count = std::size_t(Counter::rx_packets);
+inline constexpr std::size_t first_roce_counter = std::size_t(Counter::rx_bytes);
 
 inline constexpr std::array<const char *, std::size_t(Counter::count)> counter_names = {
-	"rx_bytes",
-	"tx_bytes",
-	"rx_messages",
-	"tx_messages",
 	"terminates_sent",
 	"terminates_received",
 	"crc_errors",
@@ -106,6 +107,10 @@ inline constexpr std::array<const char *, std::size_t(Counter::count)> counter_n
 	"connections_accepted",
 	"connections_failed",
 	"rnr_waits",
+	"rx_bytes",
+	"tx_bytes",
+	"rx_messages",
+	"tx_messages",
 	"datagrams_dropped",
 	"doorbells",
 	"interrupts",
@@ -120,6 +125,8 @@ inline constexpr std::array<const char *, std::size_t(Counter::count)> counter_n
 	"packet_seq_err",
 	"retransmitted_packets",
 	"local_ack_timeout_err",
+	"rx_missed_frames",
+	"rp_cnp_ignored",
 };
 
 struct Path {

@@ -142,7 +142,12 @@ TEST_F(DriverRoce, LeavesConnectionsAndAddressesToLinux)
 	const c2_capabilities &caps = *c2_adapter_capabilities(host.adapter);
 	EXPECT_EQ(caps.protocol, C2_PROTOCOL_ROCE_V2);
 	EXPECT_FALSE(caps.connection_manager || caps.mirrors_network || caps.adapter_port);
-	EXPECT_EQ(caps.counters, 25U);
+	ASSERT_EQ(caps.counters, 20U);
+	host.device.counters()[Counter::rx_bytes] = 7;
+	std::array<u64, C2_MAX_COUNTERS> counts{};
+	EXPECT_EQ(c2_adapter_read_counters(host.adapter, counts.data()), 0);
+	EXPECT_EQ(std::pair(std::string(c2_counter_name(&caps, 0)), counts[0]),
+		  std::pair(std::string("rx_bytes"), u64{7}));
 	EXPECT_EQ(caps.max_message, 1U << 31);
 }
 

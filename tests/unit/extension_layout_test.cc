@@ -92,10 +92,6 @@ TEST(ExtensionLayout, Counters)
 	expect_body(extended::ReadCounters::Reply{.values = {1, 2}},
 		    "0000000000000001 0000000000000002" + zeros(240));
 	const std::vector<std::pair<Counter, std::string_view>> in_order = {
-		{Counter::rx_bytes, "rx_bytes"},
-		{Counter::tx_bytes, "tx_bytes"},
-		{Counter::rx_messages, "rx_messages"},
-		{Counter::tx_messages, "tx_messages"},
 		{Counter::terminates_sent, "terminates_sent"},
 		{Counter::terminates_received, "terminates_received"},
 		{Counter::crc_errors, "crc_errors"},
@@ -103,6 +99,10 @@ TEST(ExtensionLayout, Counters)
 		{Counter::connections_accepted, "connections_accepted"},
 		{Counter::connections_failed, "connections_failed"},
 		{Counter::rnr_waits, "rnr_waits"},
+		{Counter::rx_bytes, "rx_bytes"},
+		{Counter::tx_bytes, "tx_bytes"},
+		{Counter::rx_messages, "rx_messages"},
+		{Counter::tx_messages, "tx_messages"},
 		{Counter::datagrams_dropped, "datagrams_dropped"},
 		{Counter::doorbells, "doorbells"},
 		{Counter::interrupts, "interrupts"},
@@ -116,7 +116,9 @@ TEST(ExtensionLayout, Counters)
 		{Counter::rnr_naks_received, "rnr_naks_received"},
 		{Counter::packet_seq_err, "packet_seq_err"},
 		{Counter::retransmitted_packets, "retransmitted_packets"},
-		{Counter::local_ack_timeout_err, "local_ack_timeout_err"}};
+		{Counter::local_ack_timeout_err, "local_ack_timeout_err"},
+		{Counter::rx_missed_frames, "rx_missed_frames"},
+		{Counter::rp_cnp_ignored, "rp_cnp_ignored"}};
 	EXPECT_EQ(in_order.size(), counter_names.size());
 	for (std::size_t place = 0; place < in_order.size(); ++place)
 		EXPECT_EQ(in_order[place],

@@ -78,10 +78,10 @@ void Adapter::let_connects_fail()
 
 Result<> Adapter::read_counters(u64 *values)
 {
-	const u32 count = hardware_.capabilities().counters;
-	if (!count)
+	const Capabilities &caps = hardware_.capabilities();
+	if (!caps.counters)
 		return {};
-	return hardware_.commands().read_counters({values, count});
+	return hardware_.commands().read_counters(caps.first_counter, {values, caps.counters});
 }
 
 // The events of a QP's earlier connection must not be taken for those of its next. So the event

@@ -91,9 +91,9 @@ void c2_adapter_check_health(c2_adapter *adapter)
 	of(adapter)->check_health();
 }
 
-const char *c2_counter_name(unsigned int index)
+const char *c2_counter_name(const c2_capabilities *caps, unsigned int index)
 {
-	return c2::counter_names[index];
+	return c2::counter_names[caps->first_counter + index];
 }
 
 int c2_adapter_read_counters(c2_adapter *adapter, uint64_t *values)

@@ -134,6 +134,7 @@ struct c2_capabilities {
 	uint32_t completion_vectors;
 	uint32_t clock_khz;
 	uint32_t gids;
+	uint32_t first_counter;
 	uint32_t counters;
 	uint64_t page_sizes;
 	uint64_t max_mr_size;
@@ -175,7 +176,7 @@ void c2_adapter_events(struct c2_adapter *adapter);
 /* The shim calls this every C2_HEALTH_INTERVAL_MS while the adapter is started. */
 void c2_adapter_check_health(struct c2_adapter *adapter);
 
-const char *c2_counter_name(unsigned int index);
+const char *c2_counter_name(const struct c2_capabilities *caps, unsigned int index);
 int c2_adapter_read_counters(struct c2_adapter *adapter, uint64_t *values);
 
 /* What the RDMA interface has in Linux's own stack. Calls to change it must not overlap. */

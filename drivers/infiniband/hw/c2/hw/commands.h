@@ -157,7 +157,7 @@ public:
 	// A level has the rest only if its capabilities say so.
 
 	virtual Result<> set_notice_map(u32 /*vector*/, u64 /*address*/) { return unsupported; }
-	virtual Result<> read_counters(std::span<u64>) { return unsupported; }
+	virtual Result<> read_counters(u32, std::span<u64>) { return unsupported; }
 	virtual Result<> change_route(const c2_network_change &) { return unsupported; }
 	virtual Result<> add_gid(u32 /*index*/, const c2_gid &) { return unsupported; }
 	virtual void delete_gid(u32 /*index*/) {}

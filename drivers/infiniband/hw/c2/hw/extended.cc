@@ -208,11 +208,11 @@ Result<> ExtendedCommands::set_notice_map(u32 vector, u64 address)
 	return discard(queue_.call(extended::SetNoticeMap{.vector = vector, .address = address}));
 }
 
-Result<> ExtendedCommands::read_counters(std::span<u64> values)
+Result<> ExtendedCommands::read_counters(u32 first, std::span<u64> values)
 {
 	const auto reply = TRY(queue_.call(extended::ReadCounters{}));
 	for (u32 index = 0; index < values.size(); ++index)
-		values[index] = reply.values[index];
+		values[index] = reply.values[first + index];
 	return {};
 }
 

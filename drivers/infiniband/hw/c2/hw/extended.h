@@ -16,7 +16,7 @@ public:
 	Result<> open_rnic() override;
 	Result<> query_capabilities(Capabilities &caps) override;
 	Result<> set_notice_map(u32 vector, u64 address) override;
-	Result<> read_counters(std::span<u64> values) override;
+	Result<> read_counters(u32 first, std::span<u64> values) override;
 
 	Result<Stag> register_pinned(u32 pd, const c2_pinned &memory, u32 access) override;
 	Result<Stag> register_adapter_ram(u32 pd, const c2_pages &pages, u64 offset, u64 length,

@@ -43,7 +43,8 @@ public:
 	{
 		TRY(ExtendedCommands::query_capabilities(caps));
 		caps.gids = roce::max_gids;
-		caps.counters = counter_names.size();
+		caps.first_counter = first_roce_counter;
+		caps.counters = counter_names.size() - first_roce_counter;
 		caps.max_ah = smaller(caps.max_ah, AhTable::max_shared_entries);
 
 		// The heap is known from here on.

@@ -317,7 +317,7 @@ static void describe(struct c2_host *host, struct ib_device *device)
 	strscpy(device->node_desc, "Ammasso AMSO1100");
 	addrconf_addr_eui48((u8 *)&device->node_guid, host->caps->rdma_mac);
 	for (u32 index = 0; index < host->caps->counters; index++)
-		c2_from(device, device)->counters[index].name = c2_counter_name(index);
+		c2_from(device, device)->counters[index].name = c2_counter_name(host->caps, index);
 	set_ops(device, host->caps);
 }
 

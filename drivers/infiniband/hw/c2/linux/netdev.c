@@ -126,8 +126,10 @@ static int c2_get_sset_count(struct net_device *netdev, int set)
 
 static void c2_get_strings(struct net_device *netdev, u32 set, u8 *names)
 {
-	for (u32 index = 0; index < c2_host_of_netdev(netdev)->caps->counters; index++)
-		ethtool_sprintf(&names, "rdma_%s", c2_counter_name(index));
+	const struct c2_capabilities *caps = c2_host_of_netdev(netdev)->caps;
+
+	for (u32 index = 0; index < caps->counters; index++)
+		ethtool_sprintf(&names, "rdma_%s", c2_counter_name(caps, index));
 }
 
 static void c2_get_ethtool_stats(struct net_device *netdev, struct ethtool_stats *stats,
