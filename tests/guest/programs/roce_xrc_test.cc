@@ -133,6 +133,14 @@ TEST_F(RoceXrc, AnSrqOfAnotherDomainIsOutOfReach)
 	EXPECT_TRUE(stranger.region.untouched());
 }
 
+TEST_F(RoceXrc, AFailedTargetSaysThatItTakesNoMoreReceives)
+{
+	ibv_qp_attr attr{};
+	attr.qp_state = IBV_QPS_ERR;
+	ASSERT_EQ(ibv_modify_qp(target.get(), &attr, IBV_QP_STATE), 0);
+	EXPECT_TRUE(raised(target.get(), {IBV_EVENT_QP_LAST_WQE_REACHED}));
+}
+
 TEST_F(RoceXrc, ADestroyedSrqTakesItsCompletionsAndItsNumberAlong)
 {
 	XrcReceiver receiver(xrcd.get());

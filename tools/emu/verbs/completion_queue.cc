@@ -53,13 +53,26 @@ bool CompletionQueue::publish_producer(const Place &place, u32 producer)
 	return true;
 }
 
+// Only a completion for which there is room is held back, so an overflow shows at once.
 bool CompletionQueue::push(const Completion &completion, bool solicited)
 {
-	if (held_.empty() && !hesitation_.holds())
-		return write(completion, solicited);
-	held_.push({completion, solicited});
-	if (held_.size() == max_held)
+	if (overflowed_)
+		return false;
+	const u32 last = u32((producer_ + held_.size() + 1) % place_.slot_count);
+	const bool full = last == consumer();
+	if (full || std::exchange(faults_.overrun_next_completion, false)) {
 		release();
+		overflow(full ? because(FindingKind::cq_overflow,
+					"a completion has found all {} entries of its CQ unpolled",
+					place_.slot_count - 1)
+			      : injected("cq-overrun"));
+	} else if (held_.empty() && !hesitation_.holds()) {
+		write(completion, solicited);
+	} else {
+		held_.push({completion, solicited});
+		if (held_.size() == max_held)
+			release();
+	}
 	return !overflowed_;
 }
 
@@ -70,27 +83,19 @@ void CompletionQueue::release()
 		write(held_.front().completion, held_.front().solicited);
 }
 
-bool CompletionQueue::write(const Completion &completion, bool solicited)
+void CompletionQueue::write(const Completion &completion, bool solicited)
 {
 	if (overflowed_)
-		return false;
-	const u32 next = producer_ + 1 == place_.slot_count ? 0 : producer_ + 1;
-	const bool full = next == consumer();
-	const bool forced = !full && std::exchange(faults_.overrun_next_completion, false);
-	if (!full && !forced && locate_slot(place_, producer_)) {
+		return;
+	if (locate_slot(place_, producer_)) {
 		found_.fill(bytes_of(completion).data());
-		producer_ = next;
-		if (publish_producer(place_, next)) {
+		producer_ = producer_ + 1 == place_.slot_count ? 0 : producer_ + 1;
+		if (publish_producer(place_, producer_)) {
 			notify(solicited || completion.header.status != Status::ok);
-			return true;
+			return;
 		}
 	}
-	overflow(full	  ? because(FindingKind::cq_overflow,
-				    "a completion has found all {} entries of its CQ unpolled",
-				    place_.slot_count - 1)
-		 : forced ? injected("cq-overrun")
-			  : Reason{FindingKind::bad_dma, "the CQ's memory is not mapped for DMA"});
-	return false;
+	overflow({FindingKind::bad_dma, "the CQ's memory is not mapped for DMA"});
 }
 
 void CompletionQueue::overflow(Reason cause)

@@ -54,7 +54,7 @@ private:
 		bool solicited;
 	};
 
-	bool write(const Completion &completion, bool solicited);
+	void write(const Completion &completion, bool solicited);
 	void overflow(Reason cause);
 	IndexBlock &shared() const { return *reinterpret_cast<IndexBlock *>(index_block_.get()); }
 	u32 consumer() const;

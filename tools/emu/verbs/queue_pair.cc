@@ -185,7 +185,7 @@ void QueuePair::set_state(QpState state)
 {
 	if (std::exchange(state_, state) != state && diagnosis_.tracing())
 		diagnosis_.trace_event(std::format("QP in {}", name_of(state)));
-	publish_state();
+	publish_state(state_);
 	if (may_send() && sq_.available())
 		send_task_.schedule();
 }
@@ -193,19 +193,19 @@ void QueuePair::set_state(QpState state)
 void QueuePair::restrict_to_basic_operations()
 {
 	basic_operations_only_ = true;
-	publish_state();
+	publish_state(state_);
 }
 
-void QueuePair::publish_state()
+void QueuePair::publish_state(QpState state)
 {
 	// Requests may be posted in the error state, and are flushed (extension.md, Queues).
-	const bool takes_sends = may_send() || is_sending_stopped() || state_ == QpState::error;
+	const bool takes_sends = may_send() || is_sending_stopped() || state == QpState::error;
 	sq_.publish_state(
-		state_, (takes_sends ? 0 : restriction::no_posting) |
-				(basic_operations_only_ ? restriction::basic_operations_only : 0));
+		state, (takes_sends ? 0 : restriction::no_posting) |
+			       (basic_operations_only_ ? restriction::basic_operations_only : 0));
 	if (own_rq_)
 		own_rq_->queue().publish_state(
-			state_, state_ == QpState::reset ? restriction::no_posting : 0);
+			state, state == QpState::reset ? restriction::no_posting : 0);
 }
 
 bool QueuePair::may_send() const
@@ -355,8 +355,11 @@ Result<Start> QueuePair::run_local(const WorkRequest &request, u64 tag)
 		status = stags_.fast_register(by, request.stag, request.address, request.fast, why);
 	else if (request.operation->id == WorkId::bind)
 		status = stags_.bind(by, request.stag, request.address, request.bind, why);
-	else if (memory_.invalidate(request.stag, false) != AccessError::none)
-		status = Status::bad_stag;
+	else if (const AccessError error = memory_.invalidate(request.stag, false);
+		 error != AccessError::none)
+		status = error == AccessError::foreign_stag && stags_.is_window(request.stag)
+				 ? Status::bad_window
+				 : Status::bad_stag;
 	if (why)
 		diagnosis_.blame(std::move(why));
 	if (status != Status::ok)
@@ -421,7 +424,15 @@ const Buffer *QueuePair::current_receive()
 	return has_receive_ ? &receive_.buffer : nullptr;
 }
 
-void QueuePair::complete_receive(const ReceiveResult &result)
+void QueuePair::return_receive()
+{
+	if (has_receive_ && !own_rq_) {
+		rq_.put_back(receive_);
+		has_receive_ = false;
+	}
+}
+
+bool QueuePair::complete_receive(const ReceiveResult &result)
 {
 	has_receive_ = false;
 	note_receive();
@@ -443,29 +454,32 @@ void QueuePair::complete_receive(const ReceiveResult &result)
 				 .source_qp = result.source_qp.value_or(0),
 				 .vlan = tag.id,
 				 .priority = tag.priority};
-	if (result.status != Status::ok && result.status != Status::flushed)
+	if (result.status != Status::ok && result.status != Status::flushed) {
+		// The transport may still have to tell the peer before the QP fails, but whoever
+		// polls this completion must find it in the error state.
+		publish_state(QpState::error);
 		completion.cause = diagnosis_.receive_failed(
 			{receive_.header, receive_.buffer.length}, result.status);
+	}
 	if (diagnosis_.tracing())
 		diagnosis_.completed({receive_.header, result.length}, result.status);
-	if (xrc_source_)
-		push_xrc_receive(completion, result.solicited);
-	else
-		push(*receive_cq_, completion, result.solicited);
+	return xrc_source_ ? push_xrc_receive(completion, result.solicited)
+			   : push(*receive_cq_, completion, result.solicited);
 }
 
-void QueuePair::push(CompletionQueue &cq, Completion &completion, bool solicited)
+bool QueuePair::push(CompletionQueue &cq, Completion &completion, bool solicited)
 {
 	completion.qp_state = state_;
 	completion.qp = handle();
 	if (completion.header.status == Status::flushed)
 		completion.cause = diagnosis_.failure();
 	sq_.format().finish_completion(completion);
+	if (cq.push(completion, solicited))
+		return true;
 	// The QP fails from the event loop, since the transport may be in the middle of a message.
-	if (!cq.push(completion, solicited)) {
-		diagnosis_.note_failure(FindingKind::cq_overflow);
-		overflow_task_.schedule();
-	}
+	diagnosis_.note_failure(FindingKind::cq_overflow);
+	overflow_task_.schedule();
+	return false;
 }
 
 // The host counts on a QP's completions being in its CQs when it hears of an event, a reset or a
@@ -518,7 +532,7 @@ void QueuePair::fail(std::optional<u64> failed_request, Status status)
 		complete_receive({.status = Status::flushed});
 	flush_sends();
 	flush_receives();
-	if (!own_rq_)
+	if (!own_rq_ || type_ == QpType::xrc_target)
 		post_event(AsyncEvent::last_wqe);
 }
 

@@ -103,7 +103,10 @@ public:
 	const Buffer *current_receive();
 	// Has Transport::receive_posted() called when the host posts a receive.
 	void await_receive() { rq_.wait(receive_task_); }
-	void complete_receive(const ReceiveResult &result);
+	// Returns false if the CQ has overflowed, and the host will not see the completion.
+	bool complete_receive(const ReceiveResult &result);
+	// The current receive has had no message after all, so other QPs of its SRQ may take it.
+	void return_receive();
 	// A message has come that the host may reply to, and the reply should not wait for a poll.
 	void expect_reply();
 
@@ -130,7 +133,7 @@ private:
 	void check_drained();
 	Result<> close();
 	void reset();
-	void publish_state();
+	void publish_state(QpState state);
 	bool may_send() const;
 	bool is_sending_stopped() const
 	{
@@ -156,9 +159,9 @@ private:
 	void receive_posted();
 
 	void complete_send(const Pending &request, Status status);
-	void push(CompletionQueue &cq, Completion &completion, bool solicited);
+	bool push(CompletionQueue &cq, Completion &completion, bool solicited);
 	bool take_xrc_receive();
-	void push_xrc_receive(Completion &completion, bool solicited);
+	bool push_xrc_receive(Completion &completion, bool solicited);
 	auto cqs() const
 	{
 		return std::array{send_cq_, receive_cq_} | std::views::filter(std::identity());

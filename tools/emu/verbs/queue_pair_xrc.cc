@@ -20,12 +20,12 @@ bool QueuePair::take_xrc_receive()
 	return xrc_source_->take(receive_);
 }
 
-void QueuePair::push_xrc_receive(Completion &completion, bool solicited)
+bool QueuePair::push_xrc_receive(Completion &completion, bool solicited)
 {
 	completion.qp_context = xrc_source_->xrc->number;
 	completion.flags = completion.flags | completion_flag::xrc;
 	completion.source_qp = number_;
-	push(xrc_source_->xrc->cq, completion, solicited);
+	return push(xrc_source_->xrc->cq, completion, solicited);
 }
 
 // A receive that is half filled ends with its SRQ. The message's next packet then names no SRQ.

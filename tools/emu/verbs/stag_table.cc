@@ -66,6 +66,12 @@ bool StagTable::is_valid(u32 stag) const
 	return find(stag);
 }
 
+bool StagTable::is_window(u32 stag) const
+{
+	const Entry *entry = at_index(stag);
+	return entry && entry->is_window();
+}
+
 Result<StagTable::Entry *> StagTable::create(u32 pd, std::optional<StagKind> kind, u32 max_pages)
 {
 	auto entry = std::make_unique<Entry>(Entry{.kind = kind, .pd = pd, .max_pages = max_pages});
@@ -318,8 +324,8 @@ AccessError StagTable::invalidate(const Accessor &by, u32 stag, bool by_peer)
 	Entry *entry = at_index(stag);
 	if (!entry || (entry->valid && entry->stag != stag))
 		return AccessError::bad_stag;
-	if (entry->pd != by.pd ||
-	    (by_peer && entry->kind == StagKind::window_type2 && entry->qp != by.qp))
+	if (entry->pd != by.pd || ((by_peer || entry->valid) &&
+				   entry->kind == StagKind::window_type2 && entry->qp != by.qp))
 		return AccessError::foreign_stag;
 	if (!entry->kind || entry->kind == StagKind::window_type1 || entry->windows)
 		return AccessError::access_denied;

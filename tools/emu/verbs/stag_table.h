@@ -54,6 +54,7 @@ public:
 	Result<> add_pages(u32 stag, std::span<const Be<u64>> pages);
 	Result<> add_pages(u32 stag, const extended::PageArray &pages);
 	bool is_valid(u32 stag) const;
+	bool is_window(u32 stag) const;
 	u32 region_count() const { return region_count_; }
 	u32 window_count() const { return window_count_; }
 	Result<u32> allocate(u32 pd, StagKind kind, u32 max_pages);

@@ -81,10 +81,15 @@ ReceiveQueue::ReceiveQueue(QueueTable &indices, EventSink &events, WorkQueuePlac
 
 bool ReceiveQueue::take(Receive &receive)
 {
-	const u32 available = queue_.available();
+	const std::size_t available = queue_.available() + unused_.size();
 	if (!available)
 		return false;
-	decode_receive(queue_.take(), receive);
+	if (unused_.empty()) {
+		decode_receive(queue_.take(), receive);
+	} else {
+		receive = unused_.back();
+		unused_.pop_back();
+	}
 	if (available <= limit_) {
 		limit_ = 0;
 		events_.post(AsyncEvent::srq_limit, {ObjectType::srq, handle(), context_});

@@ -79,6 +79,8 @@ public:
 	const Accessor &accessor() const { return accessor_; }
 
 	bool take(Receive &receive);
+	// The receive has not been used, and is the next to be taken.
+	void put_back(const Receive &receive) { unused_.push_back(receive); }
 	// Schedules the task when a receive has been posted.
 	void wait(Task &task);
 	void stop_waiting(Task &task) { std::erase(waiting_, &task); }
@@ -98,6 +100,7 @@ private:
 	Accessor accessor_;
 	u64 context_;
 	u32 limit_ = 0;
+	std::vector<Receive> unused_;
 	std::vector<Task *> waiting_;
 };
 
