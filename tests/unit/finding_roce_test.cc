@@ -31,10 +31,10 @@ struct RoceFindings : testing::Test {
 	}
 
 	// Expects that the target's suspicion explains the requester's lack of an answer.
-	Json silence(const std::string &kind)
+	Json silence(const std::string &kind, FindingKind own = FindingKind::no_answer)
 	{
 		a.send(local);
-		EXPECT_EQ(cause_of(a.completion()), FindingKind::no_answer);
+		EXPECT_EQ(cause_of(a.completion()), own);
 		const Json findings = findings_of(host.adapter);
 		EXPECT_EQ(findings.size(), 2) << findings;
 		EXPECT_EQ(findings.at(0)["kind"], kind);
@@ -138,7 +138,8 @@ TEST_F(RoceFindings, APeerThatDoesNotExist)
 TEST_F(RoceFindings, APsnAheadOfThePeers)
 {
 	connect(impatient, {.receive_psn = 50});
-	EXPECT_TRUE(says(silence("psn-mismatch"), "0x64 is ahead of the QP's rq_psn 0x32"));
+	EXPECT_TRUE(says(silence("psn-mismatch", FindingKind::psn_mismatch),
+			 "0x64 is ahead of the QP's rq_psn 0x32"));
 }
 
 TEST_F(RoceFindings, APsnBehindThePeers)

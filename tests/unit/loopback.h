@@ -2,6 +2,7 @@
 // A network for adapters in tests: the namespace's loopback interface, which needs no steering.
 #pragma once
 
+#include <algorithm>
 #include <set>
 #include <sys/socket.h>
 
@@ -32,11 +33,22 @@ public:
 	unsigned interface_index() const override { return 1; }
 	int guest_frames() const override { return adapter_end_.get(); }
 	int roce_frames() const override { return roce_end_.get(); }
+	bool send_roce_frame(emu::ByteView headers, emu::ByteView packets) override
+	{
+		std::vector<u8> frame(headers.size() + packets.size());
+		std::ranges::copy(packets, std::ranges::copy(headers, frame.data()).out);
+		if (roce_sink)
+			roce_sink(frame);
+		return roce_sink || write(roce_end_.get(), frame.data(), frame.size()) >= 0;
+	}
+	u64 roce_frames_dropped() override { return roce_drops; }
 	bool link_up() const override { return plugged_; }
 	void set_cable(bool plugged) override { plugged_ = plugged; }
 
 	emu::Fd wire; // the other end of the guest's frames
 	emu::Fd roce_wire;
+	std::function<void(emu::ByteView)> roce_sink; // takes what leaves, in place of `roce_wire`
+	u64 roce_drops = 0;
 	std::set<std::pair<IpAddress, u8>> addresses;
 
 private:

@@ -3,13 +3,13 @@
 
 namespace c2::test {
 
-RoceHost::RoceHost(u32 memory_size) : BareHost({.host_mac = {2, 0, 0, 0, 0, 1}, .roce = true})
+RoceHost::RoceHost(u32 memory_size, const IpAddress &own)
+	: BareHost({.host_mac = {2, 0, 0, 0, 0, 1}, .roce = true}), address(own)
 {
 	memory.resize(memory_size);
 	ah_table = allocate_in_heap(roce::ah_table_entries * sizeof(roce::AhEntry));
 	EXPECT_EQ(status_of(roce::SetAhTable{.table = ah_table}), Status::ok);
-	EXPECT_EQ(status_of(roce::SetGid{
-			  .address = own_address, .vlan = roce::no_vlan, .present = 1}),
+	EXPECT_EQ(status_of(roce::SetGid{.address = address, .vlan = roce::no_vlan, .present = 1}),
 		  Status::ok);
 	EXPECT_EQ(status_of(extended::SetMtu{.mtu = 9000}), Status::ok);
 	key = register_memory(C2_ACCESS_LOCAL_WRITE | C2_ACCESS_REMOTE_WRITE |
@@ -37,7 +37,7 @@ u32 RoceHost::allocate_in_heap(u32 size)
 
 u32 RoceHost::create_address_handle(const IpAddress &destination)
 {
-	const roce::AhEntry entry = {.path = {own_address, destination, 0, 0x28, 9},
+	const roce::AhEntry entry = {.path = {address, destination, 0, 0x28, 9},
 				     .link = {.vlan = roce::no_vlan},
 				     .pd = pd,
 				     .handle = ++last_handle};
@@ -137,7 +137,7 @@ std::vector<Packet> RoceHost::peer_receives()
 	return packets;
 }
 
-RoceQp::RoceQp(RoceHost &host, QpType type, u32 depth)
+RoceQp::RoceQp(RoceHost &host, QpType type, u32 depth, const RoceQueues &queues)
 	: number(++host.last_qp), host_(host), type_(type), records_(2 * (std::size_t{depth} + 1))
 {
 	const auto block = [&](u32 offset) {
@@ -148,7 +148,7 @@ RoceQp::RoceQp(RoceHost &host, QpType type, u32 depth)
 			host.allocate_in_heap(sizeof(IndexBlock) + (depth + 1) * slot_size),
 			depth + 1, slot_size};
 	};
-	const u32 cq_slots = 2 * depth + 1;
+	const u32 cq_slots = (queues.cq_entries ? queues.cq_entries : 2 * depth) + 1;
 	const u32 cq_memory = host.allocate(sizeof(CqHead) + cq_slots * sizeof(Completion));
 	const u32 cq_block = host.allocate_in_heap(sizeof(IndexBlock));
 	const auto cq = host.call(extended::CqCreate{
@@ -158,6 +158,7 @@ RoceQp::RoceQp(RoceHost &host, QpType type, u32 depth)
 					    .number = number,
 					    .send_cq = cq.cq,
 					    .receive_cq = cq.cq,
+					    .srq = queues.srq,
 					    .sq = shape(extended_send_slot_size(1, 0)),
 					    .rq = shape(receive_slot_size(1)),
 					    .type = type};
@@ -165,6 +166,8 @@ RoceQp::RoceQp(RoceHost &host, QpType type, u32 depth)
 	EXPECT_EQ(reply.header.status, Status::ok);
 	handle = reply.qp;
 	sq_index_ = reply.sq_index;
+	sq_block_ = block(request.sq.index_block);
+	first_completion = cq_memory + sizeof(CqHead);
 
 	const auto place = [&](const QueueShape &queue, WorkRecord *records) {
 		return WorkQueueMemory{block(queue.index_block), queue.slot_count, queue.slot_size,
@@ -183,7 +186,7 @@ void RoceQp::connect(const IpAddress &address, u32 peer_qp, const RoceSettings &
 			  .flags = settings.flags,
 			  .qkey = qkey,
 			  .peer_qp = peer_qp,
-			  .path = {RoceHost::own_address, address},
+			  .path = {host_.address, address},
 			  .ord = settings.ord,
 			  .ird = settings.ird,
 			  .rnr_timer = 1,

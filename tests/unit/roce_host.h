@@ -22,7 +22,7 @@ struct RoceHost : BareHost {
 	static constexpr u32 pd = 1;
 	static constexpr u32 peer_qp = 0x777;
 
-	explicit RoceHost(u32 memory_size = 8 << 20);
+	explicit RoceHost(u32 memory_size = 8 << 20, const IpAddress &own = own_address);
 
 	// A region of all the memory, whose addresses are offsets into it.
 	u32 register_memory(u32 access);
@@ -53,6 +53,15 @@ struct RoceHost : BareHost {
 	// Like any other maker's adapter, this peer drops what is c2's own.
 	std::vector<Packet> peer_receives();
 
+	std::span<u8> memory_from(u64 bus_address, emu::Dma direction) override
+	{
+		if (on_dma)
+			on_dma(bus_address);
+		return BareHost::memory_from(bus_address, direction);
+	}
+
+	std::function<void(u64 bus_address)> on_dma;
+	IpAddress address;
 	u32 memory_used = free_memory;
 	u32 heap_used = 0;
 	u32 key = 0; // with all access
@@ -75,17 +84,23 @@ struct RoceSettings {
 	QpState state = QpState::ready_to_send;
 };
 
+struct RoceQueues {
+	u32 cq_entries = 0; // or else enough for both queues
+	u32 srq = 0;
+};
+
 // A QP with a CQ of its own.
 class RoceQp {
 public:
 	static constexpr u32 qkey = 0x11111111;
 
-	explicit RoceQp(RoceHost &host, QpType type = QpType::connected, u32 depth = 32);
+	explicit RoceQp(RoceHost &host, QpType type = QpType::connected, u32 depth = 32,
+			const RoceQueues &queues = {});
 
 	void connect(const IpAddress &address, u32 peer_qp, const RoceSettings &settings = {});
 	void connect(const RoceQp &peer, const RoceSettings &settings = {})
 	{
-		connect(RoceHost::own_address, peer.number, settings);
+		connect(peer.host_.address, peer.number, settings);
 	}
 	void connect_to_wire(const RoceSettings &settings = {})
 	{
@@ -93,6 +108,9 @@ public:
 	}
 	Status enter(QpState state, bool notify_drained = false);
 	roce::QpQuery::Reply query() { return host_.call(roce::QpQuery{.qp = handle}); }
+
+	// As a provider reads it.
+	QpState shown_state() const { return QpState(sq_block_->qp_state.observe()); }
 
 	void post(c2_send_wr wr, const c2_sge &sge);
 	void send(const c2_sge &sge) { post({.opcode = C2_WR_SEND}, sge); }
@@ -109,11 +127,13 @@ public:
 
 	const u32 number;
 	u32 handle = 0;
+	u64 first_completion = 0; // its bus address
 
 private:
 	RoceHost &host_;
 	QpType type_;
 	u32 sq_index_ = 0;
+	const IndexBlock *sq_block_ = nullptr;
 	std::vector<WorkRecord> records_;
 	QpQueues queues_;
 	CompletionQueue<u8 *> completions_;

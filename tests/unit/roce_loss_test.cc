@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Mixed traffic, checked byte for byte, on a RoCE port that loses, reorders and duplicates packets.
 #include <algorithm>
+#include <print>
 #include <random>
 
-#include "roce_host.h"
+#include "roce_network.h"
 
 namespace c2::test {
 namespace {
@@ -14,11 +15,12 @@ public:
 	static constexpr u32 depth = 12;
 	static constexpr u32 requests = 300;
 
-	MixedTraffic(RoceHost &host, RoceQp &own, RoceQp &peer, u32 seed)
-		: host_(host), own_(own), peer_(peer), random_(seed), counter_(host.buffer(8))
+	MixedTraffic(RoceHost &host, RoceQp &own, RoceHost &peer_host, RoceQp &peer, u32 seed)
+		: host_(host), own_(own), peer_host_(peer_host), peer_(peer), random_(seed),
+		  counter_(peer_host.buffer(8))
 	{
 		for (Slot &slot : slots_)
-			slot = {host.buffer(largest), host.buffer(largest)};
+			slot = {host.buffer(largest), peer_host.buffer(largest)};
 	}
 
 	bool done() const { return completed_ == requests; }
@@ -33,11 +35,11 @@ public:
 			slot.opcode = opcodes[random_() % opcodes.size()];
 			slot.local.length = slot.remote.length =
 				random_() % (random_() % 16 ? 1500 : largest);
-			for (const c2_sge &buffer : {slot.local, slot.remote})
-				std::ranges::generate(host_.bytes(buffer),
-						      [&] { return u8(random_()); });
-			const auto source = host_.bytes(
-				slot.opcode == C2_WR_RDMA_READ ? slot.remote : slot.local);
+			const auto local = host_.bytes(slot.local);
+			const auto remote = peer_host_.bytes(slot.remote);
+			for (const auto buffer : {local, remote})
+				std::ranges::generate(buffer, [&] { return u8(random_()); });
+			const auto source = slot.opcode == C2_WR_RDMA_READ ? remote : local;
 			slot.expected.assign(source.begin(), source.end());
 			post(slot);
 		}
@@ -52,7 +54,7 @@ public:
 			return;
 		}
 		EXPECT_TRUE(std::ranges::equal(host_.bytes(slot.local), slot.expected));
-		EXPECT_TRUE(std::ranges::equal(host_.bytes(slot.remote), slot.expected));
+		EXPECT_TRUE(std::ranges::equal(peer_host_.bytes(slot.remote), slot.expected));
 	}
 
 	void check_receive(const c2_wc &wc)
@@ -64,13 +66,13 @@ public:
 
 	void check_end() const
 	{
-		EXPECT_EQ(host_.read<u64>(counter_.addr), additions_);
+		EXPECT_EQ(peer_host_.read<u64>(counter_.addr), additions_);
 		EXPECT_TRUE(receives_.empty());
 	}
 
 private:
-	// More than one part of a Read, at a path MTU of 256.
-	static constexpr u32 largest = 50'000;
+	// More than a QP's window, at a path MTU of 256.
+	static constexpr u32 largest = 80'000;
 
 	struct Slot {
 		c2_sge local;
@@ -84,7 +86,7 @@ private:
 		c2_send_wr wr = {.wr_id = posted_,
 				 .opcode = slot.opcode,
 				 .address = slot.remote.addr,
-				 .key = host_.key};
+				 .key = peer_host_.key};
 		if (slot.opcode == C2_WR_SEND || slot.opcode == C2_WR_RDMA_WRITE_WITH_IMM) {
 			peer_.receive(slot.remote, posted_);
 			receives_.emplace_back(0, posted_, slot.local.length);
@@ -98,6 +100,7 @@ private:
 
 	RoceHost &host_;
 	RoceQp &own_;
+	RoceHost &peer_host_;
 	RoceQp &peer_;
 	std::minstd_rand random_;
 	c2_sge counter_;
@@ -108,48 +111,58 @@ private:
 	u64 additions_ = 0;
 };
 
-class RoceLoss : public testing::TestWithParam<int> {};
+// The parameters are the seed, and the latency in microseconds.
+class RoceLoss : public testing::TestWithParam<std::tuple<u32, int>> {};
 
-INSTANTIATE_TEST_SUITE_P(Seed, RoceLoss, testing::Values(1, 2, 3));
+INSTANTIATE_TEST_SUITE_P(Seed, RoceLoss,
+			 testing::Combine(testing::Values(1, 2, 3), testing::Values(10, 5000)));
 
 TEST_P(RoceLoss, EveryByteArrivesAndEachAtomicIsDoneOnce)
 {
 	using Fault = emu::Injection::Kind;
-	RoceHost host;
-	RoceQp a(host), b(host);
+	const auto [seed, latency] = GetParam();
+	RoceNetwork network;
+	RoceNetwork::Node &host_a = network.add_host(), &host_b = network.add_host();
+	host_a.link.latency = std::chrono::microseconds(latency);
+	RoceQp a(host_a), b(host_b);
 	const RoceSettings settings = {.send_psn = 0xffff00,
 				       .receive_psn = 0xffff00,
 				       .path_mtu = 256,
 				       .ord = 4,
 				       .ird = 4,
-				       .timeout = 1};
+				       .timeout = 14};
 	a.connect(b, settings);
 	b.connect(a, settings);
-	// Only a timeout can mend the loss of a lone packet. Later ones may all be found sooner.
-	host.inject(Fault::loss, {.nth = 1});
-	a.access(C2_WR_RDMA_WRITE, host.buffer(8), host.buffer(8));
-	ASSERT_EQ(a.status(), C2_WC_SUCCESS);
-	for (const Fault fault : {Fault::loss, Fault::reorder, Fault::duplicate})
-		host.inject(fault, {.percent = 5, .seed = u64(GetParam())});
+	for (const Fault fault : {Fault::loss, Fault::reorder, Fault::duplicate}) {
+		host_a.inject(fault, {.percent = 5, .seed = seed});
+		host_b.inject(fault, {.percent = 5, .seed = seed + 100});
+	}
 
-	MixedTraffic from_a(host, a, b, GetParam()), from_b(host, b, a, GetParam() + 100);
+	MixedTraffic from_a(host_a, a, host_b, b, seed), from_b(host_b, b, host_a, a, seed + 100);
 	const auto poll = [](RoceQp &qp, MixedTraffic &outgoing, MixedTraffic &incoming) {
 		while (const auto wc = qp.poll())
 			wc->opcode >= C2_WC_RECV ? incoming.check_receive(*wc)
 						 : outgoing.check(*wc);
 	};
-	ASSERT_TRUE(host.run_until([&] {
+	const auto start = emu::Clock::now();
+	const auto is_over = [&] {
 		poll(a, from_a, from_b);
 		poll(b, from_b, from_a);
 		from_a.post();
 		from_b.post();
 		return HasFailure() || (from_a.done() && from_b.done());
-	}));
+	};
+	ASSERT_TRUE(network.run_until(is_over, std::chrono::seconds(60)));
 	from_a.check_end();
 	from_b.check_end();
-	for (const Counter counter : {Counter::duplicate_request, Counter::out_of_sequence,
-				      Counter::packet_seq_err, Counter::local_ack_timeout_err})
-		EXPECT_GT(host.count(counter), 0) << counter_names[std::size_t(counter)];
+	std::println("{} for {} packets, with {} retransmissions and {} timeouts",
+		     std::chrono::round<std::chrono::milliseconds>(emu::Clock::now() - start),
+		     host_a.count(Counter::tx_packets),
+		     host_a.count(Counter::retransmitted_packets),
+		     host_a.count(Counter::local_ack_timeout_err));
+	for (const Counter counter :
+	     {Counter::duplicate_request, Counter::out_of_sequence, Counter::packet_seq_err})
+		EXPECT_GT(host_a.count(counter), 0) << counter_names[std::size_t(counter)];
 }
 
 } // namespace

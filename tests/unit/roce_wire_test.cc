@@ -124,13 +124,13 @@ TEST_F(RoceWire, ANakMakesTheRequesterGoBackOnce)
 
 TEST_F(RoceWire, SilenceAfterANakIsProbedBeforeTheTimeoutAndUsesNoRetry)
 {
-	// The timeout is 69 s, and the probe comes after one.
+	// The timeout is 69 s, and there are two probes.
 	qp.connect_to_wire({.timeout = 24, .retry_count = 1});
 	qp.send(host.buffer(3 * 1024));
 	EXPECT_EQ(host.peer_receives().size(), 3);
 	host.peer_sends(acknowledgement(101, syndrome::sequence_error));
-	ASSERT_TRUE(host.run_until([&] { return host.count(Counter::retransmitted_packets) > 2; }));
-	EXPECT_EQ(answers_to({}), (Answers{{101, ack}, {102, ack}, {101, ack}}));
+	ASSERT_TRUE(host.run_until([&] { return host.count(Counter::retransmitted_packets) > 3; }));
+	EXPECT_EQ(answers_to({}), (Answers{{101, ack}, {102, ack}, {101, ack}, {101, ack}}));
 	host.peer_sends(acknowledgement(102));
 	EXPECT_EQ(qp.status(), C2_WC_SUCCESS);
 	EXPECT_EQ(host.count(Counter::local_ack_timeout_err), 0);
@@ -170,9 +170,9 @@ TEST_F(RoceWire, TheSenderStopsAtItsWindowAndAsksForAnAck)
 	qp.connect_to_wire({.path_mtu = 256});
 	qp.send(host.buffer(1 << 20));
 	const std::vector<Packet> packets = host.peer_receives();
-	ASSERT_EQ(packets.size(), 256);
+	ASSERT_EQ(packets.size(), 16);
 	EXPECT_TRUE(packets.back().ack_request);
-	EXPECT_EQ(answers_to({acknowledgement(109)}).size(), 10);
+	EXPECT_EQ(answers_to({acknowledgement(109)}).size(), 10 + 10);
 }
 
 } // namespace

@@ -21,8 +21,6 @@ constexpr auto uplink_name = "uplink";
 constexpr auto tap_name = "guest";
 constexpr auto roce_tap_name = "roce";
 constexpr auto detour_name = "detour";
-// In frames. See roce::PortWindow.
-constexpr int deep_queue_length = 4096;
 // A frame costs the host much the same whatever its size, so TCP gets to send larger ones than the
 // usual 64 KiB. This is the most that tcpdump captures whole. IPv6 keeps the usual size, since
 // kernels differ in how they mark a larger packet.
@@ -113,7 +111,7 @@ Attachment::Attachment(EventLoop &loop, Options options)
 	netlink_.bring_up(netlink_.link("lo").index, loopback_mtu);
 	netlink_.bring_up(netlink_.link(tap_name).index, ethernet::max_mtu);
 	if (options_.roce) {
-		bring_up_deep_tap(roce_tap_name);
+		roce_tap_index_ = bring_up_deep_tap(roce_tap_name);
 		Steering::add_roce_tap(uplink_name, roce_tap_name);
 	}
 	Fd detour = open_tap(detour_name);
@@ -126,11 +124,19 @@ Attachment::Attachment(EventLoop &loop, Options options)
 	update_link_state();
 }
 
-void Attachment::bring_up_deep_tap(const std::string &name)
+int Attachment::bring_up_deep_tap(const std::string &name)
 {
 	const int tap = netlink_.link(name).index;
 	netlink_.set_queue_length(tap, deep_queue_length);
 	netlink_.bring_up(tap, ethernet::max_mtu);
+	return tap;
+}
+
+bool Attachment::send_roce_frame(ByteView headers, ByteView packets)
+{
+	const std::array<iovec, 2> frame = {{{const_cast<u8 *>(headers.data()), headers.size()},
+					     {const_cast<u8 *>(packets.data()), packets.size()}}};
+	return writev(roce_tap_.get(), frame.data(), int(frame.size())) >= 0;
 }
 
 void Attachment::set_cable(bool plugged)

@@ -37,6 +37,8 @@ public:
 	unsigned interface_index() const override { return uplink_; }
 	int guest_frames() const override { return tap_.get(); }
 	int roce_frames() const override { return roce_tap_.get(); }
+	bool send_roce_frame(ByteView headers, ByteView packets) override;
+	u64 roce_frames_dropped() override { return netlink_.frames_dropped(roce_tap_index_); }
 	bool link_up() const override { return link_up_; }
 	void set_cable(bool plugged) override;
 	BadLink *bad_link() override { return bad_link_ ? &*bad_link_ : nullptr; }
@@ -46,7 +48,8 @@ private:
 
 	bool steer(const Flow &flow) override { return steering_.add(flow); }
 	void release(const Flow &flow) override { steering_.remove(flow); }
-	void bring_up_deep_tap(const std::string &name);
+	// Returns its index.
+	int bring_up_deep_tap(const std::string &name);
 	void update_link_state();
 	bool has_address(const IpAddress &address) const;
 	bool takes_routes() const { return uplink_exists_ && !uplink_down_; }
@@ -59,6 +62,7 @@ private:
 	int uplink_;
 	Fd tap_;
 	Fd roce_tap_;
+	int roce_tap_index_ = 0;
 	Steering steering_;
 	std::optional<BadLink> bad_link_;
 	Watch link_watch_;

@@ -105,6 +105,15 @@ std::optional<bool> Netlink::has_carrier(int index)
 	return (rtnl_link_get_flags(found) & IFF_LOWER_UP) != 0;
 }
 
+u64 Netlink::frames_dropped(int index)
+{
+	rtnl_link *found = nullptr;
+	if (rtnl_link_get_kernel(socket_.get(), index, nullptr, &found) < 0)
+		return 0;
+	const Owned<rtnl_link> link(found, rtnl_link_put);
+	return rtnl_link_get_stat(found, RTNL_LINK_TX_DROPPED);
+}
+
 void Netlink::add_veth(const Link &bridge, const std::string &port_name,
 		       const std::string &peer_name)
 {

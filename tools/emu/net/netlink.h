@@ -39,6 +39,8 @@ public:
 	int fd() const;
 	// Empty if the interface has gone.
 	std::optional<bool> has_carrier(int index);
+	// How many frames the interface could not send. A tap sends to its reader.
+	u64 frames_dropped(int index);
 	std::error_code set_up(int index, bool up);
 	// For a macvlan. Unlike set_up(), it keeps addresses and routes.
 	std::error_code set_carrier(int index, bool present);

@@ -10,6 +10,7 @@
 
 #include <c2/address.h>
 
+#include "base/bytes.h"
 #include "base/event_loop.h"
 
 namespace c2::emu::net {
@@ -17,6 +18,8 @@ namespace c2::emu::net {
 class BadLink;
 
 inline constexpr u16 roce_port = 4791;
+// How many frames can wait for the RoCE port, or for a bad link.
+inline constexpr u32 deep_queue_length = 4096;
 
 // What the host has opened the adapter as.
 enum class Mode : u8 {
@@ -66,8 +69,11 @@ public:
 	// A non-blocking descriptor. Each read or write is one frame to or from the guest, after an
 	// offload header. Checksums and segmentation are offloaded unless the mode is classic.
 	virtual int guest_frames() const = 0;
-	// The same for the frames of a RoCE port, with UDP's segmentation offloaded.
+	// The same for the frames that come to a RoCE port, with UDP's segmentation offloaded.
 	virtual int roce_frames() const = 0;
+	virtual bool send_roce_frame(ByteView headers, ByteView packets) = 0;
+	// How many frames have ever found the queue of roce_frames() full.
+	virtual u64 roce_frames_dropped() = 0;
 	virtual bool link_up() const = 0;
 	virtual void set_cable(bool plugged) = 0;
 	// Null if the host cannot impair the link.

@@ -35,12 +35,14 @@ Verdict Assembler::take(const Packet &packet)
 	++connection_.count(Counter::rx_messages);
 	connection_.qp.diagnosis().arrived(name_of(packet.kind), received_, first_psn_);
 	connection_.qp.expect_reply();
-	if (packet.kind == Kind::send || packet.immediate)
-		connection_.qp.complete_receive({.length = received_,
-						 .solicited = packet.solicited,
-						 .written = packet.kind == Kind::write,
-						 .immediate = packet.immediate,
-						 .invalidated = packet.invalidate});
+	if ((packet.kind == Kind::send || packet.immediate) &&
+	    !connection_.qp.complete_receive({.length = received_,
+					      .solicited = packet.solicited,
+					      .written = packet.kind == Kind::write,
+					      .immediate = packet.immediate,
+					      .invalidated = packet.invalidate}))
+		return refuse_for(connection_.qp, Refusal::completion_lost,
+				  {FindingKind::cq_overflow, "the receive's CQ has overflowed"});
 	return {};
 }
 
@@ -56,11 +58,8 @@ Verdict Assembler::check_form(const Packet &packet) const
 			connection_.qp, Refusal::invalid_request,
 			{FindingKind::bad_packet, "the packet does not continue its message"});
 	if (!well_sized)
-		return refuse_for(
-			connection_.qp, Refusal::invalid_request,
-			because(FindingKind::mtu_mismatch,
-				"the peer sends packets of {}, and the QP's path_mtu is {}",
-				bytes_text(size), connection_.path_mtu()));
+		return refuse_for(connection_.qp, Refusal::invalid_request,
+				  path_mtus_differ(size, connection_.path_mtu()));
 	return {};
 }
 
@@ -105,7 +104,9 @@ Verdict Assembler::place_write(const Packet &packet, u32 offset)
 	};
 	if ((packet.first && !packet.last && !allows(target_, nullptr)) ||
 	    (size && !allows({target_.stag, size, target_.address + offset}, &place_)))
-		return std::unexpected(Refusal::access_error);
+		return std::unexpected(packet.immediate && qp.current_receive()
+					       ? Refusal::immediate_access_error
+					       : Refusal::access_error);
 	if (packet.immediate && !qp.current_receive())
 		return lack_receive(qp);
 	place_.fill(packet.payload.data());

@@ -11,10 +11,12 @@ enum class Refusal : u8 {
 	no_receive,
 	invalid_request,
 	access_error,
-	// These three concern the receive that the message has met.
+	// The others concern the receive that the message has met.
+	immediate_access_error,
 	receive_too_short,
 	bad_receive,
 	cannot_invalidate,
+	completion_lost,
 };
 
 using Verdict = std::expected<void, Refusal>;
@@ -30,11 +32,15 @@ class Assembler {
 public:
 	explicit Assembler(Connection &connection) : connection_(connection) {}
 
-	// A refused packet changes nothing here, so it may be offered again.
+	// A packet that lacks a receive changes nothing here, so it may be offered again.
 	Verdict take(const Packet &packet);
 	bool in_message() const { return kind_.has_value(); }
-	// Forgets the unfinished message. The next one gets its receive.
-	void abandon() { kind_.reset(); }
+	// Forgets the unfinished message. Another gets its receive.
+	void abandon()
+	{
+		kind_.reset();
+		connection_.qp.return_receive();
+	}
 
 private:
 	Verdict check_form(const Packet &packet) const;

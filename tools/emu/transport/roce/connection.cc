@@ -9,6 +9,13 @@ Reason message_too_long()
 		       bytes_text(max_message));
 }
 
+Reason path_mtus_differ(std::size_t packet_size, u32 path_mtu)
+{
+	return because(FindingKind::mtu_mismatch,
+		       "the peer sends packets of {}, and the QP's path_mtu is {}",
+		       bytes_text(packet_size), path_mtu);
+}
+
 Connection::Connection(QueuePair &owner, Port &own_port, Service service)
 	: qp(owner), port(own_port), service_(service)
 {

@@ -10,6 +10,7 @@ namespace c2::emu::roce {
 
 // For a request or a message that is longer than max_message.
 Reason message_too_long();
+Reason path_mtus_differ(std::size_t packet_size, u32 path_mtu);
 
 class Connection : Pinned {
 public:
@@ -19,6 +20,10 @@ public:
 	void update_path();
 	std::vector<Transport::Connection> endpoints() const;
 	u32 path_mtu() const { return qp.attributes().path_mtu; }
+	std::shared_ptr<CongestionWindow> congestion_window() const
+	{
+		return port.window_for(envelope_.destination);
+	}
 	u64 &count(Counter counter) const { return port.counters()[counter]; }
 
 	// Whether the packet is from the peer, and the QP can receive.
@@ -28,7 +33,7 @@ public:
 	bool enter_srq(u32 number);
 	// The first packet that comes before the QP is ready to send is reported to the host.
 	void note_arrival();
-	// Tells a c2 peer the kind of the mistake for which it is about to get this NAK.
+	// Tells a c2 peer the kind of the mistake for which its packet is refused.
 	void send_explanation(Packet nak, FindingKind kind);
 
 	// These fill in the service and the destination. They fail if the payload is out of reach.

@@ -55,6 +55,7 @@ constexpr auto opcodes = std::to_array<Opcode>({
 	{0x1d, Kind::atomic_write,       true,  true,  reth | data},
 });
 // clang-format on
+constexpr Opcode unknown_opcode = {0, Kind::unknown, true, true, data};
 
 struct Bth {
 	static constexpr unsigned service_shift = 5;
@@ -194,8 +195,8 @@ void decode_extended_headers(HeaderReader &reader, u8 parts, Packet &packet)
 const char *name_of(Kind kind)
 {
 	constexpr std::array requests = {
-		"Send",		 "Write", "Read",	 "Compare and Swap",
-		"Fetch and Add", "Flush", "Atomic Write"};
+		"Send",		 "Write", "Read",	  "Compare and Swap",
+		"Fetch and Add", "Flush", "Atomic Write", "request"};
 	return is_response(kind) ? "response" : requests[std::size_t(kind)];
 }
 
@@ -239,8 +240,10 @@ std::optional<Packet> decode_packet(ByteView bytes)
 	const auto bth = reader.take<Bth>();
 	const auto service = Service(bth.opcode >> Bth::service_shift);
 	const auto *opcode = std::ranges::find(opcodes, bth.opcode & Bth::code_mask, &Opcode::code);
-	if (opcode == opcodes.end() || !service_has(service, *opcode) ||
-	    bth.flags & Bth::version_mask || (bth.pkey | Bth::full_member) != Bth::default_pkey)
+	if (opcode == opcodes.end() || !service_has(service, *opcode))
+		opcode = &unknown_opcode;
+	if (!service_has(service, *opcode) || bth.flags & Bth::version_mask ||
+	    (bth.pkey | Bth::full_member) != Bth::default_pkey)
 		return {};
 
 	Packet packet = {.service = service,

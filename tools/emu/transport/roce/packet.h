@@ -27,6 +27,7 @@ enum class Kind : u8 {
 	fetch_add,
 	flush,
 	atomic_write,
+	unknown, // only on a reliable connection, where it gets a NAK
 	// Responses.
 	read_response,
 	acknowledge,
@@ -41,6 +42,12 @@ constexpr bool is_response(Kind kind)
 constexpr bool is_atomic(Kind kind)
 {
 	return kind == Kind::compare_swap || kind == Kind::fetch_add;
+}
+
+// Flush and Atomic Write do not count against the read depths.
+constexpr bool takes_resource(Kind kind)
+{
+	return kind == Kind::read || is_atomic(kind);
 }
 
 // Whether only a response of its own completes the request, and no acknowledgement can.
@@ -99,13 +106,16 @@ struct Packet {
 	ByteView payload;
 };
 
+// Of a congestion notification packet (InfiniBand, volume 1, section A17.9.3).
+inline constexpr u8 cnp_opcode = 0x81;
 inline constexpr u32 bth_size = 12;
 // The BTH, an XRCETH and an AtomicETH.
 inline constexpr u32 max_headers_size = bth_size + 4 + 28;
 
 // Writes the headers, and returns their size. The packet must be one that has an opcode.
 u32 encode_headers(const Packet &packet, u32 payload_size, std::span<u8, max_headers_size> out);
-// Empty if the packet is malformed, has an opcode that c2 lacks, or is of another partition.
+// Empty if the packet is malformed or of another partition. An opcode that c2 lacks counts as
+// malformed, except on a reliable connection.
 std::optional<Packet> decode_packet(ByteView bytes);
 
 // How many packets a message takes. An empty one takes one.

@@ -20,15 +20,27 @@ constexpr std::size_t max_frame_size = max_envelope_size + 0xffff;
 Port::Port(Context &context, const MulticastGroups &groups, Strays &strays)
 	: context_(context), groups_(groups), strays_(strays),
 	  transmitter_(context, gids_, [this](const Run &run) { receive_run(run); }),
-	  window_(context.loop), impairment_(context.loop, context.packet_faults,
-					     std::bind_front(&Port::receive_packet, this)),
-	  frame_(max_frame_size), answer_task_(context.loop, [this] { answer_deferred(); }),
+	  impairment_(context.loop, context.packet_faults,
+		      std::bind_front(&Port::receive_packet, this)),
+	  frames_(bytes_per_turn + max_frame_size),
+	  answer_task_(context.loop, [this] { answer_deferred(); }),
 	  watch_(context.loop, [this](u32) { read_frames(); })
 {
 	// Frames that came while no RNIC was open are for QPs that no longer exist.
-	while (read(context.network.roce_frames(), frame_.data(), frame_.size()) > 0)
+	while (read(context.network.roce_frames(), frames_.data(), frames_.size()) > 0)
 		;
+	missed_frames_ = context.network.roce_frames_dropped();
 	watch_.set(context.network.roce_frames(), EPOLLIN);
+}
+
+std::shared_ptr<CongestionWindow> Port::window_for(const IpAddress &destination)
+{
+	std::shared_ptr<CongestionWindow> window = windows_[destination].lock();
+	if (!window) {
+		windows_[destination] = window = std::make_shared<CongestionWindow>(loop());
+		std::erase_if(windows_, [](const auto &entry) { return entry.second.expired(); });
+	}
+	return window;
 }
 
 u32 Port::mtu() const
@@ -78,22 +90,37 @@ void Port::answer_deferred()
 	transmitter_.flush();
 }
 
+// A turn's frames are all read first, so that none of them can be a reaction to that turn.
 void Port::read_frames()
 {
-	std::size_t total = 0;
-	for (unsigned count = 0; count < frames_per_turn && total < bytes_per_turn; ++count) {
+	std::array<ByteView, frames_per_turn> frames;
+	std::size_t count = 0;
+	for (std::size_t used = 0; count < frames_per_turn && used < bytes_per_turn;) {
 		const ssize_t size =
-			read(context_.network.roce_frames(), frame_.data(), frame_.size());
-		if (size <= 0)
-			return;
-		total += size;
-		const std::optional<Run> run = parse_frame(
-			ByteView(frame_).first(smaller<std::size_t>(size, frame_.size())));
+			read(context_.network.roce_frames(), &frames_[used], max_frame_size);
+		if (size <= 0) {
+			backlog_ = 0;
+			break;
+		}
+		frames[count] = {&frames_[used], smaller<std::size_t>(size, max_frame_size)};
+		used += frames[count++].size();
+		// A frame is missed only if the queue is full, and then a queue's length follows.
+		if (++backlog_ % net::deep_queue_length == 0)
+			count_missed_frames();
+	}
+	for (const ByteView frame : std::span(frames).first(count)) {
+		const std::optional<Run> run = parse_frame(frame);
 		if (!run)
 			++counters()[Counter::packets_dropped];
 		else if (takes(run->envelope))
 			receive_run(*run);
 	}
+}
+
+void Port::count_missed_frames()
+{
+	const u64 total = larger(context_.network.roce_frames_dropped(), missed_frames_);
+	counters()[Counter::rx_missed_frames] += total - std::exchange(missed_frames_, total);
 }
 
 // A bridge floods frames that are for others, which is no error.
@@ -135,6 +162,11 @@ void Port::receive_packet(const Envelope &envelope, ByteView bytes)
 		strays_.packet(because(FindingKind::bad_crc, "a packet from {} has a wrong ICRC",
 				       text_of(envelope.source)));
 		++counters()[Counter::icrc_errors];
+		return;
+	}
+
+	if (bytes[0] == cnp_opcode) {
+		++counters()[Counter::rp_cnp_ignored];
 		return;
 	}
 

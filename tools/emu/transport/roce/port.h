@@ -45,7 +45,7 @@ public:
 	Strays &strays() const { return strays_; }
 	GidTable &gids() { return gids_; }
 	Transmitter &transmitter() { return transmitter_; }
-	PortWindow &window() { return window_; }
+	std::shared_ptr<CongestionWindow> window_for(const IpAddress &destination);
 	// The longest datagram, which is the port's active MTU in verbs.
 	u32 mtu() const;
 
@@ -62,6 +62,7 @@ public:
 
 private:
 	void read_frames();
+	void count_missed_frames();
 	bool takes(const Envelope &envelope) const;
 	void receive_run(const Run &run);
 	void receive_packet(const Envelope &envelope, ByteView bytes);
@@ -73,12 +74,14 @@ private:
 	Strays &strays_;
 	GidTable gids_;
 	Transmitter transmitter_;
-	PortWindow window_;
+	std::map<IpAddress, std::weak_ptr<CongestionWindow>> windows_;
 	net::Impairment<Envelope> impairment_;
 	const AhEntry *address_handles_ = nullptr;
 	std::unordered_map<u32, Receiver *> receivers_;
 	std::vector<Receiver *> deferred_;
-	std::vector<u8> frame_;
+	std::vector<u8> frames_;
+	u32 backlog_ = 0; // frames that have been read since the queue was last empty
+	u64 missed_frames_ = 0;
 	Task answer_task_;
 	Watch watch_;
 };

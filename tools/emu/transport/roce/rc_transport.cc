@@ -24,8 +24,10 @@ void RcTransport::transmit()
 
 void RcTransport::attributes_changed(u32 mask)
 {
-	if (mask & QpModify::set_peer)
+	if (mask & QpModify::set_peer) {
 		connection_.update_path();
+		requester_.reroute();
+	}
 	if (mask & QpModify::set_send_psn)
 		requester_.begin();
 }

@@ -6,9 +6,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A Read's responses come without acknowledgements, so the window could not hold them back. A long
-// Read is therefore asked for in parts.
-constexpr u32 read_part_packets = QpWindow::packets / 2;
 // Within a long message, so that the window keeps moving.
 constexpr u32 ack_request_interval = 32;
 // About 17 ms. An emulated peer may have to wait for a core, and real adapters have a floor too.
@@ -17,9 +14,7 @@ constexpr u8 shortest_timeout = 12;
 constexpr unsigned max_rnr_doublings = 7;
 constexpr Duration shortest_rnr_wait = 10us;
 // A peer sends one NAK for each gap. If that or the repeated packet is lost too, only the timeout
-// would tell. So for a while after a NAK, a silence of a fraction of the timeout is probed.
-constexpr Duration lossy_time = 1s;
-constexpr int probe_time_divisor = 64;
+// would tell. So on a lossy path, an overdue packet is sent again so often without using a retry.
 constexpr u8 most_probes = 2;
 
 Status status_of_nak(u8 nak)
@@ -36,19 +31,12 @@ Status status_of_nak(u8 nak)
 	}
 }
 
-// Flush and Atomic Write do not count against the read depths.
-bool holds_resource(Kind kind)
-{
-	return kind == Kind::read || is_atomic(kind);
-}
-
 } // namespace
 
 Requester::Requester(Connection &connection)
 	: connection_(connection), qp_(connection.qp),
-	  window_(connection.port.window(), [this] { transmit(); }),
+	  window_(connection.congestion_window(), [this] { transmit(); }),
 	  timeout_(connection.port.loop(), [this] { check_timeout(); }),
-	  probe_timer_(connection.port.loop(), [this] { probe(); }),
 	  rnr_wait_(connection.port.loop(), [this] { transmit(); })
 {
 	begin();
@@ -57,19 +45,25 @@ Requester::Requester(Connection &connection)
 void Requester::begin()
 {
 	if (idle())
-		unacknowledged_ = next_ = unsent_ = end_ =
+		first_ = unacknowledged_ = next_ = unsent_ = end_ =
 			first_sequence(qp_.attributes().send_psn);
+}
+
+void Requester::reroute()
+{
+	window_.move_to(connection_.congestion_window());
+	next_ = unacknowledged_;
+	current_ = 0;
+	transmit();
 }
 
 void Requester::stop()
 {
 	messages_.clear();
-	reads_.clear();
-	current_ = awaited_responses_ = 0;
+	current_ = awaited_responses_ = reads_ = 0;
 	unacknowledged_ = next_ = unsent_ = end_;
-	window_.close();
+	window_.rewind();
 	timeout_.stop();
-	probe_timer_.stop();
 	rnr_wait_.stop();
 }
 
@@ -98,37 +92,48 @@ Result<Transport::Start> Requester::start(const WorkRequest &request, u64 tag)
 
 void Requester::transmit()
 {
-	const bool was_quiet = next_ == unacknowledged_;
-	const Sequence before = next_;
-	while (next_ != end_ && !rnr_wait_.running() && send_next())
+	while (next_ != end_ && !rnr_wait_.running() && send_burst(window_.admit()))
 		;
-	if (next_ == before)
-		return;
-	if (was_quiet)
-		restart_timeout();
-	qp_.unblock();
 }
 
-// Returns whether it has sent a packet.
-bool Requester::send_next()
+// These two return whether they have sent anything.
+bool Requester::send_burst(u32 room)
+{
+	const Sequence first = next_;
+	while (next_ < smaller(first + room, end_) && send_next(first + room))
+		;
+	if (next_ == first || idle())
+		return false;
+	const Clock::time_point now = Clock::now();
+	window_.sent(u32(next_ - first), now);
+	if (first == unacknowledged_)
+		restart_timeout(now);
+	qp_.unblock();
+	return true;
+}
+
+bool Requester::send_next(Sequence limit)
 {
 	const Message &message = messages_[current_];
 	Packet packet = message.headers_at(next_);
-	const bool takes_resource = holds_resource(packet.kind) && next_ == unsent_;
-	if ((takes_resource && reads_.size() >= qp_.attributes().ord) || !window_.admit())
+	const bool new_read = takes_resource(packet.kind) && next_ == unsent_;
+	if (new_read && reads_ >= qp_.attributes().ord)
 		return false;
 
-	const Sequence end = end_of_request(message, next_);
-	if (packet.kind == Kind::read) {
+	Sequence end = packet.kind == Kind::read ? message.end() : next_ + 1;
+	if (packet.kind == Kind::read && next_ != message.start) {
+		// Responses have been lost. The rest is asked for by duplicates, which take no
+		// resource, a window at a time. rxe ignores one that starts before an earlier one.
+		if (next_ != unacknowledged_)
+			return false;
+		end = smaller(end, limit);
 		packet.address += message.offset_at(next_);
 		packet.length = message.offset_at(end - 1) + message.size_at(end - 1) -
 				message.offset_at(next_);
 	}
-	window_.sent(u32(end - next_));
-	packet.ack_request = packet.last || end % ack_request_interval == 0 || window_.is_full();
+	packet.ack_request = packet.last || end % ack_request_interval == 0 || end == limit;
 	if (!connection_.send(packet, message, next_)) {
 		// The buffer's region has ended since the request began. Earlier ones finish first.
-		window_.rewind_and_probe();
 		if (current_ == 0)
 			fail(Status::out_of_bounds);
 		qp_.diagnosis().take_blame();
@@ -137,21 +142,11 @@ bool Requester::send_next()
 
 	if (next_ < unsent_)
 		++connection_.count(Counter::retransmitted_packets);
-	if (takes_resource)
-		reads_.push(end);
+	reads_ += new_read;
 	next_ = end;
 	unsent_ = larger(unsent_, end);
 	current_ += end == message.end();
 	return true;
-}
-
-// Where the sequence numbers end that the request packet at `sequence` takes.
-Sequence Requester::end_of_request(const Message &message, Sequence sequence) const
-{
-	if (message.headers.kind != Kind::read)
-		return sequence + 1;
-	return smaller(message.start + round_up(sequence - message.start + 1, read_part_packets),
-		       message.end());
 }
 
 // Responses.
@@ -164,6 +159,8 @@ bool Requester::receive(const Packet &response)
 		response.kind == Kind::acknowledge && response.syndrome == syndrome::sequence_error;
 	if (sequence >= unsent_ + names_next)
 		return false;
+	if (names_next && sequence < first_)
+		foreign_psn_ = response.psn;
 	if (sequence < unacknowledged_)
 		return true;
 
@@ -195,16 +192,16 @@ void Requester::take_acknowledgement(const Packet &packet, Sequence sequence)
 	} else if (packet.syndrome == syndrome::sequence_error) {
 		retry_after_loss();
 	} else {
-		if (explanation_.first == sequence)
-			qp_.diagnosis().blame_as_peer_says(explanation_.second);
 		fail(status_of_nak(packet.syndrome));
 	}
 }
 
 void Requester::take_response(const Packet &packet, Sequence sequence)
 {
-	if (!acknowledge_before(sequence))
+	if (!acknowledge_before(sequence)) {
+		window_.note_stale_response();
 		return;
+	}
 	const Status status = place_response(messages_.front(), packet, sequence);
 	if (status == Status::ok)
 		advance_to(sequence + 1);
@@ -219,6 +216,12 @@ Status Requester::place_response(const Message &message, const Packet &packet, S
 	const Kind expected = is_atomic(request) ? Kind::atomic_acknowledge : Kind::read_response;
 	const ByteView data = is_atomic(request) ? bytes_of(packet.original) : packet.payload;
 	const u32 size = message.has_payload() ? 0 : message.size_at(sequence);
+	const u32 mtu = message.path_mtu;
+	if (request == Kind::read && packet.kind == expected &&
+	    (packet.last ? data.size() > mtu : data.size() != mtu)) {
+		qp_.diagnosis().blame(path_mtus_differ(data.size(), mtu));
+		return Status::bad_response;
+	}
 	if (!needs_response(request) || packet.kind != expected || data.size() != size ||
 	    (packet.syndrome & syndrome::type_mask) != syndrome::ack)
 		return Status::bad_response;
@@ -254,24 +257,28 @@ bool Requester::acknowledge_before(Sequence sequence)
 // `sequence` lies within the oldest message, or at its end.
 void Requester::advance_to(Sequence sequence)
 {
-	window_.acknowledged(u32(sequence - unacknowledged_));
+	const Message &oldest = messages_.front();
+	const bool has_response = oldest.operation->has_response();
+	const Clock::time_point now = Clock::now();
+	window_.answered(u32(sequence - unacknowledged_),
+			 !has_response || unacknowledged_ == oldest.start, now);
+	if (timeouts_)
+		window_.shared().note_late_answer(
+			timeouts_ * ack_timeout() + (now - waiting_since_), now - waiting_since_);
 	unacknowledged_ = sequence;
 	next_ = larger(next_, sequence);
 	rewound_ = false;
-	retries_ = probes_ = rnr_naks_ = 0;
+	retries_ = timeouts_ = probes_ = rnr_naks_ = 0;
 	rnr_wait_.stop();
-	restart_timeout();
-	if (!reads_.empty() && reads_.front() == sequence)
-		reads_.pop();
+	restart_timeout(now);
 
-	const Message &oldest = messages_.front();
 	if (sequence != oldest.end())
 		return;
 	++connection_.count(Counter::tx_messages);
 	if (oldest.has_payload())
 		connection_.count(Counter::tx_bytes) += oldest.buffer.length;
-	const bool has_response = oldest.operation->has_response();
 	awaited_responses_ -= has_response;
+	reads_ -= takes_resource(oldest.headers.kind);
 	const u64 tag = oldest.tag;
 	messages_.pop();
 	current_ -= current_ > 0;
@@ -283,8 +290,9 @@ void Requester::advance_to(Sequence sequence)
 
 // Retries.
 
-void Requester::rewind()
+void Requester::rewind(bool to_one)
 {
+	window_.rewind(to_one);
 	next_ = unacknowledged_;
 	current_ = 0;
 	rewound_ = true;
@@ -295,9 +303,8 @@ void Requester::retry_after_loss()
 {
 	if (rewound_ || unacknowledged_ == unsent_ || !use_retry())
 		return;
-	lossy_until_ = Clock::now() + lossy_time;
-	rewind();
-	window_.rewind_after_loss();
+	window_.shared().note_loss();
+	rewind(false);
 }
 
 void Requester::wait_for_receiver(u8 timer_code)
@@ -312,52 +319,46 @@ void Requester::wait_for_receiver(u8 timer_code)
 	const Duration backoff = shortest_rnr_wait * (1 << rnr_naks_);
 	rnr_wait_.start(larger(rnr_interval(timer_code), backoff));
 	rnr_naks_ = smaller(rnr_naks_ + 1, max_rnr_doublings);
-	retries_ = 0;
-	rewind();
-	window_.rewind_and_probe();
+	retries_ = timeouts_ = 0;
+	rewind(true);
 }
 
-void Requester::restart_timeout()
+Duration Requester::ack_timeout() const
 {
-	const u8 code = qp_.attributes().timeout;
-	if (!code || next_ == unacknowledged_)
-		return;
-	const Duration timeout = ack_timeout(larger(code, shortest_timeout));
-	const Clock::time_point now = Clock::now();
-	deadline_ = now + timeout;
-	if (!timeout_.running())
-		timeout_.start(timeout);
-	if (now < lossy_until_ && probes_ < most_probes)
-		probe_timer_.start(timeout / probe_time_divisor);
+	return emu::ack_timeout(larger(qp_.attributes().timeout, shortest_timeout));
 }
 
-// A probe is no retry: it counts neither against retry_cnt, nor does it move the deadline.
-void Requester::probe()
+void Requester::restart_timeout(Clock::time_point now)
 {
-	if (next_ == unacknowledged_ || rnr_wait_.running())
+	waiting_since_ = now;
+	if (!qp_.attributes().timeout || next_ == unacknowledged_)
 		return;
-	++probes_;
-	const Clock::time_point deadline = deadline_;
-	rewind();
-	window_.rewind_and_probe();
-	transmit();
-	deadline_ = deadline;
+	const Duration probe_timeout = window_.shared().probe_timeout() * (1 << probes_);
+	const bool probes = window_.shared().is_lossy(now) && probes_ < most_probes &&
+			    probe_timeout < ack_timeout() / 2;
+	patience_ = probes ? probe_timeout : ack_timeout();
+	if (probes || !timeout_.running())
+		timeout_.start(patience_);
 }
 
 void Requester::check_timeout()
 {
 	if (next_ == unacknowledged_ || !qp_.attributes().timeout)
 		return;
-	if (const Duration left = deadline_ - Clock::now(); left > Duration::zero()) {
-		timeout_.start(left);
+	const Clock::time_point now = Clock::now();
+	if (const auto deadline = window_.deadline(waiting_since_, patience_); deadline > now) {
+		timeout_.start(deadline - now);
 		return;
 	}
-	++connection_.count(Counter::local_ack_timeout_err);
-	if (!use_retry())
-		return;
-	rewind();
-	window_.rewind_after_loss();
-	window_.rewind_and_probe();
+	if (patience_ < ack_timeout()) {
+		++probes_;
+	} else {
+		++connection_.count(Counter::local_ack_timeout_err);
+		if (!use_retry())
+			return;
+		++timeouts_;
+	}
+	rewind(true);
 	transmit();
 }
 
@@ -374,13 +375,13 @@ bool Requester::use_retry()
 
 Reason Requester::explain_wait()
 {
-	if (idle())
-		return {};
-	const bool moved = std::exchange(waited_at_, unacknowledged_) != unacknowledged_ &&
-			   unacknowledged_ != messages_.front().start;
-	if (rnr_naks_)
+	if (!idle() && rnr_naks_)
 		return {FindingKind::no_receive, "the peer has no receive posted"};
-	return moved ? Reason{} : explain_silence();
+	// A QP that waits for its turn on a slow link has no reason to complain.
+	if (next_ == unacknowledged_)
+		return {};
+	const Duration left = FindingList::long_wait / 2 - timeouts_ * ack_timeout();
+	return Clock::now() > window_.deadline(waiting_since_, left) ? explain_silence() : Reason{};
 }
 
 Reason Requester::explain_silence() const
@@ -391,6 +392,10 @@ Reason Requester::explain_silence() const
 		return because(FindingKind::mtu_mismatch,
 			       "the QP's path_mtu is {}, and the port's active_mtu only {}",
 			       attributes.path_mtu, mtu);
+	if (foreign_psn_ && unacknowledged_ == first_)
+		return because(FindingKind::psn_mismatch,
+			       "the peer's rq_psn is {:#x}, and must equal the QP's sq_psn {:#x}",
+			       *foreign_psn_, psn_of(first_));
 	return because(FindingKind::no_answer,
 		       "QP {:#x} at {} has not acknowledged PSN {:#x} (timeout {}, retry_cnt {})",
 		       attributes.peer_qp, text_of(attributes.path.destination),
@@ -400,6 +405,8 @@ Reason Requester::explain_silence() const
 // The oldest request fails.
 void Requester::fail(Status status)
 {
+	if (explanation_.first == unacknowledged_)
+		qp_.diagnosis().blame_as_peer_says(explanation_.second);
 	qp_.fail(messages_.front().tag, status);
 }
 

@@ -16,6 +16,8 @@ public:
 
 	// Takes the first PSN from the QP's attributes.
 	void begin();
+	// Follows a change of the path.
+	void reroute();
 	Result<Transport::Start> start(const WorkRequest &request, u64 tag);
 	// Sends as much as the windows allow.
 	void transmit();
@@ -29,8 +31,8 @@ public:
 	u32 next_psn() const { return psn_of(end_); }
 
 private:
-	bool send_next();
-	Sequence end_of_request(const Message &message, Sequence sequence) const;
+	bool send_burst(u32 room);
+	bool send_next(Sequence limit);
 
 	void take_acknowledgement(const Packet &packet, Sequence sequence);
 	void take_response(const Packet &packet, Sequence sequence);
@@ -38,12 +40,12 @@ private:
 	bool acknowledge_before(Sequence sequence);
 	void advance_to(Sequence sequence);
 
-	void rewind();
+	void rewind(bool to_one);
 	void retry_after_loss();
 	void wait_for_receiver(u8 timer_code);
-	void restart_timeout();
+	Duration ack_timeout() const;
+	void restart_timeout(Clock::time_point now);
 	void check_timeout();
-	void probe();
 	bool use_retry();
 	Reason explain_silence() const;
 	void fail(Status status);
@@ -55,7 +57,7 @@ private:
 	Fifo<Message> messages_;    // all that have started and are not complete
 	std::size_t current_ = 0;   // the one that has `next_`
 	u32 awaited_responses_ = 0; // the messages that need a response
-	Fifo<Sequence> reads_; // where each request ends that holds a resource of the responder
+	u32 reads_ = 0;		    // those that hold a resource of the responder
 	Sequence unacknowledged_ = 0;
 	Sequence next_ = 0;
 	Sequence unsent_ = 0;
@@ -63,18 +65,19 @@ private:
 
 	// What a c2 peer has said about the packet that it is about to refuse.
 	std::pair<Sequence, FindingKind> explanation_{};
-	Sequence waited_at_ = 0; // when explain_wait() was last called
+	std::optional<u32> foreign_psn_; // which the peer expects, and the QP has never sent
+	Sequence first_ = 0;
 
 	// Since the last progress.
 	bool rewound_ = false;
 	u8 retries_ = 0;
+	u8 timeouts_ = 0;
 	u8 probes_ = 0;
 	u32 rnr_naks_ = 0;
 	// The timer is not moved at each packet: when it fires early, it is set again.
-	Clock::time_point deadline_;
+	Clock::time_point waiting_since_;
+	Duration patience_{};
 	Timer timeout_;
-	Clock::time_point lossy_until_;
-	Timer probe_timer_;
 	Timer rnr_wait_;
 	Scatter place_;
 };

@@ -7,8 +7,10 @@
 namespace c2::emu::roce {
 namespace {
 
-// More than a c2 peer can have asked for.
-constexpr u32 response_packets_per_turn = 2 * QpWindow::packets;
+// A c2 peer sends no request behind more responses than this.
+constexpr u32 response_packets_per_turn = QpWindow::packets;
+// On a slow link, the next packet that asks for an ACK may come later than the peer's timeout.
+constexpr Duration longest_ack_interval = std::chrono::milliseconds(1);
 // A request that finds so many responses waiting is dropped, and the peer will send it again.
 constexpr std::size_t max_responses = 4 * limits::read_depth;
 
@@ -27,7 +29,7 @@ std::unexpected<Refusal> malformed(QueuePair &qp, const char *text)
 // How a refusal ends the connection (InfiniBand, volume 1, section 9.9.3). The host learns of it
 // from the receive that the message has met, or else from an event.
 struct Failure {
-	u8 syndrome;
+	std::optional<u8> nak;
 	std::optional<Status> receive_status;
 	AsyncEvent event = AsyncEvent::responder_fatal;
 };
@@ -37,12 +39,16 @@ Failure failure_of(Refusal refusal)
 	switch (refusal) {
 	case Refusal::access_error:
 		return {syndrome::remote_access_error, {}, AsyncEvent::responder_access_error};
+	case Refusal::immediate_access_error:
+		return {syndrome::remote_access_error, Status::access_violation};
 	case Refusal::receive_too_short:
 		return {syndrome::invalid_request, Status::total_length_too_large};
 	case Refusal::bad_receive:
 		return {syndrome::remote_operation_error, Status::out_of_bounds};
 	case Refusal::cannot_invalidate:
-		return {syndrome::remote_access_error, Status::access_violation};
+		return {{}, Status::access_violation};
+	case Refusal::completion_lost:
+		return {{}, {}, AsyncEvent::qp_fatal};
 	default:
 		return {syndrome::invalid_request, {}, AsyncEvent::responder_invalid_request};
 	}
@@ -88,7 +94,8 @@ void Responder::receive(const Packet &request)
 		qp_.diagnosis().peer_goes_on();
 }
 
-// Loss and retries never give a PSN before the first. One after it may follow a lost packet.
+// Loss and retries never give a PSN before the first. One after it may follow a lost packet, unless
+// the peer goes back to that very PSN.
 void Responder::explain_sequence(const Packet &request, Sequence sequence)
 {
 	QpDiagnosis &diagnosis = qp_.diagnosis();
@@ -100,7 +107,11 @@ void Responder::explain_sequence(const Packet &request, Sequence sequence)
 	};
 	if (sequence < first_ && request.first)
 		diagnosis.dropped(name_of(request.kind), reason("behind"));
-	else if (sequence > first_ && expected_ == first_ && !nak_sent_ &&
+	else if (sequence < first_ || expected_ != first_)
+		return;
+	else if (!first_early_)
+		first_early_ = sequence;
+	else if (sequence == first_early_ && request.first && nak_sent_ &&
 		 !diagnosis.is_holding_up(FindingKind::psn_mismatch))
 		diagnosis.hold_up_peer(reason("ahead of"));
 }
@@ -109,6 +120,8 @@ void Responder::explain_sequence(const Packet &request, Sequence sequence)
 
 Verdict Responder::execute(const Packet &request)
 {
+	if (request.kind == Kind::unknown)
+		return malformed(qp_, "the opcode is not one of this kind of QP");
 	if (!connection_.enter_srq(request.srq))
 		return std::unexpected(Refusal::invalid_request);
 	if (!needs_response(request.kind))
@@ -117,6 +130,7 @@ Verdict Responder::execute(const Packet &request)
 			++expected_;
 			msn_ += request.last;
 			ack_due_ |= request.ack_request;
+			unacknowledged_ = true;
 		});
 
 	if (assembler_.in_message())
@@ -137,27 +151,23 @@ Verdict Responder::execute(const Packet &request)
 		responses_.back().original = atomics_[atomics_.size() - 1].original;
 	expected_ = responses_.back().end;
 	// The response acknowledges all that came before.
-	ack_due_ = false;
+	ack_due_ = unacknowledged_ = false;
 	return {};
 }
 
 Responder::Response Responder::response_to(const Packet &request, Sequence sequence) const
 {
 	const u32 length = request.kind == Kind::read ? request.length : 0;
-	return {request.kind,
-		sequence,
-		sequence + packet_count(length, connection_.path_mtu()),
-		msn_,
-		Segment{request.rkey, length, request.address},
+	return {request.kind, sequence,
+		sequence,     sequence + packet_count(length, connection_.path_mtu()),
+		msn_,	      Segment{request.rkey, length, request.address},
 		request.srq};
 }
 
 Verdict Responder::check_resources(u32 qp_flags, Access access) const
 {
-	const auto held = std::ranges::count_if(responses_, [](const Response &response) {
-		return !response.repeated &&
-		       (response.request == Kind::read || is_atomic(response.request));
-	});
+	const auto held =
+		just_freed_ + std::ranges::count_if(responses_, &Response::holds_resource);
 	if (!(qp_.attributes().flags & qp_flags))
 		return invalid(qp_, qp_lacks_right(access));
 	if (held >= qp_.attributes().ird)
@@ -255,7 +265,7 @@ Verdict Responder::execute_flush(const Packet &request)
 
 void Responder::take_duplicate(const Packet &request, Sequence sequence)
 {
-	if (!needs_response(request.kind)) {
+	if (!needs_response(request.kind) || request.kind == Kind::unknown) {
 		ack_due_ = true;
 		return;
 	}
@@ -276,9 +286,9 @@ void Responder::take_duplicate(const Packet &request, Sequence sequence)
 void Responder::repeat(Response response)
 {
 	const auto place = std::ranges::upper_bound(responses_, response.next, {}, &Response::end);
-	if (place != responses_.end() && place->next < response.end) {
-		// It is waiting already, or is part of the way through, and then starts over.
-		if (response.next < place->next && response.end == place->end) {
+	if (place != responses_.end() && place->start < response.end) {
+		// Unless all of it is still to come, it ends the response that is under way.
+		if (response.next < place->next || response.end > place->end) {
 			response.repeated = place->repeated;
 			*place = response;
 		}
@@ -292,7 +302,9 @@ void Responder::repeat(Response response)
 
 bool Responder::answer()
 {
-	if (!send_responses())
+	const bool all_sent = send_responses();
+	just_freed_ = 0;
+	if (!all_sent)
 		return false;
 	if (std::exchange(rnr_nak_due_, false)) {
 		++connection_.count(Counter::rnr_naks_sent);
@@ -301,7 +313,8 @@ bool Responder::answer()
 		++connection_.count(Counter::out_of_sequence);
 		acknowledge(expected_, syndrome::sequence_error);
 		nak_sent_ = true;
-	} else if (ack_due_) {
+	} else if (ack_due_ ||
+		   (unacknowledged_ && Clock::now() - last_ack_ > longest_ack_interval)) {
 		acknowledge(acknowledgeable_, syndrome::ack | syndrome::unlimited_credit);
 	}
 	latest_early_ = 0;
@@ -315,7 +328,8 @@ bool Responder::send_responses()
 	for (u32 budget = response_packets_per_turn; response != responses_.end() && budget;
 	     --budget) {
 		if (send_packet(*response)) {
-			response += response->next == response->end;
+			if (response->next == response->end)
+				just_freed_ += response++->holds_resource();
 		} else if (response->repeated) {
 			qp_.diagnosis().take_blame();
 			++response;
@@ -337,7 +351,7 @@ bool Responder::send_packet(Response &response)
 	part.length = smaller(part.length, connection_.path_mtu());
 	const Packet packet = {.kind = is_atomic(response.request) ? Kind::atomic_acknowledge
 								   : Kind::read_response,
-			       .first = !response.begun,
+			       .first = response.next == response.start,
 			       .last = response.next + 1 == response.end,
 			       .psn = psn_of(response.next),
 			       .msn = response.msn,
@@ -345,7 +359,6 @@ bool Responder::send_packet(Response &response)
 	if ((part.length && !connection_.enter_srq(response.srq)) ||
 	    !connection_.send(packet, part))
 		return false;
-	response.begun = true;
 	++response.next;
 	response.source.address += part.length;
 	response.source.length -= part.length;
@@ -355,7 +368,8 @@ bool Responder::send_packet(Response &response)
 // A NAK also acknowledges all that came before its packet.
 void Responder::acknowledge(Sequence sequence, u8 syndrome)
 {
-	ack_due_ = false;
+	ack_due_ = unacknowledged_ = false;
+	last_ack_ = Clock::now();
 	connection_.send({.kind = Kind::acknowledge,
 			  .psn = psn_of(sequence),
 			  .syndrome = syndrome,
@@ -376,14 +390,19 @@ void Responder::refuse_request(Refusal refusal, Kind request)
 		return;
 	const Failure failure = failure_of(refusal);
 	connection_.send_explanation(
-		{.kind = Kind::acknowledge, .psn = psn_of(expected_), .syndrome = failure.syndrome},
+		{.kind = Kind::acknowledge,
+		 .psn = psn_of(expected_),
+		 .syndrome = failure.nak.value_or(syndrome::remote_operation_error)},
 		reason.kind);
-	acknowledge(expected_, failure.syndrome);
+	if (failure.nak)
+		acknowledge(expected_, *failure.nak);
 	diagnosis.blame(std::move(reason));
 	if (failure.receive_status) {
 		qp_.complete_receive({.status = *failure.receive_status});
 	} else {
-		diagnosis.refused(name_of(request), name_of(failure.event));
+		// A CQ makes the finding of its overflow itself.
+		if (refusal != Refusal::completion_lost)
+			diagnosis.refused(name_of(request), name_of(failure.event));
 		qp_.post_event(failure.event);
 	}
 	qp_.fail();
@@ -394,7 +413,7 @@ void Responder::stop()
 	if (ack_due_ && responses_.empty())
 		acknowledge(acknowledgeable_, syndrome::ack | syndrome::unlimited_credit);
 	responses_.clear();
-	ack_due_ = rnr_nak_due_ = false;
+	ack_due_ = unacknowledged_ = rnr_nak_due_ = false;
 	latest_early_ = 0;
 }
 

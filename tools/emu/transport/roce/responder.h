@@ -25,16 +25,18 @@ private:
 	// What remains to be sent of one.
 	struct Response {
 		Kind request;
+		Sequence start;
 		Sequence next;
 		Sequence end;
 		u32 msn;
 		Segment source{}; // of a Read
 		u32 srq = 0;	  // whose PD has the source, on an XRC QP
 		u64 original = 0; // of an atomic
-		bool begun = false;
 		// A duplicate may come long after its Read has completed. So it holds no resource,
 		// and it is no error if its memory has gone.
 		bool repeated = false;
+
+		bool holds_resource() const { return !repeated && takes_resource(request); }
 	};
 
 	struct AtomicResult {
@@ -68,7 +70,9 @@ private:
 	u32 msn_ = 0;
 
 	std::vector<Response> responses_; // in the order of their sequence numbers
-	Fifo<AtomicResult> atomics_;	  // the latest, as many as the peer could still repeat
+	// The resources of the responses that have left in this turn. The peer cannot know of that.
+	u32 just_freed_ = 0;
+	Fifo<AtomicResult> atomics_; // the latest, as many as the peer could still repeat
 	// An ACK names only a packet of a Send or a Write: a peer might take one that names a Read
 	// for that Read's completion.
 	Sequence acknowledgeable_;
@@ -76,8 +80,11 @@ private:
 	bool rnr_nak_due_ = false;
 	// After a NAK, all packets are dropped in silence until the expected one comes.
 	bool nak_sent_ = false;
-	Sequence latest_early_ =
-		0; // of the packets that came before their turn, since the last NAK
+	// Of the packets that came before their turn, since the last NAK.
+	Sequence latest_early_ = 0;
+	std::optional<Sequence> first_early_; // ever
+	bool unacknowledged_ = false;
+	Clock::time_point last_ack_;
 	Scatter place_;
 };
 

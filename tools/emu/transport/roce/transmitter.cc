@@ -88,10 +88,7 @@ void Transmitter::flush()
 void Transmitter::write_to_wire(const Run &run)
 {
 	Bytes<max_envelope_size> room;
-	const ByteView headers = encode_envelope(run, room);
-	const std::array<iovec, 2> frame = {
-		{{room.data(), headers.size()}, {packets_.data(), size_}}};
-	if (writev(context_.network.roce_frames(), frame.data(), int(frame.size())) < 0)
+	if (!context_.network.send_roce_frame(encode_envelope(run, room), run.packets))
 		context_.counters[Counter::packets_dropped] += count_;
 }
 

@@ -92,13 +92,14 @@ bool UcTransport::receive(const Arrival &arrival)
 	const Verdict verdict = assembler_.take(packet);
 	if (verdict)
 		return true;
-	assembler_.abandon();
 	if (verdict.error() == Refusal::bad_receive) {
 		qp_.complete_receive({.status = Status::out_of_bounds});
 		qp_.fail();
-	} else {
-		qp_.diagnosis().dropped(name_of(packet.kind), qp_.diagnosis().take_blame());
+	} else if (Reason why = qp_.diagnosis().take_blame();
+		   why.kind != FindingKind::cq_overflow) {
+		qp_.diagnosis().dropped(name_of(packet.kind), std::move(why));
 	}
+	assembler_.abandon();
 	return false;
 }
 

@@ -73,6 +73,7 @@ bool UdTransport::has_room_for(const Packet &packet, const Flow &flow)
 	qp_.diagnosis().dropped("datagram", size > port_.mtu()
 						    ? datagram_over_mtu(size, port_.mtu())
 						    : datagram_too_long(size, room));
+	qp_.return_receive();
 	return false;
 }
 

@@ -1,79 +1,116 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-// How many packets a port's RC QPs may have in flight.
+// How many packets RC QPs may have in flight (roce.md, Flow control).
 //
-// RoCE expects a network that does not lose packets, and go-back-N recovers badly from one that
-// does. Nothing pauses a sender here, so the senders themselves keep the receivers' queues from
-// overflowing: each QP has a limit, which halves at a loss, and all QPs of a port share another.
+// The packets to one destination are numbered in the order of sending, whatever their QP. The
+// network keeps that order, so an answer to one of them shows that all before it have left the
+// network, also those of a QP whose peer is dead. This is TCP's forward acknowledgement.
 #pragma once
 
-#include <list>
+#include <map>
 
 #include "base/event_loop.h"
+#include "base/fifo.h"
 
 namespace c2::emu::roce {
 
-class PortWindow : Pinned {
-public:
-	// An adapter's receive queue has room for the windows of eight ports.
-	static constexpr u32 packets = 512;
+class QpWindow;
 
-	explicit PortWindow(EventLoop &loop);
+// What the QPs with one destination share.
+class CongestionWindow : Pinned {
+public:
+	explicit CongestionWindow(EventLoop &loop);
+
+	// An answer is overdue after this.
+	Duration probe_timeout() const;
+	bool is_lossy(Clock::time_point now) const { return now < lossy_until_; }
+	void note_loss();
+	// An answer after a timeout shows that the peer lives.
+	void note_late_answer(Duration since_first_try, Duration since_last_try);
 
 private:
 	friend class QpWindow;
+	// Start-time fair queueing: a QP's place is the count of packets that it has had.
+	using Queue = std::multimap<u64, QpWindow *>;
 
-	void serve_waiting();
-	void forgive();
+	u32 room() const;
+	bool shrink(double factor, double floor);
+	void adjust(u32 answered, std::optional<Duration> round_trip, Clock::time_point now);
+	void serve();
+	void serve_next();
+	void probe();
 
-	u32 in_flight_ = 0;
-	u64 epoch_ = 0; // counts the calls of forgive()
-	std::list<class QpWindow *> waiting_;
+	double size_;
+	// Places in the numbering.
+	u64 sent_ = 0;
+	u64 answered_ = 0;
+	u64 released_ = 0;  // the packets after this one are in flight
+	u64 shrunk_at_ = 0; // only those after this one can tell whether shrinking has helped
+
+	Duration base_round_trip_ = Duration::max();
+	Duration round_trip_{}; // the latest
+	Clock::time_point last_answer_;
+	Clock::time_point lossy_until_;
+
+	Queue queue_;
+	u64 virtual_time_ = 0;
 	const QpWindow *served_ = nullptr;
 	Task serve_task_;
-	Timer forgive_timer_;
+
+	bool probing_ = false;
+	u32 probe_size_ = 0;
+	Clock::time_point last_probe_;
+	Timer probe_timer_;
 };
 
+// One QP's part in it. A Read counts as the packets of its response.
 class QpWindow : Pinned {
 public:
 	static constexpr u32 packets = 256;
 
-	// `on_turn` is called, from the event loop, when the port has room again.
-	QpWindow(PortWindow &port, std::function<void()> on_turn)
-		: port_(port), on_turn_(std::move(on_turn))
+	// `on_turn` is called from the event loop, after admit() has queued the QP.
+	QpWindow(std::shared_ptr<CongestionWindow> shared, std::function<void()> on_turn)
+		: shared_(std::move(shared)), on_turn_(std::move(on_turn))
 	{
 	}
-	~QpWindow() { close(); }
+	~QpWindow() { rewind(); }
 
-	// Whether another packet may be sent. If only the port lacks room, the QP gets in line.
-	bool admit();
-	// Whether the QP will have to wait for an acknowledgement.
-	bool is_full() const { return is_at_limit() || port_.in_flight_ >= PortWindow::packets; }
+	CongestionWindow &shared() const { return *shared_; }
+	void move_to(std::shared_ptr<CongestionWindow> shared);
 
-	// A Read takes room for its responses.
-	void sent(u32 count);
-	void acknowledged(u32 count);
-	// These forget all that is in flight, since it will be sent again. After the second, one
-	// packet at a time is sent until the peer has taken one.
-	void rewind_after_loss();
-	void rewind_and_probe();
-	void close();
+	// How many packets may be sent now. If only the shared window lacks room, the QP is queued.
+	u32 admit();
+	void sent(u32 count, Clock::time_point now);
+	// With `timely`, the answer has waited for nothing but the network.
+	void answered(u32 count, bool timely, Clock::time_point now);
+	// A response has come that is of no use. It shows that the way back is still busy.
+	void note_stale_response() { shared_->last_answer_ = Clock::now(); }
+	// Forgets what is in flight. With `to_one`, one packet at a time is sent until an answer.
+	void rewind(bool to_one = false);
+	// When a wait for an answer should end.
+	Clock::time_point deadline(Clock::time_point since, Duration timeout) const;
 
 private:
-	friend class PortWindow;
+	friend class CongestionWindow;
 
-	bool is_at_limit() const { return in_flight_ >= (probing_ ? 1 : limit_); }
-	void release(u32 count);
+	struct Burst {
+		u64 end; // in the destination's numbering
+		u32 unanswered;
+		bool timed;
+		Clock::time_point time;
+	};
 
-	PortWindow &port_;
+	bool is_overtaken() const;
+	u32 room() const;
+
+	std::shared_ptr<CongestionWindow> shared_;
 	std::function<void()> on_turn_;
-	u32 limit_ = packets;
-	bool probing_ = false;
+	Fifo<Burst> bursts_;
 	u32 in_flight_ = 0;
-	// The newest of those packets, which count against the port if `epoch_` is still the
-	// port's.
-	u32 charged_ = 0;
-	u64 epoch_ = 0;
-	std::optional<std::list<QpWindow *>::iterator> place_in_line_;
+	u32 limit_ = packets;
+	u64 last_sent_ = 0;
+	u64 rewound_at_ = 0;
+	u64 virtual_finish_ = 0;
+	std::optional<CongestionWindow::Queue::iterator> place_;
 };
 
 } // namespace c2::emu::roce
