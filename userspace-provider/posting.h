@@ -47,8 +47,10 @@ template <typename Explain>
 void report_post(Context &context, const char *verb, int error, const Subject &subject,
 		 Explain &&explain)
 {
-	if (context.notes.admit(error == ENOMEM ? FindingKind::queue_full : FindingKind::bad_post))
-		context.notes.refusal(verb, error, subject, explain());
+	if (!context.notes.admit(error == ENOMEM ? FindingKind::queue_full : FindingKind::bad_post))
+		return;
+	if (const Cause cause = explain(); !cause.is_probe)
+		context.notes.refusal(verb, error, subject, cause);
 }
 
 // Tells the trace how many requests a list has, and the wr_id of the first.

@@ -191,7 +191,7 @@ void Qp::report(const ibv_recv_wr *verbs, int error)
 		if (queues_.shared)
 			return Cause(FindingKind::bad_post,
 				     "finds that the QP has an SRQ, which takes ibv_post_srq_recv");
-		return why_receive_refused(queues_.receive, "receive queue", verbs->num_sge, error);
+		return why_receive_refused(queues_.receive, verbs->num_sge, error);
 	});
 }
 

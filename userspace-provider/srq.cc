@@ -127,7 +127,7 @@ void Srq::report(const ibv_recv_wr *wr, int error)
 		return;
 	report_post(context_, "ibv_post_srq_recv", error, {0, wr->wr_id}, [&] {
 		const std::scoped_lock guard(poster_.lock);
-		return why_receive_refused(queue_, "SRQ", wr->num_sge, error);
+		return why_receive_refused(queue_, wr->num_sge, error);
 	});
 }
 

@@ -115,9 +115,11 @@ public:
 			return false;
 		const u32 last = ring_.advance(consumer_, count - 1);
 		wr_id = records_[last].wr_id;
+		__atomic_store_n(&has_retired_, true, __ATOMIC_RELAXED);
 		__atomic_store_n(&consumer_, ring_.next(last), __ATOMIC_RELEASE);
 		return true;
 	}
+	bool has_retired() const { return __atomic_load_n(&has_retired_, __ATOMIC_RELAXED); }
 
 	// Retires the oldest request that is owed a completion, when the adapter will not flush it.
 	bool flush_one(u64 &wr_id)
@@ -196,6 +198,7 @@ private:
 	u32 consumer_ = 0;
 	u32 posted_ = 0; // producer_, without the batch in progress
 	bool in_batch_ = false;
+	bool has_retired_ = false;
 };
 
 class ReceiveQueue : public WorkQueue {
@@ -251,6 +254,7 @@ public:
 	}
 
 	u32 newest_tag() const { return newest_tag_; }
+	bool has_retired() const { return __atomic_load_n(&retire_count_, __ATOMIC_RELAXED); }
 
 	bool retire(u64 tag, u64 &wr_id)
 	{

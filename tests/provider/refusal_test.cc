@@ -180,6 +180,22 @@ TEST_F(Refusal, AReceiveNamesTheStateOrTheSrq)
 				   "the SRQ takes 4 (EINVAL)");
 }
 
+TEST_F(Refusal, AFullReceiveQueueIsAnErrorUntilItHasHadACompletion)
+{
+	const Held<ibv_srq> srq = make_srq(2);
+	const Held<ibv_qp> sharing = make_qp({.srq = srq.get()});
+	for (const Held<ibv_qp> *each : {&std::as_const(qp), &sharing}) {
+		ASSERT_EQ(post_receive(*each, 1) | post_receive(*each, 2), 0);
+		EXPECT_EQ(post_receive(*each, 3), ENOMEM);
+		EXPECT_TRUE(take_findings().starts_with("error queue-full"));
+		kernel.complete_receives(each->get(), 1);
+		ASSERT_EQ(drain(cq), Ids{1});
+		ASSERT_EQ(post_receive(*each, 3), 0);
+		EXPECT_EQ(post_receive(*each, 4), ENOMEM);
+		EXPECT_EQ(take_findings(), "");
+	}
+}
+
 TEST_F(Refusal, AnObjectInUseNamesItsUsers)
 {
 	std::array<u8, 8> data{};

@@ -81,6 +81,26 @@ Cause why_invalid(const SendQueue &queue, const c2_send_wr &wr)
 	return {};
 }
 
+template <typename Queue>
+Cause explain_receive(const Queue &queue, const char *queue_name, u32 sge_count, int error)
+{
+	if (error == ENOMEM) {
+		Cause cause(FindingKind::queue_full,
+			    "finds the %s full: it holds %u receives, and a slot is freed only "
+			    "when its completion is polled",
+			    queue_name, queue.capacity());
+		// Some libraries top a queue up until it refuses. It then lacks no receive.
+		cause.is_probe = queue.has_retired();
+		return cause;
+	}
+	if (refuses_posts(queue))
+		return {FindingKind::bad_post, "finds the QP in RESET, and a receive needs INIT"};
+	if (sge_count > queue.max_sges())
+		return {FindingKind::bad_post, "has num_sge %d, and the %s takes %u",
+			int(sge_count), queue_name, queue.max_sges()};
+	return {};
+}
+
 } // namespace
 
 Cause why_send_refused(const QpQueues &qp, const c2_send_wr &wr, int error)
@@ -95,21 +115,14 @@ Cause why_send_refused(const QpQueues &qp, const c2_send_wr &wr, int error)
 	return why_invalid(qp.send, wr);
 }
 
-Cause why_receive_refused(const SlotProducer &queue, const char *queue_name, u32 sge_count,
-			  int error)
+Cause why_receive_refused(const ReceiveQueue &queue, u32 sge_count, int error)
 {
-	if (error == ENOMEM)
-		return {FindingKind::queue_full,
-			"finds the %s full: it holds %u receives, and a slot is freed only when "
-			"its "
-			"completion is polled",
-			queue_name, queue.capacity()};
-	if (refuses_posts(queue))
-		return {FindingKind::bad_post, "finds the QP in RESET, and a receive needs INIT"};
-	if (sge_count > queue.max_sges())
-		return {FindingKind::bad_post, "has num_sge %d, and the %s takes %u",
-			int(sge_count), queue_name, queue.max_sges()};
-	return {};
+	return explain_receive(queue, "receive queue", sge_count, error);
+}
+
+Cause why_receive_refused(const SharedReceiveQueue &queue, u32 sge_count, int error)
+{
+	return explain_receive(queue, "SRQ", sge_count, error);
 }
 
 } // namespace c2::provider

@@ -10,7 +10,7 @@ namespace c2::provider {
 
 Cause why_send_refused(const QpQueues &qp, const c2_send_wr &wr, int error);
 // `queue_name` is "receive queue" or "SRQ".
-Cause why_receive_refused(const SlotProducer &queue, const char *queue_name, u32 sge_count,
-			  int error);
+Cause why_receive_refused(const ReceiveQueue &queue, u32 sge_count, int error);
+Cause why_receive_refused(const SharedReceiveQueue &queue, u32 sge_count, int error);
 
 } // namespace c2::provider
