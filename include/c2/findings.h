@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 // The kinds of finding (debugging.md). Their numbers appear in completions, in notes and on the
-// wire, so a new kind goes at the end.
+// wire.
 #pragma once
 
 #include <c2/types.h>
@@ -62,6 +62,7 @@ enum class FindingKind : u8 {
 	bad_dma,
 	cq_overflow,
 	injected_fault,
+	packet_lost,
 	// Verbs that were refused.
 	bad_modify,
 	bad_post,
@@ -124,6 +125,7 @@ inline constexpr std::array finding_names = {
 	"bad-dma",
 	"cq-overflow",
 	"injected-fault",
+	"packet-lost",
 	"bad-modify",
 	"bad-post",
 	"queue-full",

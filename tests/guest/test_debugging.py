@@ -38,7 +38,7 @@ def test_report_joins_the_two_ends(lab):
 
 def test_status_shows_a_send_that_waits(lab):
     start(lab, "receive_not_reposted")
-    assert eventually(lab.findings)
+    assert eventually(lambda: any(finding.peer for finding in lab.findings()))
     text = c2lab(lab, "status", text=True).stdout
     guests = json.loads(c2lab(lab, "status", "--json").stdout)["guests"]
     (target,), (requester,) = (

@@ -3,6 +3,8 @@
 
 import re
 
+import pytest
+
 from c2lab import findings, trace
 from c2lab.paths import CHECKOUT
 
@@ -10,7 +12,8 @@ from c2lab.paths import CHECKOUT
 def record(role, end, peer_end, time, **fields):
     words = {"subject": f"subject {time}", "cause": f"cause {time}", "text": f"text {time}"}
     usual = {"kind": "remote-access", "severity": "error", "count": 1, **words}
-    return usual | {"role": role, "end": end, "peer_end": peer_end, "time": time} | fields
+    times = {"time": time, "last": time}
+    return usual | {"role": role, "end": end, "peer_end": peer_end} | times | fields
 
 
 def test_two_ends_of_a_failure_become_one_finding():
@@ -22,12 +25,58 @@ def test_two_ends_of_a_failure_become_one_finding():
     assert str(found) == "b: subject 2\n   On a, cause 1\n   [error: remote-bounds]"
 
 
-def test_a_request_takes_the_cause_that_is_nearest_in_time():
-    found = findings.join({
-        "a": [record("target", "x", "y", 1), record("target", "x", "y", 8)],
-        "b": [record("requester", "y", "x", 9)],
+HELD_UP = {"wait": "lasting", "only_if_peer_fails": True}
+
+
+@pytest.mark.parametrize("told", ["bad-rkey", "remote-access", "no-answer"])
+def test_a_request_behind_the_bad_one_does_not_hide_the_cause(told):
+    """The requester may have been told the kind, or only the NAK, or neither."""
+    (found,) = findings.join({
+        "a": [
+            record("target", "x", "y", 1, kind="bad-rkey"),
+            record("target", "x", "y", 2, kind="peer-not-ready", **HELD_UP),
+        ],
+        "b": [record("requester", "y", "x", 2.1, kind=told)],
     })
-    assert [each.text for each in found] == ["text 1", "subject 9\n   On a, cause 8"]
+    assert (found.kind, found.peer) == ("bad-rkey", "a")
+
+
+def test_each_connection_of_a_qp_has_its_own_cause():
+    found = findings.join({
+        "a": [
+            record("target", "x", "y", 2, since=1, kind="bad-rkey"),
+            record("target", "x", "y", 4, kind="peer-not-ready", **HELD_UP),
+            record("target", "x", "y", 7, since=6, kind="remote-bounds"),
+        ],
+        "b": [
+            record("requester", "y", "x", 2.1, since=1),
+            record("requester", "y", "x", 5.9, since=3, kind="no-answer"),
+            record("requester", "y", "x", 6.9, since=6),
+        ],
+    })
+    assert [each.kind for each in found] == ["bad-rkey", "peer-not-ready", "remote-bounds"]
+
+
+def test_a_stranger_does_not_take_the_cause_of_the_real_peer():
+    found = findings.join({
+        "a": [record("target", "x", "y", 1, kind="bad-rkey", qp=9, peer_qp=1)],
+        "b": [
+            record("requester", "y", "x", 2, kind="bad-rkey", qp=1),
+            record("requester", "y", "x", 3, kind="no-answer", qp=2),
+        ],
+    })
+    assert [(each.qp, each.kind) for each in found] == [(1, "bad-rkey"), (2, "wrong-peer")]
+
+
+@pytest.mark.parametrize(
+    "wait, kinds", [("abandoned", []), ("lasting", ["no-such-qp"]), (None, ["no-such-qp"])]
+)
+def test_a_request_to_a_peer_that_has_left_is_no_error_if_its_qp_ends_too(wait, kinds):
+    found = findings.join({
+        "a": [record("target", "x", "y", 1, kind="no-such-qp", gone=True, **HELD_UP)],
+        "b": [record("requester", "y", "x", 2, kind="no-answer", wait=wait)],
+    })
+    assert [each.kind for each in found] == kinds
 
 
 def test_other_ends_stay_apart_and_in_order():

@@ -70,6 +70,42 @@ TEST_F(KeptFindings, TheOldestMakeRoomAndAreCounted)
 	EXPECT_TRUE(findings_of(host.adapter).empty());
 }
 
+TEST_F(KeptFindings, NeitherWaitsNorSuspicionsDisplaceAFinding)
+{
+	for (u32 pid = 1; pid <= emu::FindingList::capacity; ++pid)
+		add(pid, 0, "the same");
+	list.suspect({{FindingKind::no_such_qp, "gone"}});
+	list.withdraw(list.add_wait({{FindingKind::no_answer, "slow"}}));
+	EXPECT_EQ(list.dropped(), 0);
+	EXPECT_EQ(kinds_of(host.adapter), Kinds(emu::FindingList::capacity, "bad-modify"));
+}
+
+TEST_F(KeptFindings, TheyComeWithTheTimesOfTheFaults)
+{
+	// Each has a plus sign while it lasts, and a minus sign if it was over before the last
+	// clear.
+	const auto faults = [&] {
+		Kinds kinds;
+		const Json reply = ask(host.adapter, {{"command", "findings"}, {"clear", true}});
+		for (const Json &fault : reply["faults"])
+			kinds.push_back(fault["kind"].get<std::string>() +
+					(fault["end"].is_null() ? "+" : "") +
+					(fault["past"] == true ? "-" : ""));
+		return kinds;
+	};
+	using Kind = emu::Injection::Kind;
+	host.inject(Kind::loss, {.percent = 1});
+	host.inject(Kind::duplicate, {.percent = 0});
+	host.adapter.faults().schedule({.kind = Kind::qp_error}, 1000);
+	host.inject(Kind::fatal);
+	EXPECT_EQ(faults(), (Kinds{"loss+", "fatal+"}));
+	host.adapter.reset();
+	host.open();
+	EXPECT_EQ(faults(), (Kinds{"loss+", "fatal"}));
+	host.inject(Kind::heal);
+	EXPECT_EQ(faults(), (Kinds{"loss", "fatal-"}));
+}
+
 TEST_F(KeptFindings, ANoteIsAFindingOfItsPagesProcessAndStaysText)
 {
 	write_note(3, {.type = NoteType::process, .value = 212}, "./cl\x1b[2Jient\xff");

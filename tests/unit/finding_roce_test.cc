@@ -148,6 +148,42 @@ TEST_F(RoceFindings, APsnBehindThePeers)
 	EXPECT_TRUE(says(silence("psn-mismatch"), "behind"));
 }
 
+TEST_F(RoceFindings, APeerThatHasBeenDestroyed)
+{
+	connect(impatient);
+	host.call(request::QpDestroy{.object = b.handle});
+	const Json target = silence("no-such-qp");
+	EXPECT_TRUE(says(target, "QP 0x102 of a program has been destroyed"));
+	EXPECT_EQ(target["gone"], true);
+}
+
+TEST_F(RoceFindings, ADatagramToAQpThatHasJustEndedIsNone)
+{
+	RoceQp destroyed(host, QpType::datagram), failed(host, QpType::datagram);
+	destroyed.connect_to_wire();
+	failed.connect_to_wire();
+	host.call(request::QpDestroy{.object = destroyed.handle});
+	failed.enter(QpState::error);
+	for (const u32 qp : {destroyed.number, failed.number})
+		host.peer_sends(
+			{.service = Service::ud, .destination_qp = qp, .qkey = RoceQp::qkey});
+	host.settle();
+	EXPECT_EQ(host.count(Counter::packets_dropped), 2);
+	EXPECT_EQ(kinds_of(host.adapter), Kinds{});
+}
+
+TEST_F(RoceFindings, ALostPacketOfAUcMessageIsNotThePeersMistake)
+{
+	RoceQp sender(host, QpType::unreliable), receiver(host, QpType::unreliable);
+	host.inject(emu::Injection::Kind::loss, {.nth = 2});
+	constexpr RoceSettings uc = {.flags = qp_flag::write};
+	sender.connect(receiver, uc);
+	receiver.connect(sender, uc);
+	sender.access(C2_WR_RDMA_WRITE, host.buffer(3000), host.buffer(3000));
+	EXPECT_TRUE(host.run_until([&] { return !kinds_of(host.adapter).empty(); }));
+	EXPECT_EQ(kinds_of(host.adapter), Kinds{"packet-lost"});
+}
+
 TEST_F(RoceFindings, AWaitForAReceiveIsAFindingOnlyWhileItLasts)
 {
 	connect();

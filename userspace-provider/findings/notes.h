@@ -63,11 +63,12 @@ public:
 	VerbCall(Notes &notes, const char *name, u32 qp = 0);
 
 	// `explain` turns the error into a Cause. This returns the error, and leaves it in errno.
+	// The arguments do not explain the errors of an adapter that has died.
 	template <typename Explain>
 	int finish(int error, Explain &&explain)
 	{
 		if (error && notes_.wanted())
-			refused(error, explain(error));
+			refused(error, error == EIO || error == ENODEV ? Cause() : explain(error));
 		trace(error);
 		return c2_with_errno(error);
 	}

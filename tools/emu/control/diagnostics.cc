@@ -5,10 +5,16 @@ namespace c2::emu::control {
 namespace {
 
 constexpr std::array role_names = {"local", "requester", "target"};
+constexpr std::array wait_names = {"", "lasting", "abandoned"};
 
 double seconds(Duration duration)
 {
 	return std::chrono::duration<double>(duration).count();
+}
+
+Json seconds(const std::optional<Clock::time_point> &time)
+{
+	return time ? Json(seconds(time->time_since_epoch())) : Json();
 }
 
 template <typename T>
@@ -25,7 +31,9 @@ Json describe(u64 id, const FindingList::Record &record)
 		{"id", id},
 		{"kind", name_of(record.cause.kind)},
 		{"severity", record.severity == Severity::hazard ? "hazard" : "error"},
-		{"time", seconds(record.time.time_since_epoch())},
+		{"time", seconds(record.time)},
+		{"last", seconds(record.last)},
+		{"since", seconds(record.since)},
 		{"count", record.count},
 		{"subject", record.subject()},
 		{"cause", record.cause.text + '.'},
@@ -37,9 +45,29 @@ Json describe(u64 id, const FindingList::Record &record)
 		{"peer_end",
 		 or_null(record.flow.has_value(), text_of(at_start ? flow.to : flow.from))},
 		{"peer_qp", or_null(record.peer_qp, record.peer_qp)},
+		{"peer_address", record.peer ? Json(text_of(*record.peer)) : Json()},
+		{"wait", or_null(record.wait != FindingList::Record::Wait::none,
+				 wait_names[std::size_t(record.wait)])},
+		{"gone", record.cause.gone},
+		{"fault", or_null(!record.cause.fault.empty(), record.cause.fault)},
 		{"only_if_peer_fails", record.is_suspicion}};
 	json.update(to_json(record.owner));
 	return json;
+}
+
+std::string mac_text(const MacAddress &mac)
+{
+	return std::format("{:02x}:{:02x}:{:02x}:{:02x}:{:02x}:{:02x}", mac[0], mac[1], mac[2],
+			   mac[3], mac[4], mac[5]);
+}
+
+Json describe(const FaultLog::Entry &entry)
+{
+	return {{"kind", Injection::names[std::size_t(entry.kind)]},
+		{"start", seconds(entry.start)},
+		{"end", seconds(entry.end)},
+		{"peer", entry.peer ? Json(mac_text(*entry.peer)) : Json()},
+		{"past", entry.is_past}};
 }
 
 Json describe(const Trace::Event &event)
@@ -64,18 +92,25 @@ Json to_json(const Owner &owner)
 		{"qp", or_null(owner.qp, owner.qp)}};
 }
 
-Json list_findings(FindingList &findings, const Json &request)
+Json list_findings(Adapter &adapter, const Json &request)
 {
 	if (const auto refused = refuse_other_keys(request, {"command", "clear"}))
 		return *refused;
 	const Json clear = request.value("clear", Json(false));
 	if (!clear.is_boolean())
 		return refusal("\"clear\" must be true or false");
-	Json reply = {{"findings", Json::array()}, {"dropped", findings.dropped()}};
+	FindingList &findings = adapter.diagnostics().findings;
+	Json reply = {{"findings", Json::array()},
+		      {"dropped", findings.dropped()},
+		      {"faults", Json::array()}};
 	for (const auto &[id, record] : findings.records())
 		reply["findings"].push_back(describe(id, record));
-	if (clear.get<bool>())
+	for (const FaultLog::Entry &entry : adapter.fault_log().entries())
+		reply["faults"].push_back(describe(entry));
+	if (clear.get<bool>()) {
 		findings.clear();
+		adapter.fault_log().findings_cleared();
+	}
 	return reply;
 }
 

@@ -3,11 +3,11 @@
 #pragma once
 
 #include "control/request.h"
-#include "verbs/diagnostics/diagnostics.h"
+#include "device/adapter.h"
 
 namespace c2::emu::control {
 
-Json list_findings(FindingList &findings, const Json &request);
+Json list_findings(Adapter &adapter, const Json &request);
 Json set_checks(Diagnostics &diagnostics, const Json &request);
 Json control_trace(Trace &trace, const Json &request);
 Json to_json(const Owner &owner);

@@ -69,7 +69,7 @@ std::string answer(Adapter &adapter, std::string_view line)
 	if (command == "fault")
 		return inject(adapter, request).dump();
 	if (command == "findings")
-		return list_findings(adapter.diagnostics().findings, request).dump();
+		return list_findings(adapter, request).dump();
 	if (command == "checks")
 		return set_checks(adapter.diagnostics(), request).dump();
 	if (command == "trace")

@@ -184,6 +184,7 @@ void Adapter::fire(const Injection &fault)
 	using Kind = Injection::Kind;
 	log("injecting {}", fault.name());
 	diagnostics_.trace.add({Trace::What::fault, std::string(fault.name())});
+	fault_log_.fired(fault);
 	switch (fault.kind) {
 	case Kind::link_down:
 	case Kind::link_up:
@@ -309,10 +310,12 @@ void Adapter::serve_requests()
 			continue;
 		}
 		faults_.trigger().count_operation();
-		if (faults_.fails_request(message))
+		if (faults_.fails_request(message)) {
+			fault_log_.command_failed();
 			send_reply<PlainReply>(mailbox_, header, Status::out_of_resources);
-		else
+		} else {
 			serve(message);
+		}
 	}
 }
 
@@ -374,6 +377,7 @@ Status Adapter::open_rnic(const request::RnicOpen &request)
 	if (extended)
 		ethernet_.use_extended_frames();
 	rnic_ = std::move(rnic);
+	fault_log_.opened();
 	return Status::ok;
 }
 

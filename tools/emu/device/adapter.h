@@ -5,7 +5,7 @@
 #include <set>
 
 #include "device/ethernet_port.h"
-#include "device/faults.h"
+#include "device/fault_log.h"
 #include "device/inventory.h"
 #include "device/mailbox.h"
 #include "device/model.h"
@@ -38,6 +38,7 @@ public:
 	paired::Timeouts &paired_timeouts() { return paired_timeouts_; }
 	Diagnostics &diagnostics() { return diagnostics_; }
 	Faults &faults() { return faults_; }
+	FaultLog &fault_log() { return fault_log_; }
 	const std::set<Departure> &departures() const { return departures_.seen(); }
 	Inventory inventory() const;
 	// The faults that have fired, and still wait for something to strike.
@@ -84,6 +85,7 @@ private:
 	Departures departures_;
 	EthernetPort ethernet_;
 	Faults faults_;
+	FaultLog fault_log_;
 	// The sequence outlasts resets, so that a key from before one is not valid after it.
 	StagSequence stag_sequence_;
 	Clock::time_point delay_end_;

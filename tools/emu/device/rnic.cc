@@ -10,7 +10,7 @@ Rnic::Rnic(const Hardware &hardware, u64 context)
 	  events_(hardware.loop, hardware.diagnostics.shuffle, hardware.mailbox,
 		  hardware.interrupts, context),
 	  stags_(hardware.dma, hardware.ram.heap(), hardware.stag_sequence),
-	  address_handles_(hardware.limits.max_ah), strays_(queues_, hardware.diagnostics.findings),
+	  address_handles_(hardware.limits.max_ah), strays_(queues_, hardware.diagnostics),
 	  transports_(hardware.iwarp_context, hardware.paired_timeouts, strays_),
 	  queues_(hardware.loop, stags_, events_, hardware.faults, hardware.diagnostics,
 		  hardware.poll_cpus),

@@ -2,6 +2,12 @@
 #include "verbs/strays.h"
 
 namespace c2::emu {
+namespace {
+
+// For so long after a QP is destroyed, its unreliable peers cannot be expected to know.
+constexpr Duration straggling = std::chrono::seconds(10);
+
+} // namespace
 
 void set_flows_from_path(QueuePair &qp)
 {
@@ -11,10 +17,13 @@ void set_flows_from_path(QueuePair &qp)
 }
 
 Reason Strays::explain(const QueuePair *qp, const Flow &flow, QpType type,
-		       std::optional<u32> source_qp)
+		       std::optional<u32> source_qp) const
 {
 	using enum FindingKind;
 	const u32 number = flow.to.number;
+	if (const DestroyedQp *destroyed = qp ? nullptr : diagnostics_.find_destroyed(number))
+		return gone(because(no_such_qp, "QP {:#x} of {} has been destroyed", number,
+				    text_of(destroyed->owner.process)));
 	if (!qp)
 		return because(no_such_qp, "there is no QP {:#x}, to which {} sends", number,
 			       text_of(flow.from.address));
@@ -26,7 +35,9 @@ Reason Strays::explain(const QueuePair *qp, const Flow &flow, QpType type,
 		return because(peer_not_ready, "QP {:#x} is in ERR, after its finding {}", number,
 			       name_of(failure));
 	if (qp->state() == QpState::error)
-		return because(peer_not_ready, "QP {:#x} is in ERR", number);
+		return gone(because(peer_not_ready, "QP {:#x} is in ERR", number));
+	if (qp->state() == QpState::reset && qp->diagnosis().was_connected())
+		return gone(because(peer_not_ready, "QP {:#x} has been reset", number));
 	if (!qp->is_ready())
 		return because(peer_not_ready, "QP {:#x} is in {}, and receives only from RTR on",
 			       number, name_of(qp->state()));
@@ -43,11 +54,13 @@ Reason Strays::explain(const QueuePair *qp, const Flow &flow, QpType type,
 		       text_of(flow.to.address));
 }
 
-// A QP in the error state is usually being taken down, and so is its peer.
+// A QP that has gone to ERR or back to RESET is usually being taken down, and so is its peer.
 void Strays::request(const Flow &flow, QpType type)
 {
 	const QueuePair *qp = find_qp(flow.to.number);
-	suspect(flow, type, {}, qp && qp->state() != QpState::error);
+	suspect(flow, type, {},
+		qp && qp->state() != QpState::error &&
+			!(qp->state() == QpState::reset && qp->diagnosis().was_connected()));
 }
 
 void Strays::pairing(const Flow &flow, u32 source_qp)
@@ -60,8 +73,10 @@ void Strays::suspect(const Flow &flow, QpType type, std::optional<u32> source_qp
 	QueuePair *qp = find_qp(flow.to.number);
 	Reason reason = explain(qp, flow, type, source_qp);
 	if (!qp)
-		findings_.suspect(
-			{.cause = std::move(reason), .role = Finding::Role::target, .flow = flow});
+		diagnostics_.findings.suspect({.cause = std::move(reason),
+					       .role = Finding::Role::target,
+					       .flow = flow,
+					       .peer = flow.from.address});
 	else if (!qp->diagnosis().is_holding_up(reason.kind))
 		qp->diagnosis().hold_up_peer(std::move(reason), flow, may_last);
 }
@@ -70,15 +85,18 @@ void Strays::message(const Flow &flow, QpType type)
 {
 	QueuePair *qp = find_qp(flow.to.number);
 	Reason reason = explain(qp, flow, type, {});
+	const DestroyedQp *destroyed = qp ? nullptr : diagnostics_.find_destroyed(flow.to.number);
+	if (reason.gone && (!destroyed || Clock::now() - destroyed->time < straggling))
+		return;
 	if (qp)
 		qp->diagnosis().dropped("message", std::move(reason));
 	else
-		findings_.add({std::move(reason), {}, "incoming message: dropped"});
+		diagnostics_.findings.add({std::move(reason), {}, "incoming message: dropped"});
 }
 
 void Strays::packet(Reason reason)
 {
-	findings_.add({std::move(reason), {}, "incoming packet: dropped"});
+	diagnostics_.findings.add({std::move(reason), {}, "incoming packet: dropped"});
 }
 
 } // namespace c2::emu

@@ -18,13 +18,14 @@ void set_flows_from_path(QueuePair &qp);
 
 class Strays {
 public:
-	Strays(const QueueSet &queues, FindingList &findings) : queues_(queues), findings_(findings)
+	Strays(const QueueSet &queues, Diagnostics &diagnostics)
+		: queues_(queues), diagnostics_(diagnostics)
 	{
 	}
 
 	QueuePair *find_qp(u32 number) const { return queues_.find_qp(number); }
 	ReceiveQueue *find_xrc_srq(u32 number) const { return queues_.find_xrc_srq(number); }
-	FindingList &findings() const { return findings_; }
+	Diagnostics &diagnostics() const { return diagnostics_; }
 
 	// A reliable request, which its sender will try again.
 	void request(const Flow &flow, QpType type = QpType::connected);
@@ -37,11 +38,11 @@ public:
 
 private:
 	void suspect(const Flow &flow, QpType type, std::optional<u32> source_qp, bool may_last);
-	static Reason explain(const QueuePair *qp, const Flow &flow, QpType type,
-			      std::optional<u32> source_qp);
+	Reason explain(const QueuePair *qp, const Flow &flow, QpType type,
+		       std::optional<u32> source_qp) const;
 
 	const QueueSet &queues_;
-	FindingList &findings_;
+	Diagnostics &diagnostics_;
 };
 
 } // namespace c2::emu

@@ -1,12 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""Injects faults."""
+"""Injects faults, and tells when they were in force."""
 
+import dataclasses
+import ipaddress
+import json
+import math
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from . import adapters
 from .agent import Message
+from .attribution import Strike
 from .config import Config, Device
 from .state import LabFiles
 from .steps import LabError
@@ -132,8 +139,15 @@ def inject(files: LabFiles, node: str, fault: Fault) -> None:
     running = adapters.is_running(files, node)
     if node in fault.peers:
         raise LabError(f"guest {node} cannot be partitioned from itself")
-    if kind == "kill" or (kind == "plug" and not running):
-        adapters.ask_slot(files, node, "kill" if kind == "kill" else "replace")
+    if kind == "kill":
+        start = time.monotonic()
+        adapters.ask_slot(files, node, "kill")
+        _write_kills(files, node, [*_read_kills(files, node), Strike(kind, node, start)])
+        return
+    if kind == "plug" and not running:
+        adapters.ask_slot(files, node, "replace")
+        now = time.monotonic()
+        _write_kills(files, node, [_ended(kill, now) for kill in _read_kills(files, node)])
         return
     unplugged = adapters.status(files, node)["state"] == "unplugged"
     if unplugged and kind != "plug":
@@ -143,3 +157,57 @@ def inject(files: LabFiles, node: str, fault: Fault) -> None:
     adapters.ask(files, node, fault.request(config))
     if kind in ("partition", "heal") and not fault.after:
         _tell_other_ends(files, node, fault)
+
+
+def strikes(files: LabFiles, node: str, answers: Sequence[Message], clear: bool) -> list[Strike]:
+    """Return a guest's faults, from its adapters' answers to the command 'findings'."""
+    config = files.read_config()
+    guests = {mac: each.name for each in config.nodes for mac in _macs(config, [each.name])}
+    kills = _read_kills(files, node)
+    if clear and kills:
+        past = [dataclasses.replace(kill, past=kill.end < math.inf) for kill in kills]
+        _write_kills(files, node, past)
+    found = list(kills)
+    for fault in (fault for answer in answers for fault in answer["faults"]):
+        start, peer = fault["start"], guests.get(fault["peer"])
+        strike = Strike(fault["kind"], node, start, fault["end"] or math.inf, peer, fault["past"])
+        # The faults of an adapter die with it.
+        deaths = [kill.start for kill in kills if kill.start > start]
+        found.append(_ended(strike, min(deaths, default=math.inf)))
+    return found
+
+
+def guests_by_address(config: Config) -> dict[str, str]:
+    return {
+        address: node.name
+        for node in config.nodes
+        for address in (node.rdma_address, node.ipv6_address, _link_local(node.mac))
+    }
+
+
+def _link_local(mac: str) -> str:
+    """As in RFC 4291, appendix A."""
+    octets = bytearray.fromhex(mac.replace(":", ""))
+    octets[0] ^= 2
+    octets[3:3] = b"\xff\xfe"
+    return str(ipaddress.IPv6Address("fe80::") + int.from_bytes(octets, "big"))
+
+
+def _ended(strike: Strike, by: float) -> Strike:
+    return dataclasses.replace(strike, end=min(strike.end, by))
+
+
+def _kills_file(files: LabFiles, node: str) -> Path:
+    """An adapter keeps the times of all other faults itself."""
+    return files.runtime / f"{node}-kills.json"
+
+
+def _read_kills(files: LabFiles, node: str) -> list[Strike]:
+    path = _kills_file(files, node)
+    return [Strike(**kill) for kill in json.loads(path.read_text())] if path.exists() else []
+
+
+def _write_kills(files: LabFiles, node: str, kills: Sequence[Strike]) -> None:
+    partial = _kills_file(files, node).with_suffix(".partial")
+    partial.write_text(json.dumps(list(map(dataclasses.asdict, kills))))
+    partial.rename(_kills_file(files, node))

@@ -9,13 +9,17 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from . import adapters
+from . import adapters, faults
 from .agent import Message
+from .attribution import Attribution, Strike
 from .paths import CHECKOUT
 from .state import LabFiles
 from .steps import PATIENCE, LabError, printable, say
 
 _ANSWER_SECONDS = 10 * PATIENCE
+
+# All that the wire tells a requester whose request was refused.
+_REFUSALS = ("remote-access", "remote-invalid-request", "remote-operation")
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,7 @@ class Report:
 
 def collect(files: LabFiles, clear: bool = False, suppress: Collection[str] = ()) -> Report:
     config = files.read_config()
-    records, silent, dropped = {}, [], 0
+    records, strikes, silent, dropped = {}, [], [], 0
     for node in config.emulated_nodes:
         saved = files.last_findings(node.name)
         answers = list(map(json.loads, saved.read_text().splitlines())) if saved.exists() else []
@@ -87,54 +91,102 @@ def collect(files: LabFiles, clear: bool = False, suppress: Collection[str] = ()
         except LabError as error:
             silent.append((node.name, f"the findings of {node.name} are unknown: {error}"))
         records[node.name] = [record for answer in answers for record in answer["findings"]]
+        strikes += faults.strikes(files, node.name, answers, clear)
         if lost := sum(answer["dropped"] for answer in answers):
             say(f"{node.name} had no room for {lost:,} more findings")
             dropped += lost
     hidden = {*config.suppress, *suppress}
-    return Report([each for each in join(records) if each.kind not in hidden], silent, dropped)
+    found = join(records, strikes, faults.guests_by_address(config))
+    return Report([each for each in found if each.kind not in hidden], silent, dropped)
 
 
-def join(records: Mapping[str, Sequence[Message]]) -> list[Finding]:
-    """A requester knows which request failed, and its target knows why."""
+def join(
+    records: Mapping[str, Sequence[Message]],
+    strikes: Iterable[Strike] = (),
+    guests_by_address: Mapping[str, str] | None = None,
+) -> list[Finding]:
+    """A requester knows which request failed, its target knows why, and the lab its own faults."""
     everything = [record | {"node": node} for node in records for record in records[node]]
     targets: dict[tuple[str, str], list[Message]] = {}
     for record in everything:
+        if record["role"] == "target" and record.get("wait"):
+            record["held_up"] = record["time"]
         if record["role"] == "target" and record.get("end") and record.get("peer_end"):
             targets.setdefault((record["peer_end"], record["end"]), []).append(record)
 
-    found = []
+    failures = []
     joined = set()
     for record in everything:
-        causes = targets.get((record.get("end", ""), record.get("peer_end", "")))
-        if record["role"] == "requester" and causes:
-            cause = min(causes, key=lambda target: abs(target["time"] - record["time"]))
-            found.append(_joined(record, cause))
+        flow = targets.get((record.get("end", ""), record.get("peer_end", "")), [])
+        if record["role"] == "requester" and (cause := _cause_of(record, flow)):
             joined |= {id(record), id(cause)}
-    found += [
-        _finding(record)
+            # Both ends have been taken down, and no request has failed.
+            if not (record.get("wait") == "abandoned" and cause.get("gone")):
+                failures.append(_joined(record, cause))
+    failures += [
+        record
         for record in everything
         if id(record) not in joined and not record.get("only_if_peer_fails")
+    ]
+
+    attribution = Attribution(strikes, guests_by_address or {})
+    found = [
+        _finding(failure, attribution.blame(failure) if failure["severity"] == "error" else None)
+        for failure in sorted(failures, key=lambda failure: failure["time"])
     ]
     return sorted(found, key=lambda finding: finding.time)
 
 
-def _finding(record: Message) -> Finding:
-    names = (field.name for field in dataclasses.fields(Finding))
-    return Finding(**{name: record[name] for name in names if name in record})
+def _cause_of(requester: Message, flow: Iterable[Message]) -> Message | None:
+    """Choose among all that a target has recorded of the requester's flow."""
+
+    def fits(target: Message) -> bool:
+        if requester["kind"] in _REFUSALS:
+            return not target.get("wait")
+        # A requester that knows the kind has been told it, or has found it out by itself.
+        return requester["kind"] in ("no-answer", target["kind"])
+
+    def rank(target: Message) -> tuple[bool, bool, float]:
+        """A refusal ends the connection, so what is held up behind it is only its effect."""
+        return not _is_for_another(target, requester), not target.get("wait"), target["last"]
+
+    # A QP that is reset and connected again has the same flow, but is another connection.
+    causes = [
+        target
+        for target in flow
+        if fits(target)
+        and (target.get("since") or target["time"]) <= requester["last"]
+        and (requester.get("since") or 0) <= target["last"]
+    ]
+    return max(causes, key=rank) if causes else None
 
 
-def _joined(requester: Message, target: Message) -> Finding:
-    # An RC packet does not name its sender, so the target sees a stranger only by its PSN.
-    if target.get("peer_qp") not in (None, requester.get("qp")):
+def _is_for_another(target: Message, requester: Message) -> bool:
+    """An RC packet does not name its sender, so the target cannot tell a stranger from its peer."""
+    return target.get("peer_qp") not in (None, requester.get("qp"))
+
+
+def _joined(requester: Message, target: Message) -> Message:
+    if _is_for_another(target, requester) and target["kind"] != "wrong-peer":
         cause = f"QP {target['qp']:#x} has dest_qp_num {target['peer_qp']:#x}, which is another QP."
-        target = target | {"kind": "wrong-peer", "cause": cause}
-    return dataclasses.replace(
-        _finding(requester),
-        kind=target["kind"],
-        text=f"{requester['subject']}\n   On {target['node']}, {target['cause']}",
-        time=min(requester["time"], target["time"]),
-        peer=target["node"],
-    )
+        target = target | {"kind": "wrong-peer", "cause": cause, "gone": False}
+    return requester | {
+        "kind": target["kind"],
+        "text": f"{requester['subject']}\n   On {target['node']}, {target['cause']}",
+        "first": min(requester["time"], target["time"]),
+        "peer": target["node"],
+        "gone": target.get("gone"),
+        "held_up": target.get("held_up"),
+    }
+
+
+def _finding(failure: Message, strike: Strike | None) -> Finding:
+    fields = failure | {"time": failure.get("first", failure["time"])}
+    if strike:
+        symptom = failure["subject" if failure["kind"] == "injected-fault" else "text"]
+        fields |= {"kind": "injected-fault", "text": f"{symptom}\n   {strike}"}
+    names = (field.name for field in dataclasses.fields(Finding))
+    return Finding(**{name: fields[name] for name in names if name in fields})
 
 
 def to_text(findings: Iterable[Finding]) -> str:

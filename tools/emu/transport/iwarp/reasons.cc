@@ -46,7 +46,7 @@ Reason explain_connect(Status status, bool rejected, const Endpoint &listener)
 	};
 	switch (status) {
 	case Status::connection_refused:
-		return failed("nothing listens at {}");
+		return gone(failed("nothing listens at {}"));
 	case Status::connection_reset:
 		return failed("{} has closed the connection before it answered");
 	case Status::timed_out:

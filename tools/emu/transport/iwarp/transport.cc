@@ -24,6 +24,7 @@ IwarpTransport::IwarpTransport(QueuePair &qp, Context &context, const Extensions
 void IwarpTransport::connect(Connector::Options options, ConnectHandler handler)
 {
 	qp_.set_state(QpState::connecting);
+	qp_.diagnosis().connecting();
 	connect_handler_ = std::move(handler);
 	check_private_data(options.private_data.size(), true);
 	inquire(options.remote);
@@ -59,10 +60,9 @@ void IwarpTransport::finish_connect(Connector::Outcome outcome)
 		++context_.counters[Counter::connections_made];
 	} else {
 		inquiry_.reset();
-		qp_.diagnosis().failed(
-			"connect: failed",
+		qp_.diagnosis().connect_failed(
+			result.remote.address,
 			explain_connect(result.status, outcome.rejected, result.remote));
-		qp_.diagnosis().reset();
 		qp_.set_state(QpState::idle);
 		++context_.counters[Counter::connections_failed];
 	}

@@ -4,8 +4,8 @@
 namespace c2::emu::roce {
 namespace {
 
-// More connects than this at once are not followed.
-constexpr std::size_t max_connects = 256;
+// One for each QP, and as many that have timed out, which the wire does not show.
+constexpr std::size_t max_connects = 2 * std::size_t{limits::qps};
 
 struct MadHeader {
 	static constexpr u8 connection_management = 7;
@@ -51,16 +51,22 @@ Reason explain_reject(u16 reason, const std::string &listener)
 {
 	using enum FindingKind;
 	if (reason == Answer::invalid_service_id)
-		return because(connect_failed, "nothing listens at {}", listener);
+		return gone(because(connect_failed, "nothing listens at {}", listener));
 	if (reason == Answer::consumer_reject)
 		return because(connect_rejected, "the listener at {} has rejected the request",
 			       listener);
-	return because(connect_failed,
-		       "the connection manager at {} has rejected it, for reason {}", listener,
-		       reason);
+	return gone(because(connect_failed,
+			    "the connection manager at {} has rejected it, for reason {}", listener,
+			    reason));
 }
 
 } // namespace
+
+CmWatch::~CmWatch()
+{
+	for (const auto &[id, connect] : connects_)
+		diagnostics_.findings.abandon(connect.wait);
+}
 
 void CmWatch::sent(const Scatter &datagram, u32 length, const IpAddress &destination)
 {
@@ -70,20 +76,27 @@ void CmWatch::sent(const Scatter &datagram, u32 length, const IpAddress &destina
 	if (request.header.is(MadHeader::reject)) {
 		// The program has given up.
 		if (const std::optional<Connect> connect = end(request.local_id))
-			strays_.findings().abandon(connect->wait);
+			diagnostics_.findings.abandon(connect->wait);
 		return;
 	}
 	if (!request.header.is(MadHeader::request) || connects_.contains(request.local_id))
 		return;
 	if (connects_.size() == max_connects)
-		strays_.findings().abandon(end(connects_.begin()->first).value_or(Connect{}).wait);
+		make_room();
+	if (connects_.size() == max_connects)
+		return;
 
 	QueuePair *qp = strays_.find_qp(request.qp_and_resources >> 8);
-	Connect connect = {qp ? qp->diagnosis().owner() : Owner{}, {destination, request.port}};
-	connect.wait = strays_.findings().suspect_wait(
-		{because(FindingKind::no_answer, "{} has neither accepted nor rejected the request",
-			 text_of(connect.listener)),
-		 connect.owner, "connect: still waiting after a second"});
+	Connect connect = {
+		qp ? qp->diagnosis().owner() : Owner{}, {destination, request.port}, Clock::now()};
+	connect.wait = diagnostics_.findings.suspect_wait(
+		{.cause = because(FindingKind::no_answer,
+				  "{} has neither accepted nor rejected the request",
+				  text_of(connect.listener)),
+		 .owner = connect.owner,
+		 .outcome = "connect: still waiting after a second",
+		 .peer = destination,
+		 .since = connect.start});
 	connects_.emplace(request.local_id, std::move(connect));
 }
 
@@ -96,10 +109,29 @@ void CmWatch::received(ByteView datagram)
 	const std::optional<Connect> connect = end(answer.remote_id);
 	if (!connect)
 		return;
-	strays_.findings().withdraw(connect->wait);
+	diagnostics_.findings.withdraw(connect->wait);
 	if (rejected)
-		strays_.findings().add({explain_reject(answer.reason, text_of(connect->listener)),
-					connect->owner, "connect: rejected"});
+		diagnostics_.connect_failed(
+			{.cause = explain_reject(answer.reason, text_of(connect->listener)),
+			 .owner = connect->owner,
+			 .outcome = "connect: rejected",
+			 .peer = connect->listener.address,
+			 .since = connect->start});
+}
+
+// A connect whose QP has been destroyed is over. One that has never had a QP may yet succeed.
+void CmWatch::make_room()
+{
+	std::erase_if(connects_, [&](const auto &entry) {
+		const Connect &connect = entry.second;
+		if (!connect.owner.qp)
+			diagnostics_.findings.withdraw(connect.wait);
+		else if (!strays_.find_qp(connect.owner.qp))
+			diagnostics_.findings.abandon(connect.wait);
+		else
+			return false;
+		return true;
+	});
 }
 
 std::optional<CmWatch::Connect> CmWatch::end(u32 communication_id)

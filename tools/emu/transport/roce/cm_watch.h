@@ -9,9 +9,10 @@
 
 namespace c2::emu::roce {
 
-class CmWatch {
+class CmWatch : Pinned {
 public:
-	explicit CmWatch(Strays &strays) : strays_(strays) {}
+	explicit CmWatch(Strays &strays) : strays_(strays), diagnostics_(strays.diagnostics()) {}
+	~CmWatch();
 
 	void sent(const Scatter &datagram, u32 length, const IpAddress &destination);
 	void received(ByteView datagram);
@@ -20,12 +21,15 @@ private:
 	struct Connect {
 		Owner owner;
 		Endpoint listener;
+		Clock::time_point start;
 		u64 wait; // the id of its record
 	};
 
 	std::optional<Connect> end(u32 communication_id);
+	void make_room();
 
 	Strays &strays_;
+	Diagnostics &diagnostics_;
 	std::map<u32, Connect> connects_; // by the local communication id
 };
 

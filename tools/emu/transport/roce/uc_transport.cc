@@ -81,7 +81,7 @@ bool UcTransport::receive(const Arrival &arrival)
 		++connection_.count(Counter::out_of_sequence);
 	if ((!in_sequence || packet.first) && assembler_.in_message()) {
 		qp_.diagnosis().dropped(
-			"message", {FindingKind::bad_packet, "one of its packets has been lost"});
+			"message", {FindingKind::packet_lost, "one of its packets has been lost"});
 		assembler_.abandon();
 	}
 	expected_psn_ = psn_of(packet.psn + 1);

@@ -2,12 +2,19 @@
 // All that an adapter keeps to help a programmer. It outlasts resets.
 #pragma once
 
+#include <set>
 #include <unordered_map>
 
 #include "verbs/diagnostics/finding_list.h"
 #include "verbs/diagnostics/shuffle.h"
+#include "verbs/limits.h"
 
 namespace c2::emu {
+
+struct DestroyedQp {
+	Owner owner;
+	Clock::time_point time;
+};
 
 struct Diagnostics : Pinned {
 	explicit Diagnostics(EventLoop &loop) : findings(loop, trace) {}
@@ -24,6 +31,23 @@ struct Diagnostics : Pinned {
 		const auto entry = processes.find(doorbell_page);
 		return entry == processes.end() ? Process{0, "a program"} : entry->second;
 	}
+
+	// Of the QPs whose numbers are equal modulo the limit, only the last is remembered.
+	void note_destroyed(const Owner &owner)
+	{
+		destroyed_[owner.qp % limits::qps] = {owner, Clock::now()};
+	}
+	const DestroyedQp *find_destroyed(u32 qp) const;
+
+	// A connect that fails is no error if the process gets its connection with that host all
+	// the same: by trying again, or because both have called at once and one call is rejected.
+	void connect_failed(Finding finding);
+	void connection_begins(const Process &process, const IpAddress &peer);
+	void connection_ends(const Process &process, const IpAddress &peer);
+
+private:
+	std::unordered_map<u32, DestroyedQp> destroyed_;
+	std::multiset<std::pair<u32, IpAddress>> connections_; // each one's pid and peer
 };
 
 } // namespace c2::emu

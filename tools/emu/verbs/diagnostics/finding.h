@@ -17,6 +17,9 @@ namespace c2::emu {
 struct Reason {
 	FindingKind kind = FindingKind::none;
 	std::string text;
+	// What was called has ended, or may have, as opposed to never having been right.
+	bool gone = false;
+	std::string fault; // the name of the injected one
 
 	explicit operator bool() const { return kind != FindingKind::none; }
 };
@@ -29,7 +32,15 @@ Reason because(FindingKind kind, std::format_string<Args...> format, Args &&...a
 
 inline Reason injected(std::string_view fault)
 {
-	return because(FindingKind::injected_fault, "the fault {} was injected", fault);
+	return {.kind = FindingKind::injected_fault,
+		.text = std::format("the fault {} was injected", fault),
+		.fault = std::string(fault)};
+}
+
+inline Reason gone(Reason reason)
+{
+	reason.gone = true;
+	return reason;
 }
 
 struct Process {
@@ -74,9 +85,12 @@ struct Finding {
 	Severity severity = Severity::error;
 	Role role = Role::local;
 	std::optional<Flow> flow;
-	u32 peer_qp = 0; // only of a psn-mismatch: the QP's dest_qp_num
+	u32 peer_qp = 0; // of a target: its QP's dest_qp_num
 	std::optional<u64> wr_id;
 	u32 vendor_err = 0; // of the completion, if there is one
+	// The other end of the connection or the connect, and when that began.
+	std::optional<IpAddress> peer;
+	std::optional<Clock::time_point> since;
 
 	// The owner and the outcome.
 	std::string subject() const;

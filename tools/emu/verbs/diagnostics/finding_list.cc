@@ -31,85 +31,121 @@ FindingList::FindingList(EventLoop &loop, Trace &trace)
 {
 }
 
-u64 FindingList::record(Finding finding, bool is_suspicion)
+FindingList::Record FindingList::record_of(Finding finding, bool is_suspicion)
 {
-	Record record = {std::move(finding), Clock::now()};
+	const Clock::time_point now = Clock::now();
+	Record record = {std::move(finding), now, now};
 	record.is_suspicion = is_suspicion;
 	record.shape = without_numbers(record.outcome + record.cause.text);
-	if (const std::optional<u64> original = find_original(record)) {
-		++records_.at(*original).count;
-		return *original;
-	}
-	if (records_.size() == capacity)
-		make_room();
-	if (!is_suspicion)
-		announce(record);
-	records_.emplace(++last_id_, std::move(record));
-	return last_id_;
+	return record;
 }
 
-std::optional<u64> FindingList::find_original(const Record &repeat) const
+bool FindingList::count_as_repeat(Records &records, const Record &repeat)
 {
+	const auto likeness = [](const Record &record) {
+		return std::tie(record.cause.kind, record.severity, record.is_suspicion,
+				record.wait, record.owner.process, record.peer, record.shape);
+	};
 	std::size_t alike = 0;
-	std::optional<u64> latest;
-	for (const auto &[id, record] : records_) {
-		if (record.cause.kind != repeat.cause.kind || record.severity != repeat.severity ||
-		    record.is_suspicion != repeat.is_suspicion ||
-		    record.owner.process != repeat.owner.process || record.shape != repeat.shape)
+	Record *original = nullptr;
+	for (Record &record : std::views::values(records)) {
+		if (likeness(record) != likeness(repeat))
 			continue;
-		if (record.owner.qp == repeat.owner.qp && record.flow == repeat.flow)
-			return id;
+		original = &record;
 		++alike;
-		latest = id;
+		if (record.owner.qp == repeat.owner.qp && record.flow == repeat.flow) {
+			alike = max_alike;
+			break;
+		}
 	}
-	return alike >= max_alike ? latest : std::nullopt;
+	if (alike < max_alike)
+		return false;
+	++original->count;
+	original->last = std::max(original->last, repeat.last);
+	return true;
 }
 
-// The oldest suspicion goes, or else the oldest finding.
-void FindingList::make_room()
+void FindingList::keep(u64 id, Record record)
+{
+	if (count_as_repeat(records_, record) ||
+	    (records_.size() == capacity && !make_room(record.is_suspicion)))
+		return;
+	if (record.wait == Record::Wait::none)
+		announce(record);
+	records_.emplace(id, std::move(record));
+}
+
+// The oldest suspicion goes. If there is none, only a finding displaces the oldest finding.
+bool FindingList::make_room(bool for_suspicion)
 {
 	const auto suspicion = std::ranges::find_if(
 		records_, [](const auto &entry) { return entry.second.is_suspicion; });
+	if (suspicion == records_.end() && for_suspicion)
+		return false;
 	dropped_ += suspicion == records_.end();
 	records_.erase(suspicion == records_.end() ? records_.begin() : suspicion);
+	return true;
 }
 
-u64 FindingList::suspect_wait(Finding finding)
+void FindingList::suspect(Finding finding)
 {
-	const u64 id = suspect(std::move(finding));
-	if (Record &record = records_.at(id); !record.due)
-		record.due = Clock::now() + long_wait;
-	if (!timer_.running())
+	abandon(suspect_wait(std::move(finding), false));
+}
+
+u64 FindingList::add_wait(Finding finding)
+{
+	Record &record = waits_.at(suspect_wait(std::move(finding), false));
+	record.is_suspicion = false;
+	announce(record);
+	return last_id_;
+}
+
+u64 FindingList::suspect_wait(Finding finding, bool may_last)
+{
+	Record &record = waits_[++last_id_] = record_of(std::move(finding), true);
+	record.wait = Record::Wait::lasting;
+	record.may_last = may_last;
+	if (may_last && !timer_.running())
 		timer_.start(long_wait);
-	return id;
+	return last_id_;
 }
 
 void FindingList::confirm_waits()
 {
 	const Clock::time_point now = Clock::now();
-	std::optional<Clock::time_point> next;
-	for (Record &record : std::views::values(records_)) {
-		if (record.due > now) {
-			next = std::min(next.value_or(*record.due), *record.due);
-		} else if (std::exchange(record.due, {})) {
+	for (auto &[id, record] :
+	     std::ranges::subrange(waits_.upper_bound(last_long_wait_), waits_.end())) {
+		if (record.time + long_wait > now) {
+			timer_.start(record.time + long_wait - now);
+			return;
+		}
+		last_long_wait_ = id;
+		if (record.may_last) {
 			record.is_suspicion = false;
 			announce(record);
 		}
 	}
-	if (next)
-		timer_.start(*next - now);
-}
-
-void FindingList::withdraw(u64 id)
-{
-	if (const auto entry = records_.find(id); entry != records_.end() && !--entry->second.count)
-		records_.erase(entry);
 }
 
 void FindingList::abandon(u64 id)
 {
-	if (const auto entry = records_.find(id); entry != records_.end())
-		entry->second.due.reset();
+	const auto entry = waits_.extract(id);
+	if (!entry)
+		return;
+	entry.mapped().wait = Record::Wait::abandoned;
+	entry.mapped().last = Clock::now();
+	keep(id, std::move(entry.mapped()));
+}
+
+FindingList::Records FindingList::records() const
+{
+	Records all = records_;
+	for (auto [id, wait] : waits_) {
+		wait.last = Clock::now();
+		if (!count_as_repeat(all, wait))
+			all.emplace(id, std::move(wait));
+	}
+	return all;
 }
 
 void FindingList::erase_if(const std::function<bool(const Finding &)> &is_harmless)
@@ -120,6 +156,7 @@ void FindingList::erase_if(const std::function<bool(const Finding &)> &is_harmle
 void FindingList::clear()
 {
 	records_.clear();
+	waits_.clear();
 	dropped_ = 0;
 }
 

@@ -19,41 +19,55 @@ public:
 	// A suspicion is something that a target has seen and that may be harmless, such as a
 	// packet for a QP that is not ready yet. The lab shows it only beside the peer's failure.
 	struct Record : Finding {
+		// A wait is abandoned if its QP or its connect ends first.
+		enum class Wait : u8 { none, lasting, abandoned };
+
 		Clock::time_point time;
+		Clock::time_point last; // of the latest repeat, or the wait's end
 		u64 count = 1;
 		bool is_suspicion = false;
-		std::optional<Clock::time_point> due; // when a suspicion becomes a finding
-		std::string shape;		      // the text without its numbers
+		Wait wait = Wait::none;
+		bool may_last = false; // and then cease to be a suspicion
+		std::string shape;     // the text without its numbers
 	};
+	// By id. Ids rise with time, and none is 0.
+	using Records = std::map<u64, Record>;
 
 	FindingList(EventLoop &loop, Trace &trace);
 
-	// These return the record's id, which is never 0. Ids rise with time.
-	u64 add(Finding finding) { return record(std::move(finding), false); }
-	u64 suspect(Finding finding) { return record(std::move(finding), true); }
-	// The same, but the suspicion becomes a finding unless it is withdrawn within `long_wait`.
-	u64 suspect_wait(Finding finding);
-	// The wait is over, and has done no harm. The record may have been dropped or cleared.
-	void withdraw(u64 id);
-	// The QP has ended in mid-wait. A suspicion stays one.
-	void abandon(u64 id);
+	void add(Finding finding) { keep(++last_id_, record_of(std::move(finding), false)); }
+	// A wait that has no owner to end it.
+	void suspect(Finding finding);
 	void erase_if(const std::function<bool(const Finding &)> &is_harmless);
 
-	const std::map<u64, Record> &records() const { return records_; }
+	// Each wait has an id and a fate of its own, so its owner must withdraw or abandon it.
+	u64 add_wait(Finding finding);
+	// A suspicion that `may_last` becomes a finding after `long_wait`.
+	u64 suspect_wait(Finding finding, bool may_last = true);
+	// The wait is over, and has done no harm. It may have been cleared.
+	void withdraw(u64 id) { waits_.erase(id); }
+	// The wait stays what it is now: a finding or a suspicion.
+	void abandon(u64 id);
+
+	// With the waits, whose repeats are counted too.
+	Records records() const;
 	// How many findings have had to make room for later ones.
 	u64 dropped() const { return dropped_; }
 	void clear();
 
 private:
-	u64 record(Finding finding, bool is_suspicion);
-	std::optional<u64> find_original(const Record &repeat) const;
-	void make_room();
+	static Record record_of(Finding finding, bool is_suspicion);
+	static bool count_as_repeat(Records &records, const Record &repeat);
+	void keep(u64 id, Record record);
+	bool make_room(bool for_suspicion);
 	void confirm_waits();
 	void announce(const Record &record);
 
 	Trace &trace_;
-	std::map<u64, Record> records_;
+	Records records_;
+	Records waits_;
 	u64 last_id_ = 0;
+	u64 last_long_wait_ = 0; // no wait up to this id has yet to become a finding
 	u64 dropped_ = 0;
 	Timer timer_;
 };

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "verbs/diagnostics/qp_diagnosis.h"
 
+#include <c2/roce.h>
+
 namespace c2::emu {
 namespace {
 
@@ -81,8 +83,19 @@ Reason misaligned(u64 address)
 		       address);
 }
 
+QpDiagnosis::~QpDiagnosis()
+{
+	reset();
+	diagnostics_.note_destroyed(owner_);
+}
+
 void QpDiagnosis::set_flows(const Flow &outgoing, const Flow &incoming)
 {
+	if (outgoing_)
+		diagnostics_.connection_ends(owner_.process, outgoing_->to.address);
+	diagnostics_.connection_begins(owner_.process, outgoing.to.address);
+	if (!since_)
+		since_ = Clock::now();
 	outgoing_ = outgoing;
 	incoming_ = incoming;
 }
@@ -90,7 +103,12 @@ void QpDiagnosis::set_flows(const Flow &outgoing, const Flow &incoming)
 void QpDiagnosis::reset()
 {
 	diagnostics_.findings.abandon(std::exchange(peer_wait_, 0));
-	request_wait_ = 0;
+	diagnostics_.findings.abandon(std::exchange(request_wait_, 0));
+	if (outgoing_) {
+		diagnostics_.connection_ends(owner_.process, outgoing_->to.address);
+		was_connected_ = true;
+	}
+	since_.reset();
 	outgoing_ = incoming_ = {};
 	blamed_ = {};
 	failure_ = FindingKind::none;
@@ -99,7 +117,8 @@ void QpDiagnosis::reset()
 
 Finding QpDiagnosis::finding(Reason cause, std::string outcome, Role role) const
 {
-	const bool names_peer = cause.kind == FindingKind::psn_mismatch && outgoing_;
+	// A flow without a source's number leads to a QP, and not to a TCP port.
+	const bool names_peer = role == Role::target && outgoing_ && !outgoing_->from.number;
 	return {.cause = std::move(cause),
 		.owner = owner_,
 		.outcome = std::move(outcome),
@@ -107,7 +126,9 @@ Finding QpDiagnosis::finding(Reason cause, std::string outcome, Role role) const
 		.flow = role == Role::requester ? outgoing_
 			: role == Role::target	? incoming_
 						: std::nullopt,
-		.peer_qp = names_peer ? outgoing_->to.number : 0};
+		.peer_qp = names_peer ? outgoing_->to.number : 0,
+		.peer = outgoing_.transform([](const Flow &flow) { return flow.to.address; }),
+		.since = since_};
 }
 
 // Failures.
@@ -167,6 +188,14 @@ void QpDiagnosis::failed(std::string outcome, Reason cause)
 	add_failure(finding(std::move(cause), std::move(outcome), Role::local));
 }
 
+void QpDiagnosis::connect_failed(const IpAddress &peer, Reason cause)
+{
+	Finding failure = finding(std::move(cause), "connect: failed", Role::local);
+	failure.peer = peer;
+	diagnostics_.connect_failed(std::move(failure));
+	reset();
+}
+
 void QpDiagnosis::completed_request_failed(const std::optional<RequestSummary> &request,
 					   Status status)
 {
@@ -181,6 +210,10 @@ void QpDiagnosis::completed_request_failed(const std::optional<RequestSummary> &
 
 void QpDiagnosis::dropped(std::string_view message, Reason cause)
 {
+	// Linux's connection manager repeats what a burst has cost it.
+	if (owner_.qp == roce::gsi_qp && !owner_.process.pid &&
+	    cause.kind == FindingKind::no_receive)
+		return;
 	diagnostics_.findings.add(finding(
 		std::move(cause), std::format("incoming {}: dropped", message), Role::target));
 }
@@ -201,7 +234,7 @@ void QpDiagnosis::request_waits(const RequestSummary &request, Reason cause)
 		finding(std::move(cause), describe(request) + ": still waiting after a second",
 			Role::requester);
 	wait.wr_id = wr_id_of(request);
-	request_wait_ = diagnostics_.findings.add(std::move(wait));
+	request_wait_ = diagnostics_.findings.add_wait(std::move(wait));
 }
 
 void QpDiagnosis::hold_up_peer(Reason cause, const std::optional<Flow> &flow, bool may_last)
@@ -210,9 +243,7 @@ void QpDiagnosis::hold_up_peer(Reason cause, const std::optional<Flow> &flow, bo
 	peer_wait_kind_ = cause.kind;
 	Finding wait = finding(std::move(cause), "incoming message: not taken", Role::target);
 	wait.flow = flow;
-	FindingList &findings = diagnostics_.findings;
-	peer_wait_ = may_last ? findings.suspect_wait(std::move(wait))
-			      : findings.suspect(std::move(wait));
+	peer_wait_ = diagnostics_.findings.suspect_wait(std::move(wait), may_last);
 }
 
 void QpDiagnosis::lack_receive()

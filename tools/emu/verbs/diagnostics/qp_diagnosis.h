@@ -26,7 +26,7 @@ public:
 		: diagnostics_(diagnostics), owner_(std::move(owner))
 	{
 	}
-	~QpDiagnosis() { reset(); }
+	~QpDiagnosis();
 
 	const Owner &owner() const { return owner_; }
 	bool checking() const { return diagnostics_.check; }
@@ -34,6 +34,11 @@ public:
 	// The flows of the QP's requests and of its peer's.
 	void set_flows(const Flow &outgoing, const Flow &incoming);
 	void reset();
+	// Whether the QP has had a connection before it was last reset.
+	bool was_connected() const { return was_connected_; }
+	// On iWARP, the adapter makes the connection.
+	void connecting() { since_ = Clock::now(); }
+	void connect_failed(const IpAddress &peer, Reason cause);
 
 	void blame(Reason cause) { blamed_ = std::move(cause); }
 	FindingKind blamed_kind() const { return blamed_.kind; }
@@ -51,7 +56,7 @@ public:
 	FindingKind refused(std::string_view message, std::string_view answer);
 	// The peer has refused a request that has completed already, as it can on iWARP.
 	void completed_request_failed(const std::optional<RequestSummary> &request, Status status);
-	// The QP has failed or could not connect, and no request is at fault.
+	// The QP has failed, and no request is at fault.
 	void failed(std::string outcome, Reason cause);
 	// The QP has dropped a message for good, and goes on.
 	void dropped(std::string_view message, Reason cause);
@@ -109,6 +114,8 @@ private:
 	Owner owner_;
 	std::optional<Flow> outgoing_;
 	std::optional<Flow> incoming_;
+	std::optional<Clock::time_point> since_; // when the connection began
+	bool was_connected_ = false;
 	Reason blamed_;
 	FindingKind failure_ = FindingKind::none;
 	// The ids of the waits' records, or 0.

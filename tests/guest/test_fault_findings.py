@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""What an injected fault causes is put down to that fault, and a bug beside it is not."""
+
+import time
+
+import pytest
+
+from c2lab.findings import to_text
+from dev import workloads
+from injection import DRIVER_MESSAGES, inject_and_recover, start_pair
+from probes import ROCE, counters, dropping, eventually
+from test_gallery import BUGS, start, statuses
+
+pytestmark = [pytest.mark.long, pytest.mark.reconfigures, pytest.mark.usefixtures("checked")]
+on_both_ports = pytest.mark.lab("c2", ROCE)
+
+NETWORK_FAULTS = {
+    "link-down": {},
+    "partition": {"peers": ["b"]},
+    "loss": {"percent": 100},
+    "rate": {"rate": 1000},
+    "latency": {"milliseconds": 5000},
+    "delay": {"milliseconds": 4000},
+}
+ADAPTER_FAULTS = [
+    *("reset-connections", "qp-error", "cq-overrun", "corrupt-crc", "fail-command", "bad-reply"),
+    *("fatal", "hang", "unplug", "kill"),
+]
+
+
+@pytest.fixture(autouse=True)
+def faults_are_logged(expected_messages):
+    expected_messages += DRIVER_MESSAGES
+
+
+def await_findings(lab):
+    """Return the first that appear, since a wait that ends well is withdrawn."""
+    found = []
+    assert eventually(lambda: found.extend(lab.findings()) or found)
+    return found
+
+
+def assert_all_blame(found, kind, node):
+    print(to_text(found))
+    where = "between a and b" if kind == "partition" else f"on {node}"
+    for finding in found:
+        assert finding.kind == "injected-fault", finding
+        assert finding.text.endswith(f"The fault {kind} was injected {where}."), finding
+
+
+@on_both_ports
+@pytest.mark.parametrize("kind", ADAPTER_FAULTS)
+def test_a_failing_adapter(lab, kind):
+    """The client calls again whenever it has ended, so connects meet the fault too.
+
+    The fault strikes b, since later tests reboot a, which a killed adapter would not allow.
+    """
+    port = workloads.unused_port()
+    options = f"-a b -p {port} -S 4096"
+    lab.b.serve(f"rping -s -P {options}", "rdma", port)
+    before = counters(lab.a)["rx_messages"]
+    lab.a.start(f"while :; do rping -c {options}; sleep 0.2; done")
+    assert eventually(lambda: counters(lab.a)["rx_messages"] > before + 100)
+    inject_and_recover(lab.b, kind)
+    time.sleep(1.2)
+    assert_all_blame(found := lab.findings(), kind, "b")
+    assert found or kind not in ("reset-connections", "qp-error", "cq-overrun", "corrupt-crc")
+
+
+@on_both_ports
+@pytest.mark.parametrize("kind", NETWORK_FAULTS)
+def test_a_bad_network(lab, kind):
+    port = workloads.unused_port()
+    by_cm = not lab.config.devices[0].speaks_roce
+    command = ["ib_read_bw", *(["-R"] if by_cm else []), "-F", "-t", 4, "-s", 4096, "-D", 600]
+    command += ["-p", port]
+    # perftest's client may call before its server listens. Unrefused, an early SYN comes again.
+    with dropping(lab.a, "output", "tcp flags rst"):
+        start_pair(lab, command, [*command, "a"], port, "rdma" if by_cm else "tcp")
+    lab.a.fault(kind, **NETWORK_FAULTS[kind])
+    assert_all_blame(await_findings(lab), kind, "a")
+    lab.a.fault("link-up" if kind == "link-down" else "heal")
+    assert eventually(lambda: "PORT_ACTIVE" in lab.a.run(["ibv_devinfo"]).stdout)
+    lab.b.run("until ping -c 1 -W 1 a; do :; done", timeout=20)
+    assert_all_blame(lab.findings(), kind, "a")
+
+
+@pytest.mark.lab(ROCE)
+@pytest.mark.parametrize("kind", ["loss", "reorder", "duplicate"])
+def test_uc_messages_that_a_bad_network_breaks(lab, kind):
+    port = workloads.unused_port()
+    command = ["ib_write_bw", "-c", "UC", "-x", 1, "-F", "-t", 4, "-D", 600, "-p", port]
+    start_pair(lab, command, [*command, "a"], port, "tcp")
+    lab.a.fault(kind, percent=1)
+    found = await_findings(lab)
+    lab.a.fault("heal")
+    assert_all_blame(found, kind, "a")
+
+
+@on_both_ports
+@pytest.mark.parametrize(
+    "name", ["own_rkey", "own_qp_number", "target_left_in_init", "port_byte_order"]
+)
+def test_a_bug_under_loss_keeps_its_kind(lab, name):
+    for guest in lab.guests:
+        guest.fault("loss", percent=1)
+    statuses(start(lab, name, "--pipelined"))
+    for guest in lab.guests:
+        guest.fault("heal")
+    assert lab.findings()[0].kind == BUGS[name].kind
