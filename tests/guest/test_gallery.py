@@ -116,21 +116,24 @@ def statuses(processes):
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=() if name in SHORT else pytest.mark.long) for name in BUGS]
 )
-def test_bug_is_named_and_twin_is_clean(lab, checked, name):
+@pytest.mark.parametrize(
+    "options", [[], pytest.param(["--pipelined"], marks=pytest.mark.long)], ids=["alone", "piped"]
+)
+def test_bug_is_named_and_twin_is_clean(lab, checked, name, options):
     bug, port = BUGS[name], lab.config.devices[0]
-    twin = start(lab, name, "--fixed")
+    twin = start(lab, name, "--fixed", *options)
     assert statuses(twin) == [0, 0], twin
     assert not (found := lab.findings(clear=True)), to_text(found)
 
     hazard = port in bug.hazard_on.split()
     # An error is found without being asked for.
     lab.set_checks(check=hazard)
-    processes = start(lab, name)
+    processes = start(lab, name, *options)
     if bug.hangs:
         eventually(lambda: bug.is_told_by(lab.findings()))
     else:
         statuses(processes)
-    found = lab.findings()
+    found = lab.findings(clear=True)
     print(processes, to_text(found), sep="\n")
     if (name, port) == ("private_data_too_long", "roce"):
         # Linux's rdma_cm refuses the call, and neither provider nor adapter hears of it.

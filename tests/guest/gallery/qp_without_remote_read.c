@@ -6,7 +6,7 @@ void server(void)
 {
 	struct end *end = new_end();
 
-	end->attr.qp_access_flags = buggy ? 0 : IBV_ACCESS_REMOTE_READ;
+	end->attr.qp_access_flags = buggy ? 0 : ALL_ACCESS;
 	connect_rc(end);
 }
 

@@ -33,6 +33,8 @@ enum {
 
 // False with --fixed.
 extern bool buggy;
+// With --pipelined, an empty Write is in flight behind each signalled request of an RC QP.
+extern bool pipelined;
 
 void client(void);
 // A program that has no server of its own gets one which connects an RC QP with one receive.

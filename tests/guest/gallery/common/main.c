@@ -11,6 +11,7 @@
 enum { TCP_PORT = 18515 };
 
 bool buggy = true;
+bool pipelined;
 static int peer_socket;
 static struct in_addr server_host = {INADDR_ANY};
 
@@ -106,10 +107,12 @@ int main(int argc, char **argv)
 	for (int i = 1; i < argc; ++i) {
 		if (!strcmp(argv[i], "--fixed"))
 			buggy = false;
+		else if (!strcmp(argv[i], "--pipelined"))
+			pipelined = true;
 		else if (argv[i][0] != '-' && !server_name)
 			server_name = argv[i];
 		else
-			errx(2, "usage: %s [--fixed] [SERVER]", argv[0]);
+			errx(2, "usage: %s [--fixed] [--pipelined] [SERVER]", argv[0]);
 	}
 	if (server_name)
 		call_server(server_name);

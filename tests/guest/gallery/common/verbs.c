@@ -5,7 +5,7 @@
 
 #include "gallery.h"
 
-enum { PORT = 1, QKEY = 0x11111111 };
+enum { PORT = 1, QKEY = 0x11111111, MOST_PIPELINED = 1024 };
 
 struct end *new_end(void)
 {
@@ -75,6 +75,8 @@ void create_qp(struct end *end)
 {
 	if (!end->cq)
 		create_cq(end);
+	if (pipelined && end->init.cap.max_send_wr <= MOST_PIPELINED)
+		end->init.cap.max_send_wr *= 2;
 	end->init.recv_cq = end->cq;
 	if (!end->init.send_cq)
 		end->init.send_cq = end->cq;
@@ -175,9 +177,15 @@ struct ibv_send_wr *new_request(struct end *end, enum ibv_wr_opcode opcode, uint
 
 void post(struct end *end, struct ibv_send_wr *request)
 {
+	struct ibv_send_wr behind = {.opcode = IBV_WR_RDMA_WRITE,
+				     .wr.rdma = {end->peer.address, end->peer.rkey}};
+	struct ibv_send_wr first = *request;
 	struct ibv_send_wr *refused;
 
-	CHECK(!(errno = ibv_post_send(end->qp, request, &refused)));
+	if (pipelined && end->qp->qp_type == IBV_QPT_RC && first.send_flags & IBV_SEND_SIGNALED &&
+	    !first.next)
+		first.next = &behind;
+	CHECK(!(errno = ibv_post_send(end->qp, &first, &refused)));
 }
 
 void post_receive(struct end *end, size_t offset, uint32_t length)
