@@ -77,3 +77,11 @@ def test_the_build_is_read_only_though_it_lies_in_a_share(lab):
     assert lab.config.directory == str(CHECKOUT)
     refused = lab.a.run(["touch", BUILD / "from-a-guest"], check=False)
     assert "Read-only file system" in refused.stderr
+
+
+@pytest.mark.long
+def test_no_request_is_left_waiting(lab, tmp_path):
+    """Nothing else uses the share meanwhile, so a lost notification would stop this for good."""
+    program = "import os\nfor _ in range(100_000): os.stat('.')"
+    readers = [guest.start(["python3", "-IS", "-c", program], cwd=tmp_path) for guest in lab.guests]
+    assert [reader.wait(120).status for reader in readers] == [0, 0]

@@ -51,7 +51,7 @@ def test_a_failure_keeps_logs_findings_and_core_dumps(job, work):
     )
     logs = work / "the logs"
     assert done.returncode == 128 + 11
-    assert "with 1 core dump, are in the logs" in done.stderr
+    assert f"with 1 core dump, are in {logs}" in done.stderr
     assert "receive-too-short" in done.stderr
     assert json.loads((logs / "findings.json").read_text())[0]["kind"] == "receive-too-short"
     (core,) = logs.glob("b-sh.*.core")

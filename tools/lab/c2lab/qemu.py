@@ -27,6 +27,9 @@ _MACHINE = "q35,memory-backend=ram,sata=off,smbus=off,i8042=off,hpet=off"
 _CPU = {"kvm": "host", "tcg": "Westmere"}
 # In caching mode a guest reports each new mapping, which QEMU must pass on to the adapter.
 _IOMMU = "intel-iommu,caching-mode=on,intremap=off"
+# With one vCPU, TCG makes no barrier of a locked instruction (quirks.md). virtio's event indices
+# rely on one, so virtiofsd would now and then miss a request.
+_SHARES = "vhost-user-fs-pci,chardev=shares,tag=shares,event_idx=off"
 _TRIAL_SECONDS = 10 * PATIENCE
 # QEMU gives an adapter up for good if one reply takes longer than this. Its default is 5 s.
 _REPLY_MILLISECONDS = 600_000
@@ -89,7 +92,7 @@ class Machine:
             *("-device", "virtio-serial-pci,max_ports=2"),
             *("-device", "virtserialport,chardev=agent,id=agent"),
             *("-chardev", f"socket,id=shares,path={self.file_server_socket}"),
-            *("-device", "vhost-user-fs-pci,chardev=shares,tag=shares"),
+            *("-device", _SHARES),
             *self._network(),
         ]
 
