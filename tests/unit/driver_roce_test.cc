@@ -400,9 +400,14 @@ TEST_F(DriverRoce, ADrainThatTheAdapterLeavesUndoneEndsAtItsDeath)
 
 TEST_F(DriverRoce, ADeadAdaptersDeviceStaysForAWhileIfAConnectHasYetToFail)
 {
-	const auto wait_for_removal = [&](std::optional<u64> connect_fails_after) {
+	const auto wait_for_removal = [&](bool accepts, std::optional<u64> connect_fails_after) {
 		create(*a, C2_QPT_RC);
-		EXPECT_EQ(modify(*a, {.state = C2_QPS_INIT}), 0);
+		if (accepts) {
+			make_ready_to_receive(*a, *a, 0);
+			make_ready_to_send(*a, 0);
+		} else {
+			EXPECT_EQ(modify(*a, {.state = C2_QPS_INIT}), 0);
+		}
 		host.device.faults().schedule({emu::Injection::Kind::fatal}, 0);
 		EXPECT_TRUE(host.run_until([&] { return !host.alive; }));
 
@@ -421,8 +426,9 @@ TEST_F(DriverRoce, ADeadAdaptersDeviceStaysForAWhileIfAConnectHasYetToFail)
 		host.on_unregister = {};
 		return waited;
 	};
-	EXPECT_EQ(wait_for_removal(5000), 5000U);
-	EXPECT_EQ(wait_for_removal({}), 10'000U);
+	EXPECT_EQ(wait_for_removal(true, 5000), 5000U);
+	EXPECT_EQ(wait_for_removal(false, 5000), 5000U);
+	EXPECT_EQ(wait_for_removal(false, {}), 10'000U);
 }
 
 TEST(DriverRoceStart, LeavesNothingBehindWhicheverAllocationFails)

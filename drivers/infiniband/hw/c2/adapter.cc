@@ -59,9 +59,9 @@ void Adapter::check_health()
 	hardware_.ping();
 }
 
-// On RoCE, a connect that is under way at the adapter's death fails only when ib_cm repeats its
-// request, some 5 s later. rdma_cm drops that event once the removal has reached it, and a first
-// connect of the NVMe host, which waits for nothing else, would keep the device for ever.
+// On RoCE, a connect or an accept that is under way at the adapter's death fails only when ib_cm
+// repeats its message, some 5 s later. rdma_cm drops that event once the removal has reached it.
+// The NVMe host and the iSER target wait for nothing else, and would keep the device for ever.
 void Adapter::let_connects_fail()
 {
 	constexpr unsigned longest_wait_ms = 10'000, step_ms = 50;

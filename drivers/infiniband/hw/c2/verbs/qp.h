@@ -36,7 +36,7 @@ public:
 	Result<> accept(c2_cm_id *id, u32 request, const c2_cm_params &params);
 	void handle_event(const AsyncEvent &event);
 	void handle_fatal();
-	// Whether a user in the kernel was still connecting it when the adapter died.
+	// Whether a user in the kernel may still have been connecting it when the adapter died.
 	bool died_connecting() { return guarded_.lock()->died_connecting; }
 	// Called when a CQ is polled, so it does not sleep.
 	void note_failed_request() { has_failed_request_.store(true); }

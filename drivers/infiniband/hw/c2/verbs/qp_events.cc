@@ -124,7 +124,9 @@ void Qp::abandon(Guarded &qp)
 {
 	const c2_qp_state state = current_state(qp);
 	qp.owes_fatal_event |= state != C2_QPS_ERR;
-	qp.died_connecting |= !bypassed_ && type_ == C2_QPT_RC && state == C2_QPS_INIT;
+	// The QP of a server is in RTS from its accept on, but sends nothing until it is connected.
+	if (!bypassed_ && type_ == C2_QPT_RC && state != C2_QPS_ERR && !send_poster_.has_posted())
+		qp.died_connecting = true;
 	transition(qp, Input::adapter_died);
 	qp.connection.end();
 	if (!bypassed_) {
