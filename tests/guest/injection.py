@@ -9,7 +9,36 @@ from probes import counters, eventually
 
 KINDS = [k for k in faults.ADAPTER_KINDS | faults.SLOT_KINDS if k not in ("link-up", "plug")]
 RESETS = ("hang", "fatal")
-DRIVER_MESSAGES = ["iw_c2 ", "infiniband c2_0"]
+MAY_REMOVE_THE_DEVICE = (*RESETS, "cq-overrun", "bad-reply", "unplug", "kill")
+
+# What the driver and the RDMA core log when an adapter dies.
+DRIVER_MESSAGES = [
+    "giving the adapter up: it reported a fatal error",
+    "giving the adapter up: it does not reply",
+    "giving the adapter up: it has left the bus",
+    "giving the adapter up: a CQ of the kernel's has overrun",
+    "the adapter does not come back",
+    "Fatal error (1) on MAD QP (1)",
+    "ib_mad_send_error - ib_modify_qp to RTS: -22",
+]
+_COMMAND_MESSAGES = {
+    "fail-command": ["the adapter has not taken a change to"],
+    "bad-reply": [
+        "giving the adapter up: it does not stop a QP",
+        "giving the adapter up: it keeps an object that it was told to destroy",
+        "the adapter gave a CQ the unusable index",
+    ],
+}
+
+
+def messages_of(*kinds):
+    """Return what those faults may make the driver and the RDMA core log."""
+    deaths = DRIVER_MESSAGES if set(kinds) & set(MAY_REMOVE_THE_DEVICE) else []
+    return deaths + [message for kind in kinds for message in _COMMAND_MESSAGES.get(kind, [])]
+
+
+def adapter(guest):
+    return faults.adapter_status(guest._files, guest.name)
 
 
 def registration(guest):
@@ -17,22 +46,49 @@ def registration(guest):
     return guest.run(["stat", "-c", "%i", "/sys/class/infiniband/c2_0/"], check=False).stdout
 
 
-def inject_and_recover(guest, kind):
-    before = registration(guest)
-    guest.fault(kind, milliseconds=300 if kind == "delay" else None)
-    if kind == "link-down":
-        assert eventually(lambda: "PORT_DOWN" in guest.run(["ibv_devinfo"]).stdout)
-        guest.fault("link-up")
-    elif kind in ("unplug", "kill"):
-        guest.fault("plug")
-    elif kind in RESETS:
-        assert eventually(lambda: registration(guest) not in ("", before), seconds=40)
-    elif kind in ("fail-command", "bad-reply"):
-        # Either waits for a command, so give it one to meet.
+def await_port(guest, state):
+    wait = f"until grep -qs {state} /sys/class/infiniband/c2_0/ports/1/state; do sleep 0.1; done"
+    guest.run(wait, timeout=40)
+
+
+def strike(guests, kind):
+    """Return once a fault that stops the adapters is over. Any other may still be armed."""
+    before = [registration(guest) if kind in RESETS else None for guest in guests]
+    for guest in guests:
+        guest.fault(kind, milliseconds=300 if kind == "delay" else None)
+    for guest, old in zip(guests, before):
+        if kind == "link-down":
+            await_port(guest, "DOWN")
+            guest.fault("link-up")
+        elif kind in ("unplug", "kill"):
+            guest.fault("plug")
+        elif kind in RESETS:
+            assert eventually(lambda: registration(guest) not in ("", old), seconds=40), guest.name
+        elif kind == "delay":
+            assert eventually(lambda: adapter(guest)["state"] == "open")
+        else:
+            continue
+        await_port(guest, "ACTIVE")
+
+
+def assert_has_struck(guest, kind):
+    """Give a fault that is still armed a command or an interrupt to meet. The rest need load."""
+    if kind not in adapter(guest)["armed_faults"]:
+        return
+    if kind in ("fail-command", "bad-reply"):
         guest.run([build.PROGRAMS / "verbs_endpoint"], check=False)
-    else:
+    elif kind == "lose-interrupt":
+        guest.run(["ping", "-c", 1, "-W", 1, "b" if guest.name == "a" else "a"], check=False)
+    assert eventually(lambda: kind not in adapter(guest)["armed_faults"]), f"{kind} never struck"
+
+
+def inject_and_recover(guest, kind):
+    strike([guest], kind)
+    assert_has_struck(guest, kind)
+    if kind in ("cq-overrun", "bad-reply"):
+        # The driver may give the adapter up, and resets it 0.25 s later.
         time.sleep(0.5)
-    assert eventually(lambda: "PORT_ACTIVE" in guest.run(["ibv_devinfo"], check=False).stdout)
+    await_port(guest, "ACTIVE")
 
 
 def assert_works(lab):

@@ -8,7 +8,8 @@ import pytest
 from c2lab import faults
 from c2lab.steps import LabError
 from dev import services, workloads
-from injection import DRIVER_MESSAGES, KINDS, RESETS, assert_works, inject_and_recover, start_pair
+from injection import KINDS, MAY_REMOVE_THE_DEVICE, RESETS, assert_works, inject_and_recover
+from injection import messages_of, start_pair
 from probes import IBV_WR_SEND, ROCE, c2lab, connected, counters, dropping, eventually
 from probes import rping_has_ended
 
@@ -18,13 +19,12 @@ LONG = pytest.mark.long
 A = "192.0.2.1"
 END_CONNECTIONS = ("reset-connections", "qp-error", "corrupt-crc", *RESETS, "unplug", "kill")
 LEAVE_CONNECTIONS = ("link-down", "delay", "fail-command", "lose-interrupt")
-MAY_REMOVE_THE_DEVICE = ("cq-overrun", "bad-reply", *RESETS, "unplug", "kill")
 NVME_MESSAGES = ["nvme", "I/O error"]
 
 
 @pytest.fixture(autouse=True)
-def faults_are_logged(expected_messages):
-    expected_messages += DRIVER_MESSAGES
+def faults_are_logged(expected_messages, request):
+    expected_messages += messages_of(request.node.callspec.params.get("kind"))
 
 
 def long_but(short, kinds):

@@ -3,9 +3,8 @@
 
 import pytest
 
-from c2lab import faults
 from dev import workloads
-from injection import DRIVER_MESSAGES, assert_works, inject_and_recover, registration
+from injection import adapter, assert_works, inject_and_recover, messages_of, registration
 from probes import IBV_WR_SEND, Endpoint, connected, eventually
 
 pytestmark = pytest.mark.reconfigures
@@ -13,18 +12,14 @@ pytestmark = pytest.mark.reconfigures
 
 @pytest.fixture(autouse=True)
 def faults_are_logged(expected_messages):
-    expected_messages += DRIVER_MESSAGES
-
-
-def adapter(lab):
-    return faults.adapter_status(lab.files, "a")
+    expected_messages += messages_of("fatal", "fail-command")
 
 
 @pytest.mark.parametrize("after", [1, *(pytest.param(n, marks=pytest.mark.long) for n in (2, 3))])
 def test_recovery_is_tried_again_when_a_command_of_it_fails(lab, after):
     lab.a.fault("fail-command", after=after)
     inject_and_recover(lab.a, "fatal")
-    assert adapter(lab)["scheduled_faults"] == 0
+    assert adapter(lab.a)["scheduled_faults"] == 0 and not adapter(lab.a)["armed_faults"]
     assert "ttl=64" in lab.a.run("ping -c 1 -w 20 b-eth").stdout
     assert_works(lab)
 
@@ -44,13 +39,13 @@ def test_delay_of_seven_seconds_needs_no_recovery(lab):
 def test_failed_destroy_neither_resets_the_adapter_nor_leaks(lab):
     before = registration(lab.a)
     server, client = connected(lab.a, lab.b, workloads.unused_port())
-    objects = adapter(lab)["objects"]
+    objects = adapter(lab.a)["objects"]
     leaver = Endpoint(lab.a)
     leaver.do("idle", 0)
-    assert adapter(lab)["objects"] != objects
+    assert adapter(lab.a)["objects"] != objects
     lab.a.fault("fail-command")
     leaver.close()
-    assert eventually(lambda: adapter(lab)["objects"] == objects), adapter(lab)
+    assert eventually(lambda: adapter(lab.a)["objects"] == objects), adapter(lab.a)
     client.do("post", IBV_WR_SEND)
     assert server.completion() == "received 8"
     assert registration(lab.a) == before

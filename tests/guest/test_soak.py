@@ -11,7 +11,7 @@ import pytest
 
 from c2lab.guests import converse
 from dev import workloads
-from injection import DRIVER_MESSAGES, KINDS, assert_works, inject_and_recover, start_pair
+from injection import KINDS, assert_works, inject_and_recover, messages_of, start_pair
 
 pytestmark = [pytest.mark.reconfigures, pytest.mark.soak]
 
@@ -52,7 +52,7 @@ def one_round(lab, victim, kind):
 
 
 def test_memory_stays_flat(lab, expected_messages, capsys):
-    expected_messages += DRIVER_MESSAGES
+    expected_messages += messages_of(*SURVIVABLE)
     chance = random.Random(1)
     deadline = time.monotonic() + SECONDS
     # Caches and pools fill first.
