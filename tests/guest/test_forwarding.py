@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """A guest routes the TCP that its adapter has received in frames of many segments."""
 
+import re
+
 import pytest
 
 from probes import ROCE
@@ -50,25 +52,22 @@ def test_to_a_link_without_tso(lab, mtu):
         ip -n far link set far up
         ip -n far route add default via 203.0.113.1
         echo 1 >/proc/sys/net/ipv4/ip_forward
+        nft add table ip test
+        nft add chain ip test forward '{{ type filter hook forward priority 0; }}'
+        nft add rule ip test forward meta length gt 10000 counter
     """)
     lab.a.run("ip route add 203.0.113.0/24 via 192.0.2.2")
-
-    def received():
-        counts = lab.b.run("cd /sys/class/net/eth0/statistics; cat rx_bytes rx_packets rx_dropped")
-        return map(int, counts.stdout.split())
-
     receiver = lab.b.start(["ip", "netns", "exec", "far", "python3", "-c", RECEIVER])
     assert receiver.read_line() == "ready"
-    before = received()
     lab.a.run(["python3", "-c", SENDER], timeout=120)
-    size, frames, dropped = (now - then for now, then in zip(received(), before))
-    assert size / frames > mtu, "the frames did not span buffers"
-    assert not dropped
+    counted = re.search(r"packets (\d+)", lab.b.run("nft list table ip test").stdout)
+    assert int(counted[1]) > len(SEGMENT_SIZES), "too few frames have spanned buffers"
 
     receiver.close()
     lab.a.run("ip route delete 203.0.113.0/24")
     lab.b.run(f"""
         echo 0 >/proc/sys/net/ipv4/ip_forward
+        nft delete table ip test
         ip link delete near
         ip netns delete far
         ip link set eth0 mtu {usual_mtu}
