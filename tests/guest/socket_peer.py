@@ -1,18 +1,25 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""Usage, in a guest: python3 socket_peer.py rds|smc server|client OWN_HOST SERVER_HOST PORT
+"""Usage, in a guest: python3 socket_peer.py rds|smc ROLE OWN_HOST SERVER_HOST PORT
 
 Echoes seeded messages over a kind of socket that Linux carries by RDMA; Debian has no tools for
-either. The server prints "ready", and the client "checked" when all has come back unchanged.
+either. A "server" prints "ready", and echoes until it is killed. A "client" prints "checked" when
+all has come back unchanged. A "stream" never ends. An "idler" exchanges one message, and then
+leaves its socket to a child, whose pid it prints, and which ends when the connection does.
 """
 
+import contextlib
+import itertools
+import os
 import random
 import socket
 import struct
 import sys
+import threading
 
 SIZES = [1, 100, 4096, 5000, 65536] * 20
 
 IPPROTO_SMC = 256
+SMC_EYE_CATCHER = "SMCR".encode("cp500")
 NETLINK_GENERIC, NLM_F_REQUEST, NLM_F_ACK = 16, 1, 4
 GENL_ID_CTRL, CTRL_CMD_GETFAMILY, CTRL_ATTR_FAMILY_ID, CTRL_ATTR_FAMILY_NAME = 16, 3, 1, 2
 SMC_NETLINK_ADD_UEID, SMC_NETLINK_FLUSH_UEID, SMC_NLA_EID_TABLE_ENTRY = 10, 12, 1
@@ -41,46 +48,54 @@ def join_smc_group():
     ask_kernel(family, SMC_NETLINK_ADD_UEID, SMC_NLA_EID_TABLE_ENTRY, b"C2LAB".ljust(32) + b"\0")
 
 
-def open_rds(role, own, server):
-    end = socket.socket(socket.AF_RDS, socket.SOCK_SEQPACKET)
-    end.bind(own)
-    print("ready", flush=True)
-    return end
+def open_socket(kind):
+    if kind == "rds":
+        return socket.socket(socket.AF_RDS, socket.SOCK_SEQPACKET)
+    return socket.socket(socket.AF_INET, socket.SOCK_STREAM, IPPROTO_SMC)
 
 
-def open_smc(role, own, server):
-    join_smc_group()
-    end = socket.socket(socket.AF_INET, socket.SOCK_STREAM, IPPROTO_SMC)
-    end.bind(own)
-    if role == "client":
-        end.connect(server)
-        return end
-    end.listen()
+def echo_stream(peer):
+    with peer, contextlib.suppress(OSError):
+        while data := peer.recv(max(SIZES)):
+            peer.sendall(data)
+
+
+def serve(kind, end):
+    if kind == "smc":
+        end.listen()
     print("ready", flush=True)
-    return end.accept()[0]
+    while kind == "rds":
+        end.sendto(*end.recvfrom(max(SIZES)))
+    while True:
+        threading.Thread(target=echo_stream, args=[end.accept()[0]]).start()
 
 
 def main(kind, role, own_host, server_host, port):
-    own, server = ((socket.gethostbyname(host), int(port)) for host in (own_host, server_host))
-    end = {"rds": open_rds, "smc": open_smc}[kind](role, own, server)
+    if kind == "smc":
+        join_smc_group()
+    end = open_socket(kind)
+    end.bind((socket.gethostbyname(own_host), int(port) if role == "server" else 0))
+    if role == "server":
+        serve(kind, end)
 
-    def send(data, to):
-        return end.sendto(data, to) if kind == "rds" else end.sendall(data)
-
-    def receive(size):
-        return end.recvfrom(size, socket.MSG_WAITALL)
-
+    end.connect((socket.gethostbyname(server_host), int(port)))
     dice = random.Random(1)
-    for size in SIZES:
-        if role == "server":
-            send(*receive(size))
-        else:
-            send(message := dice.randbytes(size), server)
-            if receive(size)[0] != message:
-                sys.exit(f"a message of {size} bytes came back changed")
-    print("checked", flush=True)
-    # A socket of RDS that closes drops what it has yet to send.
-    sys.stdin.read()
+    for size in {"client": SIZES, "stream": itertools.cycle(SIZES), "idler": SIZES[:1]}[role]:
+        end.sendall(message := dice.randbytes(size))
+        if len(echo := end.recv(size, socket.MSG_WAITALL)) < size:
+            sys.exit("the connection has ended")
+        if echo != message:
+            if kind == "smc" and role == "idler" and echo + end.recv(3) == SMC_EYE_CATCHER:
+                sys.exit("both ends have declined, and Linux took the server's Decline for data")
+            sys.exit(f"a message of {size} bytes came back changed")
+    if role != "idler":
+        print("checked")
+    elif child := os.fork():
+        print(child)
+    else:
+        os.setsid()
+        os.closerange(0, 3)
+        end.recv(1)
 
 
 if __name__ == "__main__":

@@ -93,18 +93,29 @@ def iser_target(guest, address):
         """)
 
 
+def iscsi_node(address):
+    return f"iscsiadm --mode node --targetname {IQN} --portal {address}:3260 --interface iser"
+
+
 @contextlib.contextmanager
-def iser_disk(guest, address):
-    node = f"iscsiadm --mode node --targetname {IQN} --portal {address}:3260"
+def iser_initiator(guest, address):
     guest.run(f"""
         modprobe --all ib_iser sd_mod
         mkdir -p /run/lock
         echo InitiatorName={IQN}-initiator >/etc/iscsi/initiatorname.iscsi
     """)
     guest.start(["iscsid", "--foreground"])
-    guest.run(f"{node} --interface iser --op new; {node} --interface iser --login")
-    yield await_block_device(guest, "/dev/sda")
-    guest.run(f"{node} --logout; {node} --op delete")
+    guest.run(f"{iscsi_node(address)} --op new")
+    yield
+    guest.run(f"{iscsi_node(address)} --op delete")
+
+
+@contextlib.contextmanager
+def iser_disk(guest, address):
+    with iser_initiator(guest, address):
+        guest.run(f"{iscsi_node(address)} --login")
+        yield await_block_device(guest, "/dev/sda")
+        guest.run(f"{iscsi_node(address)} --logout")
 
 
 @contextlib.contextmanager
@@ -134,12 +145,16 @@ def srp_target(guest, initiator):
         """)
 
 
+def srp_login(address, guid):
+    return f"id_ext={guid},ioc_guid={guid},dest={address}:{SRP_PORT}"
+
+
 @contextlib.contextmanager
 def srp_disk(guest, address, guid):
     guest.run(f"""
         modprobe --all ib_srp sd_mod
         cd /sys/class/infiniband_srp/*
-        printf id_ext={guid},ioc_guid={guid},dest={address}:{SRP_PORT} >add_target
+        printf {srp_login(address, guid)} >add_target
     """)
     yield await_block_device(guest, "/dev/sda")
     guest.run("cd /sys/class/srp_remote_ports/*; echo 1 >delete; rmmod ib_srp")

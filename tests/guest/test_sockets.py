@@ -26,8 +26,8 @@ def test_echo(lab, kind, module, expected_messages, request):
         server = lab.a.start([*command, "server", "a", "a", port])
         assert server.read_line() == "ready"
         assert "checked" in lab.b.run([*command, "client", "b", "a", port]).stdout
-    server.write(b"")
-    server.wait()
+    server.close()
+    server.wait(check=False)
     # RDS calls again when its peer unloads the module, and only then may it be refused.
     assert RDS_REFUSED not in lab.b.run(["busybox", "dmesg"]).stdout
     if lab.config.kernel == kernel.LATEST:
@@ -36,4 +36,4 @@ def test_echo(lab, kind, module, expected_messages, request):
         return
     expected_messages += [RDS_REFUSED, "rds_ib_setup_qp failed"]
     for guest in lab.guests:
-        guest.run(["rmmod", module])
+        guest.run(f"until rmmod {module}; do sleep 0.1; done")
