@@ -1,9 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The faults that make the network slow, lossy or partitioned."""
 
+import collections
+import itertools
+import subprocess
+
 import pytest
 
 from dev.workloads import perftest, perftest_rows, rping
+from probes import capture
 
 pytestmark = [pytest.mark.long, pytest.mark.lab("c2", "roce"), pytest.mark.reconfigures]
 
@@ -26,20 +31,62 @@ def test_rate_caps_the_bandwidth(lab):
     lab.b.fault("rate", rate=50_000_000)
     command = ["ib_write_bw", "--size", 65536, "--iters", 200, "--report_gbits"]
     _, _, gigabits, *_ = perftest_rows(perftest(lab.a, lab.b, command).stdout)[65536]
-    assert gigabits <= 0.05
+    assert 0 < gigabits <= 0.05
 
 
-def test_data_survives_loss_reordering_and_duplication(lab):
-    for guest in lab.guests:
-        for kind in ("loss", "reorder", "duplicate"):
-            guest.fault(kind, percent=1.5, seed=7)
-    rping(lab.a, lab.b, count=20, size=30000)
+def signs_on_iwarp(pcap):
+    """Count the frames that each fault struck. TCP numbers a socket's frames in IP's id field."""
+    command = ["tshark", "-r", pcap, "-Y", "tcp && ip.id != 0", "-T", "fields"]
+    command += ["-eip.src", "-etcp.srcport", "-eip.id", "-etcp.len"]
+    sockets = collections.defaultdict(list)
+    for line in subprocess.check_output(command, text=True).splitlines():
+        address, port, number, length = line.split()
+        sockets[address, port].append((int(number, 0), int(length)))
+    signs = collections.Counter()
+    for frames in sockets.values():
+        numbers = [(number - frames[0][0] + 0x100) % 0x10000 for number, _ in frames]
+        signs["duplicate"] += len(numbers) - len(set(numbers))
+        signs["reorder"] += sum(later < first for first, later in itertools.pairwise(numbers))
+        # A frame of several segments uses up several numbers.
+        single = {number for number, (_, length) in zip(numbers, frames) if length < 1000}
+        signs["loss"] += len({number + 1 for number in single - {max(numbers)}} - set(numbers))
+    return signs
+
+
+def signs_on_roce(lab):
+    names = {
+        "loss": "retransmitted_packets",
+        "reorder": "out_of_sequence",
+        "duplicate": "duplicate_request",
+    }
+    counts = [guest.counters() for guest in lab.guests]
+    return collections.Counter({kind: sum(each[names[kind]] for each in counts) for kind in names})
+
+
+@pytest.mark.parametrize("kinds", ["loss", "reorder", "duplicate", "loss reorder duplicate"])
+def test_data_survives(lab, tmp_path, kinds):
+    is_roce = lab.config.devices[0] == "roce"
+    before = signs_on_roce(lab) if is_roce else None
+    for guest, kind in itertools.product(lab.guests, kinds.split()):
+        guest.fault(kind, percent=3, seed=7)
+    pcap = tmp_path / "rping.pcap"
+    with capture(lab, pcap):
+        assert rping(lab.a, lab.b, count=50, size=30000).stdout.count("ping data") == 50
+    signs = signs_on_roce(lab) - before if is_roce else signs_on_iwarp(pcap)
+    print(signs)
+    assert all(signs[kind] for kind in kinds.split()), signs
 
 
 def test_a_partition_holds_until_it_is_healed(lab):
+    def replies():
+        pairs = (lab.a, "b"), (lab.b, "a")
+        return [
+            guest.run(["busybox", "ping", "-c1", "-W1", other], check=False).status == 0
+            for guest, other in pairs
+        ]
+
+    assert replies() == [True, True]
     lab.a.fault("partition", peers=["b"])
-    for source, target in (lab.a, lab.b), (lab.b, lab.a):
-        ping = source.run(["busybox", "ping", "-c1", "-W1", target.name], check=False)
-        assert "0 packets received" in ping.stdout
+    assert replies() == [False, False]
     lab.b.fault("heal")
     rping(lab.a, lab.b)

@@ -4,6 +4,7 @@
 import contextlib
 import os
 import random
+import re
 import shlex
 import subprocess
 import tempfile
@@ -75,7 +76,8 @@ def run_common_tests(here, there, *options):
     before = resources(here)
     partner = Peer(there, "partner", there.name, port).process
     result = here.run([DEVICE_TEST, here.name, there.name, port, *options], 120)
-    assert "[  PASSED  ]" in result.stdout and partner.status is None, partner
+    assert re.search(r"PASSED  \] [1-9]", result.stdout) and "SKIPPED" not in result.stdout, result
+    assert partner.status is None, partner
     partner.close()
     assert eventually(lambda: resources(here)["qp"] <= before["qp"])
 

@@ -25,6 +25,16 @@ def perftest_sizes(server, client, command):
     return list(workloads.perftest_rows(report))
 
 
+def pingpong(lab, command, rounds):
+    """Only the server checks the data, and it exits with 0 whatever it finds."""
+    port = workloads.unused_port()
+    command = [*command, "-p", port, "-n", rounds, "-c"]
+    server = lab.a.serve(command, "tcp", port)
+    converse(server, lab.b, [*command, "a"], timeout=60)
+    report = server.wait().stdout
+    assert f"{rounds} iters" in report and "invalid data" not in report
+
+
 @pytest.mark.lab("c2", "classic")
 @placements
 def test_rping(lab, client):
@@ -130,20 +140,12 @@ def test_rping_between_the_levels(lab, server, client):
 @pytest.mark.parametrize("gid", [0, 1])
 @pytest.mark.parametrize("program", ["ibv_rc_pingpong", "ibv_srq_pingpong", "ibv_ud_pingpong"])
 def test_pingpong(lab, program, gid):
-    port = workloads.unused_port()
-    command = [program, "-g", gid, "-p", port, "-n", 200, "-c"]
-    result = converse(lab.a.serve(command, "tcp", port), lab.b, [*command, "a"], timeout=60)
-    assert "200 iters" in result.stdout
-    assert "invalid data" not in result.stdout
+    pingpong(lab, [program, "-g", gid], 200)
 
 
 @pytest.mark.lab("c2", "roce")
 def test_a_pingpong_that_is_long_enough_for_busy_polling(lab):
-    port = workloads.unused_port()
-    command = ["ibv_rc_pingpong", "-g", 1, "-p", port, "-n", 5000, "-s", 64, "-c"]
-    result = converse(lab.a.serve(command, "tcp", port), lab.b, [*command, "a"], timeout=60)
-    assert "5000 iters" in result.stdout
-    assert "invalid data" not in result.stdout
+    pingpong(lab, ["ibv_rc_pingpong", "-g", 1, "-s", 64], 5000)
 
 
 @pytest.mark.parametrize("gid", [0, 1])
