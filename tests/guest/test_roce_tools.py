@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""The programs of rdma-core and perftest on the RoCE port, also with rxe as its peer."""
+"""The programs of rdma-core and perftest on the RoCE port, with rxe, and between two rxes."""
 
 import contextlib
 
@@ -7,11 +7,11 @@ import pytest
 
 from c2lab.guests import converse
 from dev import workloads
-from probes import ROCE, ROCE_AND_RXE, carrying, counters
+from probes import ROCE, ROCE_AND_RXE, RXE, carrying, counters
 
-# Guest a is the RoCE port in both, so it is server and client in turn.
+# Where only guest a is a RoCE port, it must be server and client in turn.
 each_pair = pytest.mark.parametrize("server, client", ["ab", "ba"])
-with_each_peer = pytest.mark.lab(ROCE, ROCE_AND_RXE)
+with_each_peer = pytest.mark.lab(ROCE, ROCE_AND_RXE, RXE)
 
 PERFTEST = [
     *(f"ib_{verb}_{measure}" for verb in ("send", "write", "read") for measure in ("lat", "bw")),
@@ -24,10 +24,10 @@ PERFTEST = [
 @contextlib.contextmanager
 def carrying_intact(lab, least_bytes):
     """The adapters count the bytes, and find each ICRC good."""
-    before = counters(lab.a)["icrc_errors"]
+    before = counters(lab.a).get("icrc_errors")
     with carrying(lab, least_bytes):
         yield
-    assert counters(lab.a)["icrc_errors"] == before
+    assert lab.config.devices[0] == "rxe" or counters(lab.a)["icrc_errors"] == before
 
 
 @pytest.mark.lab("roce,rxe")
@@ -66,7 +66,7 @@ AWAIT_RXES_SENDS = ["strace", "--output=/dev/null", "--inject=write:delay_exit=1
 @each_pair
 def test_mckey(lab, server, client):
     """rdma_cm joins no IPv6 group on RoCE v2."""
-    on_rxe = client == "b" and "rxe" in lab.config.devices
+    on_rxe = lab.config.devices["ab".index(client)] == "rxe"
     command = ["stdbuf", "-oL", "mckey", "-m", "239.1.2.5", "-C", 10, "-S", 1000, "-b"]
     with carrying_intact(lab, 10 * 1000):
         receiver = getattr(lab, server).start([*command, server])
@@ -95,9 +95,11 @@ def test_pingpong(lab, kind, gid):
     port = workloads.unused_port()
     command = [f"ibv_{kind}_pingpong", "-g", gid, "-p", port, "-n", 200, "-s", 2048, "-c"]
     with carrying_intact(lab, 2 * 200 * 2048):
-        result = converse(lab.a.serve(command, "tcp", port), lab.b, [*command, "a"], timeout=60)
-    assert "200 iters" in result.stdout
-    assert "invalid data" not in result.stdout
+        server = lab.a.serve(command, "tcp", port)
+        converse(server, lab.b, [*command, "a"], timeout=60)
+    # Only the server checks the data.
+    report = server.wait().stdout
+    assert "200 iters" in report and "invalid data" not in report
 
 
 @pytest.mark.lab(ROCE)

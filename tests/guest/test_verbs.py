@@ -9,6 +9,7 @@ import pytest
 
 from c2lab import build, kernel
 from probes import ROCE, RXE, documented, drop_cq_pool, eventually, resources
+from rxe_failures import FIRST_FAILURES, first_failure
 
 PROGRAM = build.PROGRAMS / "verbs_test"
 CLASSIC_ONLY = re.compile(r"Classic\.")
@@ -88,14 +89,30 @@ def test_roce(lab, case):
     run_case(lab.a, case)
 
 
+RXE_CASES = cases_but(CLASSIC_ONLY, IWARP_ONLY, NOT_ON_RXE)
+
+
+def covers(name, case):
+    return fnmatch.fnmatch(case.partition("/")[0], name)
+
+
 @pytest.mark.lab(RXE)
-@pytest.mark.parametrize("case", cases_but(CLASSIC_ONLY, IWARP_ONLY, NOT_ON_RXE))
+@pytest.mark.parametrize("case", RXE_CASES)
 def test_rxe(lab, case):
-    """The manual lists exactly the cases in which rxe differs."""
+    """The manual lists exactly the cases in which rxe differs, and it fails them as it says."""
+    result = start_case(lab.a, case).wait(timeout=180, check=False)
+    listed = [name for name in FIRST_FAILURES if covers(name, case)]
+    if listed:
+        assert re.search(FIRST_FAILURES[listed[0]], first_failure(result)), result
+    else:
+        assert result.status == 0 and "[  PASSED  ] 1 test." in result.stdout, result
+
+
+@pytest.mark.lab(RXE)
+def test_each_difference_in_the_manual_is_tried_on_rxe(lab):
     listed = documented("coming-from-rxe.md", "Where they differ", column=-1)
-    differs = any(fnmatch.fnmatch(case.partition("/")[0], pattern) for pattern in listed)
-    process = start_case(lab.a, case)
-    assert bool(process.wait(timeout=180, check=False).status) == differs, process
+    assert sorted(listed) == sorted(FIRST_FAILURES)
+    assert [name for name in listed if not any(covers(name, case) for case in RXE_CASES)] == []
 
 
 @pytest.mark.lab("classic")
