@@ -55,7 +55,11 @@ define_if_command_takes(C2_HAVE_CONTEXT_FDS ibv_cmd_get_context ibv_fd_arr)
 define_if_command_takes(C2_HAVE_CQ_BUFFER ibv_cmd_create_cq_ex verbs_create_cq_prov_attr)
 define_if_command_takes(C2_HAVE_QP_ATTRIBUTES ibv_cmd_create_qp_ex2 ibv_command_buffer)
 define_if_command_takes(C2_HAVE_DMABUF_ATTRIBUTES ibv_cmd_reg_dmabuf_mr ibv_command_buffer)
-target_link_options(c2_provider PRIVATE -Wl,--no-undefined -Wl,--as-needed)
+# A program may bring an older libstdc++ of its own. So the little that the provider uses is linked
+# in, and hidden.
+target_link_options(c2_provider PRIVATE -static-libstdc++ -static-libgcc
+	LINKER:--no-undefined,--as-needed,--gc-sections
+	LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_libraries(c2_provider PRIVATE c2_headers c2_warnings PkgConfig::IBVERBS)
 
 # libibverbs adds the suffix.

@@ -25,10 +25,13 @@ Result<Owned<Context>> Context::open(ibv_context *verbs, const c2_abi_context_re
 		context->alive_ = map(verbs, response.alive, PROT_READ);
 	if (!context->alive_)
 		return std::unexpected(errno);
+	context->doorbell_.get_deleter().survives_fork = true;
+	context->alive_.get_deleter().survives_fork = true;
 
 	context->is_iwarp_ = verbs->device->transport_type == IBV_TRANSPORT_IWARP;
 	Notes &notes = context->notes;
-	notes.open(context->doorbell_.get());
+	if (const int error = notes.open(context->doorbell_.get()))
+		return std::unexpected(error);
 	context->is_observed_ = notes.checks() || notes.traces();
 	if (notes.checks()) {
 		context->checker_ = make<Checker>(notes);

@@ -84,6 +84,8 @@ int Cq::join(Member &member)
 
 void Cq::leave(Member &member)
 {
+	if (is_inherited())
+		return;
 	const std::scoped_lock guard(members_lock_);
 	member.previous->next = member.next;
 	member.next->previous = member.previous;
@@ -137,6 +139,8 @@ bool Cq::next_observed(c2_wc &wc)
 
 int Cq::poll(int count, ibv_wc *array)
 {
+	if (is_inherited())
+		return -context_.notes.refuse_inherited("ibv_poll_cq", "a CQ");
 	if (context_.is_observed())
 		return poll_observed(count, array);
 	return poll_with<&Cq::next>(count, array);
@@ -179,16 +183,21 @@ int Cq::poll_with(int count, ibv_wc *array)
 	return found;
 }
 
-void Cq::arm(bool solicited_only)
+int Cq::arm(bool solicited_only)
 {
+	if (is_inherited())
+		return context_.notes.refuse_inherited("ibv_req_notify_cq", "a CQ");
 	const std::scoped_lock guard(lock_);
 	queue_.arm(solicited_only);
 	if (context_.notes.traces())
 		VerbCall(context_.notes, "ibv_req_notify_cq").trace(0);
+	return 0;
 }
 
 int Cq::next_current()
 {
+	if (is_inherited())
+		return context_.notes.refuse_inherited("ibv_next_poll", "a CQ");
 	const std::scoped_lock guard(lock_);
 	const bool observed = context_.is_observed();
 	if (!(observed ? next_observed(current_) : next(current_)))
@@ -205,6 +214,8 @@ void Cq::install_extended_polling()
 	ex.start_poll = [](ibv_cq_ex *verbs, ibv_poll_cq_attr *attr) {
 		if (attr && attr->comp_mask)
 			return c2_with_errno(EINVAL);
+		if (of(verbs).is_inherited())
+			return of(verbs).context_.notes.refuse_inherited("ibv_start_poll", "a CQ");
 		of(verbs).batch_lock_.lock();
 		const int error = of(verbs).next_current();
 		if (error)
@@ -249,6 +260,8 @@ ibv_cq_ex *c2_create_cq_ex(ibv_context *context, ibv_cq_init_attr_ex *attr)
 
 int c2_resize_cq(ibv_cq *cq, int entries)
 {
+	if (Cq::of(cq).is_inherited())
+		return Context::of(cq->context).notes.refuse_inherited("ibv_resize_cq", "a CQ");
 	VerbCall call = call_of(cq->context, "ibv_resize_cq");
 	return call.finish(Cq::of(cq).resize(entries),
 			   [&](int error) { return why_cq_not_resized(*cq, entries, error); });
@@ -269,6 +282,5 @@ int c2_destroy_cq(ibv_cq *cq)
 
 int c2_req_notify_cq(ibv_cq *cq, int solicited_only)
 {
-	Cq::of(cq).arm(solicited_only);
-	return 0;
+	return Cq::of(cq).arm(solicited_only);
 }

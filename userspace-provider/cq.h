@@ -28,7 +28,8 @@ public:
 
 	int resize(u32 entries);
 	int poll(int count, ibv_wc *array);
-	void arm(bool solicited_only);
+	int arm(bool solicited_only);
+	bool is_inherited() const { return origin_.is_inherited(); }
 	CheckedCq &checked() { return checked_; }
 
 	// Fails if the ring has to grow and cannot.
@@ -41,6 +42,10 @@ public:
 	template <typename Then>
 	void clean(QpQueues &qp, Then &&then)
 	{
+		// Nobody polls an inherited CQ, and a thread that the child lacks may hold its
+		// locks.
+		if (is_inherited())
+			return then();
 		const std::scoped_lock guard(lock_);
 		queue_.clean(qp);
 		then();
@@ -50,6 +55,7 @@ private:
 	struct FreeRing {
 		Domain *allocator; // null for our own pages
 		std::size_t size;
+		Origin origin;
 		void operator()(void *memory) const;
 	};
 	using RingMemory = std::unique_ptr<void, FreeRing>;
@@ -83,6 +89,7 @@ private:
 	void install_extended_polling();
 
 	Context &context_;
+	Origin origin_;
 	Census::Entry counted_;
 	CheckedCq checked_;
 	Reference<Domain> domain_;

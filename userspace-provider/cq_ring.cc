@@ -45,6 +45,9 @@ void Cq::FreeRing::operator()(void *memory) const
 					  cq_resource);
 		return;
 	}
+	// After ibv_fork_init(), a child may lack the ring and have other memory there.
+	if (origin.is_inherited())
+		return;
 	ibv_dofork_range(memory, size);
 	munmap(memory, size);
 }

@@ -8,6 +8,7 @@ namespace c2::provider {
 namespace {
 
 struct DeviceMemory : VerbsObject<DeviceMemory, c2_dm_base> {
+	Origin origin;
 	Mapping mapping;
 	std::size_t length = 0;
 	Census::Entry counted;
@@ -16,12 +17,15 @@ struct DeviceMemory : VerbsObject<DeviceMemory, c2_dm_base> {
 	// works there.
 	bool allows(u64 offset, std::size_t count) const
 	{
-		return fits(offset, count, length) && offset % sizeof(u32) == 0;
+		return fits(offset, count, length) && offset % sizeof(u32) == 0 &&
+		       !origin.is_inherited();
 	}
 };
 
 int refuse_copy(ibv_dm *dm, const char *verb, u64 offset, std::size_t count)
 {
+	if (DeviceMemory::of(dm).origin.is_inherited())
+		return Context::of(dm->context).notes.refuse_inherited(verb, "device memory");
 	return call_of(dm->context, verb).finish(EINVAL, [&](int) {
 		return Cause(FindingKind::refused_verb,
 			     "asks for %zu bytes at offset %" PRIu64

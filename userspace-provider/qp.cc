@@ -48,6 +48,18 @@ QpType wire_qp_type(ibv_qp_type type)
 	return type == IBV_QPT_UC ? QpType::unreliable : QpType::datagram;
 }
 
+// Names a queue that the new QP would use and that is from before fork(), if there is one.
+const char *inherited_queue(const ibv_qp_init_attr_ex &attr)
+{
+	if (attr.qp_type == IBV_QPT_XRC_RECV)
+		return nullptr;
+	const bool receives = attr.qp_type != IBV_QPT_XRC_SEND;
+	for (ibv_cq *cq : {attr.send_cq, receives ? attr.recv_cq : nullptr})
+		if (cq && Cq::of(cq).is_inherited())
+			return "a CQ";
+	return receives && attr.srq && Srq::of(attr.srq).is_inherited() ? "an SRQ" : nullptr;
+}
+
 int check(const Context &context, const ibv_qp_init_attr_ex &attr)
 {
 	const u64 operations = operations_of(context, attr.qp_type);
@@ -69,7 +81,8 @@ Result<Owned<Qp>> Qp::create(ibv_context *verbs, ibv_qp_init_attr_ex &attr)
 		return std::unexpected(error);
 	auto qp = make<Qp>(context);
 	c2_abi_qp_resp response;
-	if (const int error = qp ? c2_cmd_create_qp(verbs, &attr, qp.get(), &response) : ENOMEM)
+	const auto command = [&] { return c2_cmd_create_qp(verbs, &attr, qp.get(), &response); };
+	if (const int error = qp ? context.notes.as_this_process(command) : ENOMEM)
 		return std::unexpected(error);
 	if (attr.qp_type == IBV_QPT_XRC_RECV)
 		return qp;
@@ -179,6 +192,8 @@ void Qp::leave_table()
 
 int Qp::modify(ibv_qp_attr *attr, int mask)
 {
+	if (mapping_ && origin_.is_inherited())
+		return context_.notes.refuse_inherited("ibv_modify_qp", "a QP", qp.qp_num);
 	VerbCall call(context_.notes, "ibv_modify_qp", qp.qp_num);
 	const ibv_qp_state from = mapping_ ? shown_state(queues_) : qp.state;
 	const ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : from;
@@ -256,6 +271,10 @@ ibv_qp *c2_create_qp(ibv_pd *pd, ibv_qp_init_attr *attr)
 
 ibv_qp *c2_create_qp_ex(ibv_context *context, ibv_qp_init_attr_ex *attr)
 {
+	if (const char *queue = inherited_queue(*attr)) {
+		Context::of(context).notes.refuse_inherited("ibv_create_qp", queue);
+		return nullptr;
+	}
 	VerbCall call = call_of(context, "ibv_create_qp");
 	auto made = Qp::create(context, *attr);
 	if (made)

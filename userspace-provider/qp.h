@@ -73,6 +73,7 @@ private:
 	int end_batch(bool keep);
 
 	Context &context_;
+	Origin origin_;
 	Reference<Domain> domain_;
 	Mapping mapping_; // null, like the send CQ, on XRC's receiving side
 	Cq *send_cq_ = nullptr;

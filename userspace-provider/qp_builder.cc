@@ -25,7 +25,8 @@ c2_send_wr &Qp::open_request(u32 opcode, u32 key, u64 address)
 
 [[gnu::flatten]] void Qp::close_request()
 {
-	if (!std::exchange(builder_.open, false) || builder_.result != PostResult::ok)
+	if (!std::exchange(builder_.open, false) || builder_.result != PostResult::ok ||
+	    origin_.is_inherited())
 		return;
 	const PostResult result = context_.is_observed() ? post_observed(builder_.wr)
 							 : queues_.send.post_extended(builder_.wr);
@@ -36,7 +37,7 @@ c2_send_wr &Qp::open_request(u32 opcode, u32 key, u64 address)
 // The batch fails for the first request that is refused.
 void Qp::refuse_request(PostResult result, const c2_send_wr &wr)
 {
-	if (builder_.result != PostResult::ok)
+	if (builder_.result != PostResult::ok || origin_.is_inherited())
 		return;
 	builder_.result = result;
 	report("ibv_wr_complete", wr, int(result));
@@ -83,6 +84,9 @@ void Qp::withdraw_batch()
 // A batch is posted whole or not at all.
 int Qp::end_batch(bool keep)
 {
+	if (origin_.is_inherited())
+		return context_.notes.refuse_inherited(keep ? "ibv_wr_complete" : "ibv_wr_abort",
+						       "a QP", qp.qp_num);
 	close_request();
 	const PostResult result = builder_.result;
 	if (keep && result == PostResult::ok) {
@@ -101,6 +105,8 @@ void Qp::install_builder()
 {
 	ex.wr_start = [](ibv_qp_ex *verbs) {
 		Qp &self = of(verbs);
+		if (self.origin_.is_inherited())
+			return;
 		self.sq_poster_.lock.lock();
 		self.queues_.send.begin_batch();
 		self.builder_.result = PostResult::ok;

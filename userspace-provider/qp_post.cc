@@ -86,6 +86,10 @@ int Qp::post_sends(ibv_send_wr *first, ibv_send_wr **bad, Post &&post)
 
 int Qp::post_send(ibv_send_wr *first, ibv_send_wr **bad)
 {
+	if (origin_.is_inherited()) {
+		*bad = first;
+		return context_.notes.refuse_inherited("ibv_post_send", "a QP", qp.qp_num);
+	}
 	if (!mapping_) {
 		*bad = first;
 		return refuse_on_xrc_qp("ibv_post_send");
@@ -148,6 +152,10 @@ int Qp::refuse_on_xrc_qp(const char *verb)
 
 int Qp::post_receive(ibv_recv_wr *first, ibv_recv_wr **bad)
 {
+	if (origin_.is_inherited()) {
+		*bad = first;
+		return context_.notes.refuse_inherited("ibv_post_recv", "a QP", qp.qp_num);
+	}
 	if (!mapping_ || qp.qp_type == IBV_QPT_XRC_SEND) {
 		*bad = first;
 		return refuse_on_xrc_qp("ibv_post_recv");
@@ -197,6 +205,8 @@ void Qp::report(const ibv_recv_wr *verbs, int error)
 
 int Qp::bind_type1(ibv_mw &window, const ibv_mw_bind &bind)
 {
+	if (origin_.is_inherited())
+		return context_.notes.refuse_inherited("ibv_bind_mw", "a QP", qp.qp_num);
 	if (!mapping_)
 		return refuse_on_xrc_qp("ibv_bind_mw");
 	VerbCall call(context_.notes, "ibv_bind_mw", qp.qp_num);

@@ -98,6 +98,10 @@ int Srq::resize(ibv_srq_attr &attr, int mask)
 
 int Srq::post(ibv_recv_wr *first, ibv_recv_wr **bad)
 {
+	if (is_inherited()) {
+		*bad = first;
+		return context_.notes.refuse_inherited("ibv_post_srq_recv", "an SRQ");
+	}
 	const int error = context_.is_observed() ? post_observed(first, bad)
 						 : poster_.post_receives(queue_, first, bad);
 	if (error)
@@ -148,6 +152,11 @@ ibv_srq *c2_create_srq(ibv_pd *pd, ibv_srq_init_attr *attr)
 
 ibv_srq *c2_create_srq_ex(ibv_context *context, ibv_srq_init_attr_ex *attr)
 {
+	const bool has_cq = attr->comp_mask & IBV_SRQ_INIT_ATTR_CQ && attr->cq;
+	if (has_cq && Cq::of(attr->cq).is_inherited()) {
+		Context::of(context).notes.refuse_inherited("ibv_create_srq", "a CQ");
+		return nullptr;
+	}
 	VerbCall call = call_of(context, "ibv_create_srq");
 	return call.finish_create<ibv_srq>(Srq::create(context, *attr), [&](int error) {
 		return why_no_srq(context, *attr, error);
@@ -156,6 +165,8 @@ ibv_srq *c2_create_srq_ex(ibv_context *context, ibv_srq_init_attr_ex *attr)
 
 int c2_modify_srq(ibv_srq *srq, ibv_srq_attr *attr, int mask)
 {
+	if (Srq::of(srq).is_inherited())
+		return Context::of(srq->context).notes.refuse_inherited("ibv_modify_srq", "an SRQ");
 	VerbCall call = call_of(srq->context, "ibv_modify_srq");
 	return call.finish(Srq::of(srq).modify(*attr, mask), [&](int error) {
 		return why_srq_not_modified(*srq, Srq::of(srq).queue(), *attr, mask, error);

@@ -16,6 +16,7 @@ public:
 	~Srq();
 
 	int destroy();
+	bool is_inherited() const { return origin_.is_inherited(); }
 	bool is_xrc() const { return stand_in_ != nullptr; }
 	SharedReceiveQueue &queue() { return queue_; }
 	int modify(ibv_srq_attr &attr, int mask);
@@ -30,6 +31,7 @@ private:
 	[[gnu::noinline, gnu::cold]] void report(const ibv_recv_wr *wr, int error);
 
 	Context &context_;
+	Origin origin_;
 	Census::Entry counted_;
 	Reference<Domain> domain_;
 	Mapping mapping_;

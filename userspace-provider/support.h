@@ -15,6 +15,7 @@
 #include <c2/types.h>
 
 #include "bypass.h"
+#include "fork.h"
 
 namespace c2::provider {
 
@@ -122,8 +123,15 @@ private:
 };
 
 struct Unmap {
-	std::size_t size;
-	void operator()(u8 *start) const { munmap(start, size); }
+	std::size_t size = 0;
+	bool survives_fork = false;
+	Origin origin{};
+
+	void operator()(u8 *start) const
+	{
+		if (survives_fork || !origin.is_inherited())
+			munmap(start, size);
+	}
 };
 using Mapping = std::unique_ptr<u8[], Unmap>;
 

@@ -84,6 +84,7 @@ public:
 	std::optional<u32> take_doorbell();
 	const u8 *doorbell_register() const { return doorbell_; }
 
+	std::size_t mappings() const { return mapped_.size(); }
 	std::size_t locked_bytes();
 	std::size_t locked_limit = SIZE_MAX;
 	// The next command, or the next mapping, fails with this. Neither sets errno on success.

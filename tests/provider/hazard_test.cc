@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // The hazards that the provider finds under the check option, and the correct uses beside them.
 #include <sys/mman.h>
+#include <thread>
 
 #include "fake_notes.h"
 #include "findings/checker.h"
@@ -257,6 +258,25 @@ TEST_F(Hazard, AnUnmappedBufferIsFoundAndNotTouched)
 	finish_sends();
 	EXPECT_EQ(hazards(), "hazard buffer-changed, QP 2, wr_id 1");
 	map_pages(memory);
+}
+
+TEST_F(Hazard, ABufferMayGoWhileItIsBeingLookedAt)
+{
+	std::jthread remover([this](const std::stop_token &stop) {
+		while (!stop.stop_requested())
+			for (const int protection : {PROT_NONE, PROT_READ})
+				mprotect(memory, size, protection);
+	});
+	// This goes on until enough looks have met the other thread. On one CPU, none may.
+	const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+	for (int findings = 0; findings < 16 && std::chrono::steady_clock::now() < deadline;) {
+		post(1, IBV_WR_SEND, 0, signalled, size);
+		finish_sends();
+		if (hazards().empty())
+			continue;
+		ASSERT_TRUE(text.contains("was unmapped")) << text;
+		findings++;
+	}
 }
 
 TEST_F(Hazard, AReplacedBufferIsFoundUntilItIsRegisteredAgain)

@@ -88,17 +88,6 @@ TEST_F(PlainNotes, AProgramThatSpinsOnAFullQueueSendsFew)
 	EXPECT_EQ(take_notes().size(), 16U + 6);
 }
 
-TEST_F(PlainNotes, AChildOfForkSendsNone)
-{
-	take_notes();
-	const pid_t child = fork();
-	if (!child)
-		_exit(c2_resize_cq(cq.get(), 0) == EINVAL && take_notes().empty() ? 0 : 1);
-	int status = -1;
-	ASSERT_EQ(waitpid(child, &status, 0), child);
-	EXPECT_EQ(status, 0);
-}
-
 TEST_F(NoNotes, AnAdapterWithoutTheOptionGetsNone)
 {
 	EXPECT_EQ(c2_resize_cq(cq.get(), 0), EINVAL);

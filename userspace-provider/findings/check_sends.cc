@@ -78,7 +78,7 @@ void Checker::send_posted(CheckedQp &qp, const c2_send_wr &wr)
 		return;
 	const int saved_errno = errno;
 	if (check_mappings(subject, operation_name(wr.opcode), buffers) && reads && !awaits_read) {
-		const std::optional<u64> digest = digest_of(buffers);
+		const Result<u64> digest = digest_of(buffers);
 		work.has_digest = digest.has_value();
 		work.digest = digest.value_or(0);
 	}
@@ -124,9 +124,9 @@ bool Checker::check_sinks(const CheckedQp &qp, const c2_send_wr &wr)
 	return overlaps;
 }
 
-std::optional<u64> Checker::digest_of(std::span<const Buffer> buffers)
+Result<u64> Checker::digest_of(std::span<const Buffer> buffers)
 {
-	std::optional<u64> digest = 0;
+	Result<u64> digest = 0;
 	for (const Buffer &buffer : buffers)
 		if (digest)
 			digest = probe_.digest(
@@ -158,8 +158,9 @@ void Checker::check_digest(CheckedQp &qp, u32 index)
 	if (!std::exchange(work.has_digest, false))
 		return;
 	const std::span<const Buffer> buffers = qp.sends.buffers(index);
-	const std::optional<u64> digest = digest_of(buffers);
-	if (digest == work.digest || is_written_by_adapter(qp, index))
+	const Result<u64> digest = digest_of(buffers);
+	const bool differs = digest ? *digest != work.digest : digest.error() == EFAULT;
+	if (!differs || is_written_by_adapter(qp, index))
 		return;
 	notes_.hazard({qp.queues->number, work.wr_id},
 		      {FindingKind::buffer_changed,

@@ -23,14 +23,27 @@ bool Allowance::take(u64 bytes)
 	return true;
 }
 
+// In a child, the parent's requests use other memory than the child's, even at the same addresses.
+void Checker::follow_fork()
+{
+	if (!origin_.adopt())
+		return;
+	probe_.open_page_map();
+	sinks_.clear();
+	messages_.clear();
+	send_allowance_ = receive_allowance_ = {};
+}
+
 void Checker::add_region(u32 lkey, const Range &range, u64 address)
 {
+	follow_fork();
 	regions_[lkey] = {range, address, probe_.frames_of(range)};
 }
 
 // An SGE outside the process's regions is left out. The adapter judges those.
 void Checker::log(WorkLog &log, u32 index, u64 wr_id, std::span<const c2_sge> sges)
 {
+	follow_fork();
 	LoggedWork &work = log[index];
 	work = {.wr_id = wr_id, .posted = ++tick_, .outstanding = true};
 	for (const c2_sge &sge : sges) {

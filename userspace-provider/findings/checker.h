@@ -70,13 +70,14 @@ private:
 		u64 arrived; // how many completions its CQ had been given by then
 	};
 
+	void follow_fork();
 	void log(WorkLog &log, u32 index, u64 wr_id, std::span<const c2_sge> sges);
 	bool check_mappings(const Subject &subject, const char *what,
 			    std::span<const Buffer> buffers);
 	void owe_completion(CheckedCq &cq, const Subject &subject);
 
 	bool check_sinks(const CheckedQp &qp, const c2_send_wr &wr);
-	std::optional<u64> digest_of(std::span<const Buffer> buffers);
+	Result<u64> digest_of(std::span<const Buffer> buffers);
 	void check_digest(CheckedQp &qp, u32 index);
 	bool is_written_by_adapter(const CheckedQp &qp, u32 index) const;
 	void retire_send(CheckedQp &qp, u32 index);
@@ -89,6 +90,7 @@ private:
 			   u32 unread);
 
 	Notes &notes_;
+	Origin origin_;
 	MemoryProbe probe_;
 	Allowance send_allowance_;
 	Allowance receive_allowance_;

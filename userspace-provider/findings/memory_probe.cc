@@ -11,6 +11,7 @@
 #include <string_view>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 namespace c2::provider {
@@ -65,9 +66,17 @@ bool may_exceed_lock_limit()
 	return status_field("CapEff:", 16) & u64{1} << CAP_IPC_LOCK;
 }
 
-MemoryProbe::MemoryProbe()
-	: page_size_(getpagesize()), page_map_(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC))
+MemoryProbe::MemoryProbe() : page_size_(getpagesize())
 {
+	open_page_map();
+}
+
+// An inherited descriptor stays open, since a daemon may have closed it and used its number again.
+void MemoryProbe::open_page_map()
+{
+	const int saved_errno = errno;
+	page_map_ = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+	errno = saved_errno;
 }
 
 MemoryProbe::~MemoryProbe()
@@ -133,16 +142,18 @@ MemoryProbe::Mapped MemoryProbe::compare(const Range &range, const PinnedFrames 
 	return Mapped::as_pinned;
 }
 
-std::optional<u64> MemoryProbe::digest(const Range &range, u64 seed) const
+Result<u64> MemoryProbe::digest(const Range &range, u64 seed)
 {
-	for (u64 start = range.start; start < range.end();) {
-		const u64 page_start = start - start % page_size_;
-		const u64 end = smaller(page_start + page_size_, range.end());
-		if (!is_readable(page_start))
-			return {};
-		const std::string_view piece(reinterpret_cast<const char *>(start), end - start);
-		seed = seed * 31 + std::hash<std::string_view>()(piece);
-		start = end;
+	// The process's own id would not do once its first thread has ended.
+	const pid_t thread = gettid();
+	for (u64 start = range.start; start < range.end(); start += copy_.size()) {
+		const std::size_t size = smaller(range.end() - start, copy_.size());
+		const iovec to = {copy_.data(), size};
+		const iovec from = {reinterpret_cast<void *>(start), size};
+		const ssize_t copied = process_vm_readv(thread, &to, 1, &from, 1, 0);
+		if (copied != ssize_t(size))
+			return std::unexpected(copied < 0 ? errno : EFAULT);
+		seed = seed * 31 + std::hash<std::string_view>()({copy_.data(), size});
 	}
 	return seed;
 }

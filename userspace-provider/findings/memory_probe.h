@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-// Asks the kernel about the process's own memory before it reads any, so that a range which has
-// been unmapped gives an answer and not a signal.
+// Looks at the process's own memory only through the kernel, so that a range which is unmapped,
+// even by another thread at that moment, gives an answer and not a signal.
 #pragma once
 
-#include <optional>
+#include <array>
 #include <span>
 #include <vector>
 
-#include <c2/types.h>
+#include "support.h"
 
 namespace c2::provider {
 
@@ -44,18 +44,22 @@ public:
 	MemoryProbe &operator=(const MemoryProbe &) = delete;
 	~MemoryProbe();
 
+	// A child of fork() must call this, or it sees its parent's pages.
+	void open_page_map();
+
 	PinnedFrames frames_of(const Range &range) const;
 	// The range must lie within the one that gave the frames.
 	Mapped compare(const Range &range, const PinnedFrames &pinned) const;
-	// Adds a range's bytes to a digest. Fails if they cannot be read.
-	std::optional<u64> digest(const Range &range, u64 seed) const;
+	// Adds a range's bytes to a digest. Fails with EFAULT if they are not mapped for reading.
+	Result<u64> digest(const Range &range, u64 seed);
 
 private:
 	bool read_frames(u64 first_page, std::span<u64> frames) const;
 	bool is_replaced(u64 page, u64 pinned_frame) const;
 
 	u64 page_size_;
-	int page_map_;
+	int page_map_ = -1;
+	std::array<char, 32 << 10> copy_;
 };
 
 } // namespace c2::provider

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "findings/notes.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <unistd.h>
@@ -28,14 +29,26 @@ u64 now_in_nanoseconds()
 
 } // namespace
 
-void Notes::open(u8 *doorbell)
+int Notes::open(u8 *doorbell)
 {
 	doorbell_ = doorbell;
-	process_ = getpid();
 	options_ = read_options();
 	traces_ = options_ & note_option::trace;
-	send({.type = NoteType::process, .value = u64(process_)},
-	     bytes_of(Text().add("%s", program_invocation_name)));
+	if (!wanted())
+		return 0;
+	if (const int error = lock_.open())
+		return error;
+	const std::scoped_lock guard(lock_);
+	introduce();
+	return 0;
+}
+
+// The adapter takes each note for one of the process that was named last.
+void Notes::introduce()
+{
+	if (const pid_t process = getpid(); lock_.change_writer(process))
+		write({.type = NoteType::process, .value = u64(process)},
+		      bytes_of(Text().add("%s", program_invocation_name)));
 }
 
 // A device that has left the bus reads as all ones.
@@ -50,6 +63,10 @@ bool Notes::admit(FindingKind kind)
 {
 	if (!wanted())
 		return false;
+	// A child of fork() counts its own.
+	if (occurrences_origin_.load().is_inherited() &&
+	    occurrences_origin_.exchange({}).is_inherited())
+		std::ranges::fill(occurrences_, 0);
 	const u64 count = ++occurrences_[std::size_t(kind)];
 	return count <= findings_always_sent || std::has_single_bit(count);
 }
@@ -95,6 +112,15 @@ void Notes::created(const char *verb)
 	}
 }
 
+int Notes::refuse_inherited(const char *verb, const char *noun, u32 qp)
+{
+	if (admit(FindingKind::refused_verb))
+		refusal(verb, EINVAL, {qp},
+			{FindingKind::refused_verb,
+			 "uses %s from before fork(), but a child must make its own", noun});
+	return c2_with_errno(EINVAL);
+}
+
 void Notes::verb(u32 qp, u64 nanoseconds, const Text &text)
 {
 	send({.type = NoteType::verb, .qp = qp, .value = nanoseconds}, bytes_of(text));
@@ -108,25 +134,29 @@ void Notes::pairing_attributes(u32 qp, const PairingAttributes &attributes)
 
 void Notes::send(const Note &note, std::span<const std::byte> rest)
 {
-	// A child of fork() shares the doorbell page with its parent, and their notes would mix.
-	if (!wanted() || getpid() != process_)
+	if (!wanted())
 		return;
+	const int saved_errno = errno;
+	{
+		const std::scoped_lock guard(lock_);
+		introduce();
+		write(note, rest);
+	}
+	errno = saved_errno;
+}
+
+void Notes::write(const Note &note, std::span<const std::byte> rest)
+{
 	std::array<Bytes<8>, Note::max_size / 8> words{};
 	std::memcpy(words.data(), &note, sizeof note);
 	std::memcpy(&words[sizeof note / 8], rest.data(), rest.size());
 	const u32 length = u32(sizeof note + rest.size());
-
-	const int saved_errno = errno;
-	{
-		const std::scoped_lock guard(lock_);
-		for (const Bytes<8> &word : std::span(words).first(round_up(length, 8) / 8))
-			write_note_data(doorbell_, word);
-		write_note_end(doorbell_, length);
-		// A process that outlives the trace gets its speed back.
-		if (traces() && ++sent_ % notes_between_looks_at_options == 0)
-			traces_ = read_options() & note_option::trace;
-	}
-	errno = saved_errno;
+	for (const Bytes<8> &word : std::span(words).first(round_up(length, 8) / 8))
+		write_note_data(doorbell_, word);
+	write_note_end(doorbell_, length);
+	// A process that outlives the trace gets its speed back.
+	if (traces() && ++sent_ % notes_between_looks_at_options == 0)
+		traces_ = read_options() & note_option::trace;
 }
 
 VerbCall::VerbCall(Notes &notes, const char *name, u32 qp) : notes_(notes), name_(name), qp_(qp)

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-// Sends a process's notes to the adapter (extension.md, Notes). Nothing here changes errno.
+// Sends a process's notes to the adapter (extension.md, Notes). Making a finding keeps errno.
 #pragma once
 
 #include <optional>
 
+#include "findings/note_lock.h"
 #include "findings/text.h"
 #include "support.h"
 
@@ -17,8 +18,22 @@ struct Subject {
 
 class Notes {
 public:
-	// Reads the adapter's options, and introduces the process.
-	void open(u8 *doorbell);
+	// Reads the adapter's options, and introduces the process. Returns an errno.
+	int open(u8 *doorbell);
+
+	// Runs a command that makes a QP, which the adapter takes for that of the last process to
+	// have introduced itself.
+	template <typename Command>
+	int as_this_process(Command &&command)
+	{
+		if (!wanted())
+			return command();
+		std::unique_lock guard(lock_);
+		introduce();
+		if (!lock_.has_several_writers())
+			guard.unlock();
+		return command();
+	}
 
 	bool wanted() const { return options_ & note_option::takes_notes; }
 	bool checks() const { return options_ & note_option::check; }
@@ -31,6 +46,10 @@ public:
 	void finding(Severity severity, FindingKind kind, const Subject &subject, const Text &text);
 	void hazard(const Subject &subject, const Cause &cause);
 	void refusal(const char *verb, int error, const Subject &subject, const Cause &cause);
+	// Refuses a verb on an object that a child of fork() has inherited. Returns EINVAL, and
+	// leaves it in errno.
+	[[gnu::noinline, gnu::cold]] int refuse_inherited(const char *verb, const char *noun,
+							  u32 qp = 0);
 	void verb(u32 qp, u64 nanoseconds, const Text &text);
 	void pairing_attributes(u32 qp, const PairingAttributes &attributes);
 
@@ -41,17 +60,20 @@ public:
 private:
 	u64 read_options() const;
 	void send(const Note &note, std::span<const std::byte> rest);
+	// These two need the lock.
+	void introduce();
+	void write(const Note &note, std::span<const std::byte> rest);
 
 	u8 *doorbell_ = nullptr;
 	u64 options_ = 0;
-	pid_t process_ = 0;
 	std::atomic<bool> traces_ = false;
 	std::array<std::atomic<u64>, finding_names.size()> occurrences_{};
+	std::atomic<Origin> occurrences_origin_;
 	std::atomic<const char *> verb_over_limit_ = nullptr;
 	std::atomic<pthread_t> thread_over_limit_{};
 
 	// Taken last of all locks.
-	Lock lock_;
+	NoteLock lock_;
 	u32 sent_ = 0;
 };
 

@@ -1,0 +1,20 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The provider as a shared library, which is loaded into other people's programs."""
+
+import re
+import subprocess
+
+from c2lab import build
+
+
+def test_it_needs_only_libc_and_libibverbs_and_exports_nothing(lab):
+    """A program may bring its own libstdc++ or libgcc_s, of any age."""
+    (library,) = (build.USER / "lib").glob("libc2-rdmav*.so")
+    command = ["readelf", "--wide", "--dynamic", "--version-info", library]
+    report = subprocess.check_output(command, text=True)
+    needed = re.findall(r"\(NEEDED\).*\[(.+?)\.so", report)
+    # The dynamic loader is a part of libc.
+    assert {name for name in needed if not name.startswith("ld-")} == {"libc", "libibverbs"}
+    assert set(re.findall(r"Name: ([A-Z]+)_", report)) == {"GLIBC", "IBVERBS"}
+    assert subprocess.check_output(["nm", "--dynamic", "--defined-only", library], text=True) == ""
+    assert "PORT_ACTIVE" in lab.a.run(["ibv_devinfo"]).stdout
