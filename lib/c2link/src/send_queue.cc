@@ -8,8 +8,9 @@ namespace c2link::detail {
 namespace {
 
 // Under QEMU's TCG this takes half as long as memcpy() with its vector registers. On hardware, the
-// two take the same time for a long message.
-void copy_by_words(Bytes from, std::byte *to)
+// two take the same time for a long message. The alignment keeps the loop within one page, since
+// TCG does not chain its blocks across pages.
+[[gnu::noinline, gnu::aligned(1024)]] void copy_by_words(Bytes from, std::byte *to)
 {
 	constexpr size_t block = 32 * sizeof(uint64_t);
 	for (; from.size() >= block; from = from.subspan(block), to += block) {
