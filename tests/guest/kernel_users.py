@@ -56,9 +56,12 @@ def _await_disk(pattern):
 
 @contextlib.contextmanager
 def _nvme_server(lab):
-    lab.b.run("modprobe nvme-rdma")
+    """A host whose QP fails during its first connect waits out this timeout."""
+    timeout = "/sys/module/nvme_core/parameters/admin_timeout"
+    usual = int(lab.b.run(f"modprobe nvme-rdma; cat {timeout}; echo 15 >{timeout}").stdout)
     with services.nvme_target(lab.a, ANY):
         yield
+    lab.b.run(f"echo {usual} >{timeout}")
 
 
 @contextlib.contextmanager
@@ -77,6 +80,8 @@ def _iser_server(lab):
                 stack.enter_context(services.port_mapper(guest))
         stack.enter_context(storage.iser_target(lab.a, ANY))
         stack.enter_context(storage.iser_initiator(lab.b, A))
+        # A first login that has lost its connection is repeated in vain (quirks.md).
+        lab.b.run(f"{_ISCSI} --op update --name node.session.initial_login_retry_max --value 1")
         yield
 
 
@@ -113,6 +118,7 @@ def _socket_user(kind, module, unload="", **fields):
 
 
 _ISCSI = storage.iscsi_node(A)
+_ISER_MESSAGES = ("] iser: ", "] isert: ", "ping timeout of 5 secs", "Login negotiation failed")
 _SCSI_MESSAGES = ("MODE SENSE: unimplemented page", "I/O error", "] sd ", "] scsi host")
 
 USERS = {
@@ -138,7 +144,7 @@ USERS = {
         _iser_server,
         connect=f"{_ISCSI} --login; {_await_disk('sd?')}",
         disconnect=f'[ -z "$(ls /sys/class/iscsi_session)" ] || {_ISCSI} --logout',
-        messages=(*_SCSI_MESSAGES, "] iser: ", "] isert: ", "ping timeout of 5 secs"),
+        messages=(*_SCSI_MESSAGES, *_ISER_MESSAGES),
         **_io("/dev/sd?"),
     ),
     "srp": User(

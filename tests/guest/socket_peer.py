@@ -74,6 +74,7 @@ def main(kind, role, own_host, server_host, port):
     if kind == "smc":
         join_smc_group()
     end = open_socket(kind)
+    end.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     end.bind((socket.gethostbyname(own_host), int(port) if role == "server" else 0))
     if role == "server":
         serve(kind, end)

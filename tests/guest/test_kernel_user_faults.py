@@ -29,7 +29,7 @@ FAULTS = {
 # These strike the client, whose server lives on. The others strike both ends at once.
 WAIT_FOR_WORK = ("cq-overrun", "bad-reply", "corrupt-crc", "fail-command", "lose-interrupt")
 KEEP_CONNECTIONS = ("delay", "fail-command", "lose-interrupt")
-# Linux's own longest wait is the NVMe host's minute for an admin command.
+# Longer than ib_cm goes on repeating a message to a peer that has gone.
 SECONDS = 90
 
 kills = collections.Counter()
