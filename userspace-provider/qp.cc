@@ -293,11 +293,13 @@ int c2_modify_qp(ibv_qp *qp, ibv_qp_attr *attr, int mask)
 int c2_destroy_qp(ibv_qp *qp)
 {
 	VerbCall call = call_of(qp->context, "ibv_destroy_qp", qp->qp_num);
-	return call.finish_destroy(Qp::of(qp), Qp::of(qp).destroy(), [](int error) {
+	return call.finish_destroy(Qp::of(qp), Qp::of(qp).destroy(), [&](int error) {
 		if (error != EBUSY)
 			return Cause();
 		return Cause(c2::FindingKind::object_in_use,
-			     "finds the QP still attached to a multicast group");
+			     "finds the QP %sin another thread's verb",
+			     qp->qp_type == IBV_QPT_UD ? "still attached to a multicast group, or "
+						       : "");
 	});
 }
 

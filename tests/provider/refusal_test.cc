@@ -215,6 +215,14 @@ TEST_F(Refusal, AnObjectInUseNamesItsUsers)
 		  "error object-in-use: ibv_destroy_srq finds the queue in use by QP 0x3 (EBUSY)");
 }
 
+TEST_F(Refusal, OnlyAUdQpCanBeHeldByAMulticastGroup)
+{
+	kernel.command_error = EBUSY;
+	EXPECT_EQ(c2_destroy_qp(qp.get()), EBUSY);
+	EXPECT_EQ(take_findings(), "error object-in-use, QP 2: ibv_destroy_qp finds the QP in "
+				   "another thread's verb (EBUSY)");
+}
+
 TEST_F(Refusal, ALimitIsNamedWithBothNumbers)
 {
 	kernel.command_error = EINVAL;
