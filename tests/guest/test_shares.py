@@ -2,7 +2,9 @@
 """A shared directory behaves as on one machine, and gives a guest no more than its files."""
 
 import os
+import shutil
 import stat
+import subprocess
 
 import pytest
 
@@ -79,9 +81,12 @@ def test_the_build_is_read_only_though_it_lies_in_a_share(lab):
     assert "Read-only file system" in refused.stderr
 
 
-@pytest.mark.long
-def test_no_request_is_left_waiting(lab, tmp_path):
-    """Nothing else uses the share meanwhile, so a lost notification would stop this for good."""
-    program = "import os\nfor _ in range(100_000): os.stat('.')"
-    readers = [guest.start(["python3", "-IS", "-c", program], cwd=tmp_path) for guest in lab.guests]
-    assert [reader.wait(120).status for reader in readers] == [0, 0]
+def test_programs_run_from_a_share(lab, tmp_path):
+    """Each start reads its program anew, into pages in which others have run."""
+    programs = ["md5sum", "sort", "od", "tac"]
+    for name in programs:
+        shutil.copy(shutil.which(name), tmp_path)
+    (tmp_path / "input").write_text("b\na\n")
+    script = f"for _ in $(seq 10); do for p in {' '.join(programs)}; do ./$p input; done; done"
+    wanted = subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, text=True)
+    assert lab.a.run(script, cwd=tmp_path, timeout=20).stdout == wanted

@@ -15,11 +15,11 @@ from .kernel import Kernel
 from .paths import TREE
 from .steps import PATIENCE
 
-# Debian's init_on_alloc would take a fifth of a guest's time in bulk I/O under TCG. The console
-# gets warnings only from init on, since the early boot grumbles about the timers of a busy host.
+# The console gets warnings only from init on, since the early boot grumbles about the timers of a
+# busy host. Without init_on_alloc, TCG would run a page's former code after a DMA (quirks.md).
 _KERNEL_ARGUMENTS = (
     "console=ttyS0 loglevel=4 panic=-1 net.ifnames=0 mitigations=off no_timer_check tsc=reliable "
-    "cryptomgr.notests log_buf_len=4M init_on_alloc=0"
+    "cryptomgr.notests log_buf_len=4M init_on_alloc=1"
 )
 # Linux leaves an HPET ticking, which would wake QEMU 250 times a second.
 _MACHINE = "q35,memory-backend=ram,sata=off,smbus=off,i8042=off,hpet=off"
@@ -27,9 +27,6 @@ _MACHINE = "q35,memory-backend=ram,sata=off,smbus=off,i8042=off,hpet=off"
 _CPU = {"kvm": "host", "tcg": "Westmere"}
 # In caching mode a guest reports each new mapping, which QEMU must pass on to the adapter.
 _IOMMU = "intel-iommu,caching-mode=on,intremap=off"
-# With one vCPU, TCG makes no barrier of a locked instruction (quirks.md). virtio's event indices
-# rely on one, so virtiofsd would now and then miss a request.
-_SHARES = "vhost-user-fs-pci,chardev=shares,tag=shares,event_idx=off"
 _TRIAL_SECONDS = 10 * PATIENCE
 # QEMU gives an adapter up for good if one reply takes longer than this. Its default is 5 s.
 _REPLY_MILLISECONDS = 600_000
@@ -92,7 +89,7 @@ class Machine:
             *("-device", "virtio-serial-pci,max_ports=2"),
             *("-device", "virtserialport,chardev=agent,id=agent"),
             *("-chardev", f"socket,id=shares,path={self.file_server_socket}"),
-            *("-device", _SHARES),
+            *("-device", "vhost-user-fs-pci,chardev=shares,tag=shares"),
             *self._network(),
         ]
 
