@@ -157,14 +157,19 @@ def go_through(lab, name, phase, faults, expected_messages, request):
     if kills[supervisor] == qemu.SLOTS - 1 or (phase, faults) == (PHASES[-1], "passing"):
         request.applymarker(pytest.mark.ends_lab)
 
+    # After each of these, iSER cannot be taken down again (quirks.md).
+    orphans_session = name == "iser" and faults == "lethal" and phase in ("idle", "busy")
+    strands_login = name == "iser" and phase == "connecting" and lab.config.devices[0] == "c2"
+    if strands_login:
+        kinds = sorted(kinds, key=lambda kind: kind == "cq-overrun")
+
     session = Session(lab, user)
     for kind in kinds:
         start = time.monotonic()
         print(f"{kind} while {phase}:", end=" ", flush=True)
         session.survive(phase, kind)
         print(f"survived in {time.monotonic() - start:.1f} s", flush=True)
-    if name == "iser" and "unplug" in kinds and phase in ("idle", "busy"):
-        # The session works, but iscsiadm can no longer see it (quirks.md).
+    if orphans_session or strands_login:
         request.applymarker(pytest.mark.ends_lab)
         return
     session.disconnect_fully()
