@@ -21,7 +21,7 @@ help:
 	@echo '               It resumes; STAGES="NAME..." picks stages, AGAIN=1 repeats passed ones'
 	@echo 'make stages    list the stages of test-all, and which have passed on this tree'
 	@echo 'make lint      the static checks alone'
-	@echo 'make bench     c2 beside siw, rxe and host TCP; QUICK=1 for one round'
+	@echo 'make bench     c2 beside rxe, siw and host TCP; QUICK=1 for one round'
 	@echo '               ROWS="NAME..." measures only those rows'
 	@echo 'make deb       Debian packages, in build/deb'
 	@echo 'make install   build and install; takes PREFIX=, DESTDIR=, RDMA_CORE_SOURCE='
