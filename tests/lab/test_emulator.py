@@ -103,7 +103,7 @@ def test_the_sockets_go_to_their_owner(c2emu, tmp_path):
         ("--interface eth0 --classic", [], "use --bridge"),
         ("--bridge br0 --owner nemo", [], "there is no user nemo"),
         ("--bridge br0 --poll-cpus one", [], "one is not of the form 1 or 0,4-7"),
-        ("--bridge br0", ["env", "C2EMU_POLL_CPUS=1023"], "may not run on CPU 1023"),
+        ("--bridge br0 --poll-cpus 1023", [], "may not run on CPU 1023"),
         ("", [], "--bridge"),
     ],
 )

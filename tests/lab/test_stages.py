@@ -6,8 +6,6 @@ import subprocess
 import pytest
 
 from c2lab.paths import CHECKOUT
-from c2lab.steps import LabError
-from dev import release
 from dev.check import STAGES, Stage, run_stages
 from dev.passes import Passes
 
@@ -130,11 +128,3 @@ def test_each_system_test_has_a_stage():
 def test_unknown_stage_is_refused():
     done = make("test-all", "STAGES=lint nonesuch")
     assert done.returncode and "unknown stage 'nonesuch'" in done.stderr
-
-
-@pytest.mark.parametrize("setup", ["true", "git init --quiet"], ids=["archive", "no-history"])
-def test_release_that_git_lacks_is_explained(tmp_path, setup):
-    subprocess.run(setup.split(), cwd=tmp_path, check=True)
-    with pytest.raises(LabError, match=f"commit {release.NAME}, is not in the git history"):
-        release.export(tmp_path, tmp_path / "source")
-    assert not (tmp_path / "source").exists()

@@ -6,51 +6,43 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-import pytest
-
+from c2lab import tree
 from c2lab.paths import CACHE, CHECKOUT
-from c2lab.steps import step
-from dev import release
 
-# The present tree needs a build of its own, since its compiler is then another cache's.
-PRESENT = release.DIRECTORY / "present"
+# It takes the history, which a shallow clone or an archive lacks.
+RELEASE = "944d377"
 
-
-@pytest.fixture
-def cache():
-    """A copy, so that the next run too finds a cache that the present lab has never seen."""
-    original = release.ensure_cache()
-    with tempfile.TemporaryDirectory(prefix="upgrade-", dir=CACHE) as directory:
-        step("copying that cache", ["cp", "-a", "--reflink=auto", f"{original}/.", directory])
-        yield Path(directory)
+# A lab that finds /etc/c2-tree takes the system that it runs on for its own tree.
+HIDE_THE_TREE = """
+mount -t tmpfs tmpfs /mnt
+cp -a /etc /mnt
+rm /mnt/etc/c2-tree
+mount --bind /mnt/etc /etc
+exec "$@"
+"""
 
 
-def copy_present_tree():
-    for stale in PRESENT.glob("*"):
-        if stale.is_dir() and stale.name != "build":
-            shutil.rmtree(stale)
-    unwanted = shutil.ignore_patterns(".*", "build", "__pycache__")
-    shutil.copytree(CHECKOUT, PRESENT, ignore=unwanted, dirs_exist_ok=True)
+def c2lab(cache, checkout, *arguments):
+    as_on_a_host = ["unshare", "--mount", "sh", "-ec", HIDE_THE_TREE, "sh"]
+    command = [*as_on_a_host, "env", f"C2_CACHE={cache}", checkout / "tools/c2lab", *arguments]
+    return subprocess.check_output(command, cwd=checkout, stdin=subprocess.DEVNULL, text=True)
 
 
-def test_present_lab_keeps_the_cache_and_the_packages_that_users_added(cache):
-    def c2lab(checkout, *arguments):
-        command = release.as_on_a_host(cache, checkout / "tools/c2lab", *arguments)
-        done = subprocess.run(
-            command, cwd=checkout, stdin=subprocess.DEVNULL, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+def test_present_lab_keeps_the_cache_and_the_packages_that_users_added(tmp_path):
+    tree.install(["mmdebstrap"])
+    released, present = tmp_path / "released", tmp_path / "present"
+    git = ["git", "-c", "safe.directory=*"]
+    subprocess.run([*git, "clone", "--quiet", "--no-checkout", CHECKOUT, released], check=True)
+    subprocess.run([*git, "checkout", "--quiet", RELEASE], cwd=released, check=True)
+    # A copy has a build of its own, whose compiler is that cache's.
+    shutil.copytree(CHECKOUT, present, ignore=shutil.ignore_patterns(".*", "build", "__pycache__"))
 
-    # With rxe the release has nothing to build.
-    job = ["--server", "rping -s -C 2", "--client", "hello && rping -c -a a -C 2 -v"]
-    added = c2lab(release.SOURCE, "exec", "--device", "rxe", "--package", "hello", *job)
-    assert "Hello, world!" in added
-    (cache / "trixie/etc/witness").write_text("this is the release's tree\n")
-
-    copy_present_tree()
-    job[-1] += " && cat /etc/witness && ibv_devices"
-    report = c2lab(PRESENT, "exec", *job)
-    assert "Hello, world!" in report and "this is the release's tree" in report
-    assert report.count("ping data") == 2 and "c2_0" in report
-    assert "hello" in (cache / "trixie/var/lib/c2-packages").read_text().split()
+    with tempfile.TemporaryDirectory(prefix="upgrade-", dir=CACHE) as cache:
+        # With rxe the release has nothing to build.
+        c2lab(cache, released, "prepare", "--device", "rxe", "--package", "hello")
+        Path(cache, "trixie/etc/witness").write_text("this is the release's tree\n")
+        client = "hello; cat /etc/witness; ibv_devices; rping -c -a a -C 2 -v"
+        report = c2lab(cache, present, "exec", "--server", "rping -s -C 2", "--client", client)
+        assert "Hello, world!" in report and "this is the release's tree" in report
+        assert report.count("ping data") == 2 and "c2_0" in report
+        assert "hello" in Path(cache, "trixie/var/lib/c2-packages").read_text().split()

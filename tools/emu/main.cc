@@ -109,7 +109,6 @@ void describe(CLI::App &app, Options &options)
 		   },
 		   "Where to busy-poll while the guest answers each message at once (default: "
 		   "none)")
-		->envname("C2EMU_POLL_CPUS")
 		->type_name("LIST");
 	app.add_flag("--keep-priority", options.keep_priority,
 		     "Do not raise the scheduling priority");

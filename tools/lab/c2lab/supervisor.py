@@ -95,15 +95,15 @@ class Guest:
         for stale in (socket, control):
             stale.unlink(missing_ok=True)
         options = self.machine.config.emulator_options
+        has_cpus = any(option.startswith("--poll-cpus") for option in options)
         program = self.machine.config.emulators.get(self._node.name, build.EMULATOR)
         command: Command = [
-            # An older c2emu would refuse the option, and ignores the variable.
-            *("env", f"C2EMU_POLL_CPUS={','.join(map(str, self._poll_cpus())) or 'none'}"),
             *(program, "--quiet", "--socket", socket, "--control", control),
             *("--mac", self._node.mac),
             *([] if "--interface" in options else ["--bridge", BRIDGE]),
             *(["--classic"] if self._node.device is Device.CLASSIC else []),
             *(["--roce"] if self._node.device is Device.ROCE else []),
+            *([] if has_cpus else ["--poll-cpus", ",".join(map(str, self._poll_cpus())) or "none"]),
             *self.machine.config.check_options,
             *options,
         ]
