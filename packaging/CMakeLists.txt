@@ -25,5 +25,11 @@ file(CREATE_LINK ${lab_command} ${CMAKE_CURRENT_BINARY_DIR}/c2lab SYMBOLIC)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/c2lab TYPE BIN)
 
 set(man ${root}/Documentation/man)
-install(FILES ${man}/c2emu.1 ${man}/c2lab.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+add_custom_target(c2lab_man ALL BYPRODUCTS c2lab.1 VERBATIM
+	COMMAND ${CMAKE_COMMAND} -E env PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=${root}/tools/lab
+		argparse-manpage --module c2lab.arguments --function make_parser --output c2lab.1
+		--description "virtual machines with RDMA devices" --project-name c2
+		--version ${PROJECT_VERSION})
+install(FILES ${man}/c2emu.1 ${CMAKE_CURRENT_BINARY_DIR}/c2lab.1
+	DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES ${man}/libc2.7 DESTINATION ${CMAKE_INSTALL_MANDIR}/man7)
