@@ -12,11 +12,13 @@ RDMA_CORE_SOURCE ?= /usr/src/rdma-core
 # The tests and checks run in the lab's Debian tree, which the first of them sets up.
 PYTHON = tools/lab/in-tree env PYTHONPATH=tools:tools/lab python3
 
-.PHONY: help demo test test-all stages lint bench deb modules install clean
+.PHONY: help demo test unit guest test-all stages lint bench deb modules install clean
 
 help:
 	@echo 'make demo      boot two guests and run RDMA between them'
 	@echo 'make test      lint, unit tests and guest tests'
+	@echo 'make unit      the unit tests; T=PATTERN picks those whose names match'
+	@echo 'make guest     the short guest tests; K=PATTERN picks among all, as pytest -k does'
 	@echo 'make test-all  the same, with long tests, other kernels, packages, fuzzers and soak'
 	@echo '               It resumes; STAGES="NAME..." picks stages, AGAIN=1 repeats passed ones'
 	@echo 'make stages    list the stages of test-all, and which have passed on this tree'
@@ -36,6 +38,12 @@ bench:
 
 lint test stages:
 	@$(PYTHON) -m dev.check $@
+
+unit:
+	@$(PYTHON) -m dev.check $@ $(if $(T),'$(T)')
+
+guest:
+	@$(PYTHON) -m dev.check $@ $(if $(K),'$(K)')
 
 test-all:
 	@$(PYTHON) -m dev.check $@ $(STAGES) $(if $(filter-out 0,$(AGAIN)),--again)

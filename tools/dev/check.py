@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""'make lint', 'make test' and 'make test-all': runs their stages, then sums them up."""
+"""'make test' and its kin: runs their stages, then sums them up."""
 
 import argparse
 import os
@@ -97,12 +97,13 @@ def _clang_tidy(tally: Tally) -> None:
     tally.check(lint.clang_tidy)
 
 
-def _unit_tests(tally: Tally) -> None:
+def _unit_tests(tally: Tally, pattern: str = ".") -> None:
     if tally.attempt(build.unit_tests):
         report = _REPORTS / "unit.xml"
         ctest: Command = [
             *("ctest", "--test-dir", build.UNIT, f"-j{os.cpu_count()}", "--timeout", "120"),
             *("--output-on-failure", "--no-tests=error", "--output-junit", report),
+            *("--tests-regex", pattern),
         ]
         tally.run_suite(ctest, report)
 
@@ -212,8 +213,8 @@ def _chosen(names: Sequence[str]) -> list[Stage]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("extent", choices=("lint", "test", "test-all", "stages"))
-    parser.add_argument("names", nargs="*", metavar="STAGE", help="for test-all: only these")
+    parser.add_argument("extent", choices=("lint", "test", "unit", "guest", "test-all", "stages"))
+    parser.add_argument("names", nargs="*", help="the stages of test-all, or a pattern for tests")
     parser.add_argument("--again", action="store_true", help="also run the stages that have passed")
     arguments = parser.parse_intermixed_args()
     passes = Passes(CHECKOUT, BUILD / "passed")
@@ -222,9 +223,17 @@ def main() -> int:
             state = "passed" if passes.has_passed(stage.name) else "to run"
             print(f"{stage.name:14}{state:8}{stage.purpose}")
         return 0
-    extents = {"lint": [_LINT, _TIDY], "test": _SHORT_STAGES, "test-all": _chosen(arguments.names)}
-    resume = arguments.extent == "test-all" and not arguments.again
-    tally = run_stages(extents[arguments.extent], passes, resume)
+    tally = Tally()
+    if arguments.extent == "unit":
+        _unit_tests(tally, *arguments.names)
+    elif arguments.extent == "guest":
+        choice = [word for pattern in arguments.names for word in ("--long", "-k", pattern)]
+        _pytest("guest", "", shlex.join(["tests/guest", *choice])).run(tally)
+    elif arguments.extent == "test-all":
+        tally = run_stages(_chosen(arguments.names), passes, resume=not arguments.again)
+    else:
+        stages = [_LINT, _TIDY] if arguments.extent == "lint" else _SHORT_STAGES
+        tally = run_stages(stages, passes, resume=False)
     print(tally.summary())
     return 1 if tally.failures else 0
 
