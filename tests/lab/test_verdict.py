@@ -32,6 +32,7 @@ def failures(tmp_path, monkeypatch):
         "[    9.1] Oops: general protection fault, probably for non-canonical address",
         "[    9.1] INFO: task rping:5 blocked for more than 120 seconds.",
         "[    9.1] iw_c2 0000:01:00.0: DMA-API: device driver frees DMA memory with wrong size",
+        "[    9.1] iw_c2 0000:01:00.0: giving the adapter up: it does not reply",
     ],
 )
 def test_a_kernels_report_is_a_failure_once(failures, line):

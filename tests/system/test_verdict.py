@@ -129,6 +129,8 @@ def test_sigterm_keeps_the_findings_and_the_logs(tmp_path):
 def test_what_was_asked_for_is_no_failure():
     with Lab(nodes=3, allow_warnings=["at a.c:1"]) as lab:
         lab.a.run("echo '<4>WARNING: at a.c:1' >/dev/kmsg; reboot -f")
+        lab.b.fault("fatal")
+        lab.b.run("until dmesg | grep -q 'giving the adapter up'; do sleep 0.1; done")
         lab.b.fault("kill")
         lab.c.run("poweroff -f")
         with pytest.raises(LabError, match="the findings of b are unknown"):

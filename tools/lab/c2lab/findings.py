@@ -71,6 +71,8 @@ class Report:
     silent: list[tuple[str, str]]
     # The findings for which the adapters had no room.
     dropped: int
+    # The guests that have been given a fault.
+    struck: set[str]
 
     def require_whole(self) -> None:
         if self.silent:
@@ -97,7 +99,8 @@ def collect(files: LabFiles, clear: bool = False, suppress: Collection[str] = ()
             dropped += lost
     hidden = {*config.suppress, *suppress}
     found = join(records, strikes, faults.guests_by_address(config))
-    return Report([each for each in found if each.kind not in hidden], silent, dropped)
+    shown = [each for each in found if each.kind not in hidden]
+    return Report(shown, silent, dropped, {strike.node for strike in strikes})
 
 
 def join(

@@ -23,6 +23,7 @@ _KERNEL_REPORT = re.compile(
     r"|INFO: |rcu: INFO: |watchdog: BUG|Out of memory: Killed|.*(DMA-API|NETDEV WATCHDOG): )"
 )
 _REBOOT, _POWER_OFF, _PANIC = "reboot: Restarting system", "reboot: Power down", "Kernel panic"
+_GIVEN_UP = "giving the adapter up"
 _CONSOLE_HAS_WARNINGS = ["sh", "-c", "read level _ </proc/sys/kernel/printk; [ $level -gt 4 ]"]
 
 
@@ -77,10 +78,12 @@ class Judge:
             verdict.failures.append("the lab has gone down, and what it had found with it")
             return verdict
         allowed = [*self._config.allow_warnings, *allow_warnings]
+        report = findings.collect(self._files)
         for name, guest in self._guests.items():
+            guest.has_had_faults |= name in report.struck
             verdict.failures += guest.failures(status["guests"][name], every_warning, allowed)
         verdict.failures += silent
-        self._add_findings(verdict, status["guests"])
+        self._add_findings(verdict, report, status["guests"])
         self._add_core_dumps(verdict)
         return verdict
 
@@ -102,8 +105,9 @@ class Judge:
             elif answer.result():
                 yield f"guest {name} could not answer the lab: status {answer.result()}"
 
-    def _add_findings(self, verdict: Verdict, guests: dict[str, GuestStatus]) -> None:
-        report = findings.collect(self._files)
+    def _add_findings(
+        self, verdict: Verdict, report: findings.Report, guests: dict[str, GuestStatus]
+    ) -> None:
         # The findings of an adapter that was killed are saved, and a crash is a failure already.
         verdict.failures += [why for name, why in report.silent if guests[name]["emulator_pid"]]
         known = self._known_findings
@@ -134,6 +138,7 @@ class _GuestRecord:
         self._name = name
         self._files = files
         self._offset = 0
+        self.has_had_faults = False
         # The restarts, stops and crashes that were asked for, or have been reported.
         self._explained: Counter[str] = Counter()
 
@@ -148,7 +153,7 @@ class _GuestRecord:
                 self._explained["resets"] += 1
             elif _POWER_OFF in line:
                 self._explained["stops"] += 1
-            elif not is_allowed and (every_warning or _KERNEL_REPORT.match(line)):
+            elif not is_allowed and (every_warning or self._is_report(line)):
                 found.append(failure)
         del found[_MAX_KERNEL_LINES:]
         for event, count, words in (
@@ -160,6 +165,9 @@ class _GuestRecord:
                 self._explained[event] = count
                 found.append(f"guest {self._name} {words}")
         return found
+
+    def _is_report(self, line: str) -> bool:
+        return bool(_KERNEL_REPORT.match(line)) or (_GIVEN_UP in line and not self.has_had_faults)
 
     def _new_lines(self) -> list[str]:
         with self._files.console_log(self._name).open("rb") as console:
