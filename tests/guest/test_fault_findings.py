@@ -83,6 +83,7 @@ def test_a_bad_network(lab, kind):
     assert eventually(lambda: "PORT_ACTIVE" in lab.a.run(["ibv_devinfo"]).stdout)
     lab.b.run("until ping -c 1 -W 1 a; do :; done", timeout=20)
     assert_all_blame(lab.findings(), kind, "a")
+    assert workloads.rping(lab.a, lab.b, count=3).stdout.count("ping data") == 3
 
 
 @pytest.mark.lab(ROCE)
