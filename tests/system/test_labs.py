@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from c2lab import build
 from c2lab.guests import Guest
 from c2lab.lab import Lab
 from c2lab.paths import BUILD, CHECKOUT
@@ -29,6 +30,40 @@ done
 echo ready
 cat
 """
+
+# Before Linux 6.2, a tap knows neither the flags of UDP segmentation nor a frame that needs it.
+OLD_TAP = """
+#include <errno.h>
+#include <linux/if_tun.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int ioctl(int fd, unsigned long request, unsigned long argument)
+{
+    if (request == TUNSETOFFLOAD && argument & TUN_F_USO4)
+        return errno = EINVAL, -1;
+    return syscall(SYS_ioctl, fd, request, argument);
+}
+
+long writev(int fd, const unsigned char *const *vector, int count)
+{
+    if (count == 2 && vector[0][1] == 5 /* VIRTIO_NET_HDR_GSO_UDP_L4 */)
+        return errno = EINVAL, -1;
+    return syscall(SYS_writev, fd, vector, count);
+}
+"""
+
+
+def test_roce_on_a_host_without_udp_segmentation(tmp_path):
+    """The peer has it, so the host must also cut that one's frames."""
+    compile = ["cc", "-shared", "-fPIC", "-xc", "-o", tmp_path / "old.so", "-"]
+    subprocess.run(compile, input=OLD_TAP, text=True, check=True)
+    wrapper = tmp_path / "c2emu"
+    wrapper.write_text(f'#!/bin/sh\nLD_PRELOAD={tmp_path}/old.so exec "{build.EMULATOR}" "$@"\n')
+    wrapper.chmod(0o755)
+    with Lab(device="roce", emulators={"a": wrapper}, strict=True) as lab:
+        assert workloads.rping(lab.a, lab.b, count=5, size=65535).stdout.count("ping data") == 5
+        assert lab.a.counters()["packets_dropped"] == 0
 
 
 def test_exec_returns_the_status_of_a_failed_server(job, work):

@@ -88,20 +88,12 @@ Fd open_tap(std::string_view name)
 	return tap;
 }
 
-Fd open_roce_tap()
-{
-	Fd tap = open_tap(roce_tap_name);
-	must(ioctl(tap.get(), TUNSETOFFLOAD, TUN_F_CSUM | TUN_F_USO4 | TUN_F_USO6),
-	     "offload UDP segmentation for RoCE, which takes Linux 6.2 or later on the host");
-	return tap;
-}
-
 } // namespace
 
 Attachment::Attachment(EventLoop &loop, Options options)
 	: options_(std::move(options)), wire_mtu_(enter_namespace(options_)),
 	  uplink_(netlink_.link(uplink_name).index), tap_(open_tap(tap_name)),
-	  roce_tap_(options_.roce ? open_roce_tap() : Fd()),
+	  roce_tap_(options_.roce ? open_tap(roce_tap_name) : Fd()),
 	  steering_(loop, uplink_name, tap_name, options_.rdma_mac),
 	  link_watch_(loop, [this](u32) { update_link_state(); })
 {
@@ -111,6 +103,8 @@ Attachment::Attachment(EventLoop &loop, Options options)
 	netlink_.bring_up(netlink_.link("lo").index, loopback_mtu);
 	netlink_.bring_up(netlink_.link(tap_name).index, ethernet::max_mtu);
 	if (options_.roce) {
+		offloads_udp_segmentation_ = !ioctl(roce_tap_.get(), TUNSETOFFLOAD,
+						    TUN_F_CSUM | TUN_F_USO4 | TUN_F_USO6);
 		roce_tap_index_ = bring_up_deep_tap(roce_tap_name);
 		Steering::add_roce_tap(uplink_name, roce_tap_name);
 	}

@@ -37,6 +37,7 @@ public:
 	unsigned interface_index() const override { return uplink_; }
 	int guest_frames() const override { return tap_.get(); }
 	int roce_frames() const override { return roce_tap_.get(); }
+	bool offloads_udp_segmentation() const override { return offloads_udp_segmentation_; }
 	bool send_roce_frame(ByteView headers, ByteView packets) override;
 	u64 roce_frames_dropped() override { return netlink_.frames_dropped(roce_tap_index_); }
 	bool link_up() const override { return link_up_; }
@@ -63,6 +64,7 @@ private:
 	Fd tap_;
 	Fd roce_tap_;
 	int roce_tap_index_ = 0;
+	bool offloads_udp_segmentation_ = false;
 	Steering steering_;
 	std::optional<BadLink> bad_link_;
 	Watch link_watch_;

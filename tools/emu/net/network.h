@@ -69,8 +69,10 @@ public:
 	// A non-blocking descriptor. Each read or write is one frame to or from the guest, after an
 	// offload header. Checksums and segmentation are offloaded unless the mode is classic.
 	virtual int guest_frames() const = 0;
-	// The same for the frames that come to a RoCE port, with UDP's segmentation offloaded.
+	// The same for the frames that come to a RoCE port.
 	virtual int roce_frames() const = 0;
+	// Whether such a frame may hold several packets, which takes Linux 6.2 on the host.
+	virtual bool offloads_udp_segmentation() const { return true; }
 	virtual bool send_roce_frame(ByteView headers, ByteView packets) = 0;
 	// How many frames have ever found the queue of roce_frames() full.
 	virtual u64 roce_frames_dropped() = 0;

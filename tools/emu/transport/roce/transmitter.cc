@@ -55,7 +55,7 @@ bool Transmitter::continues_run(const Envelope &envelope, u32 packet_size) const
 {
 	return count_ && count_ < max_run_packets && size_ == count_ * packet_size_ &&
 	       packet_size <= packet_size_ && size_ + packet_size <= max_run_size &&
-	       envelope == envelope_;
+	       envelope == envelope_ && context_.network.offloads_udp_segmentation();
 }
 
 Envelope Transmitter::envelope_of_packet(u32 index) const
