@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 cmake_minimum_required(VERSION 3.25)
-project(c2link VERSION 0.1.0 DESCRIPTION "Reliable messaging over RDMA" LANGUAGES CXX)
+project(c2link VERSION 0.2.0 DESCRIPTION "Reliable messaging over RDMA" LANGUAGES CXX)
 
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
@@ -37,7 +37,8 @@ file(RELATIVE_PATH pc_to_libdir ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_I
 file(RELATIVE_PATH pc_to_includedir
 	${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(c2link.pc.in c2link.pc @ONLY)
-write_basic_package_version_file(c2link-config-version.cmake COMPATIBILITY SameMinorVersion)
+# The API stays from one version to the next, although the ABI need not.
+write_basic_package_version_file(c2link-config-version.cmake COMPATIBILITY SameMajorVersion)
 
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/c2link)
 install(TARGETS c2link EXPORT c2link-targets)

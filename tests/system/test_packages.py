@@ -14,7 +14,7 @@ from c2lab.steps import step
 from dev import deb, systems
 
 HERE = Path(__file__).parent
-GUEST_PACKAGES = ("c2-dkms", "c2-provider", "c2emu", "libc2link0.1", "libc2link-dev")
+GUEST_PACKAGES = ("c2-dkms", "c2-provider", "c2emu", "libc2link0.2", "libc2link-dev")
 # A system that boots, what those packages need, and rping.
 GUEST_SYSTEM = """
     systemd-sysv udev kmod procps iproute2 linux-image-amd64 linux-headers-amd64

@@ -8,7 +8,7 @@
 
 #include <linux/types.h>
 
-#define C2_ABI_VERSION 1
+#define C2_ABI_VERSION 2
 
 /* The process posts, polls and arms through mappings. */
 #define C2_CONTEXT_BYPASS (1U << 0)
