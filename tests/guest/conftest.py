@@ -6,9 +6,10 @@ import re
 
 import pytest
 
-from c2lab import GuestTimeout, Lab, Process, build, kernel, pytest_plugin
-from c2lab.steps import tail
-from c2lab.verdict import Verdict
+from c2lab import GuestTimeout, Lab, Process, pytest_plugin
+from c2lab.base.steps import tail
+from c2lab.diagnosis.verdict import Verdict
+from c2lab.system import build, kernel
 
 pytest.register_assert_rewrite("injection", "mpa", "probes", "storage")
 

@@ -3,9 +3,9 @@
 
 import re
 
-from c2lab import tree
-from c2lab.paths import BUILD
-from c2lab.steps import step
+from c2lab.base.paths import BUILD
+from c2lab.base.steps import step
+from c2lab.system import tree
 
 DIRECTORY = BUILD / "fabtests"
 

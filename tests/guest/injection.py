@@ -3,7 +3,8 @@
 
 import time
 
-from c2lab import build, faults
+from c2lab.control import faults
+from c2lab.system import build
 from dev import workloads
 from probes import counters, eventually
 

@@ -10,9 +10,9 @@ import time
 
 import pytest
 
-from c2lab import build
+from c2lab.base.paths import CHECKOUT
 from c2lab.guests import Process
-from c2lab.paths import CHECKOUT
+from c2lab.system import build
 
 # For @pytest.mark.lab: kinds that 'make test' leaves to the stage guest-roce.
 ROCE = pytest.param("roce", marks=pytest.mark.long)

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from c2lab.paths import CHECKOUT
+from c2lab.base.paths import CHECKOUT
 from dev import workloads
 from probes import c2lab, eventually
 

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 
-from c2lab import build
-from c2lab.paths import BUILD, CHECKOUT
+from c2lab.base.paths import BUILD, CHECKOUT
+from c2lab.system import build
 from dev import workloads
 from probes import ROCE, ROCE_AND_RXE, carrying, dropping, eventually, resources
 

@@ -3,8 +3,8 @@
 
 import pytest
 
-from c2lab import build, kernel
-from c2lab.steps import output
+from c2lab.base.steps import output
+from c2lab.system import build, kernel
 from injection import DRIVER_MESSAGES, assert_works
 
 pytestmark = [pytest.mark.reconfigures, pytest.mark.debug_kernel]

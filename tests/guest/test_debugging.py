@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from c2lab import findings
-from c2lab.paths import CHECKOUT
+from c2lab.base.paths import CHECKOUT
+from c2lab.diagnosis import findings
 from probes import ROCE, c2lab, eventually
 from test_gallery import start, statuses
 

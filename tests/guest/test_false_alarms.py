@@ -9,7 +9,7 @@ import storage
 import test_c2link
 import test_middleware
 import test_storage
-from c2lab.findings import to_text
+from c2lab.diagnosis.findings import to_text
 from c2lab.guests import converse
 from dev import services, workloads
 from probes import IBV_WR_SEND, ROCE, c2lab, carrying, connected, eventually

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from c2lab.findings import to_text
+from c2lab.diagnosis.findings import to_text
 from dev import workloads
 from injection import DRIVER_MESSAGES, inject_and_recover, start_pair
 from probes import ROCE, counters, dropping, eventually

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from c2lab import faults
-from c2lab.steps import LabError
+from c2lab.base.steps import LabError
+from c2lab.control import faults
 from dev import services, workloads
 from injection import KINDS, MAY_REMOVE_THE_DEVICE, RESETS, assert_works, inject_and_recover
 from injection import messages_of, start_pair

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from c2lab import build
-from c2lab.findings import to_text
-from c2lab.paths import CHECKOUT
+from c2lab.base.paths import CHECKOUT
+from c2lab.diagnosis.findings import to_text
+from c2lab.system import build
 from probes import ROCE, RXE, eventually
 
 SOURCES = CHECKOUT / "tests/guest/gallery"

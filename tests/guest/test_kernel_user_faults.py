@@ -12,7 +12,8 @@ import time
 
 import pytest
 
-from c2lab import kernel, qemu
+from c2lab.machines import qemu
+from c2lab.system import kernel
 from injection import KINDS, MAY_REMOVE_THE_DEVICE, adapter, assert_has_struck, await_port
 from injection import messages_of, registration, strike
 from kernel_users import CHECKED_BYTES, USERS

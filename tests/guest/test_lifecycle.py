@@ -6,8 +6,8 @@ import re
 import pytest
 
 import storage
-from c2lab import build
-from c2lab.agent import LAB_FAILURE
+from c2lab.control.agent import LAB_FAILURE
+from c2lab.system import build
 from dev import workloads
 from probes import ROCE, connected, drop_cq_pool, eventually, resources, rping_has_ended
 

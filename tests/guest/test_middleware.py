@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from c2lab import LabError, tree
+from c2lab import LabError
+from c2lab.base.paths import BUILD
 from c2lab.guests import converse
-from c2lab.paths import BUILD
+from c2lab.system import tree
 from dev import workloads
 from probes import FOUR_ROCE, ROCE, RXE, carrying, dropping
 

@@ -4,7 +4,7 @@
 import re
 import subprocess
 
-from c2lab import build
+from c2lab.system import build
 
 
 def test_it_needs_only_libc_and_libibverbs_and_exports_nothing(lab):

@@ -11,8 +11,8 @@ import subprocess
 
 import pytest
 
-from c2lab import build
-from c2lab.paths import CHECKOUT
+from c2lab.base.paths import CHECKOUT
+from c2lab.system import build
 from dev import workloads
 from probes import ROCE, eventually, resources
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from c2lab.paths import BUILD
+from c2lab.base.paths import BUILD
 from probes import ROCE, RXE, documented
 
 LEAST_PASSES = {"c2": 110, "roce": 135}

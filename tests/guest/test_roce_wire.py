@@ -6,9 +6,10 @@ import subprocess
 
 import pytest
 
-from c2lab import build, faults
-from c2lab.config import MTU
+from c2lab.base.config import MTU
+from c2lab.control import faults
 from c2lab.guests import converse
+from c2lab.system import build
 from dev import workloads
 from probes import FOUR_ROCE, IBV_WR_RDMA_WRITE, IBV_WR_SEND, ROCE, ROCE_AND_RXE
 from probes import capture, carrying, connected, counters

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from c2lab.paths import BUILD, CHECKOUT
+from c2lab.base.paths import BUILD, CHECKOUT
 
 APPEND = "for i in $(seq 200); do echo $h$i; done >>log"
 MAP = """

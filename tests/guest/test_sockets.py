@@ -4,7 +4,7 @@
 import pytest
 
 import socket_peer
-from c2lab import kernel
+from c2lab.system import kernel
 from dev import workloads
 from probes import ROCE, RXE, carrying
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from c2lab import build, kernel
+from c2lab.system import build, kernel
 from probes import ROCE, RXE, documented, drop_cq_pool, eventually, resources
 from rxe_failures import FIRST_FAILURES, first_failure
 

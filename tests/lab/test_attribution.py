@@ -3,8 +3,8 @@
 
 import pytest
 
-from c2lab import findings
-from c2lab.attribution import Strike
+from c2lab.diagnosis import findings
+from c2lab.diagnosis.attribution import Strike
 from test_findings import HELD_UP, record
 
 GUESTS = {"address of a": "a", "address of b": "b", "address of c": "c"}

@@ -8,12 +8,12 @@ import sys
 
 import pytest
 
-from c2lab.config import Device, parse_devices, parse_memory
+from c2lab.base.config import Device, parse_devices, parse_memory
+from c2lab.base.paths import CHECKOUT
+from c2lab.base.steps import LabError
 from c2lab.lab import Lab
 from c2lab.options import parse_duration
-from c2lab.paths import CHECKOUT
-from c2lab.steps import LabError
-from c2lab.tree import with_backports_and_source
+from c2lab.system.tree import with_backports_and_source
 
 
 def c2lab(*arguments, name="never-up"):

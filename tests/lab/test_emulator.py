@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from c2lab import build
+from c2lab.system import build
 
 # In a network namespace with nothing else. The descriptor keeps it in being once c2emu has left it.
 WITH_A_NETWORK = """

@@ -20,7 +20,7 @@ from pathlib import Path
 
 import pytest
 
-from c2lab import build
+from c2lab.system import build
 
 MAC = "02:c2:00:00:00:01"
 ADAPTER_PORT = 4793

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from c2lab import findings, trace
-from c2lab.paths import CHECKOUT
+from c2lab.base.paths import CHECKOUT
+from c2lab.diagnosis import findings, trace
 
 
 def record(role, end, peer_end, time, **fields):

@@ -3,7 +3,8 @@
 
 import pytest
 
-from c2lab import LabError, kernel
+from c2lab import LabError
+from c2lab.system import kernel
 
 
 def test_a_patch_that_no_longer_matches_is_an_error(tmp_path):

@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from c2lab.paths import CHECKOUT
-from c2lab.steps import LabError
+from c2lab.base.paths import CHECKOUT
+from c2lab.base.steps import LabError
 from dev import layers, lint
 
 

@@ -3,7 +3,7 @@
 
 import pytest
 
-from c2lab import lifecycle
+from c2lab.machines import lifecycle
 
 PLUGIN = ["-p", "c2lab.pytest_plugin", "--strict-markers"]
 

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """How results are read and summed up."""
 
-from c2lab.steps import LabError
+from c2lab.base.steps import LabError
 from dev import workloads
 from dev.check import Tally
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from c2lab import build, kernel
+from c2lab.system import build, kernel
 
 
 @pytest.mark.parametrize(

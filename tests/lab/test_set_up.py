@@ -8,10 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from c2lab import Lab, LabError, accelerator, evidence, lifecycle, shares, source, state, tree
-from c2lab.config import Config
-from c2lab.paths import CHECKOUT, PACKAGE
-from c2lab.steps import locked, output
+from c2lab import Lab, LabError
+from c2lab.base import state
+from c2lab.base.config import Config
+from c2lab.base.paths import CHECKOUT, PACKAGE
+from c2lab.base.steps import locked, output
+from c2lab.diagnosis import evidence
+from c2lab.machines import accelerator, lifecycle, shares
+from c2lab.system import source, tree
 
 
 def write(path, text=""):
@@ -99,7 +103,7 @@ def test_logs_only_add_to_a_directory(tmp_path, monkeypatch):
 
 def test_a_users_tree_has_none_of_the_projects_own_tools():
     own = tree.listed(CHECKOUT / "tools/dev/packages.txt")
-    assert "clang-tidy" in own and own.isdisjoint(tree.listed(PACKAGE / "packages.txt"))
+    assert "clang-tidy" in own and own.isdisjoint(tree.listed(PACKAGE / "system/packages.txt"))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from c2lab.paths import CHECKOUT
+from c2lab.base.paths import CHECKOUT
 from dev.check import STAGES, Stage, run_stages
 from dev.passes import Passes
 

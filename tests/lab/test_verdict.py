@@ -3,8 +3,8 @@
 
 import pytest
 
-from c2lab import state
-from c2lab.verdict import _GuestRecord
+from c2lab.base import state
+from c2lab.diagnosis.verdict import _GuestRecord
 
 READY = {"state": "ready", "error": "", "resets": 0, "emulator_crashes": 0}
 

@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from c2lab.steps import LabError
+from c2lab.base.steps import LabError
 from dev import workloads
 
 REFUSED = "Event: RDMA_CM_EVENT_REJECTED; error: -111.\n"

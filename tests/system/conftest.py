@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from c2lab.paths import CACHE, CHECKOUT
+from c2lab.base.paths import CACHE, CHECKOUT
 
 pytest.register_assert_rewrite("newcomer")
 

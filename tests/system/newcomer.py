@@ -6,8 +6,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from c2lab import tree
-from c2lab.paths import BUILD, CHECKOUT
+from c2lab.base.paths import BUILD, CHECKOUT
+from c2lab.system import tree
 
 HOME = "/srv/home"
 # pipx's choice. A build belongs to the place of the installation, so here they all share one.

@@ -8,8 +8,8 @@ import textwrap
 
 import pytest
 
-from c2lab import tree
-from c2lab.paths import CHECKOUT
+from c2lab.base.paths import CHECKOUT
+from c2lab.system import tree
 from newcomer import ARCHIVES, VENV
 
 # actionlint checks the steps of workflows alone.

@@ -3,8 +3,8 @@
 
 import re
 
-from c2lab import build, kernel, tree
-from c2lab.steps import output, step
+from c2lab.base.steps import output, step
+from c2lab.system import build, kernel, tree
 
 # Unpacked only: installing them would take a second architecture's compiler along.
 FETCH_HEADERS = """

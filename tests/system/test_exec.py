@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from c2lab.paths import CHECKOUT
+from c2lab.base.paths import CHECKOUT
 
 MPIRUN = ["mpirun", "--host", "a,b,c,d"]
 

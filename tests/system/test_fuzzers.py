@@ -9,9 +9,9 @@ import subprocess
 
 import pytest
 
-from c2lab import build, tree
-from c2lab.paths import CHECKOUT
-from c2lab.steps import output, tail
+from c2lab.base.paths import CHECKOUT
+from c2lab.base.steps import output, tail
+from c2lab.system import build, tree
 
 SECONDS = int(os.environ.get("C2_FUZZ_SECONDS", 600))
 SUBJECTS = {

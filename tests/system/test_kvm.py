@@ -12,7 +12,7 @@ import subprocess
 import pytest
 
 from c2lab import Lab
-from c2lab.paths import BUILD, CACHE, CHECKOUT, TREE
+from c2lab.base.paths import BUILD, CACHE, CHECKOUT, TREE
 
 SECONDS = 1800
 WRITE = BUILD / "tutorial-write"

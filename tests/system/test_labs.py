@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from c2lab import build
+from c2lab.base.paths import BUILD, CHECKOUT
+from c2lab.base.state import LabFiles
 from c2lab.guests import Guest
 from c2lab.lab import Lab
-from c2lab.paths import BUILD, CHECKOUT
-from c2lab.state import LabFiles
+from c2lab.system import build
 from dev import workloads
 
 C2LAB = CHECKOUT / "tools/c2lab"

@@ -11,7 +11,7 @@ import shlex
 
 import pytest
 
-from c2lab.paths import CHECKOUT
+from c2lab.base.paths import CHECKOUT
 
 PAGES = ["tutorial.md", "lab.md", "python.md", "ci.md"]
 END = "end of command, status"

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from c2lab import tree
-from c2lab.paths import CACHE, CHECKOUT, fingerprint
-from c2lab.steps import step
+from c2lab.base.paths import CACHE, CHECKOUT, fingerprint
+from c2lab.base.steps import step
+from c2lab.system import tree
 from dev import deb, systems
 
 HERE = Path(__file__).parent

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from c2lab import GuestTimeout, Lab, LabError, Result
-from c2lab.paths import CHECKOUT
+from c2lab.base.paths import CHECKOUT
 
 SUITE = """
 import pytest

@@ -3,9 +3,10 @@
 
 import pytest
 
-from c2lab import Lab, source
+from c2lab import Lab
 from c2lab.guests import converse
-from c2lab.system import System
+from c2lab.system import source
+from c2lab.system.root import System
 from dev import systems, workloads
 
 

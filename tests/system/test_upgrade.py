@@ -6,8 +6,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from c2lab import tree
-from c2lab.paths import CACHE, CHECKOUT
+from c2lab.base.paths import CACHE, CHECKOUT
+from c2lab.system import tree
 
 # It takes the history, which a shallow clone or an archive lacks.
 RELEASE = "944d377"

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from c2lab import Lab, LabError, build
-from c2lab.paths import CHECKOUT
+from c2lab import Lab, LabError
+from c2lab.base.paths import CHECKOUT
+from c2lab.system import build
 
 C2LAB = CHECKOUT / "tools/c2lab"
 CLIENT = ["--client", "rping -c -a a -C 1"]

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
-from c2lab import build
-from c2lab.paths import BUILD, CHECKOUT
-from c2lab.steps import Command, LabError, run_main, say
+from c2lab.base.paths import BUILD, CHECKOUT
+from c2lab.base.steps import Command, LabError, run_main, say
+from c2lab.system import build
 
 from . import lint
 from .passes import Passes

@@ -4,9 +4,9 @@
 import shutil
 from pathlib import Path
 
-from c2lab import tree
-from c2lab.paths import BUILD, CHECKOUT, VERSION
-from c2lab.steps import run_main, step
+from c2lab.base.paths import BUILD, CHECKOUT, VERSION
+from c2lab.base.steps import run_main, step
+from c2lab.system import tree
 
 DIRECTORY = BUILD / "deb"
 

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """'make demo': boots two guests and shows unmodified RDMA programs running between them."""
 
+from c2lab.base.steps import run_main
 from c2lab.lab import Lab
-from c2lab.steps import run_main
 
 from . import workloads
 

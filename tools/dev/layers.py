@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from c2lab.paths import CHECKOUT
-from c2lab.steps import LabError, say
+from c2lab.base.paths import CHECKOUT
+from c2lab.base.steps import LabError, say
 
 Layers = Mapping[str, str]
 

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from c2lab import build, kernel
-from c2lab.paths import CHECKOUT
-from c2lab.steps import LabError, say, step
+from c2lab.base.paths import CHECKOUT
+from c2lab.base.steps import LabError, say, step
+from c2lab.system import build, kernel
 
 from .layers import check_layers
 

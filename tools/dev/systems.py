@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from c2lab import tree
-from c2lab.paths import CACHE
-from c2lab.steps import locked, step
+from c2lab.base.paths import CACHE
+from c2lab.base.steps import locked, step
+from c2lab.system import tree
 
 _RDMA_PACKAGES = ("ibverbs-utils", "openssh-client", "perftest", "rdmacm-utils")
 

@@ -4,8 +4,8 @@
 import itertools
 from collections.abc import Sequence
 
+from c2lab.base.steps import LabError, say
 from c2lab.guests import Guest, Result, converse
-from c2lab.steps import LabError, say
 
 # A port stays taken for a while after its connection, so each run has its own.
 _ports = itertools.count(20000)

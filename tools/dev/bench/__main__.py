@@ -9,9 +9,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from c2lab import build
-from c2lab.paths import BUILD
-from c2lab.steps import LabError, run_main, say
+from c2lab.base.paths import BUILD
+from c2lab.base.steps import LabError, run_main, say
+from c2lab.system import build
 
 from .rows import HOST, ROWS, Row, Samples, table
 from .subject import DEVICES, Setting, Subject

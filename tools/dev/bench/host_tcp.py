@@ -5,7 +5,7 @@ import json
 import os
 import re
 
-from c2lab.steps import output
+from c2lab.base.steps import output
 
 # Runs a server and a client on the two ends of a veth pair, each on a CPU of its own.
 _SCRIPT = """

@@ -3,9 +3,9 @@
 
 import json
 
-from c2lab import build
+from c2lab.base.steps import LabError
 from c2lab.guests import converse
-from c2lab.steps import LabError
+from c2lab.system import build
 
 from .. import services, workloads
 from .subject import Subject

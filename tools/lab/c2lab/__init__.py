@@ -4,10 +4,10 @@
 The modules of this package are not an interface.
 """
 
-from .findings import Finding
+from .base.steps import LabError
+from .diagnosis.findings import Finding
 from .guests import Guest, GuestTimeout, Process, Result
 from .lab import Lab
 from .options import Options
-from .steps import LabError
 
 __all__ = ["Finding", "Guest", "GuestTimeout", "Lab", "LabError", "Options", "Process", "Result"]

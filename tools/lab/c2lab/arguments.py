@@ -4,9 +4,10 @@
 import argparse
 from pathlib import Path
 
-from . import faults, kernel, users
-from .config import NODES, Device
-from .paths import VERSION
+from .base.config import NODES, Device
+from .base.paths import VERSION
+from .control import faults, users
+from .system import kernel
 
 RUN_USAGE = "c2lab run [OPTIONS] NODE -- COMMAND..."
 _DESCRIPTION = """Boots Debian guests named a, b and so on, with an RDMA device each and no

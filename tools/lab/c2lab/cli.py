@@ -9,13 +9,17 @@ import signal
 import sys
 from pathlib import Path
 
-from . import build, capture, findings, health, job, lifecycle, options, shares, state, streams
-from . import trace, users
-from .agent import LAB_FAILURE
+from . import job, options
 from .arguments import RUN_USAGE, parse
-from .config import Config
+from .base import state
+from .base.config import Config
+from .base.steps import LabError, run_main, say
+from .control import streams, users
+from .control.agent import LAB_FAILURE
+from .diagnosis import capture, findings, health, trace
 from .guests import Guest
-from .steps import LabError, run_main, say
+from .machines import lifecycle, shares
+from .system import build
 
 
 def _config(arguments: argparse.Namespace, core_dumps: bool = False) -> Config:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from . import adapters, faults, users
-from .agent import LAB_FAILURE, Exit, Session
-from .state import LabFiles
-from .steps import PATIENCE, LabError
+from .base.state import LabFiles
+from .base.steps import PATIENCE, LabError
+from .control import adapters, faults, users
+from .control.agent import LAB_FAILURE, Exit, Session
 
 # A string is a shell script, which ends at the first command that fails.
 GuestCommand = str | Sequence[object]

@@ -12,12 +12,14 @@ from concurrent.futures import FIRST_COMPLETED
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import adapters, evidence, lifecycle, streams, trace, users
-from .config import LISTEN_SECONDS, Config
-from .state import LabFiles, unique_name
-from .steps import PATIENCE, LabError, say
-from .streams import Running
-from .verdict import Judge, Verdict
+from .base.config import LISTEN_SECONDS, Config
+from .base.state import LabFiles, unique_name
+from .base.steps import PATIENCE, LabError, say
+from .control import adapters, streams, users
+from .control.streams import Running
+from .diagnosis import evidence, trace
+from .diagnosis.verdict import Judge, Verdict
+from .machines import lifecycle
 
 _SERVER_END_SECONDS = 10 * PATIENCE
 _SLOW_SERVER_END_SECONDS = 30 * PATIENCE

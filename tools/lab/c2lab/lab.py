@@ -8,14 +8,16 @@ import time
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from . import adapters, evidence, faults, findings, health, lifecycle, trace
-from .agent import Message
-from .findings import Finding
+from .base.state import LabFiles, unique_name
+from .base.steps import PATIENCE, LabError, say
+from .control import adapters, faults
+from .control.agent import Message
+from .diagnosis import evidence, findings, health, trace
+from .diagnosis.findings import Finding
+from .diagnosis.verdict import Judge, Verdict
 from .guests import Guest
+from .machines import lifecycle
 from .options import Options, configure
-from .state import LabFiles, unique_name
-from .steps import PATIENCE, LabError, say
-from .verdict import Judge, Verdict
 
 _SETTLE_SECONDS = 3 * PATIENCE
 # What ends each fault that can be ended. An empty remedy is for one that leaves nothing behind.

@@ -8,9 +8,10 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, TypedDict, get_args, get_origin
 
-from . import findings, kernel, system, tree
-from .config import ACCELERATORS, Config, parse_devices, parse_memory
-from .steps import LabError, read_patience
+from .base.config import ACCELERATORS, Config, parse_devices, parse_memory
+from .base.steps import LabError, read_patience
+from .diagnosis import findings
+from .system import kernel, root, tree
 
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 _MAX_SECONDS = 365 * 24 * 3600
@@ -57,7 +58,7 @@ def configure(options: Options) -> Config:
     for name, value in options.items():
         _check_type(name, value)
     shares = _several(options.get("shares", []))
-    root, directory = options.get("root"), options.get("directory")
+    system, directory = options.get("root"), options.get("directory")
     config = Config(
         devices=parse_devices(options.get("device", "c2"), options.get("nodes", 2)),
         directory=str(_share(directory) if directory else tree.working_directory()),
@@ -75,7 +76,7 @@ def configure(options: Options) -> Config:
         allow_warnings=_several(options.get("allow_warnings", [])),
         accel=options.get("accel", "auto").lower(),
         cpu_model=options.get("cpu_model", ""),
-        root=str(_share(root, "--root")) if root else "",
+        root=str(_share(system, "--root")) if system else "",
         shares=sorted({str(_share(path)) for path in shares}),
         links=_links([directory or _logical_directory(), *shares]),
         environment={name: str(value) for name, value in options.get("env", {}).items()},
@@ -112,7 +113,7 @@ def _check(config: Config) -> None:
     if config.root and config.packages:
         raise LabError("--package adds to the lab's system, not to --root: install it there")
     if config.root:
-        system.check(Path(config.root), config.devices)
+        root.check(Path(config.root), config.devices)
 
 
 def _several(values: Sequence[str | Path] | Path) -> list[str]:

@@ -11,12 +11,14 @@ from typing import Any
 
 import pytest
 
-from . import evidence, findings, lifecycle, tree
+from .base.state import unique_name
+from .base.steps import LabError, tail
+from .diagnosis import evidence, findings
+from .diagnosis.verdict import Verdict
 from .guests import GuestTimeout
 from .lab import Lab
-from .state import unique_name
-from .steps import LabError, tail
-from .verdict import Verdict
+from .machines import lifecycle
+from .system import tree
 
 Kind = dict[str, Any]
 

@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from .agent import Message
+from ..control.agent import Message
 
 # A connect or a verb may still fail for so long after a fault, while its victims start anew.
 _AFTERMATH_SECONDS = 30

@@ -4,9 +4,9 @@
 import re
 from concurrent.futures import wait
 
+from ..base.state import LabFiles
+from ..base.steps import PATIENCE, LabError
 from . import streams
-from .state import LabFiles
-from .steps import PATIENCE, LabError
 
 DEFAULT = "user"
 

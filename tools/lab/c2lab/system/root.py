@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..base.config import Device
+from ..base.paths import CACHE, TREE
+from ..base.steps import LabError, locked, step
 from . import tree
-from .config import Device
-from .paths import CACHE, TREE
-from .steps import LabError, locked, step
 
 _LIBRARY_DIRECTORIES = ("usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu")
 _KEY_DIRECTORIES = ("etc/apt/trusted.gpg.d", "etc/apt/keyrings", "usr/share/keyrings")

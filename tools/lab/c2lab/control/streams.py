@@ -10,9 +10,9 @@ import threading
 import tty
 from concurrent.futures import Future, InvalidStateError
 
+from ..base.state import LabFiles
+from ..base.steps import printable, say
 from .agent import LAB_FAILURE, Session
-from .state import LabFiles
-from .steps import printable, say
 
 # As with timeout(1).
 TIMED_OUT = 124

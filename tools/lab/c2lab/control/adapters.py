@@ -7,10 +7,10 @@ JSON and answer with one, which has an "error" if the request failed.
 
 import json
 
+from ..base.state import LabFiles
+from ..base.steps import LabError
 from .agent import Message
 from .processes import is_stopped
-from .state import LabFiles
-from .steps import LabError
 
 _ANSWER_SECONDS = 90
 

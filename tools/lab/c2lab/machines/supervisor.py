@@ -26,13 +26,16 @@ from typing import IO
 
 from qemu.qmp import QMPClient, QMPError
 
-from . import adapters, agent, boot, build, capture, file_server, initramfs, kernel, streams
+from ..base.config import BRIDGE, MTU, Device
+from ..base.state import STOP_SOCKET, GuestStatus, LabFiles
+from ..base.steps import PATIENCE, Command, LabError, locked, output, run_main, tail
+from ..control import adapters, agent, streams
+from ..control.relay import LINE_LIMIT, Relay
+from ..diagnosis import capture
+from ..system import build, kernel
+from . import boot, file_server, initramfs
 from .accelerator import remember
-from .config import BRIDGE, MTU, Device
 from .qemu import SLOTS, Machine
-from .relay import LINE_LIMIT, Relay
-from .state import STOP_SOCKET, GuestStatus, LabFiles
-from .steps import PATIENCE, Command, LabError, locked, output, run_main, tail
 
 _START_SECONDS = 20 * PATIENCE
 _STOP_SECONDS = 3

@@ -3,12 +3,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from . import adapters, streams
-from .agent import Message
-from .config import Node
-from .processes import is_stopped
-from .state import LabFiles
-from .steps import PATIENCE, LabError
+from ..base.config import Node
+from ..base.state import LabFiles
+from ..base.steps import PATIENCE, LabError
+from ..control import adapters, streams
+from ..control.agent import Message
+from ..control.processes import is_stopped
 
 _ANSWER_SECONDS = 10 * PATIENCE
 # Reading the state sends the adapter no command, so it does not count towards a fault's --after.

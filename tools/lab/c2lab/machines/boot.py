@@ -7,10 +7,10 @@ import struct
 import subprocess
 from pathlib import Path
 
-from . import source
-from .kernel import Kernel
-from .paths import BUILD
-from .steps import LabError, locked, output
+from ..base.paths import BUILD
+from ..base.steps import LabError, locked, output
+from ..system import source
+from ..system.kernel import Kernel
 
 _MODULES = "virtio_pci virtio_console 9pnet_virtio 9p virtiofs overlay rdma_ucm".split()
 _UNPACKERS = {b"\x1f\x8b": "gzip", b"\xfd7": "xz", b"\x28\xb5": "zstd"}

@@ -3,8 +3,8 @@
 
 from pathlib import Path
 
-from .config import Config
-from .paths import BUILD, CACHE, CHECKOUT, PACKAGE
+from ..base.config import Config
+from ..base.paths import BUILD, CACHE, CHECKOUT, PACKAGE
 
 
 def access(config: Config) -> dict[Path, bool]:

@@ -9,12 +9,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from . import adapters, faults
-from .agent import Message
+from ..base.paths import CHECKOUT
+from ..base.state import LabFiles
+from ..base.steps import PATIENCE, LabError, printable, say
+from ..control import adapters, faults
+from ..control.agent import Message
 from .attribution import Attribution, Strike
-from .paths import CHECKOUT
-from .state import LabFiles
-from .steps import PATIENCE, LabError, printable, say
 
 _ANSWER_SECONDS = 10 * PATIENCE
 

@@ -8,11 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import wait
 from dataclasses import dataclass, field
 
-from . import findings, lifecycle, streams
-from .config import Config
+from ..base.config import Config
+from ..base.state import GuestStatus, LabFiles
+from ..base.steps import PATIENCE, printable
+from ..control import streams
+from ..machines import lifecycle
+from . import findings
 from .findings import Finding
-from .state import GuestStatus, LabFiles
-from .steps import PATIENCE, printable
 
 # Long enough for a guest that was told to reboot.
 _ANSWER_SECONDS = 60 * PATIENCE

@@ -8,11 +8,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from . import boot, build, shares
-from .config import LISTEN_SECONDS, MTU, Config, Device, Node
-from .kernel import Kernel
-from .paths import PACKAGE
-from .steps import PATIENCE
+from ..base.config import LISTEN_SECONDS, MTU, Config, Device, Node
+from ..base.paths import PACKAGE
+from ..base.steps import PATIENCE
+from ..system import build
+from ..system.kernel import Kernel
+from . import boot, shares
 
 # Debian's own settings turn both of Open MPI's ways to RDMA off, which leaves it TCP.
 _MPI_OVER_UCX = """pml = ucx
@@ -48,7 +49,7 @@ def write(archive: Path, kernel: Kernel, config: Config, node: Node) -> None:
     with tempfile.TemporaryDirectory() as directory, archive.open("wb") as file:
         root = Path(directory)
         shutil.copy("/usr/bin/busybox", root)
-        shutil.copy(PACKAGE / "guest/init", root)
+        shutil.copy(PACKAGE / "machines/guest/init", root)
         shutil.copytree(boot.modules(kernel), root / "modules")
         _add_overlay(root / "overlay", kernel, config, node)
         if config.root:
@@ -67,7 +68,7 @@ def write(archive: Path, kernel: Kernel, config: Config, node: Node) -> None:
 
 def _add_common(root: Path, config: Config, node: Node, provider: Path) -> None:
     """Add what the lab's system and the user's both need."""
-    shutil.copytree(PACKAGE / "guest/common", root, dirs_exist_ok=True)
+    shutil.copytree(PACKAGE / "machines/guest/common", root, dirs_exist_ok=True)
     files = {
         "etc/hostname": f"{node.name}\n",
         "etc/hosts": hosts(config),
@@ -86,7 +87,7 @@ def _add_common(root: Path, config: Config, node: Node, provider: Path) -> None:
 
 
 def _add_overlay(root: Path, kernel: Kernel, config: Config, node: Node) -> None:
-    shutil.copytree(PACKAGE / "guest/root", root)
+    shutil.copytree(PACKAGE / "machines/guest/root", root)
     _add_common(root, config, node, build.PROVIDER_STEM)
     files = {
         "etc/c2lab/directory": config.directory,

@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 
-from .steps import Command, LabError, output, step
+from ..base.steps import Command, LabError, output, step
 
 
 def as_root() -> Command:

@@ -9,8 +9,8 @@ import grp
 import os
 from pathlib import Path
 
-from .paths import CACHE
-from .steps import LabError
+from ..base.paths import CACHE
+from ..base.steps import LabError
 
 DEVICE = Path("/dev/kvm")
 VERDICT = CACHE / f"accelerator-{os.uname().release}"

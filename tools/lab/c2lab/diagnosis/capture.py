@@ -17,10 +17,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
+from ..base.config import BRIDGE
+from ..base.state import LabFiles
+from ..base.steps import LabError, say
 from . import segmentation
-from .config import BRIDGE
-from .state import LabFiles
-from .steps import LabError, say
 
 _SOCKET = "capture.sock"
 _TCPDUMP = ["tcpdump", "-i", BRIDGE, "-Z", "root", "-B", "65536", "--packet-buffered", "-w", "-"]

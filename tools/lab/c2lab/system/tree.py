@@ -9,9 +9,9 @@ import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
+from ..base.paths import CACHE, CHECKOUT, PACKAGE, TREE
+from ..base.steps import Command, LabError, locked, output, step
 from . import host
-from .paths import CACHE, CHECKOUT, PACKAGE, TREE
-from .steps import Command, LabError, locked, output, step
 
 SUITE = "trixie"
 # As seen from inside. A provider needs private headers that no binary package ships.
@@ -81,7 +81,7 @@ def command(argv: Command, also_sharing: Iterable[Path] = (), for_user: bool = F
     return [
         *host.as_root(),
         *env,
-        *("unshare", "--mount", "sh", PACKAGE / "pivot", TREE),
+        *("unshare", "--mount", "sh", PACKAGE / "system/pivot", TREE),
         *sorted({CACHE, CHECKOUT, PACKAGE, working_directory(), *also_sharing}),
         "--",
         *argv,
@@ -152,7 +152,7 @@ def install(packages: Collection[str], preferred_suite: str = "") -> None:
 
 
 def _own_packages() -> set[str]:
-    return listed(PACKAGE / "packages.txt")
+    return listed(PACKAGE / "system/packages.txt")
 
 
 def _installed() -> set[str]:
@@ -180,7 +180,7 @@ def _bootstrap() -> None:
         step("removing an unfinished tree", [*root, "rm", "-rf", "--one-file-system", TREE])
     mirror = host.debian_mirror()
     with tempfile.NamedTemporaryFile("w") as settings:
-        settings.write(output(["sh", PACKAGE / "apt-settings"]))
+        settings.write(output(["sh", PACKAGE / "system/apt-settings"]))
         settings.flush()
         step(
             f"making a Debian {SUITE} tree in {TREE} (once; a few minutes)",

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import seccomp
 
+from ..base.config import Config
+from ..base.steps import Command, output
 from . import shares
-from .config import Config
-from .steps import Command, output
 
 # In the supervisor's own mount namespace. Each share is at its usual path under "host".
 _EXPORT = Path("/run/c2lab/export")

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .state import LabFiles
+from ..base.state import LabFiles
 
 Message = dict[str, Any]
 

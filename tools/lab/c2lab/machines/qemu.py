@@ -9,11 +9,11 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..base.config import Config, Node
+from ..base.paths import TREE
+from ..base.steps import PATIENCE
+from ..system.kernel import Kernel
 from . import boot
-from .config import Config, Node
-from .kernel import Kernel
-from .paths import TREE
-from .steps import PATIENCE
 
 # The console gets warnings only from init on, since the early boot grumbles about the timers of a
 # busy host. Without init_on_alloc, TCG would run a page's former code after a DMA (quirks.md).

@@ -7,12 +7,12 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from ..base.config import Config, Device
+from ..base.paths import BUILD, CHECKOUT, INSTALLED, SOURCE, TREE, fingerprint
+from ..base.steps import Command, LabError, locked, step
 from . import kernel, source, tree
-from .config import Config, Device
 from .kernel import Kernel
-from .paths import BUILD, CHECKOUT, INSTALLED, SOURCE, TREE, fingerprint
-from .steps import Command, LabError, locked, step
-from .system import System
+from .root import System
 
 USER = BUILD / "user"
 UNIT = BUILD / "unit"

@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..base.config import Config, Device
+from ..base.state import LabFiles
+from ..base.steps import LabError
+from ..diagnosis.attribution import Strike
 from . import adapters
 from .agent import Message
-from .attribution import Strike
-from .config import Config, Device
-from .state import LabFiles
-from .steps import LabError
 
 ADAPTER_KINDS = {
     "link-down": "the link goes down",

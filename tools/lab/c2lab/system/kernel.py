@@ -7,14 +7,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..base.paths import BUILD, CACHE, PACKAGE, TREE, fingerprint
+from ..base.steps import LabError, locked, output, step
 from . import tree
-from .paths import BUILD, CACHE, PACKAGE, TREE, fingerprint
-from .steps import LabError, locked, output, step
 
 DEFAULT, LATEST, DEBUG = NAMES = ("default", "latest", "debug")
 
 _SERIES = "6.12"
-_DEBUG_CONFIG = PACKAGE / "debug.config"
+_DEBUG_CONFIG = PACKAGE / "system/debug.config"
 _BUILD_PACKAGES = ("bc", "bison", "flex", "libelf-dev", "libssl-dev")
 _IMAGE = "arch/x86/boot/bzImage"
 

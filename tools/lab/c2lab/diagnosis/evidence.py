@@ -6,9 +6,10 @@ import re
 import shutil
 from pathlib import Path
 
-from . import findings, lifecycle
-from .state import LabFiles
-from .steps import say
+from ..base.state import LabFiles
+from ..base.steps import say
+from ..machines import lifecycle
+from . import findings
 from .verdict import Verdict
 
 _FAILURES_KEPT = 10

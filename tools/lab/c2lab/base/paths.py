@@ -16,7 +16,7 @@ def fingerprint(path: Path) -> str:
     return hashlib.sha256(bytes(path)).hexdigest()[:8]
 
 
-PACKAGE = Path(__file__).resolve().parent
+PACKAGE = Path(__file__).resolve().parents[1]
 # An installed lab has c2's source too, without the tests. It must build the driver and the provider
 # for its guests' kernel and rdma-core, which need not be the host's.
 CHECKOUT = PACKAGE / "bundle" if (PACKAGE / "bundle").exists() else PACKAGE.parents[2]

@@ -12,11 +12,13 @@ import subprocess
 import time
 from pathlib import Path
 
-from . import accelerator, build, health, host, kernel, tree
-from .config import Config
-from .paths import BUILD, PACKAGE
-from .state import STOP_SOCKET, LabFiles
-from .steps import PATIENCE, LabError, locked, say, tail
+from ..base.config import Config
+from ..base.paths import BUILD, PACKAGE
+from ..base.state import STOP_SOCKET, LabFiles
+from ..base.steps import PATIENCE, LabError, locked, say, tail
+from ..diagnosis import health
+from ..system import build, host, kernel, tree
+from . import accelerator
 
 # To a guest
 _BOOT_SECONDS = 120
@@ -166,7 +168,7 @@ def _start(files: LabFiles, config: Config, products: str, chosen: str, owned: b
     files.products.write_text(products)
     command = [
         *("unshare", "--net", "--mount", "env", f"PYTHONPATH={_import_directory()}"),
-        *("python3", "-B", "-P", "-m", "c2lab.supervisor", files.name, chosen),
+        *("python3", "-B", "-P", "-m", "c2lab.machines.supervisor", files.name, chosen),
     ]
     sharing = [*kernel.find(config.kernel).host_directories, *config.host_directories]
     with contextlib.ExitStack() as opened:

@@ -10,10 +10,10 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from . import adapters
-from .agent import Message
-from .state import LabFiles
-from .steps import LabError, say
+from ..base.state import LabFiles
+from ..base.steps import LabError, say
+from ..control import adapters
+from ..control.agent import Message
 
 MAX_EVENTS = 200_000
 
