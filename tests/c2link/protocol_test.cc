@@ -20,7 +20,7 @@ std::vector<std::byte> hex(std::string_view text)
 	return bytes;
 }
 
-// Written from Documentation/c2link.md.
+// Written from Documentation/guide/c2link.md.
 TEST(Wire, IsAsDocumented)
 {
 	const auto is = [](const auto &bytes, std::string_view text) {

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""rdma-core's own tests, held against the table of exceptions in Documentation/testing.md."""
+"""rdma-core's own tests, held against the table of exceptions in the manual's testing.md."""
 
 import fnmatch
 import json
@@ -15,7 +15,7 @@ LEAST_PASSES = {"c2": 110, "roce": 135}
 
 def documented_exceptions(device):
     port = "RoCE" if device == "roce" else "iWARP"
-    return documented("testing.md", "rdma-core's suite", where=rf"\| (Both|{port}) \|")
+    return documented("internals/testing.md", "rdma-core's suite", where=rf"\| (Both|{port}) \|")
 
 
 def run_suite(lab, patterns=()):

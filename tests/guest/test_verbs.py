@@ -110,7 +110,7 @@ def test_rxe(lab, case):
 
 @pytest.mark.lab(RXE)
 def test_each_difference_in_the_manual_is_tried_on_rxe(lab):
-    listed = documented("coming-from-rxe.md", "Where they differ", column=-1)
+    listed = documented("guide/coming-from-rxe.md", "Where they differ", column=-1)
     assert sorted(listed) == sorted(FIRST_FAILURES)
     assert [name for name in listed if not any(covers(name, case) for case in RXE_CASES)] == []
 

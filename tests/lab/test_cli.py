@@ -165,7 +165,7 @@ def test_the_manual_has_every_command_and_option():
     usage = "".join(c2lab(command, "--help").stdout for command in commands if command != "fault")
     words = {*commands, *re.findall(r"--[a-z-]+", usage)} - {"--help"}
     assert {"exec", "--require-rdma"} < words
-    text = (CHECKOUT / "Documentation/lab.md").read_text()
+    text = (CHECKOUT / "Documentation/guide/lab.md").read_text()
     assert not words - set(re.findall(r"[a-z-]+", text))
 
 

@@ -112,7 +112,7 @@ def test_an_arrow_leads_from_a_request_to_its_arrival():
 
 
 def test_the_manual_lists_each_kind_with_its_number():
-    manual = (CHECKOUT / "Documentation/debugging.md").read_text()
+    manual = (CHECKOUT / "Documentation/guide/debugging.md").read_text()
     tables = manual.partition("## The kinds of finding")[2]
     rows = re.findall(r"^\|(?: 0x(..)SS \|)? `([a-z-]+)` \|", tables, re.MULTILINE)
     assert [kind for _, kind in rows] == findings.kinds()

@@ -116,7 +116,7 @@ def make(*arguments):
 def test_each_stage_is_listed_and_in_the_manual():
     names = [line.split()[0] for line in make("stages").stdout.splitlines()]
     assert names == [stage.name for stage in STAGES]
-    manual = (CHECKOUT / "Documentation/testing.md").read_text()
+    manual = (CHECKOUT / "Documentation/internals/testing.md").read_text()
     assert [name for name in names if f"| `{name}` |" not in manual] == []
 
 

@@ -59,4 +59,4 @@ def test_readme(newcomer):
 def test_page(newcomer, page):
     newcomer.new_environment()
     newcomer.run(f"cd c2; pip install . pytest; cp -r Documentation/examples ~/{page}")
-    follow(newcomer, CHECKOUT / "Documentation" / page, page)
+    follow(newcomer, CHECKOUT / "Documentation/guide" / page, page)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""The Python API and the pytest plugin, as Documentation/python.md describes them."""
+"""The Python API and the pytest plugin, as Documentation/guide/python.md describes them."""
 
 import re
 from pathlib import Path

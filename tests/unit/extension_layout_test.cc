@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Releases keep the extension's interface, so its messages must not move. These bytes are written
-// from the Layouts of Documentation/extension.md, not from the structs.
+// from the Layouts of Documentation/reference/extension.md, not from the structs.
 #include <c2/ethernet.h>
 #include <c2/events.h>
 #include <c2/pci.h>

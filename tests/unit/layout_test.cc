@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Driver and emulator share the layouts, so a wrong one would cancel out between them. These bytes
-// are written from Documentation/adapter.md, not from the structs.
+// are written from Documentation/reference/adapter.md, not from the structs.
 #include <c2/ethernet.h>
 #include <c2/events.h>
 #include <c2/pci.h>

@@ -11,15 +11,20 @@ def _show(title: str, text: str) -> None:
     print(f"\n== {title}\n{text.rstrip()}", flush=True)
 
 
-def main() -> int:
-    with Lab(name="demo", strict=True) as lab:
+def _demonstrate(device: str, wire: str) -> None:
+    print(f"\n==== {wire}", flush=True)
+    with Lab(name="demo", device=device, strict=True) as lab:
         for command in ("lspci -nnk -d 18b8:", "ibv_devinfo"):
             _show(f"a: {command}", lab.a.run(command).stdout)
         _show("rping from b to a", workloads.rping(lab.a, lab.b, count=3).stdout)
         for command in ("ib_send_lat -R -s 64 -n 2000", "ib_write_bw -R -s 65536 -n 5000"):
             report = workloads.perftest(lab.a, lab.b, command.split()).stdout
             _show(f"{command} from b to a", report[report.index(" #bytes"):])
-        _show("a: rdma statistic show link", lab.a.run("rdma -p statistic show link").stdout)
+
+
+def main() -> int:
+    _demonstrate("roce", "RoCE v2")
+    _demonstrate("c2", "iWARP")
     print("\nFor guests of your own: tools/c2lab up && tools/c2lab shell a")
     return 0
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// The wire protocol, as Documentation/c2link.md lays it out. Parsers throw Error.
+// The wire protocol, as Documentation/guide/c2link.md lays it out. Parsers throw Error.
 #pragma once
 
 #include <c2link/connection.h>

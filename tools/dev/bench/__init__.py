@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""'make bench'. Documentation/benchmarks.md describes the method."""
+"""'make bench'. Documentation/reference/benchmarks.md describes the method."""

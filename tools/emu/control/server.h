@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-// The control socket: a line of JSON in, a line of JSON out. Documentation/faults.md has the
+// The control socket: a line of JSON in, a line of JSON out. Documentation/guide/faults.md has the
 // commands.
 #pragma once
 

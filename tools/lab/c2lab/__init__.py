@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""QEMU guests with RDMA devices. Documentation/python.md describes the names that are here.
+"""QEMU guests with RDMA devices. Documentation/guide/python.md describes the names that are here.
 
 The modules of this package are not an interface.
 """

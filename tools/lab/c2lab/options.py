@@ -28,7 +28,7 @@ _TYPES: dict[object, tuple[type | UnionType, str]] = {
 
 
 class Options(TypedDict, total=False):
-    """Those of 'c2lab up'. Documentation/python.md describes the rest."""
+    """Those of 'c2lab up'. Documentation/guide/python.md describes the rest."""
 
     device: str
     nodes: int

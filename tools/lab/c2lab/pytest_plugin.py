@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""The c2lab fixture and marker. Documentation/python.md describes them."""
+"""The c2lab fixture and marker. Documentation/guide/python.md describes them."""
 
 import contextlib
 import dataclasses

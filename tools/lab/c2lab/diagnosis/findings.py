@@ -24,7 +24,7 @@ _REFUSALS = ("remote-access", "remote-invalid-request", "remote-operation")
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that went wrong. Documentation/debugging.md lists the kinds."""
+    """One thing that went wrong. Documentation/guide/debugging.md lists the kinds."""
 
     kind: str
     severity: Literal["error", "hazard"]
