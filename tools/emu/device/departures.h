@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-// Where a host leaves the pattern that is known to work on the card (Documentation/reference/adapter.md).
+// Where a host leaves the pattern that is known to work on the card (adapter.md).
 #pragma once
 
 #include <set>
