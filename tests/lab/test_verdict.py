@@ -36,20 +36,24 @@ def failures(tmp_path, monkeypatch):
     ],
 )
 def test_a_kernels_report_is_a_failure_once(failures, line):
-    assert failures(line[:12]) == []
+    assert failures("<4>" + line[:12]) == []
     assert failures(line[12:] + "\n") == [f"guest b's kernel: {line}"]
     assert failures("") == []
-    assert failures(line + "\n", allowed=[line[-10:]]) == []
+    assert failures(f"<1>{line}\n", allowed=[line[-10:]]) == []
 
 
 def test_a_mere_warning_fails_only_on_request(failures):
-    line = "[    9.1] nvme nvme0: \x1b[2Jstarting error recovery\n"
+    line = "<4>[    9.1] nvme nvme0: \x1b[2Jstarting error recovery\n"
     assert failures(line) == []
     (failure,) = failures(line, every_warning=True)
     assert failure.endswith(r"nvme0: \x1b[2Jstarting error recovery")
 
 
+def test_a_programs_line_is_not_the_kernels(failures):
+    assert failures("WARNING: from a daemon\n", every_warning=True) == []
+
+
 def test_a_restart_fails_unless_it_was_asked_for(failures):
-    assert failures("[    9.1] reboot: Restarting system\n", resets=1) == []
+    assert failures("<0>[    9.1] reboot: Restarting system\n", resets=1) == []
     assert failures("", resets=2) == ["guest b has restarted unasked"]
-    assert failures("[    9.1] Kernel panic - not syncing\n", allowed=["panic"], resets=3) == []
+    assert failures("<0>[    9.1] Kernel panic - not syncing\n", allowed=["panic"], resets=3) == []

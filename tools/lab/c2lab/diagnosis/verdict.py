@@ -176,7 +176,8 @@ class _GuestRecord:
             console.seek(self._offset)
             text, newline, _ = console.read().rpartition(b"\n")
         self._offset += len(text + newline)
-        return [printable(line) for line in text.decode(errors="replace").splitlines() if line]
+        # The kernel's lines have their level. Programs write to the console too, as syslog() does.
+        return list(map(printable, re.findall(r"<[0-4]>([^\r\n]*)", text.decode(errors="replace"))))
 
 
 def _without_count(finding: Finding) -> Finding:

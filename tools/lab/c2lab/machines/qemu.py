@@ -19,7 +19,7 @@ from . import boot
 # busy host. Without init_on_alloc, TCG would run a page's former code after a DMA (quirks.md).
 _KERNEL_ARGUMENTS = (
     "console=ttyS0 loglevel=4 panic=-1 net.ifnames=0 mitigations=off no_timer_check tsc=reliable "
-    "cryptomgr.notests log_buf_len=4M init_on_alloc=1"
+    "cryptomgr.notests log_buf_len=4M init_on_alloc=1 console_msg_format=syslog"
 )
 # Linux leaves an HPET ticking, which would wake QEMU 250 times a second.
 _MACHINE = "q35,memory-backend=ram,sata=off,smbus=off,i8042=off,hpet=off"
