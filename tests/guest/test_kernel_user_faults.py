@@ -90,6 +90,8 @@ class Session:
     def start_and_stall(self, script, has_begun):
         """The client hears nothing, so both ends wait in the middle of their handshake."""
         self.connected = False
+        # Without a neighbour entry, a connect would fail before its handshake.
+        self.lab.b.run("until ping -c 1 -W 1 a; do :; done")
         self.lab.b.fault("loss", percent=100)
         job = self.lab.b.start(script)
         assert eventually(lambda: job.status is not None or has_begun()), job

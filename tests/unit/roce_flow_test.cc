@@ -238,6 +238,7 @@ TEST_F(RoceFlow, QpsShareASlowLinkEvenlyAndAQuietOneGoesFirst)
 	add_streams(64, a, b, C2_WR_RDMA_WRITE, 64 << 10);
 	stream_for(10s);
 	std::vector<u32> packets;
+	packets.reserve(streams.size());
 	for (Stream &stream : streams)
 		packets.push_back(stream.peer.query().receive_psn - usual_settings.receive_psn);
 	const emu::Duration wait = time_of_request(quiet);

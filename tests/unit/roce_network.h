@@ -18,7 +18,7 @@ public:
 		bool plugged = true;
 	};
 
-	struct Node : RoceHost {
+	struct Node final : RoceHost {
 		using RoceHost::RoceHost;
 
 		Link link;
