@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// The programs that tests/guest/test_c2link.py and bench.py run in the guests.
+// The programs that tests/guest/test_c2link.py and the benchmark run in the guests.
 #include "partner.h"
 #include "traffic.h"
 

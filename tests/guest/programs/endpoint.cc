@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <deque>
 #include <iostream>
 #include <list>
 #include <map>
@@ -69,11 +68,10 @@ public:
 			{"accept", &Endpoint::accept},	 {"connect", &Endpoint::connect},
 			{"event", &Endpoint::event},	 {"disconnect", &Endpoint::disconnect},
 			{"receive", &Endpoint::receive}, {"post", &Endpoint::post},
-			{"poll", &Endpoint::poll},	 {"compete", &Endpoint::compete},
+			{"poll", &Endpoint::poll},	 {"create", &Endpoint::create},
 			{"state", &Endpoint::state},	 {"failed", &Endpoint::failed},
 			{"join", &Endpoint::join},	 {"multicast", &Endpoint::multicast},
 			{"idle", &Endpoint::idle},	 {"names", &Endpoint::names},
-			{"create", &Endpoint::create},	 {"register", &Endpoint::register_memory},
 		};
 		Arguments arguments(line);
 		const auto command = commands.find(take<std::string>(arguments));
@@ -216,52 +214,6 @@ private:
 			for (size_t i = 0; i < count; i++)
 				held_qps_.emplace_back(QpOptions{.depth = 1, .cq = held_cq_.get()});
 		});
-	}
-
-	// register BYTES: likewise for one region, whose memory has been touched before
-	std::string register_memory(Arguments &arguments)
-	{
-		Bytes bytes(take<size_t>(arguments));
-		Owned<ibv_mr> mr;
-		return microseconds_of([&] {
-			mr = own(ibv_reg_mr(region_.mr()->pd, bytes.data(), bytes.size(),
-					    remote_access),
-				 "ibv_reg_mr");
-		});
-	}
-
-	// compete COUNT: that many QPs stream 64 KiB Writes for two seconds. It answers with the
-	// least that one completed, in percent of the mean.
-	std::string compete(Arguments &arguments)
-	{
-		constexpr size_t window = 4;
-		constexpr size_t length = 65536;
-		const auto count = take<size_t>(arguments);
-		const auto cq = make_cq(static_cast<int>(count * window));
-		const Region region(2 * length);
-		const QpOptions options{.depth = window, .cq = cq.get()};
-		std::deque<Pair> pairs;
-		while (pairs.size() < count)
-			pairs.emplace_back(Link::gid, options, options);
-
-		ibv_sge sge = region.sge(length);
-		ibv_send_wr wr = request(IBV_WR_RDMA_WRITE, {&sge, 1}, remote(region, length));
-		for (size_t i = 0; i < count * window; i++) {
-			wr.wr_id = i % count;
-			pairs[wr.wr_id].client->post(wr);
-		}
-		std::vector<size_t> done(count);
-		size_t total = 0;
-		const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(2);
-		for (; std::chrono::steady_clock::now() < end; total++) {
-			const ibv_wc wc = completion(cq.get());
-			if (wc.status != IBV_WC_SUCCESS)
-				return "failed";
-			wr.wr_id = wc.wr_id;
-			done[wr.wr_id]++;
-			pairs[wr.wr_id].client->post(wr);
-		}
-		return std::to_string(100 * std::ranges::min(done) * count / total);
 	}
 
 	void adopt(CmId id)
