@@ -109,7 +109,7 @@ def test_patience(monkeypatch, text, status):
 def test_the_cache_may_be_named_with_a_tilde(monkeypatch):
     monkeypatch.setenv("HOME", "/home/alice")
     monkeypatch.setenv("C2_CACHE", "~/cache")
-    command = [sys.executable, "-Bc", "from c2lab.paths import CACHE; print(CACHE)"]
+    command = [sys.executable, "-Bc", "from c2lab.base.paths import CACHE; print(CACHE)"]
     assert subprocess.check_output(command, cwd=CHECKOUT / "tools/lab") == b"/home/alice/cache\n"
 
 
