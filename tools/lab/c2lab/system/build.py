@@ -31,10 +31,18 @@ _FIRST_WITH_FLUSH = 45
 # kbuild cannot work in a directory whose path has a space, so it gets another name for it.
 _AT_MNT = 'mount --bind "$1" /mnt && shift && exec "$@"'
 
-# glibc 2.38 gave strtol() and scanf() new names, which an older one does not have.
+# glibc 2.38 gave strtol() and scanf() new names, which an older one does not have. The
+# compiler's static libstdc++ calls one of them too.
 _OLD_NAMES = """#include <features.h>
 #undef __GLIBC_USE_C23_STRTOL
 #define __GLIBC_USE_C23_STRTOL 0
+#include <stdlib.h>
+__attribute__((weak, visibility("hidden"))) unsigned long
+c2_strtoul(const char *text, char **end, int base) __asm__("__isoc23_strtoul");
+unsigned long c2_strtoul(const char *text, char **end, int base)
+{
+    return strtoul(text, end, base);
+}
 """
 
 
@@ -155,7 +163,7 @@ def _provider_for(system: System) -> None:
             (libraries / "libc.so").write_text(
                 "GROUP(libc.so.6 libc_nonshared.a AS_NEEDED(ld-linux-x86-64.so.2))\n"
             )
-            (libraries / "old-names.h").write_text(_OLD_NAMES)
+        (libraries / "old-names.h").write_text(_OLD_NAMES)
     flags = f'-include "{libraries}/old-names.h"'
     if system.rdma_core_major() < _FIRST_WITH_FLUSH:
         flags += " -DC2_WITHOUT_WR_FLUSH"
