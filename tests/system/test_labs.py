@@ -35,6 +35,7 @@ cat
 OLD_TAP = """
 #include <errno.h>
 #include <linux/if_tun.h>
+#include <linux/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 

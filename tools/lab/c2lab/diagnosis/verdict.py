@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import wait
 from dataclasses import dataclass, field
+from syslog import LOG_WARNING
 
 from ..base.config import Config
 from ..base.state import GuestStatus, LabFiles
@@ -176,8 +177,9 @@ class _GuestRecord:
             console.seek(self._offset)
             text, newline, _ = console.read().rpartition(b"\n")
         self._offset += len(text + newline)
-        # The kernel's lines have their level. Programs write to the console too, as syslog() does.
-        return list(map(printable, re.findall(r"<[0-4]>([^\r\n]*)", text.decode(errors="replace"))))
+        # The kernel's lines have a priority. Programs write to the console too, as syslog() does.
+        lines = re.findall(r"<(\d{1,4})>([^\r\n]*)", text.decode(errors="replace"))
+        return [printable(line) for priority, line in lines if int(priority) % 8 <= LOG_WARNING]
 
 
 def _without_count(finding: Finding) -> Finding:
