@@ -67,6 +67,13 @@ def test_roce_on_a_host_without_udp_segmentation(tmp_path):
         assert lab.a.counters()["packets_dropped"] == 0
 
 
+def test_memory_is_registered_behind_an_iommu_on_the_debug_kernel():
+    """Its DMA checks make Linux say that every mapping needs a sync, as if it were bounced."""
+    with Lab(kernel="debug", iommu=True, nodes=1, strict=True) as lab:
+        assert "DMA" in lab.a.run("cat /sys/class/infiniband/c2_0/device/iommu_group/type").stdout
+        assert workloads.rping(lab.a, lab.a, count=2).stdout.count("ping data") == 2
+
+
 def test_exec_returns_the_status_of_a_failed_server(job, work):
     server, client = "rping -s -C 1; exit 7", "rping -c -a a -C 1 && hostname >seen"
     done = job("--server", server, "--client", client)
