@@ -96,7 +96,7 @@ def run(config: Config, job: Job) -> int:
                 else:
                     say("warning: no RDMA bytes were moved")
             print(verdict, end="", file=sys.stderr, flush=True)
-            if worth_keeping := verdict != Verdict():
+            if worth_keeping := verdict.is_worth_keeping:
                 evidence.write(files, verdict)
         return verdict.status
     finally:

@@ -56,11 +56,11 @@ class Lab:
         verdict = Verdict(program_status=1)
         try:
             verdict = self.decide(int(bool(failure)), ask_guests=not failure)
-            if verdict != Verdict():
+            if verdict.is_worth_keeping:
                 evidence.write(self.files, verdict)
         finally:
             self.down()
-            if verdict != Verdict():
+            if verdict.is_worth_keeping:
                 say(evidence.keep(self.files))
             elif not self._named:
                 shutil.rmtree(self.files.directory, ignore_errors=True)

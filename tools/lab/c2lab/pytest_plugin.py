@@ -75,7 +75,7 @@ class Labs:
     def review(self, lab: Lab, item: pytest.Item, status: int, ask_guests: bool) -> Verdict:
         """Reach a verdict on a test so far, and keep the evidence."""
         verdict = self.decide(lab, item, status, ask_guests)
-        if verdict != Verdict():
+        if verdict.is_worth_keeping:
             self._worth_keeping = True
             evidence.write(lab.files, verdict)
         if verdict.status:
@@ -188,7 +188,7 @@ def pytest_runtest_makereport(
 
 def _sections(lab: Lab, verdict: Verdict) -> list[tuple[str, str]]:
     """Return what a report shows of a verdict, each part with a title."""
-    if verdict == Verdict():
+    if not verdict.is_worth_keeping:
         return []
     place = evidence.whereabouts(lab.files.directory, len(lifecycle.core_dumps(lab.files)))
     if not verdict.status:

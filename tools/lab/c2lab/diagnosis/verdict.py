@@ -44,6 +44,11 @@ class Verdict:
     def status(self) -> int:
         return self.program_status or int(bool(self.failures))
 
+    @property
+    def is_worth_keeping(self) -> bool:
+        """Whether there is anything to show, and so a reason to keep the logs."""
+        return bool(self.status or self.findings or self.core_dumps)
+
     def __str__(self) -> str:
         lines = [f"a program has dumped core: {name}" for name in self.core_dumps] + self.failures
         return findings.to_text(self.findings) + "".join(f"c2lab: {line}\n" for line in lines)
