@@ -159,3 +159,19 @@ def test_the_plugin_has_the_same_verdict_also_under_xdist(pytester, monkeypatch)
     result.stdout.fnmatch_lines(["FAILED *ignores_an_error*", "FAILED *meets_a_panic*"])
     summary = result.stdout.str().partition("c2lab: in ")[2]
     assert "Kernel panic" in (kept(summary) / "b-console.log").read_text()
+
+
+def test_an_expected_failure_excuses_no_kernel_report(pytester, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(CHECKOUT / "tools/lab"))
+    pytester.makepyfile("""
+        import pytest
+
+        @pytest.mark.xfail
+        @pytest.mark.c2lab(device="rxe", nodes=1)
+        @pytest.mark.parametrize("line", ["all is well", "WARNING: at a.c:1"])
+        def test_it(c2lab, line):
+            c2lab.a.run(f"echo '<4>{line}' >/dev/kmsg; false", check=True)
+    """)
+    result = pytester.runpytest_subprocess("-p", "c2lab.pytest_plugin")
+    result.assert_outcomes(xfailed=1, failed=1)
+    assert result.ret == 1 and "WARNING: at a.c:1" in result.stdout.str()

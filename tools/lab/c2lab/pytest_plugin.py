@@ -179,8 +179,10 @@ def pytest_runtest_makereport(
     if call.excinfo and (report.failed or call.excinfo.errisinstance(GuestTimeout)):
         item.stash[_FAILURE] = call.excinfo.value
     verdict = labs.review(labs.lab, item, int(report.failed), ask_guests=False)
-    # A test that is expected to fail may well do so with findings.
-    if verdict.status and not report.failed and not hasattr(report, "wasxfail"):
+    # A test that is expected to fail may well do so with findings, but not with a panic.
+    is_excused = hasattr(report, "wasxfail") and not verdict.lab_has_failed
+    if verdict.status and not report.failed and not is_excused:
+        vars(report).pop("wasxfail", None)
         report.outcome = "failed"
         report.longrepr = "\n".join(f"c2lab: {failure}" for failure in verdict.failures)
     report.sections += _sections(labs.lab, verdict)

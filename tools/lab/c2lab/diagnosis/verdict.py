@@ -36,6 +36,8 @@ class Verdict:
     program_status: int = 0
     # What else went wrong, a sentence for each.
     failures: list[str] = field(default_factory=list)
+    # Whether one of those is of a guest or an adapter, and not a finding or a core dump.
+    lab_has_failed: bool = False
     # Those that no test has taken. These and the core dumps are shown even if all went well.
     findings: list[Finding] = field(default_factory=list)
     core_dumps: list[str] = field(default_factory=list)
@@ -84,6 +86,7 @@ class Judge:
         status = self._files.read_status()
         if not status or not self._files.is_up():
             verdict.failures.append("the lab has gone down, and what it had found with it")
+            verdict.lab_has_failed = True
             return verdict
         allowed = [*self._config.allow_warnings, *allow_warnings]
         report = findings.collect(self._files)
@@ -91,7 +94,11 @@ class Judge:
             guest.has_had_faults |= name in report.struck
             verdict.failures += guest.failures(status["guests"][name], every_warning, allowed)
         verdict.failures += silent
-        self._add_findings(verdict, report, status["guests"])
+        # The findings of an adapter that was killed are saved, and a crash is a failure already.
+        guests = status["guests"]
+        verdict.failures += [why for name, why in report.silent if guests[name]["emulator_pid"]]
+        verdict.lab_has_failed = bool(verdict.failures)
+        self._add_findings(verdict, report)
         self._add_core_dumps(verdict)
         return verdict
 
@@ -113,11 +120,7 @@ class Judge:
             elif answer.result():
                 yield f"guest {name} could not answer the lab: status {answer.result()}"
 
-    def _add_findings(
-        self, verdict: Verdict, report: findings.Report, guests: dict[str, GuestStatus]
-    ) -> None:
-        # The findings of an adapter that was killed are saved, and a crash is a failure already.
-        verdict.failures += [why for name, why in report.silent if guests[name]["emulator_pid"]]
+    def _add_findings(self, verdict: Verdict, report: findings.Report) -> None:
         known = self._known_findings
         verdict.findings = [each for each in report.found if _without_count(each) not in known]
         self.take(verdict.findings)
