@@ -27,6 +27,8 @@ _DONE = "/run/c2lab/done"
 _LIBRARY_DIRECTORIES = ("/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib")
 _RNDADDENTROPY, _RNDRESEEDCRNG = 0x40085203, 0x5207
 _MS_RDONLY, _MS_RBIND = 0x1, 0x5000
+# In the configuration space of the LPC bridge.
+_PIRQA_ROUTE = 0x60
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -62,6 +64,7 @@ def assume(identity: Message) -> None:
         write("/proc/sys/kernel/core_pattern", "|/usr/sbin/c2lab-core %c %p %e")
         # A process then ends only when its dump is written.
         write("/proc/sys/kernel/core_pipe_limit", "16")
+    _refresh_interrupt_routes()
     # A snapshot has these slots empty.
     for slot in range(identity["adapters"]):
         write(f"/sys/class/pci_bus/0000:{slot + 1:02x}/rescan", "1")
@@ -70,6 +73,12 @@ def assume(identity: Message) -> None:
         write("/proc/sys/net/ipv4/conf/all/arp_ignore", "1")
         write("/proc/sys/net/ipv4/conf/all/arp_announce", "2")
     write(_DONE, "")
+
+
+def _refresh_interrupt_routes() -> None:
+    """QEMU tells KVM where a device's INTx leads only when this is written (quirks.md)."""
+    with open("/sys/bus/pci/devices/0000:00:1f.0/config", "r+b") as bridge:
+        os.pwrite(bridge.fileno(), os.pread(bridge.fileno(), 1, _PIRQA_ROUTE), _PIRQA_ROUTE)
 
 
 def _reseed(entropy: bytes) -> None:
