@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from c2lab.base.paths import CACHE, CHECKOUT
+from dev import conda
 
 pytest.register_assert_rewrite("newcomer")
 
@@ -20,6 +22,24 @@ def newcomer(request):
         pytest.skip("only the real root can give a new user a range of ids")
     with tempfile.TemporaryDirectory(prefix="newcomer-", dir=CACHE) as directory:
         yield Newcomer(Path(directory), ordinary)
+
+
+@pytest.fixture(scope="module")
+def old_system(tmp_path_factory):
+    """The glibc of Enterprise Linux 8, BusyBox and one verbs program, with no libibverbs."""
+    if not conda.PROGRAM.exists():
+        pytest.skip("the host has no micromamba")
+    root = tmp_path_factory.mktemp("system")
+    glibc = conda.ensure("sysroot_linux-64=2.28") / "x86_64-conda-linux-gnu/sysroot/lib64"
+    shutil.copytree(glibc, root / "lib64", True, shutil.ignore_patterns("*.a", "*.o", "gconv"))
+    for directory in "bin", "opt":
+        (root / directory).mkdir()
+    shutil.copy("/usr/bin/busybox", root / "bin")
+    for applet in "cat", "sh":
+        (root / "bin" / applet).symlink_to("busybox")
+    shutil.copy(conda.ensure("rdma-core=53") / "bin/ibv_rc_pingpong", root / "opt")
+    (root / "gone").touch()
+    return root
 
 
 @pytest.fixture

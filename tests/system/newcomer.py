@@ -63,9 +63,12 @@ class Newcomer:
         for name, script in _STAND_INS.items():
             (self.home / "runner" / name).write_text(f"#!/bin/sh\n{script}\n")
             (self.home / "runner" / name).chmod(0o755)
-        subprocess.run(["chown", "-R", f"{self.uid}:{self.uid}", self.home], check=True)
+        self._chown(self.home)
         self.run("git init -q c2")
         self.commit()
+
+    def _chown(self, path):
+        subprocess.run(["chown", "-hR", f"{self.uid}:{self.uid}", path], check=True)
 
     def run(self, script):
         """Return all the output of a script that succeeds."""
@@ -81,6 +84,12 @@ class Newcomer:
         print(done.stdout)
         assert done.returncode == 0, script
         return done.stdout
+
+    def give(self, path):
+        """Copy a file or a directory to the user's home. Return the copy's path there."""
+        subprocess.run(["cp", "-a", path, self.home], check=True)
+        self._chown(self.home / path.name)
+        return f"{HOME}/{path.name}"
 
     def commit(self):
         self.run(f"cd c2 && {_COMMIT}")

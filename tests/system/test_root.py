@@ -1,19 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """--root: other systems' programs and libraries, from a directory, an image or the host."""
 
-import hashlib
-import io
-import json
-import shutil
 import subprocess
-import tarfile
 
 import pytest
 
 from c2lab import Lab
 from c2lab.base.paths import CHECKOUT
 from c2lab.system import source
-from dev import conda, systems, workloads
+from dev import systems, workloads
+from images import save_image, tar_of
 
 C2LAB = CHECKOUT / "tools/c2lab"
 
@@ -47,47 +43,6 @@ def test_build_has_the_systems_files_and_cannot_change_them(work):
     done = subprocess.run(command, cwd=work, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (7, "b c\n") and not (root / "etc/new").exists()
     assert (work / "seen").read_text() == (root / "etc/debian_version").read_text()
-
-
-def tar_of(files):
-    """Each is its contents, or a directory."""
-    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
-        for name, contents in files.items():
-            if isinstance(contents, bytes):
-                (entry := tarfile.TarInfo(name)).size = len(contents)
-                archive.addfile(entry, io.BytesIO(contents))
-            else:
-                archive.add(contents, name)
-    return buffer.getvalue()
-
-
-def save_image(path, layers, variables):
-    """As 'docker save' does."""
-    digests = [hashlib.sha256(layer).hexdigest() for layer in layers]
-    rootfs = {"type": "layers", "diff_ids": [f"sha256:{digest}" for digest in digests]}
-    settings = {"architecture": "amd64", "os": "linux", "config": {"Env": variables}}
-    manifest = [{"Config": "config.json", "RepoTags": ["test:latest"], "Layers": digests}]
-    files = {"config.json": settings | {"rootfs": rootfs}, "manifest.json": manifest}
-    files = {name: json.dumps(value).encode() for name, value in files.items()}
-    path.write_bytes(tar_of(files | dict(zip(digests, layers))))
-
-
-@pytest.fixture(scope="module")
-def old_system(tmp_path_factory):
-    """The glibc of Enterprise Linux 8, BusyBox and one verbs program, with no libibverbs."""
-    if not conda.PROGRAM.exists():
-        pytest.skip("the host has no micromamba")
-    root = tmp_path_factory.mktemp("system")
-    glibc = conda.ensure("sysroot_linux-64=2.28") / "x86_64-conda-linux-gnu/sysroot/lib64"
-    shutil.copytree(glibc, root / "lib64", True, shutil.ignore_patterns("*.a", "*.o", "gconv"))
-    for directory in "bin", "opt":
-        (root / directory).mkdir()
-    shutil.copy("/usr/bin/busybox", root / "bin")
-    for applet in "cat", "sh":
-        (root / "bin" / applet).symlink_to("busybox")
-    shutil.copy(conda.ensure("rdma-core=53") / "bin/ibv_rc_pingpong", root / "opt")
-    (root / "gone").touch()
-    return root
 
 
 @pytest.mark.parametrize("form", ["docker", "docker, compressed", "oci", "exported"])
