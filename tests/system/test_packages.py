@@ -34,18 +34,18 @@ SuccessAction=poweroff-force
 FailureAction=poweroff-force
 [Service]
 Type=oneshot
-ExecStart=/root/clean-guest
+ExecStart=/root/clean-guest use
 StandardOutput=tty
 TTYPath=/dev/ttyS0
 """
-# One c2emu serves both boots, with the arguments that it prints.
-TWO_BOOTS = """
+# QEMU gets the arguments that c2emu prints.
+BOOT = """
 ip link add br0 up type bridge
 mkfifo arguments
 "$1" --socket c2.sock --bridge br0 --mac 02:c2:00:00:00:01 >arguments &
 trap "kill $!" EXIT
 read -r arguments <arguments
-for seconds in 3600 1200; do eval "timeout $seconds $2 $arguments"; done
+eval "timeout 1200 $2 $arguments"
 """
 
 
@@ -86,11 +86,12 @@ def test_the_installed_lab_runs_a_program_of_the_user(packages, tmp_path):
 
 
 def make_guest(packages, directory):
+    """The packages are installed before the boot, since DKMS takes ten times as long under TCG."""
     tree.install(["e2fsprogs"])
     root = directory / "root"
-    systems.bootstrap(tree.SUITE, root, GUEST_SYSTEM)
-    for source in (HERE / "clean-guest", *(packages[name] for name in GUEST_PACKAGES)):
-        shutil.copy(source, root / "root")
+    files = [HERE / "clean-guest", *(packages[name] for name in GUEST_PACKAGES)]
+    install = f'cp {shlex.join(map(str, files))} "$1/root" && chroot "$1" /root/clean-guest install'
+    systems.bootstrap(tree.SUITE, root, GUEST_SYSTEM, [install])
     (root / "etc/systemd/system/check.service").write_text(UNIT)
     step("making its disk", ["mke2fs", "-t", "ext4", "-d", root, directory / "disk", "4G"])
     for name in ("vmlinuz", "initrd.img"):
@@ -109,8 +110,8 @@ def test_dkms_builds_the_driver_and_it_loads_at_boot(packages, tmp_path):
     c2emu = unpack(packages["c2emu"], tmp_path / "host") / "c2emu"
     log = CHECKOUT / "build/clean-guest.log"
     with log.open("w") as console:
-        command = ["unshare", "--net", "sh", "-ec", TWO_BOOTS, "sh", c2emu, shlex.join(qemu)]
+        command = ["unshare", "--net", "sh", "-ec", BOOT, "sh", c2emu, shlex.join(qemu)]
         subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, stdout=console)
     text = log.read_text(errors="replace")
-    assert "\nc2-test: installed" in text and "\nc2-test: passed" in text, text[-4000:]
+    assert "\nc2-test: passed" in text, text[-4000:]
     (tmp_path / "disk").unlink()

@@ -30,9 +30,10 @@ printf 'modules_install:\n\tmkdir -p $(%s)\n\tcp -r lib $(%s)\n' INSTALL_MOD_PAT
 """
 
 
-def bootstrap(suite: str, root: Path, packages: Iterable[str]) -> None:
+def bootstrap(suite: str, root: Path, packages: Iterable[str], hooks: Iterable[str] = ()) -> None:
     tree.install(["mmdebstrap"])
     settings = ["--aptopt=/etc/apt/apt.conf.d/99mmdebstrap", "--aptopt=/run/c2lab/apt.conf"]
+    settings += [f"--customize-hook={hook}" for hook in hooks]
     command = ["mmdebstrap", "--mode=unshare", "--variant=apt", "--dpkgopt=force-unsafe-io"]
     include = f"--include={','.join(packages)}"
     where: Command = [suite, root, tree.mirror()]
