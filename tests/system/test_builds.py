@@ -1,16 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""Builds that nothing else makes: for another architecture, and one source at a time."""
+"""Builds that nothing else makes: for another architecture, and one source at a time.
+
+They take only CPU time that nothing else wants, so that guest tests can run meanwhile.
+"""
 
 import json
 import os
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from subprocess import PIPE
 
 from c2lab.base.paths import CHECKOUT
 from c2lab.base.steps import output, step
 from c2lab.system import build, kernel, tree
+from dev.builds import IN_IDLE_TIME
 
 INSTALLED = "/usr/src/rdma-core"
 # Unpacked only: installing them would take a second architecture's compiler along.
@@ -30,7 +33,7 @@ def test_the_module_cross_compiles_for_arm64(tmp_path):
     release = kernel.find().release.replace("amd64", "arm64")
     step("fetching arm64 headers", ["sh", "-ec", FETCH_HEADERS, "sh", release], cwd=tmp_path)
     target = kernel.Kernel(release, tmp_path / f"usr/src/linux-headers-{release}")
-    command = build.module_command(target, tmp_path / "module")
+    command = [*IN_IDLE_TIME, *build.module_command(target, tmp_path / "module")]
     log = step("cross-compiling", [*command, "ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-"])
     assert "warning" not in log.lower()
     (module,) = (tmp_path / "module").rglob("iw_c2.ko")
@@ -55,8 +58,9 @@ def test_no_source_relies_on_the_includes_of_another(tmp_path):
     assert len(commands) > 200
 
     def errors(entry):
-        command = f"{entry['command']} -fsyntax-only"
-        return subprocess.run(command, shell=True, cwd=entry["directory"], stderr=PIPE).stderr
+        command = [*IN_IDLE_TIME, "sh", "-c", f"{entry['command']} -fsyntax-only"]
+        done = subprocess.run(command, cwd=entry["directory"], capture_output=True, text=True)
+        return f"{entry['file']}: {done.stderr}\n" if done.returncode or done.stderr else ""
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        assert not (report := b"".join(pool.map(errors, commands.values()))), report.decode()
+        assert not (report := "".join(pool.map(errors, commands.values()))), report

@@ -10,6 +10,13 @@ from c2lab.system.build import USER, cmake, ensure_rdma_core
 UNIT = BUILD / "unit"
 FUZZ = BUILD / "fuzz"
 
+# Before a command, this gives it only CPU time that nothing else wants. Linux may share the CPUs
+# out among sessions first, and each lab has one of its own.
+IN_IDLE_TIME = (
+    *("setsid", "--wait", "sh", "-c", 'echo 19 >/proc/self/autogroup; exec "$@"', "sh"),
+    *("chrt", "--idle", "0"),
+)
+
 
 def user_space() -> None:
     ensure_rdma_core()

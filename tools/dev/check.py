@@ -148,6 +148,7 @@ _SHORT_STAGES = [
 ]
 STAGES = [
     *_SHORT_STAGES,
+    _system("builds", "arm64 and no unity, in idle CPU time", "builds"),
     _pytest(
         "guest-long",
         "the long guest tests, but for those of faults",
@@ -161,13 +162,16 @@ STAGES = [
         in_background=False,
     ),
     _system(
-        "hosts",
-        "--root, conda, nested KVM on other kernels, and an older cache",
-        *("root", "conda", "kvm", "upgrade"),
+        "install",
+        "the action, pip, the manual's commands and nested KVM, for a new user",
+        *("action", "install", "manual", "kvm"),
     ),
-    _system("install", "the action, pip, and the manual's commands", "action", "install", "manual"),
-    _system("packages", "the Debian packages, in a clean guest", "packages"),
-    _system("builds", "arm64, no unity, and the fuzzers", "builds", "fuzzers"),
+    _system(
+        "hosts",
+        "--root, conda, an older cache, and the Debian packages",
+        *("root", "conda", "upgrade", "packages"),
+    ),
+    _system("fuzzers", "the libFuzzer targets", "fuzzers"),
     _pytest(
         "guest-debug",
         "the short guest tests of the driver, on the debug kernel",

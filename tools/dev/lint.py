@@ -92,9 +92,7 @@ def clang_tidy() -> None:
     # To clang-tidy, the sources in a unity file are headers.
     (headers,) = re.findall(r"^HeaderFilterRegex: '(.*)'", _TIDY_CONFIG.read_text(), re.MULTILINE)
     command = [
-        # Linux may share the CPUs out among sessions first, and each lab has one of its own.
-        *("setsid", "--wait", "sh", "-c", 'echo 19 >/proc/self/autogroup; exec "$@"', "sh"),
-        *("chrt", "--idle", "0", "clang-tidy", "--quiet", f"--config-file={_TIDY_CONFIG}"),
+        *(*builds.IN_IDLE_TIME, "clang-tidy", "--quiet", f"--config-file={_TIDY_CONFIG}"),
         *(rf"--header-filter={headers}|\.cc$", "--checks=-bugprone-suspicious-include"),
         *("--warnings-as-errors=*", "--extra-arg=-Wno-unknown-warning-option"),
     ]
