@@ -19,7 +19,8 @@ TEST(UserLimits, NameWhatIsWrongWithASetting)
 	for (const auto &[setting, complaint] :
 	     {std::pair("max_sge", "of the form"), std::pair("sges=2", "choose from max_sge,"),
 	      std::pair("max_sge=17", "from 1 to 16"), std::pair("max_sge=0", "from 1 to 16"),
-	      std::pair("max_sge=2x", "from 1 to 16"), std::pair("max_sge=", "from 1 to 16")}) {
+	      std::pair("max_sge=2x", "from 1 to 16"), std::pair("max_sge=", "from 1 to 16"),
+	      std::pair("max_ah=31745", "from 1 to 31744")}) {
 		const auto lowered = emu::UserLimits().lower(setting);
 		ASSERT_FALSE(lowered) << setting;
 		EXPECT_TRUE(lowered.error().contains(complaint)) << lowered.error();

@@ -15,7 +15,8 @@ inline constexpr u32 pds = with_kernel_reserve(16384);
 inline constexpr u32 regions_per_cq = 2;
 inline constexpr u32 regions = with_kernel_reserve(65536) + regions_per_cq * cqs;
 inline constexpr u32 windows = 32768;
-inline constexpr u32 address_handles = 65536;
+// What the driver leaves of the table to processes.
+inline constexpr u32 address_handles = 31744;
 inline constexpr u32 listeners = with_kernel_reserve(4096);
 inline constexpr u32 groups = 256;
 inline constexpr u32 group_members = 64;
