@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """action.yml and its script, with stand-ins for GitHub's cache and for sudo."""
 
-import os
 import shutil
 import subprocess
 import textwrap
@@ -10,6 +9,7 @@ import pytest
 
 from c2lab.base.paths import CHECKOUT
 from c2lab.system import tree
+from dev import conda
 from newcomer import ARCHIVES, VENV
 
 # actionlint checks the steps of workflows alone.
@@ -24,10 +24,8 @@ jobs:
 """
 
 
+@pytest.mark.skipif(not conda.PROGRAM.exists(), reason="the host has no micromamba")
 def test_actionlint_accepts_the_action_and_the_workflow(tmp_path):
-    actionlint = shutil.which(os.environ.get("C2_ACTIONLINT", "actionlint"))
-    if not actionlint:
-        pytest.skip("Debian has no actionlint: set C2_ACTIONLINT to a copy in the checkout or /tmp")
     for name in (".git", ".github/workflows"):
         (tmp_path / name).mkdir(parents=True)
     action = (CHECKOUT / "action.yml").read_text()
@@ -39,7 +37,7 @@ def test_actionlint_accepts_the_action_and_the_workflow(tmp_path):
         "steps": AS_A_WORKFLOW + textwrap.indent(action.partition("  steps:\n")[2], "  "),
     }.items():
         (tmp_path / f".github/workflows/{name}.yml").write_text(text)
-    subprocess.run([actionlint], cwd=tmp_path, check=True)
+    subprocess.run([conda.ensure("actionlint") / "bin/actionlint"], cwd=tmp_path, check=True)
 
 
 def test_a_first_job_sets_all_up_and_the_next_one_nothing(newcomer):
