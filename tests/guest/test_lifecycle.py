@@ -18,6 +18,8 @@ all_levels = pytest.mark.lab("roce", "c2", "classic")
 
 UNBIND = "cd /sys/bus/pci/drivers/iw_c2; echo 0000:* >unbind"
 RELOAD = "rmmod iw_c2; c2lab-setup"
+# Linux shuts the devices of the root and of the agent down while programs still use them.
+AT_SHUTDOWN = ["virtio_fs_enqueue_req() failed", "failed add_buf"]
 
 
 def learns_of_the_end(rping, witness, events=("RDMA_CM_EVENT_DISCONNECTED",)):
@@ -148,8 +150,8 @@ def kexec(lab):
 @pytest.mark.parametrize("way", [reboot, long(kexec)])
 @pytest.mark.medium
 def test_guest_reboots_in_mid_transfer(lab, way, expected_messages):
-    # Linux shuts the root's device down while programs still run.
-    expected_messages += ["virtio_fs_enqueue_req() failed"]
+    expected_messages += AT_SHUTDOWN
+    lab.findings(clear=True)
     boot = ["cat", "/proc/sys/kernel/random/boot_id"]
     before = lab.a.run(boot).stdout
     _, witness = connected(lab.a, lab.b, workloads.unused_port())
@@ -157,12 +159,13 @@ def test_guest_reboots_in_mid_transfer(lab, way, expected_messages):
     assert lab.a.run(way(lab), check=False).status == LAB_FAILURE
     assert lab.a.run(boot, timeout=120).stdout != before
     learns_of_the_end(client, witness)
+    assert "destroyed-object" not in [finding.kind for finding in lab.findings()]
     workloads.rping(lab.a, lab.b, count=3)
 
 
 @pytest.mark.lab(long("c2"), long("classic"))
 def test_ethernet_works_through_bounce_buffers(lab, expected_messages):
-    expected_messages += ["DMA is not coherent"]
+    expected_messages += ["DMA is not coherent", *AT_SHUTDOWN]
     lab.a.run(kexec(lab) + " --append=swiotlb=force", check=False)
     assert "swiotlb=force" in lab.a.run(["cat", "/proc/cmdline"], timeout=120).stdout
     port = workloads.unused_port()

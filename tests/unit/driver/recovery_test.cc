@@ -366,6 +366,7 @@ TEST(Shutdown, StopsDmaWithoutWaitingForTheUsers)
 	EXPECT_EQ(guest.state(), LifeState::stopped);
 	EXPECT_TRUE(guest.host.registered);
 	EXPECT_FALSE(guest.host.bus_master || guest.host.working || guest.host.ethernet_open);
+	EXPECT_FALSE(guest.host.alive);
 	// No kernel follows this one, so the users must go after all.
 	c2_unregister_device(&guest.host);
 }

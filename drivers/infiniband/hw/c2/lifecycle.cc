@@ -44,6 +44,8 @@ Result<> Lifecycle::transition(c2_lifecycle_event event)
 		state_ = State::stopped;
 		return {};
 	case C2_LIFECYCLE_SHUTDOWN:
+		// Processes may still run, and must not take their queues' end for a destroy.
+		c2_mark_alive(host_, false);
 		if (from == State::running)
 			halt();
 		state_ = State::stopped;
