@@ -107,13 +107,18 @@ def _unit_tests(tally: Tally, pattern: str = ".") -> None:
         tally.run_suite(ctest, report)
 
 
-def _pytest(name: str, purpose: str, arguments: str, in_background: bool = False) -> Stage:
+def _pytest(
+    name: str, purpose: str, arguments: str, in_background: bool = False, lab: str = ""
+) -> Stage:
+    """Guest tests that run beside others need a name of their own for their lab."""
+
     def run(tally: Tally) -> None:
         # Collecting the guest tests takes the programs.
         if not tally.attempt(builds.user_space):
             return
         report = _REPORTS / f"{name}.xml"
         command = ["pytest", f"--junit-xml={report}", *shlex.split(arguments)]
+        command = ["env", f"C2_LAB={lab}", *command] if lab else command
         if not in_background:
             return tally.run_suite(command, report)
         with report.with_suffix(".log").open("w+") as log:
@@ -171,6 +176,13 @@ STAGES = [
         "--root, conda, an older cache, and the Debian packages",
         *("root", "conda", "upgrade", "packages"),
     ),
+    _pytest(
+        "guest-faults",
+        "faults, failovers and the soak",
+        " ".join([*_FAULT_TESTS, _LONG]),
+        in_background=True,
+        lab="faults",
+    ),
     _system("fuzzers", "the libFuzzer targets", "fuzzers"),
     _pytest(
         "guest-debug",
@@ -182,7 +194,6 @@ STAGES = [
         "the short guest tests on the newest kernel, behind an IOMMU",
         "tests/guest --kernel latest --iommu --cpus 1 --patience 2",
     ),
-    _pytest("guest-faults", "faults, failovers and the soak", " ".join([*_FAULT_TESTS, _LONG])),
 ]
 
 
