@@ -18,6 +18,8 @@ OUTER_LAB = f"""
 c2lab up --nodes 1 --device rxe --accel tcg --cpu-model EPYC,+svm,+npt --memory 4G \\
     --package uidmap --share {VENV} --env PATH --env C2_CACHE={HOME}/.cache/c2 --env C2_PATIENCE=30
 """.strip()
+# The commands give no verdict on a lab that 'up' has started.
+VERDICT = "from c2lab import Lab; Lab(name='default', nodes=1, device='rxe').verify()"
 AS_NESTED = "env -u LD_AUDIT setpriv --reuid=1234 --regid=1234 --clear-groups".split()
 # The inner lab's tree is the outer guest's root, and the build is read-only there.
 PREPARE = """
@@ -118,6 +120,7 @@ def host(request, newcomer):
         yield outer
         assert outer.run("uname -r").startswith("6.1.") == is_old
         assert ("nft_fwd_netdev" in outer.run("lsmod")) == is_old
+        newcomer.run(f'cd job; python3 -c "{VERDICT}"')
     finally:
         newcomer.run("c2lab down")
 
