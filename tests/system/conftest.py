@@ -24,11 +24,15 @@ def newcomer(request):
         yield Newcomer(Path(directory), ordinary)
 
 
-@pytest.fixture(scope="module")
-def old_system(tmp_path_factory):
-    """The glibc of Enterprise Linux 8, BusyBox and one verbs program, with no libibverbs."""
+@pytest.fixture(scope="session")
+def conda_forge():
     if not conda.PROGRAM.exists():
         pytest.skip("the host has no micromamba")
+
+
+@pytest.fixture(scope="module")
+def old_system(conda_forge, tmp_path_factory):
+    """The glibc of Enterprise Linux 8, BusyBox and one verbs program, with no libibverbs."""
     root = tmp_path_factory.mktemp("system")
     glibc = conda.ensure("sysroot_linux-64=2.28") / "x86_64-conda-linux-gnu/sysroot/lib64"
     shutil.copytree(glibc, root / "lib64", True, shutil.ignore_patterns("*.a", "*.o", "gconv"))

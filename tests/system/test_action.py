@@ -24,7 +24,7 @@ jobs:
 """
 
 
-@pytest.mark.skipif(not conda.PROGRAM.exists(), reason="the host has no micromamba")
+@pytest.mark.usefixtures("conda_forge")
 def test_actionlint_accepts_the_action_and_the_workflow(tmp_path):
     for name in (".git", ".github/workflows"):
         (tmp_path / name).mkdir(parents=True)

@@ -8,7 +8,7 @@ import pytest
 from c2lab import Lab
 from dev import conda, workloads
 
-pytestmark = pytest.mark.skipif(not conda.PROGRAM.exists(), reason="the host has no micromamba")
+pytestmark = pytest.mark.usefixtures("conda_forge")
 
 
 @pytest.fixture(scope="module")

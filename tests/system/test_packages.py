@@ -86,7 +86,7 @@ def test_the_installed_lab_runs_a_program_of_the_user(packages, tmp_path):
 
 
 def make_guest(packages, directory):
-    """The packages are installed before the boot, since DKMS takes ten times as long under TCG."""
+    """The packages are installed before the boot, since DKMS takes minutes under TCG."""
     tree.install(["e2fsprogs"])
     root = directory / "root"
     files = [HERE / "clean-guest", *(packages[name] for name in GUEST_PACKAGES)]
