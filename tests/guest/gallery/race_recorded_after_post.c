@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "gallery.h"
 
@@ -15,6 +16,9 @@ static sem_t handled;
 static void *handle_completions(void *end)
 {
 	for (int i = 0; i < ROUNDS; ++i) {
+		// A handler that polled at once would often interrupt the post, without a seed.
+		usleep(3000);
+
 		const uint64_t id = complete(end).wr_id;
 
 		EXPECT(id == outstanding);
@@ -28,6 +32,8 @@ void client(void)
 	struct end *end = connect_rc(new_end());
 	pthread_t handler;
 
+	// A connection's first request is slow on any adapter.
+	carry_out(end, new_request(end, IBV_WR_RDMA_WRITE, 0));
 	CHECK(!sem_init(&handled, 0, 0));
 	CHECK(!(errno = pthread_create(&handler, NULL, handle_completions, end)));
 	for (int i = 0; i < ROUNDS; ++i) {
