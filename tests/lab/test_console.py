@@ -57,3 +57,11 @@ def test_a_restart_fails_unless_it_was_asked_for(failures):
     assert failures("<0>[    9.1] reboot: Restarting system\n", resets=1) == []
     assert failures("", resets=2) == ["guest b has restarted unasked"]
     assert failures("<0>[    9.1] Kernel panic - not syncing\n", allowed=["panic"], resets=3) == []
+
+
+@pytest.mark.parametrize("resets_at_first", [0, 1])
+def test_a_panic_is_one_failure_however_late_its_restart_is_seen(failures, resets_at_first):
+    line = "[    9.1] Kernel panic - not syncing"
+    assert failures(f"<0>{line}\n", resets=resets_at_first) == [f"guest b's kernel: {line}"]
+    assert failures("", resets=1) == []
+    assert failures("", resets=2) == ["guest b has restarted unasked"]

@@ -197,12 +197,12 @@ class _GuestRecord:
         found = []
         for line in (lines := self._new_lines()):
             failure = f"guest {self._name}'s kernel: {line}"
-            is_allowed = any(text in failure for text in allowed)
-            if _REBOOT in line or (_PANIC in line and is_allowed):
-                self._explained["resets"] += 1
-            elif _POWER_OFF in line:
-                self._explained["stops"] += 1
-            elif not is_allowed and (every_warning or self._is_report(line)):
+            # The restart that follows a panic may come only after this verdict.
+            self._explained["resets"] += _REBOOT in line or _PANIC in line
+            self._explained["stops"] += _POWER_OFF in line
+            if _REBOOT in line or _POWER_OFF in line or any(text in failure for text in allowed):
+                continue
+            if every_warning or self._is_report(line):
                 found.append(failure)
         del found[_MAX_KERNEL_LINES:]
         if found:
