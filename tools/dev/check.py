@@ -153,18 +153,18 @@ _SHORT_STAGES = [
 ]
 STAGES = [
     *_SHORT_STAGES,
-    _system("builds", "arm64 and no unity, in idle CPU time", "builds"),
-    _pytest(
-        "guest-long",
-        "the long guest tests, but for those of faults",
-        f"tests/guest {_LONG} " + " ".join(f"--deselect {path}" for path in _FAULT_TESTS),
-    ),
     # Its tests count the labs and the snapshots, so no other stage may make any meanwhile.
     _system(
         "jobs",
         "'c2lab exec', Python, the verdict and places",
         *("exec", "python", "verdict", "labs", "places"),
         in_background=False,
+    ),
+    _system("builds", "arm64 and no unity, in idle CPU time", "builds"),
+    _pytest(
+        "guest-long",
+        "the long guest tests, but for those of faults",
+        f"tests/guest {_LONG} " + " ".join(f"--deselect {path}" for path in _FAULT_TESTS),
     ),
     _system(
         "install",
