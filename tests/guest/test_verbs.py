@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from c2lab.guests import Process
 from c2lab.system import build, kernel
 from probes import documented, drop_cq_pool, eventually, long, resources
 from rxe_failures import FIRST_FAILURES, first_failure
@@ -52,7 +53,7 @@ CASES = {case: devices_and_size(case) for case in listed_cases()}
 RXE_CASES = [case for case, (devices, _) in CASES.items() if "rxe" in devices]
 
 
-def start_case(guest, case):
+def start_case(guest, case, env=None):
     if case.startswith("DmaBuf."):
         guest.run("[ -e /dev/udmabuf ] || modprobe udmabuf")
     if case.endswith("HugePages"):
@@ -64,7 +65,7 @@ def start_case(guest, case):
         command = ["sh", "-ec", WITH_LITTLE_MEMORY, "sh", *command]
     if case.endswith(("Swapping", "MemoryPressure")):
         command = ["sh", "-ec", WITH_SWAP, "sh", *command]
-    return guest.start(command)
+    return guest.start(command, env=env)
 
 
 def run_case(lab, case):
@@ -108,8 +109,10 @@ def covers(name, case):
 @pytest.mark.parametrize("case", RXE_CASES)
 def test_rxe(lab, case):
     """The manual lists exactly the cases in which rxe differs, and it fails them as it says."""
-    result = start_case(lab.a, case).wait(timeout=180, check=False)
     listed = [name for name in FIRST_FAILURES if covers(name, case)]
+    # Many of them wait for what rxe never does.
+    env = {"PATIENCE_MS": str(int(4000 * Process.patience))} if listed else None
+    result = start_case(lab.a, case, env).wait(timeout=180, check=False)
     if listed:
         assert re.search(FIRST_FAILURES[listed[0]], first_failure(result)), result
     else:

@@ -13,11 +13,18 @@
 #include <cstring>
 #include <fstream>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 #include <system_error>
 #include <utility>
 
 namespace verbs {
+
+const int patience_ms = [] {
+	const char *given = std::getenv("PATIENCE_MS");
+	return given ? std::stoi(given) : 20000;
+}();
+
 namespace {
 
 // A destructor cannot throw, yet a failure to destroy must fail the test.

@@ -16,8 +16,9 @@
 
 namespace verbs {
 
-// How long to wait for what must come, and for what must not.
-constexpr int patience_ms = 20000;
+// How long to wait for what must come: PATIENCE_MS from the environment, or 20 seconds.
+extern const int patience_ms;
+// How long to wait for what must not come.
 constexpr int quiet_ms = 100;
 
 constexpr unsigned remote_access =
