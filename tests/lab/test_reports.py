@@ -27,6 +27,12 @@ def test_suite_that_dies_is_a_failure_despite_an_old_report(tmp_path):
     assert tally.summary().endswith("0 passed, 1 failed")
 
 
+def test_suite_gets_its_variables_and_is_named_when_it_dies(tmp_path):
+    tally = Tally()
+    tally.run_suite(["sh", "-c", "exit $STATUS"], tmp_path / "suite.xml", STATUS="3")
+    assert tally.failures == ["suite: sh exited with 3"]
+
+
 def test_failed_stage_is_named():
     def stage():
         raise LabError("findings")

@@ -52,10 +52,13 @@ class Tally:
             say(f"{name} took {time.monotonic() - start:.0f} s")
         return True
 
-    def run_suite(self, command: Command, report: Path, log: TextIO | None = None) -> None:
+    def run_suite(
+        self, command: Command, report: Path, log: TextIO | None = None, **variables: str
+    ) -> None:
         """Count the cases of the JUnit report that a command writes."""
         report.unlink(missing_ok=True)
-        status = subprocess.run(command, cwd=CHECKOUT, stdout=log, stderr=log).returncode
+        env = os.environ | variables
+        status = subprocess.run(command, cwd=CHECKOUT, env=env, stdout=log, stderr=log).returncode
         known_failures = len(self.failures)
         for case in ElementTree.parse(report).iter("testcase") if report.exists() else ():
             if case.find("failure") is not None or case.find("error") is not None:
@@ -118,11 +121,11 @@ def _pytest(
             return
         report = _REPORTS / f"{name}.xml"
         command = ["pytest", f"--junit-xml={report}", *shlex.split(arguments)]
-        command = ["env", f"C2_LAB={lab}", *command] if lab else command
+        variables = {"C2_LAB": lab} if lab else {}
         if not in_background:
-            return tally.run_suite(command, report)
+            return tally.run_suite(command, report, None, **variables)
         with report.with_suffix(".log").open("w+") as log:
-            tally.run_suite(command, report, log)
+            tally.run_suite(command, report, log, **variables)
             log.seek(0)
             say(f"stage {name} has ended:\n{log.read()}")
 
